@@ -1,0 +1,18 @@
+# Adds every .cpp file under `folder` to `target`.
+function(kvgraft_add_folder target folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
+# Makes `file` available to the library's code as a raw string literal:
+#   constexpr std::string_view kPage =
+#   #include "embedded/NAME.inc"
+#       ;
+function(kvgraft_embed file)
+  get_filename_component(name ${file} NAME)
+  file(READ ${PROJECT_SOURCE_DIR}/${file} text)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/embedded/${name}.inc
+       CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
+endfunction()
+target_include_directories(kvgraft_internals INTERFACE ${PROJECT_BINARY_DIR}/generated)

@@ -1,0 +1,47 @@
+# Everything that builds, tests and runs kvgraft. scripts/build installs it into .env/.
+name: kvgraft
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # The portable level is granted only on the llama.cpp release that the tests ran against.
+  - llama.cpp=9222=cpu*
+  - libhwy=1.4
+  - libsqlite>=3.45
+  - xxhash>=0.8
+  - openssl>=3
+  - cpp-httplib=0.43
+  - libcurl>=8
+  - nlohmann_json>=3.11
+  - cli11>=2.4
+  - spdlog>=1.14
+  - indicators>=2.3
+  - libutf8proc>=2.9
+  - libarchive>=3.7
+  - libxml2-devel>=2.12
+  - poppler>=24
+  # The sandbox.
+  - bubblewrap
+  - libseccomp
+  - python=3.12
+  # Build and lint.
+  - gxx=14
+  - cmake>=3.25
+  - ninja
+  - pkg-config
+  - ccache
+  - clang-tools=22
+  - ruff
+  - mypy
+  # Tests and benchmarks.
+  - gtest
+  - gmock
+  - rapidcheck
+  - benchmark
+  - pytest
+  - numpy
+  - gguf
+  - jinja2
+  - openai
+  - seaweedfs
+  - pip

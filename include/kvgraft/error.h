@@ -1,0 +1,35 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace kvgraft {
+
+enum class ErrorKind {
+  InvalidInput,     ///< The caller's arguments or files are at fault.
+  NotFound,         ///< The caller named something that does not exist.
+  ContextOverflow,  ///< A prompt does not fit the context.
+  Corrupt,          ///< Stored data is damaged, or newer than this release.
+  Io,               ///< The disk or the network failed.
+  Unavailable,      ///< This machine lacks something, such as a sandbox or enough memory.
+  Busy,             ///< A queue is full; trying later may work.
+};
+
+/// The one way in which kvgraft reports failure. `what()` is a single line that names the cause.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+
+  ErrorKind kind() const { return kind_; }
+
+  /// Whether another input, rather than another attempt, is the cure.
+  bool is_bad_input() const {
+    return kind_ == ErrorKind::InvalidInput || kind_ == ErrorKind::NotFound ||
+           kind_ == ErrorKind::ContextOverflow;
+  }
+
+ private:
+  ErrorKind kind_;
+};
+
+}  // namespace kvgraft

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace kvgraft {
+
+/// This release, as "major.minor.patch".
+std::string_view version();
+
+/// `$XDG_DATA_HOME/kvgraft`, where state and knowledge live unless told otherwise.
+std::filesystem::path default_store_dir();
+
+/// `$XDG_CACHE_HOME/kvgraft`, where downloaded models live.
+std::filesystem::path default_cache_dir();
+
+struct StoreOptions {
+  std::filesystem::path dir = default_store_dir();
+  uint64_t budget = uint64_t{10} << 30;  ///< Cap on stored state, in bytes.
+  uint64_t hot_bytes = 0;                ///< Cap on recently used state kept in memory.
+  std::string remote;                    ///< `s3://bucket/prefix` of a shared tier, or empty.
+};
+
+struct ModelOptions {
+  std::string name = "HuggingFaceTB/SmolLM2-360M-Instruct";  ///< A GGUF path or a hub name.
+  int threads = 0;                                           ///< 0: one for each core.
+  int context = 0;     ///< Tokens for each request. 0: the model's own limit, up to 8,192.
+  int gpu_layers = 0;  ///< Any but 0 selects the pinned level; negative means all.
+  int ubatch = 512;    ///< Most tokens computed in one step.
+  int parallel = 1;    ///< Requests computed together.
+};
+
+struct Options {
+  ModelOptions model;
+  StoreOptions store;
+  std::string tenant;  ///< Separates state and knowledge. Empty is a tenant like any other.
+};
+
+}  // namespace kvgraft

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvgraft/completion.h"
+#include "kvgraft/conversation.h"
+#include "kvgraft/options.h"
+
+namespace kvgraft {
+
+struct ModelInfo {
+  std::string name;
+  std::string architecture;
+  Exactness exactness = Exactness::Portable;
+  std::string pinned_reason;  ///< Why the level is not portable; empty if it is.
+  std::string identity;       ///< Hash of all that decides the bytes of its state, tenant aside.
+  std::string chat_template;
+  size_t context = 0;
+  size_t vocabulary = 0;
+  size_t state_bytes_per_token = 0;
+  double load_ms = 0;
+};
+
+/// A loaded model in front of a store of its state. Thread-safe: concurrent requests are computed
+/// together, and each gets the logits that it would get alone and cold.
+class Runtime {
+ public:
+  /// Loads the model, pulling it first if need be. The store is opened on first use.
+  explicit Runtime(const Options& options);
+  /// Waits until captured state is on disk.
+  ~Runtime();
+
+  const ModelInfo& model() const;
+
+  /// Raw text as a prompt. Control strings in it, such as "<|im_start|>", are control tokens.
+  Prompt raw_prompt(std::string_view text) const;
+
+  /// A conversation in the model's own chat template, with a boundary after each message.
+  Prompt chat_prompt(const Conversation& conversation) const;
+
+  /// Plain text as tokens: no control token, and no beginning-of-text token.
+  std::vector<Token> tokenize(std::string_view text) const;
+  std::string detokenize(std::span<const Token> tokens) const;
+
+  /// Grafts the longest stored prefix of the prompt, computes the rest, generates, and captures
+  /// what is new.
+  Completion generate(const Request& request);
+
+  /// Waits until captured state is on disk.
+  void flush();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace kvgraft

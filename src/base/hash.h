@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace kvgraft {
+
+using ByteView = std::span<const std::byte>;
+using Digest = std::array<std::byte, 32>;
+using Checksum = std::array<std::byte, 16>;
+
+inline ByteView bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+
+/// Incremental SHA-256: for names, and for whatever a stranger could try to forge.
+class Sha256 {
+ public:
+  Sha256();
+
+  Sha256& update(ByteView bytes);
+  /// Adds `text` behind its length, so that neighbouring fields cannot run together.
+  Sha256& field(std::string_view text);
+  Digest finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+Digest sha256(ByteView bytes);
+
+/// XXH3-128, at about the speed of memory: for damage, not for forgery.
+Checksum checksum(ByteView bytes);
+
+std::string to_hex(ByteView bytes);
+
+}  // namespace kvgraft

@@ -1,0 +1,87 @@
+#include <exception>
+#include <iostream>
+#include <map>
+
+#include "base/size.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "kvgraft/error.h"
+
+namespace kvgraft::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+void add_global_flags(CLI::App& app, Globals& globals) {
+  constexpr const char* kGroup = "Options of every command";
+  Options& options = globals.options;
+  app.add_option("-m,--model", options.model.name, "GGUF file or Hugging Face name")
+      ->envname("KVGRAFT_MODEL")
+      ->capture_default_str()
+      ->group(kGroup);
+  app.add_option("--store", options.store.dir, "Folder of state and knowledge")
+      ->envname("KVGRAFT_STORE")
+      ->type_name("DIR")
+      ->group(kGroup);
+  app.add_option_function<std::string>(
+         "--budget",
+         [&options](const std::string& text) { options.store.budget = parse_size(text); },
+         "Cap on stored state, as 500M or 20G (default 10G)")
+      ->envname("KVGRAFT_BUDGET")
+      ->type_name("SIZE")
+      ->group(kGroup);
+  app.add_option("-t,--threads", options.model.threads, "Threads (default: one for each core)")
+      ->group(kGroup);
+  app.add_option("-c,--ctx-size", options.model.context, "Context size in tokens")->group(kGroup);
+  app.add_option("-ngl,--gpu-layers", options.model.gpu_layers, "Layers to run on the GPU")
+      ->group(kGroup);
+  app.add_option("--tenant", options.tenant, "Keep state and knowledge apart under this name")
+      ->group(kGroup);
+  app.add_flag("--json", globals.json, "Print results as JSON")->group(kGroup);
+}
+
+int run(int argc, char** argv) {
+  Globals globals{.interrupted = watch_for_interrupt()};
+  CLI::App app("Exact KV-cache grafting for local language models.", "kvgraft");
+  app.allow_non_standard_option_names();
+  app.set_version_flag("--version", "kvgraft " + std::string(version()));
+  app.require_subcommand(0, 1);
+
+  std::map<const CLI::App*, Action> actions;
+  for (const Command& command : all_commands()) {
+    CLI::App* parser = app.add_subcommand(command.name, command.summary);
+    parser->footer("Example: " + command.example);
+    actions[parser] = command.setup(*parser);
+    add_global_flags(*parser, globals);
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw Error(ErrorKind::InvalidInput, std::string(error.what()) + " (see --help)");
+  }
+  if (app.get_subcommands().empty()) {
+    std::cerr << app.help();
+    return kBadInput;
+  }
+  const int status = actions.at(app.get_subcommands().front())(globals);
+  if (!std::cout.flush()) throw Error(ErrorKind::Io, "cannot write to standard output");
+  return status;
+}
+
+}  // namespace
+}  // namespace kvgraft::cli
+
+int main(int argc, char** argv) {
+  namespace cli = kvgraft::cli;
+  try {
+    return cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "kvgraft: error: " << error.what() << '\n';
+    const auto* ours = dynamic_cast<const kvgraft::Error*>(&error);
+    return ours != nullptr && ours->is_bad_input() ? cli::kBadInput : cli::kFailed;
+  }
+}

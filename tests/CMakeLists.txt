@@ -1,0 +1,33 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# The tests spend their time inside the library, so their own code need not be optimised.
+add_compile_options(-O0)
+
+set(tiny_models ${PROJECT_BINARY_DIR}/tiny-models)
+add_custom_command(
+  OUTPUT ${tiny_models}/llama-q8_0.gguf
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/tools/tiny_models.py ${tiny_models} > /dev/null
+  DEPENDS tools/tiny_models.py
+  COMMENT "Writing the tiny models")
+add_custom_target(tiny_models ALL DEPENDS ${tiny_models}/llama-q8_0.gguf)
+
+add_library(test_support STATIC)
+kvgraft_add_folder(test_support tests/support)
+add_dependencies(test_support tiny_models)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PRIVATE
+  KVGRAFT_TINY_MODELS="${tiny_models}" KVGRAFT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+target_link_libraries(test_support PUBLIC
+  kvgraft kvgraft_internals GTest::gmock_main rapidcheck rapidcheck_gtest)
+
+# One test program a layer.
+foreach(layer base kernels engine store chat runtime knowledge experiments server)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer})
+    add_executable(${layer}_test)
+    kvgraft_add_folder(${layer}_test tests/${layer})
+    target_link_libraries(${layer}_test PRIVATE test_support)
+    add_test(NAME ${layer} COMMAND ${layer}_test)
+  endif()
+endforeach()

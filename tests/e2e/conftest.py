@@ -1,0 +1,50 @@
+"""Runs the real binary, on a tiny model and a fresh store."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = ROOT / "build" / "kvgraft"
+
+
+def tiny_model(architecture="llama", weights="q8_0"):
+    return ROOT / "build" / "tiny-models" / f"{architecture}-{weights}.gguf"
+
+
+class Kvgraft:
+    def __init__(self, store):
+        self.store = store
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("KVGRAFT_")}
+        self.env |= {"KVGRAFT_STORE": str(store), "KVGRAFT_MODEL": str(tiny_model())}
+
+    def __call__(self, *args, status=0, env=None, stdin=None):
+        """Run a command and check its exit code."""
+        result = subprocess.run(
+            [BINARY, *map(str, args)],
+            env=self.env | (env or {}),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=600,
+        )
+        assert result.returncode == status, result.stderr
+        return result
+
+    def lines(self, *args, **options):
+        """Run a command with --json; return its results."""
+        return [json.loads(line) for line in self(*args, "--json", **options).stdout.splitlines()]
+
+    def json(self, *args, **options):
+        """Run a command with --json; return its one result."""
+        (result,) = self.lines(*args, **options)
+        return result
+
+
+@pytest.fixture
+def kvgraft(tmp_path):
+    return Kvgraft(tmp_path / "store")
