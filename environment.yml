@@ -31,6 +31,8 @@ dependencies:
   - pkg-config
   - ccache
   - clang-tools=22
+  - clangxx=22
+  - compiler-rt=22
   - ruff
   - mypy
   # Tests and benchmarks.
