@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "kvgraft/options.h"
+
+namespace kvgraft {
+
+struct PullOptions {
+  std::filesystem::path cache = default_cache_dir();
+  /// The weights' type, as "q4_k_m". Empty: the name's own `:TYPE`, or else q8_0.
+  std::string quant;
+  std::stop_token cancel;  ///< Ends a download early; the next pull resumes it.
+};
+
+/// The GGUF file that `name` stands for, downloaded and converted first if need be.
+///
+/// `name` is a GGUF file, a folder with a safetensors checkpoint, or a Hugging Face repository as
+/// `owner/name` or `owner/name:TYPE`. A model that is in the cache needs no network, and a name
+/// that looks like a path is never looked up online. Any number of threads and processes may pull
+/// at once. Throws NotFound or InvalidInput for a bad name or model, and Io if a transfer fails.
+std::filesystem::path pull_model(std::string_view name, const PullOptions& options = {});
+
+}  // namespace kvgraft
