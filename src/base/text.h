@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// Text as people save it. Every string here is UTF-8 unless it is called `bytes`.
+namespace kvgraft {
+
+/// Whether the start of a file is no text in any encoding that `decode_text` reads.
+bool looks_binary(std::string_view bytes);
+
+/// Reads UTF-8, UTF-16 with or without a byte order mark, or else Windows-1252. The result is
+/// valid UTF-8 with no mark, and its lines end in "\n". Damaged characters become U+FFFD.
+std::string decode_text(std::string_view bytes);
+
+bool is_utf8(std::string_view bytes);
+
+/// `bytes` with U+FFFD for each byte that is not part of a UTF-8 character.
+std::string repair_utf8(std::string_view bytes);
+
+/// The character at `offset`, which is moved past it. A damaged byte reads as U+FFFD.
+char32_t next_character(std::string_view text, size_t& offset);
+void append_character(std::string& text, char32_t character);
+
+/// Letters, digits and combining marks of any script.
+bool is_word_character(char32_t character);
+/// Spaces and line ends of any script.
+bool is_space(char32_t character);
+inline bool is_digit(char character) { return character >= '0' && character <= '9'; }
+
+/// Unicode's composed form (NFC), under which text that looks the same compares equal.
+std::string normalize_unicode(std::string_view text);
+
+/// The composed form without letter case, for comparing.
+std::string fold_case(std::string_view text);
+
+/// `text` without ASCII white space at its ends.
+std::string_view trim(std::string_view text);
+
+/// `text` trimmed, with one space for each run of white space.
+std::string collapse_spaces(std::string_view text);
+
+/// The lines of `text` without their "\n". A final line end starts no further line.
+std::vector<std::string_view> split_lines(std::string_view text);
+
+/// The longest prefix of at most `max_bytes` that does not cut a character.
+std::string_view truncate_utf8(std::string_view text, size_t max_bytes);
+
+/// `text` as one short line for a message or a listing, with no control characters.
+std::string excerpt(std::string_view text, size_t max_bytes = 72);
+
+}  // namespace kvgraft

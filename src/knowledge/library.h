@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/sqlite.h"
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::knowledge {
+
+/// An entry as the library holds it.
+struct StoredEntry : Entry {
+  int64_t row = 0;  ///< What the tables of its kind refer to.
+  /// The same on every machine: 32 hex digits from `entry_key`. Records, tombstones and the owners
+  /// of state go by it, while `id` is a handle for people and unique only in this library.
+  std::string key;
+};
+
+/// The key of the solution to a canonical question, or of the document with a name.
+std::string entry_key(EntryKind kind, std::string_view identity);
+
+/// That an entry was removed, so that an older copy elsewhere does not bring it back.
+struct Tombstone {
+  std::string key;
+  int64_t removed_ms = 0;
+};
+
+/// One tenant's durable knowledge: a SQLite file of its own under `STORE/knowledge/`. It holds what
+/// the two kinds of entry share; solutions.h and documents/ keep their own tables in `database()`.
+///
+/// This is one connection, for one thread at a time. Any number may be open on a file, in any
+/// process. Functions that write need a transaction of the caller's unless they say otherwise.
+class Library {
+ public:
+  /// Opens or creates it. Throws Corrupt, and touches nothing, if it is damaged or too new.
+  Library(const std::filesystem::path& store_dir, std::string_view tenant);
+
+  static bool exists(const std::filesystem::path& store_dir, std::string_view tenant);
+  /// Every tenant that has a library there.
+  static std::vector<std::string> tenants(const std::filesystem::path& store_dir);
+
+  sqlite::Database& database() { return database_; }
+
+  /// By id, or else by a document's title.
+  std::optional<StoredEntry> find(std::string_view id);
+  std::optional<StoredEntry> find_key(std::string_view key);
+  StoredEntry at(int64_t row);
+  std::vector<StoredEntry> list(size_t offset = 0, size_t limit = SIZE_MAX);
+
+  /// Creates the entry with `key`, or marks it as updated, and lifts its tombstone. A new entry is
+  /// called `id` if that is given and free, and otherwise after its key.
+  StoredEntry put(EntryKind kind, std::string_view key, std::string_view id,
+                  std::string_view title);
+
+  /// Removes an entry in a transaction of its own, leaves a tombstone, and scrubs its text from
+  /// the file. Returns the owners of its state, which the caller then removes from the store.
+  std::vector<std::string> remove(const StoredEntry& entry);
+
+  /// Overwrites what deleted rows left in the write-ahead log. Call it outside a transaction.
+  void scrub();
+
+  Ledger ledger();
+  /// Adds to the ledger's counters, in a transaction of its own.
+  void charge(const Ledger& change);
+
+  // Moving knowledge between libraries.
+
+  /// The entry, self-contained: {"format": 1, "kind", "key", "id", "title", "updated_ms",
+  /// "content"}. Equal entries give equal JSON.
+  Json record(const StoredEntry& entry);
+  std::vector<Tombstone> tombstones();
+  /// Who owns the entry's state in the store; see `Owner`.
+  std::vector<std::string> owners(const StoredEntry& entry);
+
+  struct Merged {
+    size_t added = 0;  ///< New, or newer than ours.
+    size_t kept = 0;   ///< Ours was as new, or was removed later.
+    size_t removed = 0;
+    std::vector<std::string> stale_owners;  ///< State that the caller now removes from the store.
+  };
+  /// Applies records and tombstones, all or nothing, in a transaction of its own. The later time
+  /// wins; with `revive`, a record also beats our tombstone. Throws Corrupt on a malformed or too
+  /// new record. Pass a stranger's records through `verify_record` first.
+  Merged merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
+               bool revive = false);
+
+  /// What is damaged in the file, one line each. A damaged search index is no loss, and is rebuilt
+  /// if `repair` is set.
+  std::vector<std::string> check(bool repair);
+
+ private:
+  sqlite::Database database_;
+};
+
+/// Checks a solution's record again, in the sandbox; a document's passes. Returns why it fails, or
+/// nothing. A solution that only a user's own command had checked is run, and `merge` stores it
+/// as it is. Throws Unavailable if there is no sandbox.
+std::optional<std::string> verify_record(const Json& record);
+
+}  // namespace kvgraft::knowledge
