@@ -9,9 +9,9 @@ enum class ErrorKind {
   InvalidInput,     ///< The caller's arguments or files are at fault.
   NotFound,         ///< The caller named something that does not exist.
   ContextOverflow,  ///< A prompt does not fit the context.
-  Corrupt,          ///< Stored data is damaged, or newer than this release.
+  Corrupt,          ///< Stored data is damaged.
   Io,               ///< The disk or the network failed.
-  Unavailable,      ///< This machine lacks something, such as a sandbox or enough memory.
+  Unavailable,      ///< This machine lacks something: a sandbox, memory, a newer release.
   Busy,             ///< A queue is full; trying later may work.
 };
 

@@ -17,6 +17,9 @@ using Digest = std::array<std::byte, 32>;
 using Checksum = std::array<std::byte, 16>;
 
 inline ByteView bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+inline std::string_view text_of(ByteView bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 /// Incremental SHA-256: for names, and for whatever a stranger could try to forge.
 class Sha256 {

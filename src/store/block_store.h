@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "kvgraft/options.h"
+#include "store/block.h"
+#include "store/match.h"
+
+namespace kvgraft::store {
+
+/// State in tiers: memory, this disk, and a bucket. Thread-safe, and any number of BlockStores in
+/// any number of processes may share a folder.
+///
+/// State is disposable, so `find`, `read`, `put`, `own` and `count` turn a failure into a warning,
+/// and the caller computes what it did not get.
+class BlockStore {
+ public:
+  /// Opens or creates the store. Fails if it is unwritable, damaged or newer than this release.
+  explicit BlockStore(const StoreOptions& options);
+  /// Finishes the queued writes.
+  ~BlockStore();
+
+  /// The longest usable prefix. It sees every block that was `put` before.
+  Match find(const Query& query);
+
+  /// Reads and verifies the state of `match.tokens` positions, and the snapshot there if the query
+  /// needed one. On damage, forgets the block, shortens `match` and returns false; the targets
+  /// then hold nothing of use:
+  ///
+  ///   while (match.tokens > 0 && !store.read(match, targets_for(match.tokens), snapshot)) {}
+  bool read(Match& match, std::span<const PlaneTarget> planes, std::vector<std::byte>& snapshot);
+
+  /// Queues a block for writing, and returns its id; waits only while the queue is full. Its
+  /// parent must have been found or put. A block that is there already is kept, unless only the
+  /// new one has a snapshot. `owner` is the id of the knowledge entry whose tokens it holds.
+  BlockId put(Block block, std::string_view owner = {});
+
+  /// Makes `owner` an owner of the blocks of `match` that hold its tokens.
+  void own(const Match& match, const Owner& owner);
+
+  /// Adds a finished request to the counters of `status`.
+  void count(const Usage& usage);
+
+  /// Waits until all that was queued is on this disk.
+  void flush();
+
+  /// Whether `bytes` more of knowledge's state fit the budget without evicting any such state.
+  bool has_room_for_knowledge(uint64_t bytes);
+
+  /// Removes the blocks that only these entries own, under every model, and all that descend from
+  /// them. Their tokens are then in no file. Throws if it cannot.
+  void remove_owners(std::string_view tenant, std::span<const std::string> owners);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace kvgraft::store
