@@ -1,0 +1,77 @@
+// The floating-point matrix product behind attention and unquantised weights.
+
+#if defined(KVGRAFT_KERNELS_GEMM_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KVGRAFT_KERNELS_GEMM_INL_H
+#undef KVGRAFT_KERNELS_GEMM_INL_H
+#else
+#define KVGRAFT_KERNELS_GEMM_INL_H
+#endif
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kvgraft::kernels::HWY_NAMESPACE {
+
+/// A row-major matrix whose rows lie `stride` values apart.
+template <class T>
+struct Strided {
+  T* data;
+  size_t stride;
+
+  T* operator[](size_t row) const { return data + row * stride; }
+  Strided from(size_t row, size_t column) const { return {data + row * stride + column, stride}; }
+};
+
+/// `gemm` computes whole strips of this many columns.
+inline constexpr size_t kStrip = 4 * kLanes;
+
+template <size_t kRows, size_t kVectors, class B>
+HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<float> c,
+                            size_t depth) {
+  VF sums[kRows * kVectors];
+#pragma GCC unroll 24
+  for (VF& sum : sums) sum = hn::Zero(df);
+#pragma GCC unroll 2
+  for (size_t k = 0; k < depth; ++k) {
+    VF columns[kVectors];
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) columns[v] = load(b[k] + v * kLanes);
+#pragma GCC unroll 24
+    for (size_t i = 0; i < kRows * kVectors; ++i) {
+      sums[i] = fma(splat(a[i / kVectors][k]), columns[i % kVectors], sums[i]);
+    }
+  }
+#pragma GCC unroll 24
+  for (size_t i = 0; i < kRows * kVectors; ++i) {
+    store(sums[i], c[i / kVectors] + i % kVectors * kLanes);
+  }
+}
+
+/// c[rows, columns] = a[rows, depth] b[depth, columns]. Each output is one chain of fused
+/// multiply-adds from zero, in order of depth, so the tiling has no say in the result.
+template <class B>
+void gemm(Strided<const float> a, Strided<const B> b, Strided<float> c, size_t rows, size_t depth,
+          size_t columns) {
+  // Six rows of sums fill the registers: of two vectors where there are 16, of four where 32.
+  constexpr size_t kRows = 6;
+  constexpr size_t kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+  const size_t tall = rows / kRows * kRows;
+  for (size_t column = 0; column < columns; column += kVectors * kLanes) {
+    for (size_t row = 0; row < tall; row += kRows) {
+      gemm_tile<kRows, kVectors>(a.from(row, 0), b.from(0, column), c.from(row, column), depth);
+    }
+  }
+  constexpr decltype(&gemm_tile<1, 4, B>) kShort[] = {gemm_tile<1, 4>, gemm_tile<2, 4>,
+                                                      gemm_tile<3, 4>};
+  for (size_t column = 0; column < columns; column += kStrip) {
+    for (size_t row = tall; row < rows; row += 3) {
+      kShort[std::min<size_t>(3, rows - row) - 1](a.from(row, 0), b.from(0, column),
+                                                  c.from(row, column), depth);
+    }
+  }
+}
+
+}  // namespace kvgraft::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

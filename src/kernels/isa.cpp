@@ -1,0 +1,56 @@
+#include "kernels/isa.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "base/error.h"
+#include "kernels/targets.h"
+// After the choice of targets.
+#include <hwy/targets.h>
+
+namespace kvgraft::kernels {
+namespace {
+
+struct Isa {
+  std::string_view name;
+  int64_t targets;
+};
+
+constexpr std::array kIsas = {Isa{"avx512", HWY_AVX3_DL | HWY_AVX3}, Isa{"avx2", HWY_AVX2},
+                              Isa{"neon", HWY_ALL_NEON}, Isa{"scalar", HWY_SCALAR}};
+
+std::atomic<const Isa*> selected = nullptr;
+
+}  // namespace
+
+std::vector<std::string_view> available_isas() {
+  static const int64_t usable = (hwy::SupportedTargets() & HWY_TARGETS) | HWY_SCALAR;
+  std::vector<std::string_view> names;
+  for (const Isa& isa : kIsas) {
+    if ((isa.targets & usable) != 0) names.push_back(isa.name);
+  }
+  return names;
+}
+
+std::string_view current_isa() {
+  const Isa* isa = selected;
+  return isa != nullptr ? isa->name : available_isas().front();
+}
+
+void select_isa(std::string_view name) {
+  const std::vector<std::string_view> names = available_isas();
+  if (std::ranges::find(names, name) == names.end()) {
+    fail(ErrorKind::InvalidInput, "KVGRAFT_ISA={} is not available here; choose one of: {}", name,
+         fmt::join(names, ", "));
+  }
+  if (name == current_isa()) return;
+  const Isa& isa = *std::ranges::find(kIsas, name, &Isa::name);
+  hwy::DisableTargets(~(isa.targets | HWY_SCALAR));
+  selected = &isa;
+}
+
+}  // namespace kvgraft::kernels

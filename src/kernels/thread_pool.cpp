@@ -1,0 +1,85 @@
+#include "kernels/thread_pool.h"
+
+#include <hwy/cache_control.h>
+
+#include <chrono>
+#include <utility>
+
+namespace kvgraft::kernels {
+namespace {
+
+/// Waits until `value` is no longer `old`. The spin outlasts the gap between two kernels.
+void await_change(const std::atomic<uint32_t>& value, uint32_t old) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::microseconds(100);
+  do {
+    for (int i = 0; i < 16; ++i) {
+      if (value.load(std::memory_order_acquire) != old) return;
+      hwy::Pause();
+    }
+  } while (Clock::now() < deadline);
+  value.wait(old);
+}
+
+bool has_task(uint64_t range) { return static_cast<uint32_t>(range) < (range >> 32); }
+
+}  // namespace
+
+ThreadPool::ThreadPool(size_t threads) : shares_(std::max<size_t>(1, threads)) {
+  for (size_t self = 1; self < size(); ++self) {
+    workers_.emplace_back([this, self](const std::stop_token& stop) { serve(stop, self); });
+  }
+}
+
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::share(size_t count, const void* task, Call call) {
+  task_ = task;
+  call_ = call;
+  unfinished_.store(static_cast<uint32_t>(count), std::memory_order_relaxed);
+  for (size_t i = 0; i < size(); ++i) {
+    const uint64_t begin = count * i / size();
+    const uint64_t end = count * (i + 1) / size();
+    shares_[i].range.store(end << 32 | begin, std::memory_order_release);
+  }
+  ++loops_;
+  loops_.notify_all();
+
+  work(0);
+  while (const uint32_t left = unfinished_.load()) await_change(unfinished_, left);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void ThreadPool::serve(const std::stop_token& stop, size_t self) {
+  const std::stop_callback wake(stop, [this] {
+    ++loops_;
+    loops_.notify_all();
+  });
+  for (uint32_t seen = loops_; !stop.stop_requested(); seen = loops_) {
+    work(self);
+    await_change(loops_, seen);
+  }
+}
+
+// A late worker may stray into the next loop. That is safe: a loop cannot end while one of its
+// tasks is claimed, so `task_` is always that of the task just claimed.
+void ThreadPool::work(size_t self) {
+  uint32_t finished = 0;
+  for (size_t i = 0; i < size(); ++i) {
+    std::atomic<uint64_t>& range = shares_[(self + i) % size()].range;
+    while (has_task(range.load(std::memory_order_relaxed))) {
+      const uint64_t claim = range.fetch_add(1, std::memory_order_acquire);
+      if (!has_task(claim)) break;
+      try {
+        call_(task_, static_cast<uint32_t>(claim));
+      } catch (...) {
+        const std::scoped_lock lock(failure_mutex_);
+        if (!failure_) failure_ = std::current_exception();
+      }
+      ++finished;
+    }
+  }
+  if (finished > 0 && unfinished_.fetch_sub(finished) == finished) unfinished_.notify_one();
+}
+
+}  // namespace kvgraft::kernels

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace kvgraft::kernels {
+
+/// Runs loops of short tasks, thousands of loops a second. One thread at a time may call it.
+///
+/// A loop has no barrier: the caller waits only for tasks that have begun, so a worker that lost
+/// its core to another process holds up one task at most. Idle threads spin briefly, then sleep.
+class ThreadPool {
+ public:
+  /// `threads` counts the caller.
+  explicit ThreadPool(size_t threads);
+  ~ThreadPool();
+
+  size_t size() const { return shares_.size(); }
+
+  /// Calls `task(i)` for each i in [0, count), and throws what the first failing task threw.
+  template <class Task>
+  void run(size_t count, const Task& task) {
+    if (count > 1 && size() > 1) {
+      share(count, &task, [](const void* t, size_t i) { (*static_cast<const Task*>(t))(i); });
+    } else {
+      for (size_t i = 0; i < count; ++i) task(i);
+    }
+  }
+
+  /// Like `run`, for items too light to be a task each. An item touches about `weight` numbers.
+  template <class Item>
+  void for_each(size_t count, size_t weight, const Item& item) {
+    constexpr size_t kWeightOfTask = 16384;
+    const size_t step = std::max<size_t>(1, kWeightOfTask / std::max<size_t>(1, weight));
+    run((count + step - 1) / step, [&](size_t task) {
+      for (size_t i = task * step; i < std::min(count, (task + 1) * step); ++i) item(i);
+    });
+  }
+
+ private:
+  using Call = void (*)(const void* task, size_t index);
+
+  /// A thread's own run of tasks, as `end << 32 | next`. Consecutive tasks read consecutive memory,
+  /// so each thread finishes its own run before it helps with the others.
+  struct alignas(64) Share {
+    std::atomic<uint64_t> range = 0;
+  };
+
+  void share(size_t count, const void* task, Call call);
+  void serve(const std::stop_token& stop, size_t self);
+  void work(size_t self);
+
+  std::vector<Share> shares_;
+  alignas(64) std::atomic<uint32_t> loops_ = 0;
+  const void* task_ = nullptr;
+  Call call_ = nullptr;
+  alignas(64) std::atomic<uint32_t> unfinished_ = 0;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+  std::vector<std::jthread> workers_;
+};
+
+}  // namespace kvgraft::kernels
