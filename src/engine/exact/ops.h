@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "engine/exact/packed_weights.h"
+#include "engine/exact/tensor.h"
+#include "kernels/attention.h"
+#include "kernels/rope.h"
+#include "kernels/thread_pool.h"
+
+/// ggml's ops in terms of our kernels.
+namespace kvgraft::engine::exact {
+
+/// What the ops of one run of a graph share.
+struct Pass {
+  struct Rotations {
+    kernels::Rope rope;
+    const ggml_tensor* positions;
+    kernels::Rotations table;
+  };
+
+  kernels::ThreadPool& pool;
+  PackedWeights& weights;
+  /// Made by the first layer that needs them, and used by the rest.
+  std::vector<Rotations> rotations;
+  std::map<const ggml_tensor*, std::vector<kernels::Window>> windows_by_mask;
+
+  /// Calls `use(index)` for each row of `tensor`, on all threads.
+  template <class Use>
+  void for_each_row(const ggml_tensor& tensor, const Use& use) {
+    pool.for_each(row_count(tensor), extent(tensor, 0), [&](size_t n) { use(nth_row(tensor, n)); });
+  }
+};
+
+using Op = void (*)(Pass& pass, const ggml_tensor& node);
+
+// Each returns the function that computes `node`. It returns null for the op of another family,
+// and for a variant of its own that it does not cover.
+
+/// Ops that compute each row from the matching rows of their sources.
+Op find_row_op(const ggml_tensor& node);
+/// Ops that copy, gather and scatter.
+Op find_move_op(const ggml_tensor& node);
+/// Products with weights.
+Op find_matrix_op(const ggml_tensor& node);
+/// Ops that know of positions: rotation, attention and recurrence.
+Op find_sequence_op(const ggml_tensor& node);
+
+}  // namespace kvgraft::engine::exact

@@ -1,0 +1,91 @@
+#include "engine/exact/packed_weights.h"
+
+#include <ggml-backend.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <string_view>
+
+#include "base/error.h"
+#include "base/size.h"
+#include "engine/exact/tensor.h"
+
+namespace kvgraft::engine::exact {
+namespace {
+
+using kernels::WeightType;
+
+WeightType weight_type(ggml_type type) {
+  static const std::map<ggml_type, WeightType> kTuned = {
+      {GGML_TYPE_F32, WeightType::F32},   {GGML_TYPE_F16, WeightType::F16},
+      {GGML_TYPE_BF16, WeightType::BF16}, {GGML_TYPE_Q8_0, WeightType::Q8_0},
+      {GGML_TYPE_Q4_0, WeightType::Q4_0}, {GGML_TYPE_Q5_0, WeightType::Q5_0},
+      {GGML_TYPE_Q4_K, WeightType::Q4_K}, {GGML_TYPE_Q5_K, WeightType::Q5_K},
+      {GGML_TYPE_Q6_K, WeightType::Q6_K}};
+  const auto found = kTuned.find(type);
+  return found != kTuned.end() ? found->second : WeightType::Other;
+}
+
+kernels::Weights weights_of(const ggml_tensor& tensor) {
+  const ggml_to_float_t to_float = ggml_get_type_traits(tensor.type)->to_float;
+  const int64_t columns = tensor.ne[0];
+  return {.type = weight_type(tensor.type),
+          .data = static_cast<const std::byte*>(tensor.data),
+          .slices = extent(tensor, 2),
+          .rows = extent(tensor, 1),
+          .columns = extent(tensor, 0),
+          .row_bytes = ggml_row_size(tensor.type, columns),
+          .decode = [=](const std::byte* from, float* to) { to_float(from, to, columns); }};
+}
+
+/// Drops the whole pages within a run of a mapped file from resident memory.
+void let_go(std::span<const std::byte> mapped) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* first = const_cast<std::byte*>(mapped.data());
+  size_t size = mapped.size();
+  if (std::align(page, page, first, size) != nullptr) {
+    madvise(first, size / page * page, MADV_DONTNEED);
+  }
+}
+
+}  // namespace
+
+bool PackedWeights::accepts(const ggml_tensor& tensor) {
+  return tensor.buffer != nullptr &&
+         ggml_backend_buffer_get_usage(tensor.buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS &&
+         ggml_is_contiguous(&tensor) && tensor.ne[3] == 1 &&
+         (tensor.type == GGML_TYPE_F32 || ggml_get_type_traits(tensor.type)->to_float != nullptr);
+}
+
+const kernels::Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor) {
+  const std::tuple<const void*, size_t, size_t> key(tensor.data, extent(tensor, 0),
+                                                    row_count(tensor));
+  if (const auto found = matrices_.find(key); found != matrices_.end()) return found->second;
+
+  const kernels::Weights weights = weights_of(tensor);
+  const bool mapped = std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
+  const std::span<std::byte> storage = allocate(kernels::Matrix::packed_size(weights));
+  return matrices_.try_emplace(key, pool, weights, storage, mapped ? let_go : nullptr)
+      .first->second;
+}
+
+void PackedWeights::Unmap::operator()(std::byte* slab) const { munmap(slab, size); }
+
+std::span<std::byte> PackedWeights::allocate(size_t size) {
+  size = (size + 63) / 64 * 64;
+  if (size > free_.size()) {
+    const size_t slab_size = std::max(size, size_t{256} << 20);
+    void* slab =
+        mmap(nullptr, slab_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (slab == MAP_FAILED) {
+      fail(ErrorKind::Unavailable, "out of memory for {} of weights", format_size(slab_size));
+    }
+    madvise(slab, slab_size, MADV_HUGEPAGE);
+    free_ = {slabs_.emplace_back(static_cast<std::byte*>(slab), Unmap{slab_size}).get(), slab_size};
+  }
+  const std::span<std::byte> piece = free_.first(size);
+  free_ = free_.subspan(size);
+  return piece;
+}
+
+}  // namespace kvgraft::engine::exact

@@ -1,0 +1,171 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "engine/exact/ops.h"
+#include "kernels/recurrent.h"
+
+namespace kvgraft::engine::exact {
+namespace {
+
+using kernels::Half;
+using kernels::Rope;
+using kernels::Window;
+
+Rope rope_of(const ggml_tensor& node) {
+  const auto mode = parameter<int32_t>(node, 2);
+  Rope rope{.dims = static_cast<size_t>(parameter<int32_t>(node, 1)),
+            .pairs = mode == GGML_ROPE_TYPE_NORMAL ? Rope::Pairs::Adjacent : Rope::Pairs::Halves,
+            .base = parameter<float>(node, 5),
+            .scale = parameter<float>(node, 6),
+            .magnitude = parameter<float>(node, 8),
+            .yarn_mix = parameter<float>(node, 7),
+            .yarn_fast = parameter<float>(node, 9),
+            .yarn_slow = parameter<float>(node, 10),
+            .yarn_context = parameter<int32_t>(node, 4)};
+  if (mode == GGML_ROPE_TYPE_MROPE) rope.sections = Rope::Sections::InRuns;
+  if (mode == GGML_ROPE_TYPE_IMROPE) rope.sections = Rope::Sections::InTurn;
+  std::copy_n(node.op_params + 11, 4, rope.section_sizes.begin());
+  if (node.src[2] != nullptr) rope.divisors = row(*node.src[2], {}).data();
+  return rope;
+}
+
+bool covers_rope(const ggml_tensor& node) {
+  if (!has_rows_of(node.src[0]) || parameter<int32_t>(node, 2) == GGML_ROPE_TYPE_VISION) {
+    return false;
+  }
+  const Rope rope = rope_of(node);
+  return rope.dims <= extent(node, 0) &&
+         (node.src[2] == nullptr ||
+          (has_rows_of(node.src[2]) && 2 * extent(*node.src[2], 0) >= rope.dims)) &&
+         (rope.sections == Rope::Sections::None ||
+          (std::ranges::min(rope.section_sizes) >= 0 && std::ranges::max(rope.section_sizes) > 0));
+}
+
+/// node[token][head][size]
+void rotate(Pass& pass, const ggml_tensor& node) {
+  const Rope rope = rope_of(node);
+  const ggml_tensor* positions = node.src[1];
+  auto known = std::ranges::find_if(pass.rotations, [&](const Pass::Rotations& rotations) {
+    return rotations.rope == rope && rotations.positions == positions;
+  });
+  if (known == pass.rotations.end()) {
+    known = pass.rotations.insert(known, {rope, positions, {rope, row<int32_t>(*positions, {})}});
+  }
+  pass.for_each_row(
+      node, [&](RowIndex i) { known->table.apply(i.i2, row(*node.src[0], i), row(node, i)); });
+}
+
+/// The cells that a row of an attention mask leaves open. They must form one run.
+Window window_of(std::span<const Half> mask) {
+  const auto open = [](Half bits) { return (bits & 0x7FFF) == 0; };
+  const auto first = std::ranges::find_if(mask, open);
+  const auto end = std::find_if_not(first, mask.end(), open);
+  if (std::any_of(end, mask.end(), open)) {
+    fail(ErrorKind::Unavailable, "the attention cache is not in position order");
+  }
+  return {static_cast<size_t>(first - mask.begin()), static_cast<size_t>(end - mask.begin())};
+}
+
+template <class T>
+kernels::Heads<T> heads_of(const ggml_tensor& tensor, int position_dimension = 1) {
+  return {static_cast<T*>(tensor.data), tensor.nb[3] / sizeof(T),
+          tensor.nb[position_dimension] / sizeof(T), tensor.nb[3 - position_dimension] / sizeof(T)};
+}
+
+// Position biases (ALiBi) and sinks are not covered.
+bool covers_attention(const ggml_tensor& node) {
+  const auto [queries, keys, values, mask] =
+      std::array{node.src[0], node.src[1], node.src[2], node.src[3]};
+  return has_rows_of(queries) && has_rows_of(keys, GGML_TYPE_F16) &&
+         has_rows_of(values, GGML_TYPE_F16) && has_rows_of(mask, GGML_TYPE_F16) &&
+         node.src[4] == nullptr && parameter<float>(node, 1) == 0 && mask->ne[2] == 1 &&
+         keys->ne[2] == values->ne[2] && keys->ne[3] == queries->ne[3] &&
+         mask->ne[3] == queries->ne[3];
+}
+
+/// Sources are [stream][head][position][size], and node is [stream][token][head][size].
+void attend(Pass& pass, const ggml_tensor& node) {
+  const ggml_tensor& queries = *node.src[0];
+  const ggml_tensor& mask = *node.src[3];
+  std::vector<Window>& windows = pass.windows_by_mask[&mask];
+  if (windows.empty()) {
+    windows.resize(extent(queries, 3) * extent(queries, 1));
+    pass.pool.for_each(windows.size(), extent(mask, 0), [&](size_t n) {
+      const auto i = static_cast<int64_t>(n);
+      windows[n] = window_of(row<Half>(mask, {i % queries.ne[1], 0, i / queries.ne[1]}));
+    });
+  }
+  kernels::attend(pass.pool, {.streams = extent(queries, 3),
+                              .tokens = extent(queries, 1),
+                              .heads = extent(queries, 2),
+                              .kv_heads = extent(*node.src[1], 2),
+                              .key_size = extent(queries, 0),
+                              .value_size = extent(node, 0),
+                              .scale = parameter<float>(node, 0),
+                              .soft_cap = parameter<float>(node, 2),
+                              .queries = heads_of<const float>(queries),
+                              .keys = heads_of<const Half>(*node.src[1]),
+                              .values = heads_of<const Half>(*node.src[2]),
+                              .output = heads_of<float>(node, 2),
+                              .windows = windows});
+}
+
+/// Inputs are [sequence][channel][history and tokens], and node is [sequence][token][channel].
+void convolve(Pass& pass, const ggml_tensor& node) {
+  pass.for_each_row(*node.src[0], [&](RowIndex i) {
+    kernels::convolve(row(*node.src[0], i), row(*node.src[1], {i.i1}),
+                      &element<float>(node, i.i1, {0, i.i2}), node.nb[1] / sizeof(float));
+  });
+}
+
+// Several snapshots of the state, for llama.cpp's own rollback, are not covered.
+bool covers_delta_net(const ggml_tensor& node) {
+  return std::all_of(node.src, node.src + 6, [](const ggml_tensor* s) { return has_rows_of(s); }) &&
+         node.src[0]->ne[0] == node.src[2]->ne[0] && node.src[5]->ne[1] == 1;
+}
+
+/// Sources are [sequence][token][head][size]. Node holds the outputs in that shape, and then each
+/// head's new state. llama.cpp only moves that state, so its layout is the kernel's own.
+void delta_net(Pass& pass, const ggml_tensor& node) {
+  const ggml_tensor& values = *node.src[2];
+  const size_t size = extent(values, 0);
+  const size_t heads = extent(values, 1);
+  const size_t tokens = extent(values, 2);
+  const std::span<float> all(static_cast<float*>(node.data), ggml_nelements(&node));
+  const std::span<float> states = all.subspan(row_count(values) * size);
+
+  pass.pool.run(extent(values, 3) * heads, [&](size_t task) {
+    const auto sequence = static_cast<int64_t>(task / heads);
+    const size_t head = task % heads;
+    const std::span<float> state = states.subspan(task * size * size, size * size);
+    std::copy_n(&row(*node.src[5], {0, sequence})[head * state.size()], state.size(),
+                state.begin());
+    for (size_t token = 0; token < tokens; ++token) {
+      const auto source = [&](int which) {
+        const RowIndex i{static_cast<int64_t>(head), static_cast<int64_t>(token), sequence};
+        return row(*node.src[which], repeated(*node.src[which], i));
+      };
+      kernels::delta_step({source(0), source(1), source(2), source(3), source(4)[0]}, state,
+                          all.subspan(((sequence * tokens + token) * heads + head) * size, size));
+    }
+  });
+}
+
+}  // namespace
+
+Op find_sequence_op(const ggml_tensor& node) {
+  switch (node.op) {
+    case GGML_OP_ROPE:
+      return covers_rope(node) ? rotate : nullptr;
+    case GGML_OP_FLASH_ATTN_EXT:
+      return covers_attention(node) ? attend : nullptr;
+    case GGML_OP_SSM_CONV:
+      return has_rows_of(node.src[0]) && has_rows_of(node.src[1]) ? convolve : nullptr;
+    case GGML_OP_GATED_DELTA_NET:
+      return covers_delta_net(node) ? delta_net : nullptr;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace kvgraft::engine::exact
