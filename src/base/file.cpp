@@ -191,6 +191,10 @@ void create_private_dir(const fs::path& path) {
   if (!fs::is_directory(path, ignored)) fail(ErrorKind::Io, "{} is not a folder", path.string());
 }
 
+void require_writable(const fs::path& path) {
+  if (::access(path.c_str(), W_OK) != 0) refuse("write to", path);
+}
+
 std::vector<fs::path> list_dir(const fs::path& path) {
   std::vector<fs::path> names;
   std::error_code error(FaultInjector::fault(IoCall::Open), std::generic_category());

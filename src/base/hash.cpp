@@ -44,4 +44,13 @@ Checksum checksum(ByteView bytes) {
 
 std::string to_hex(ByteView bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }
 
+bool from_hex(std::string_view hex, std::span<std::byte> bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  if (hex.size() != 2 * bytes.size() || hex.find_first_not_of(kDigits) != hex.npos) return false;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    bytes[i] = std::byte(kDigits.find(hex[2 * i]) * 16 + kDigits.find(hex[2 * i + 1]));
+  }
+  return true;
+}
+
 }  // namespace kvgraft

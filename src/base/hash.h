@@ -42,4 +42,7 @@ Checksum checksum(ByteView bytes);
 
 std::string to_hex(ByteView bytes);
 
+/// The reverse of `to_hex`. False unless `hex` is lower case and exactly fills `bytes`.
+bool from_hex(std::string_view hex, std::span<std::byte> bytes);
+
 }  // namespace kvgraft

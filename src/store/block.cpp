@@ -13,7 +13,7 @@ constexpr size_t kMaxPayload = size_t{1} << 32;
 }  // namespace
 
 Scope Scope::of(std::string_view model, std::string_view tenant, std::string_view salt) {
-  return {sha256(bytes_of(model)), sha256(bytes_of(tenant)), sha256(bytes_of(salt))};
+  return {sha256(bytes_of(model)), tenant_digest(tenant), sha256(bytes_of(salt))};
 }
 
 BlockId Scope::root() const {

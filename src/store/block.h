@@ -36,6 +36,9 @@ struct Scope {
   bool operator==(const Scope&) const = default;
 };
 
+/// A tenant as `Scope::tenant` has it.
+inline Digest tenant_digest(std::string_view tenant) { return sha256(bytes_of(tenant)); }
+
 /// A block's id stands for its scope, all tokens up to its end, and where they were cut.
 BlockId block_id(const BlockId& parent, std::span<const Token> tokens);
 
@@ -62,7 +65,10 @@ class Block {
 
   const BlockHeader& header() const { return header_; }
 
-  /// One row for each token.
+  /// The planes, and the snapshot as one more.
+  size_t parts() const { return offsets_.size() - 1; }
+
+  /// One row for each token. The index after the last plane gives the snapshot.
   std::span<std::byte> plane(size_t index) { return payload().subspan(at(index), size(index)); }
   ByteView plane(size_t index) const { return payload().subspan(at(index), size(index)); }
 

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "store/block.h"
+
+/// The stored form of a block, which docs/formats.md gives byte by byte. Whatever reads it
+/// verifies it, and throws Corrupt on any difference.
+namespace kvgraft::store {
+
+/// All that comes before the payload. The "parts" of a payload are its planes, then its snapshot.
+struct BlockPreface {
+  BlockHeader header;
+  std::vector<Checksum> checksums;  ///< One for each part.
+  size_t size = 0;
+};
+
+/// The bytes that go before `block.payload()`.
+std::string encode_preface(const Block& block);
+
+std::string encode_block(const Block& block);
+Block decode_block(ByteView bytes);
+
+uint64_t encoded_size(const BlockHeader& header);
+
+/// A block on disk, whose parts are read as needed.
+class BlockFile {
+ public:
+  /// Reads the preface, and checks that it is that of the block `id`.
+  BlockFile(const std::filesystem::path& path, const BlockId& id);
+
+  const BlockHeader& header() const { return preface_.header; }
+
+  /// `into` has the part's size.
+  void read_part(size_t index, std::span<std::byte> into) const;
+  Block read() const;
+
+ private:
+  File file_;
+  BlockPreface preface_;
+  std::vector<size_t> offsets_;
+};
+
+}  // namespace kvgraft::store

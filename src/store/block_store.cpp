@@ -1,0 +1,155 @@
+#include "store/block_store.h"
+
+#include <atomic>
+#include <mutex>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/size.h"
+#include "store/disk.h"
+#include "store/hot_tier.h"
+#include "store/lookup.h"
+#include "store/parallel.h"
+#include "store/restore.h"
+
+namespace kvgraft::store {
+namespace {
+
+constexpr uint64_t kQueueBytes = uint64_t{256} << 20;
+/// How long a lookup waits for queued blocks. Beyond it, computing them again is the better bet.
+constexpr std::chrono::seconds kQueuePatience{2};
+
+}  // namespace
+
+/// Requests look up through `reader`, and so never wait for the lock that `writer` takes.
+class BlockStore::Impl {
+ public:
+  explicit Impl(const StoreOptions& options)
+      : budget(options.budget),
+        hot(options.hot_bytes),
+        reader(options.dir, options.budget),
+        writer(options.dir, options.budget) {}
+
+  Match find_on_disk(const Query& query) {
+    queue.wait(kQueuePatience);
+    const std::scoped_lock lock(reader_mutex);
+    return reader.find(query);
+  }
+
+  void enqueue(const std::shared_ptr<const Block>& block, std::string_view owner) {
+    std::vector<std::string> owners;
+    if (!owner.empty()) owners.emplace_back(owner);
+    queue.push(block->payload().size(), [this, block, owners] {
+      if (writer.write(*block, owners) == Disk::Outcome::NoRoom &&
+          !std::exchange(said_full, true)) {
+        log::info("some state was not saved: it does not fit the budget of {}",
+                  format_size(budget));
+      }
+    });
+  }
+
+  /// Queues a change to the catalog alone.
+  void update(std::function<void(Catalog&)> change) {
+    queue.push(0, [this, change = std::move(change)] {
+      sqlite::Transaction transaction(writer.catalog().database());
+      change(writer.catalog());
+      transaction.commit();
+    });
+  }
+
+  const uint64_t budget;
+  HotTier hot;
+  std::atomic<bool> served = false;
+
+  std::mutex reader_mutex;
+  Disk reader;
+
+  Disk writer;  ///< Like `said_full`, for the jobs in `queue` alone.
+  bool said_full = false;
+  Worker queue{kQueueBytes};
+};
+
+BlockStore::BlockStore(const StoreOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+
+BlockStore::~BlockStore() {
+  // What the last requests pinned may have kept the store above a budget that was lowered.
+  if (impl_->served) impl_->queue.push(0, [impl = impl_.get()] { impl->writer.trim(); });
+}
+
+Match BlockStore::find(const Query& query) {
+  impl_->served = true;
+  try {
+    Match match = impl_->find_on_disk(query);
+    impl_->queue.push(0, [impl = impl_.get(), chain = match.chain] {
+      if (!chain.empty()) impl->writer.catalog().touch(chain.back().id);
+      impl->writer.trim();
+    });
+    return match;
+  } catch (const Error& error) {
+    log::warn("stored state was not used: {}", error.what());
+    return {.parent = query.scope.root(), .scope = query.scope};
+  }
+}
+
+bool BlockStore::read(Match& match, std::span<const PlaneTarget> planes,
+                      std::vector<std::byte>& snapshot) {
+  const std::optional<Damage> damage =
+      restore(match, planes, snapshot, impl_->reader.paths(), impl_->hot);
+  if (!damage) return true;
+
+  const Link link = match.chain[damage->link];
+  log::warn("the stored state of tokens {} to {} is damaged ({}); computing it again", link.start,
+            link.end, damage->why);
+  impl_->hot.clear();
+  impl_->queue.push(0, [impl = impl_.get(), id = link.id] {
+    if (impl->writer.remove(id) > 0) impl->writer.catalog().count("damaged_blocks");
+  });
+  shorten(match, damage->link);
+  return false;
+}
+
+BlockId BlockStore::put(Block block, std::string_view owner) {
+  const BlockId id = block.header().id();
+  const auto shared = std::make_shared<const Block>(std::move(block));
+  impl_->hot.put(id, shared);
+  impl_->enqueue(shared, owner);
+  return id;
+}
+
+void BlockStore::own(const Match& match, const Owner& owner) {
+  impl_->update([chain = match.chain, owner](Catalog& catalog) {
+    for (const Link& link : chain) {
+      // A block that parts from the entry's text is another's, though its first rows served.
+      if (link.start < owner.tokens && link.agrees_to >= std::min(link.end, owner.tokens)) {
+        catalog.claim({link.id, owner.id});
+      }
+    }
+  });
+}
+
+void BlockStore::count(const Usage& usage) {
+  impl_->update([usage](Catalog& catalog) {
+    catalog.count("requests");
+    catalog.count("hits", usage.grafted_tokens > 0 ? 1 : 0);
+    catalog.count("grafted_tokens", usage.grafted_tokens);
+    catalog.count("computed_tokens", usage.computed_tokens);
+  });
+}
+
+void BlockStore::flush() { impl_->queue.wait(); }
+
+bool BlockStore::has_room_for_knowledge(uint64_t bytes) {
+  flush();
+  const std::scoped_lock lock(impl_->reader_mutex);
+  return impl_->reader.has_room_beside_knowledge(bytes);
+}
+
+void BlockStore::remove_owners(std::string_view tenant, std::span<const std::string> owners) {
+  if (owners.empty()) return;
+  flush();
+  impl_->hot.clear();
+  const std::scoped_lock lock(impl_->reader_mutex);
+  impl_->reader.remove_owners(tenant_digest(tenant), owners);
+}
+
+}  // namespace kvgraft::store

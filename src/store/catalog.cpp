@@ -1,0 +1,284 @@
+#include "store/catalog.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/error.h"
+#include "store/block_file.h"
+
+namespace kvgraft::store {
+namespace {
+
+constexpr int64_t kPageSize = 8192;
+
+// Pages of 8 KiB hold a full block's key in `blocks_by_tokens` without overflow. The triggers keep
+// eviction and `totals` free of scans. A lookup touches only the last block of its chain: that
+// time passes to the parent when the block goes.
+constexpr std::string_view kSchema = R"sql(
+PRAGMA page_size = 8192;
+PRAGMA auto_vacuum = FULL;
+
+CREATE TABLE blocks (
+  number INTEGER PRIMARY KEY,
+  id BLOB NOT NULL UNIQUE,
+  parent BLOB NOT NULL,
+  model BLOB NOT NULL,
+  tenant BLOB NOT NULL,
+  start INTEGER NOT NULL,
+  has_snapshot INTEGER NOT NULL,
+  bytes INTEGER NOT NULL,
+  used INTEGER NOT NULL,
+  owners_lost INTEGER NOT NULL,
+  children INTEGER NOT NULL DEFAULT 0,
+  owned INTEGER NOT NULL DEFAULT 0,
+  tokens BLOB NOT NULL);
+CREATE INDEX blocks_by_tokens ON blocks (parent, tokens);
+CREATE INDEX leaves ON blocks (owned, used) WHERE children = 0;
+
+CREATE TABLE claims (
+  block INTEGER NOT NULL REFERENCES blocks ON DELETE CASCADE,
+  owner TEXT NOT NULL,
+  PRIMARY KEY (block, owner)) WITHOUT ROWID;
+CREATE INDEX claims_by_owner ON claims (owner);
+
+CREATE TABLE loose (id BLOB PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE disowned (id BLOB PRIMARY KEY, tenant BLOB NOT NULL) WITHOUT ROWID;
+CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE totals (blocks INTEGER, bytes INTEGER, owned_bytes INTEGER);
+INSERT INTO totals VALUES (0, 0, 0);
+
+CREATE TRIGGER block_added AFTER INSERT ON blocks BEGIN
+  UPDATE totals SET blocks = blocks + 1, bytes = bytes + new.bytes;
+  UPDATE blocks SET children = children + 1 WHERE id = new.parent;
+  DELETE FROM disowned WHERE id = new.id;
+END;
+CREATE TRIGGER block_changed AFTER UPDATE OF bytes, owned ON blocks BEGIN
+  UPDATE totals SET bytes = bytes + new.bytes - old.bytes,
+    owned_bytes = owned_bytes + new.owned * new.bytes - old.owned * old.bytes;
+END;
+CREATE TRIGGER block_erased AFTER DELETE ON blocks BEGIN
+  UPDATE totals SET blocks = blocks - 1, bytes = bytes - old.bytes,
+    owned_bytes = owned_bytes - old.owned * old.bytes;
+  UPDATE blocks SET children = children - 1, used = max(used, old.used) WHERE id = old.parent;
+  INSERT OR IGNORE INTO loose VALUES (old.id);
+END;
+CREATE TRIGGER claim_added AFTER INSERT ON claims BEGIN
+  UPDATE blocks SET owned = 1 WHERE number = new.block;
+END;
+CREATE TRIGGER claim_erased AFTER DELETE ON claims BEGIN
+  UPDATE blocks SET owned = EXISTS (SELECT 1 FROM claims WHERE block = number)
+    WHERE number = old.block;
+END;
+)sql";
+
+int64_t now_us() {
+  const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(since_1970).count();
+}
+
+[[noreturn]] void malformed() {
+  fail(ErrorKind::Corrupt, "the catalog of state is damaged; run `kvgraft check` to rebuild it");
+}
+
+Digest digest_at(const sqlite::Statement& row, int column) {
+  Digest digest;
+  const ByteView bytes = row.blob(column);
+  if (bytes.size() != digest.size()) malformed();
+  std::ranges::copy(bytes, digest.begin());
+  return digest;
+}
+
+std::vector<BlockId> all_ids(sqlite::Statement rows) {
+  std::vector<BlockId> ids;
+  while (rows.step()) ids.push_back(digest_at(rows, 0));
+  return ids;
+}
+
+template <class... Args>
+std::optional<BlockRecord> first_record(sqlite::Database& database, std::string_view condition,
+                                        const Args&... args) {
+  sqlite::Statement row = database.query(
+      fmt::format("SELECT id, parent, model, start, has_snapshot, bytes, tokens FROM blocks "
+                  "WHERE {} LIMIT 1",
+                  condition),
+      args...);
+  if (!row.step()) return std::nullopt;
+  const ByteView tokens = row.blob(6);
+  BlockRecord record{.id = digest_at(row, 0),
+                     .parent = digest_at(row, 1),
+                     .model = digest_at(row, 2),
+                     .start = static_cast<size_t>(row.integer(3)),
+                     .tokens = std::vector<Token>(tokens.size() / sizeof(Token)),
+                     .has_snapshot = row.integer(4) != 0,
+                     .bytes = static_cast<uint64_t>(row.integer(5))};
+  if (tokens.empty() || tokens.size() % sizeof(Token) != 0) malformed();
+  std::ranges::copy(tokens, std::as_writable_bytes(std::span(record.tokens)).begin());
+  // SQLite has no checksums, and a record with other tokens would graft another prompt's state.
+  if (block_id(record.parent, record.tokens) != record.id) malformed();
+  return record;
+}
+
+}  // namespace
+
+BlockRecord BlockRecord::of(const BlockHeader& header) {
+  return {.id = header.id(),
+          .parent = header.parent,
+          .model = header.scope.model,
+          .start = header.start,
+          .tokens = header.tokens,
+          .has_snapshot = header.snapshot_size > 0,
+          .bytes = footprint(encoded_size(header))};
+}
+
+Catalog::Catalog(const std::filesystem::path& path)
+    : database_(path, {.application_id = 0x4b564743,  // "KVGC"
+                       .sql = kSchema,
+                       .durable = false,
+                       .cure = "run `kvgraft check` to rebuild it"}) {
+  database_.execute("PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1310720");
+}
+
+std::optional<BlockRecord> Catalog::get(const BlockId& id) {
+  return first_record(database_, "id = ?", id);
+}
+
+std::optional<BlockRecord> Catalog::child_before(const BlockId& parent,
+                                                 std::span<const Token> tokens) {
+  return first_record(database_, "parent = ? AND tokens <= ? ORDER BY tokens DESC", parent,
+                      std::as_bytes(tokens));
+}
+
+std::optional<BlockRecord> Catalog::child_after(const BlockId& parent,
+                                                std::span<const Token> tokens) {
+  return first_record(database_, "parent = ? AND tokens > ? ORDER BY tokens", parent,
+                      std::as_bytes(tokens));
+}
+
+std::vector<BlockId> Catalog::ids(const std::optional<Digest>& tenant) {
+  return all_ids(database_.query(
+      "SELECT id FROM blocks WHERE ?1 IS NULL OR tenant = ?1 ORDER BY start, id", tenant));
+}
+
+void Catalog::put(const BlockHeader& header, bool owners_lost) {
+  const BlockRecord record = BlockRecord::of(header);
+  database_.run(
+      "INSERT INTO blocks (id, parent, model, tenant, start, has_snapshot, bytes, used, "
+      "owners_lost, tokens) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) "
+      "ON CONFLICT (id) DO UPDATE SET model = ?3, start = ?5, has_snapshot = ?6, bytes = ?7",
+      record.id, record.parent, record.model, header.scope.tenant, record.start,
+      record.has_snapshot, record.bytes, now_us(), owners_lost,
+      std::as_bytes(std::span(record.tokens)));
+}
+
+void Catalog::resize(const BlockId& id, uint64_t bytes) {
+  database_.run("UPDATE blocks SET bytes = ? WHERE id = ?", bytes, id);
+}
+
+void Catalog::touch(const BlockId& id) {
+  database_.run("UPDATE blocks SET used = ? WHERE id = ?", now_us(), id);
+}
+
+uint64_t Catalog::erase(const BlockId& id) {
+  return database_.run(
+      "WITH RECURSIVE tree (id) AS (SELECT ? UNION SELECT blocks.id FROM tree JOIN blocks "
+      "ON blocks.parent = tree.id) DELETE FROM blocks WHERE id IN tree",
+      id);
+}
+
+std::optional<BlockId> Catalog::victim(bool even_owned,
+                                       const std::function<bool(const BlockId&)>& accept) {
+  sqlite::Statement rows = database_.query(
+      "SELECT id FROM blocks WHERE children = 0 AND owned <= ? ORDER BY owned, used", even_owned);
+  while (rows.step()) {
+    if (const BlockId id = digest_at(rows, 0); accept(id)) return id;
+  }
+  return std::nullopt;
+}
+
+void Catalog::claim(const Claim& claim) {
+  database_.run("INSERT OR IGNORE INTO claims SELECT number, ? FROM blocks WHERE id = ?",
+                claim.owner, claim.block);
+}
+
+std::vector<Claim> Catalog::claims(const Digest& tenant) {
+  std::vector<Claim> claims;
+  sqlite::Statement rows = database_.query(
+      "SELECT id, owner FROM claims JOIN blocks ON number = block WHERE tenant = ? ORDER BY 1, 2",
+      tenant);
+  while (rows.step()) claims.push_back({digest_at(rows, 0), rows.text(1)});
+  return claims;
+}
+
+void Catalog::disown(const Digest& tenant, std::span<const std::string> owners) {
+  // A block whose owners were lost with an earlier catalog may be anyone's.
+  std::vector<BlockId> suspects =
+      all_ids(database_.query("SELECT id FROM blocks WHERE owners_lost AND tenant = ?", tenant));
+  for (const std::string& owner : owners) {
+    for (const BlockId& id : all_ids(database_.query(
+             "SELECT id FROM claims JOIN blocks ON number = block WHERE owner = ? AND tenant = ?",
+             owner, tenant))) {
+      database_.run(
+          "DELETE FROM claims WHERE owner = ? AND block = (SELECT number FROM blocks WHERE id = ?)",
+          owner, id);
+      suspects.push_back(id);
+    }
+  }
+  for (const BlockId& id : suspects) {
+    if (database_.integer("SELECT NOT owned FROM blocks WHERE id = ?", id) == 0) continue;
+    erase(id);
+    database_.run("INSERT OR IGNORE INTO disowned VALUES (?, ?)", id, tenant);
+  }
+}
+
+std::vector<BlockId> Catalog::disowned(const Digest& tenant) {
+  return all_ids(database_.query("SELECT id FROM disowned WHERE tenant = ?", tenant));
+}
+
+void Catalog::forget_disowned(const BlockId& id) {
+  database_.run("DELETE FROM disowned WHERE id = ?", id);
+}
+
+void Catalog::add_loose(const BlockId& id) {
+  database_.run("INSERT OR IGNORE INTO loose VALUES (?)", id);
+}
+
+std::vector<BlockId> Catalog::loose() { return all_ids(database_.query("SELECT id FROM loose")); }
+
+void Catalog::clear_loose() { database_.run("DELETE FROM loose"); }
+
+Totals Catalog::totals() {
+  const int64_t pages =
+      database_.integer("PRAGMA page_count") - database_.integer("PRAGMA freelist_count");
+  sqlite::Statement row = database_.query("SELECT blocks, bytes, owned_bytes FROM totals");
+  if (!row.step()) malformed();
+  return {.blocks = static_cast<uint64_t>(row.integer(0)),
+          .block_bytes = static_cast<uint64_t>(row.integer(1)),
+          .owned_bytes = static_cast<uint64_t>(row.integer(2)),
+          .catalog_bytes = static_cast<uint64_t>(pages * kPageSize)};
+}
+
+bool Catalog::recount() {
+  const auto correct = [this](std::string_view table, std::string_view columns,
+                              std::string_view truth) {
+    return database_.run(fmt::format("UPDATE {0} SET ({1}) = ({2}) WHERE ({1}) IS NOT ({2})", table,
+                                     columns, truth));
+  };
+  int64_t wrong = correct("blocks", "children, owned",
+                          "SELECT count(*), EXISTS (SELECT 1 FROM claims WHERE block = "
+                          "blocks.number) FROM blocks AS child WHERE child.parent = blocks.id");
+  wrong += correct("totals", "blocks, bytes, owned_bytes",
+                   "SELECT count(*), ifnull(sum(b.bytes), 0), ifnull(sum(b.owned * b.bytes), 0) "
+                   "FROM blocks AS b");
+  return wrong == 0;
+}
+
+void Catalog::count(std::string_view counter, uint64_t amount) {
+  database_.run("INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
+                counter, amount);
+}
+
+uint64_t Catalog::counter(std::string_view counter) {
+  return database_.integer("SELECT value FROM counters WHERE name = ?", counter);
+}
+
+}  // namespace kvgraft::store

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/sqlite.h"
+#include "store/block.h"
+
+namespace kvgraft::store {
+
+/// What the catalog knows of a block.
+struct BlockRecord {
+  BlockId id{};
+  BlockId parent{};
+  Digest model{};
+  size_t start = 0;
+  std::vector<Token> tokens;
+  bool has_snapshot = false;
+  uint64_t bytes = 0;  ///< On disk.
+
+  static BlockRecord of(const BlockHeader& header);
+  size_t end() const { return start + tokens.size(); }
+
+  bool operator==(const BlockRecord&) const = default;
+};
+
+/// That a block holds the tokens of a knowledge entry.
+struct Claim {
+  BlockId block{};
+  std::string owner;
+
+  auto operator<=>(const Claim&) const = default;
+};
+
+struct Totals {
+  uint64_t blocks = 0;
+  uint64_t block_bytes = 0;
+  uint64_t owned_bytes = 0;
+  uint64_t catalog_bytes = 0;
+
+  uint64_t bytes() const { return block_bytes + catalog_bytes; }
+};
+
+/// The index of the blocks on one disk. Every block in it has its parent in it. This is one
+/// connection, for one thread at a time; Disk serialises all that add or remove blocks.
+class Catalog {
+ public:
+  explicit Catalog(const std::filesystem::path& path);
+
+  sqlite::Database& database() { return database_; }
+
+  std::optional<BlockRecord> get(const BlockId& id);
+  /// In the order of their tokens' bytes: the last child at or before `tokens`, and the next one.
+  std::optional<BlockRecord> child_before(const BlockId& parent, std::span<const Token> tokens);
+  std::optional<BlockRecord> child_after(const BlockId& parent, std::span<const Token> tokens);
+  /// The blocks of one tenant, or of all; parents before their children.
+  std::vector<BlockId> ids(const std::optional<Digest>& tenant = std::nullopt);
+
+  /// Adds a block, or updates it. `owners_lost`: it was found on disk, with no record of them.
+  void put(const BlockHeader& header, bool owners_lost = false);
+  void resize(const BlockId& id, uint64_t bytes);
+  /// Marks a block, and so its ancestors, as just used.
+  void touch(const BlockId& id);
+  /// Erases a block and all that descend from it, and returns how many. Their files become loose.
+  uint64_t erase(const BlockId& id);
+
+  /// The childless block that was used longest ago, of those that `accept` takes. Blocks with an
+  /// owner come after all others, and only if `even_owned`.
+  std::optional<BlockId> victim(bool even_owned, const std::function<bool(const BlockId&)>& accept);
+
+  void claim(const Claim& claim);
+  std::vector<Claim> claims(const Digest& tenant);
+  /// Drops the claims of `owners`, and erases the blocks that are then nobody's.
+  void disown(const Digest& tenant, std::span<const std::string> owners);
+  /// The blocks that `disown` has erased, so that a bucket can be told; until `forget_disowned`.
+  std::vector<BlockId> disowned(const Digest& tenant);
+  void forget_disowned(const BlockId& id);
+
+  /// Loose blocks may have a file but no record, because they are being written or removed.
+  void add_loose(const BlockId& id);
+  std::vector<BlockId> loose();
+  void clear_loose();
+
+  Totals totals();
+  /// Recomputes all that is derived from the records. False if anything was off.
+  bool recount();
+
+  void count(std::string_view counter, uint64_t amount = 1);
+  uint64_t counter(std::string_view counter);
+
+ private:
+  sqlite::Database database_;
+};
+
+/// The space that a file of this size takes on a usual disk.
+constexpr uint64_t footprint(uint64_t size) { return (size + 4095) / 4096 * 4096; }
+
+}  // namespace kvgraft::store

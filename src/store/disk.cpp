@@ -1,0 +1,189 @@
+#include "store/disk.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "store/lookup.h"
+
+namespace kvgraft::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Some of the budget is kept for the catalog's log, whose size changes from moment to moment.
+uint64_t capacity_of(uint64_t budget) {
+  constexpr uint64_t kLogBytes = uint64_t{2} << 20;
+  return budget - std::min(budget / 8, kLogBytes);
+}
+
+fs::path prepare(const Paths& paths) {
+  create_private_dir(paths.blocks());
+  require_writable(paths.blocks());
+  require_writable(paths.blocks().parent_path());
+  // The second look is for a process that created the catalog, and a block, in between.
+  if (!size_of_file(paths.catalog()) && !list_dir(paths.blocks()).empty() &&
+      !size_of_file(paths.catalog())) {
+    fail(ErrorKind::Corrupt, "{} is missing; run `kvgraft check` to rebuild it",
+         paths.catalog().string());
+  }
+  return paths.catalog();
+}
+
+std::optional<File> open_if_there(const fs::path& path) {
+  try {
+    return File::open(path);
+  } catch (const Error&) {
+    return std::nullopt;  // Whoever reads it next reports that.
+  }
+}
+
+}  // namespace
+
+std::optional<BlockId> Paths::id_of(const fs::path& file) {
+  BlockId id;
+  if (file.extension() != ".kvb" || !from_hex(file.stem().string(), id)) return std::nullopt;
+  return id;
+}
+
+Disk::Disk(const fs::path& store_dir, uint64_t budget)
+    : paths_(store_dir), capacity_(capacity_of(budget)), catalog_(prepare(paths_)) {}
+
+// Only childless blocks are evicted, so a shared lock on the last file of a chain pins all of it.
+Match Disk::find(const Query& query) {
+  Match match = longest_prefix(query, catalog_);
+  while (!match.chain.empty()) {
+    const BlockId& last = match.chain.back().id;
+    std::optional<File> file = open_if_there(paths_.block(last));
+    if ((!file || file->try_lock(File::Lock::Shared)) && catalog_.get(last)) {
+      if (file) match.pin = std::make_shared<File>(std::move(*file));
+      break;
+    }
+    shorten(match, match.chain.size() - 1);  // It was being evicted.
+  }
+  return match;
+}
+
+Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owners) {
+  const BlockRecord record = BlockRecord::of(block.header());
+  const File writers = lock();
+  const std::optional<BlockRecord> present = catalog_.get(record.id);
+  const bool wanted = !present || (record.has_snapshot && !present->has_snapshot);
+  if (wanted) {
+    if (record.start > 0) {
+      const std::optional<BlockRecord> parent = catalog_.get(record.parent);
+      if (!parent || parent->end() != record.start) return Outcome::NoParent;
+    }
+    const bool could_fit =
+        owners.empty() ? has_room_beside_knowledge(record.bytes) : record.bytes <= capacity_;
+    const std::array spared = {record.parent, record.id};
+    if (!could_fit || !make_room(record.bytes, !owners.empty(), spared)) return Outcome::NoRoom;
+    publish(block, record.id);
+  }
+
+  sqlite::Transaction transaction(catalog_.database());
+  if (wanted) catalog_.put(block.header());
+  catalog_.touch(record.id);
+  for (const std::string& owner : owners) catalog_.claim({record.id, owner});
+  catalog_.clear_loose();
+  transaction.commit();
+  return wanted ? Outcome::Written : Outcome::Present;
+}
+
+// No fsync: after a power cut a block may fail its checksum, and is then computed again.
+void Disk::publish(const Block& block, const BlockId& id) {
+  catalog_.add_loose(id);
+  try {
+    remove_file(paths_.incoming());
+    File file = File::create(paths_.incoming());
+    file.write(bytes_of(encode_preface(block)));
+    file.write(block.payload());
+    rename_file(paths_.incoming(), paths_.block(id));
+  } catch (const Error&) {
+    remove_file(paths_.incoming());  // A full disk needs the space back now.
+    throw;
+  }
+}
+
+bool Disk::has_room_beside_knowledge(uint64_t bytes) {
+  const Totals totals = catalog_.totals();
+  return totals.owned_bytes + totals.catalog_bytes + bytes <= capacity_;
+}
+
+bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared) {
+  constexpr size_t kBatch = 64;
+  for (bool exhausted = false; !has_room(bytes);) {
+    if (exhausted) return false;
+    // A victim stays locked until its record is gone, so that no reader pins it meanwhile.
+    std::vector<File> locked;
+    const auto is_idle = [&](const BlockId& id) {
+      if (std::ranges::count(spared, id) > 0) return false;
+      std::optional<File> file = open_if_there(paths_.block(id));
+      if (file && !file->try_lock(File::Lock::Exclusive)) return false;
+      if (file) locked.push_back(std::move(*file));
+      return true;
+    };
+    sqlite::Transaction transaction(catalog_.database());
+    while (!exhausted && locked.size() < kBatch && !has_room(bytes)) {
+      const std::optional<BlockId> victim = catalog_.victim(even_owned, is_idle);
+      const uint64_t evicted = victim ? catalog_.erase(*victim) : 0;
+      catalog_.count("evicted_blocks", evicted);
+      exhausted = evicted == 0;
+    }
+    transaction.commit();
+    sweep();
+  }
+  return true;
+}
+
+void Disk::trim() {
+  if (has_room(0)) return;
+  const File writers = lock();
+  make_room(0, true);
+}
+
+void Disk::evict_prompts() {
+  const File writers = lock();
+  make_room(capacity_, false);
+}
+
+uint64_t Disk::remove(const BlockId& id) {
+  const File writers = lock();
+  const uint64_t removed = catalog_.erase(id);
+  sweep();
+  return removed;
+}
+
+void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owners) {
+  const File writers = lock();
+  sqlite::Transaction transaction(catalog_.database());
+  catalog_.disown(tenant, owners);
+  transaction.commit();
+  sweep();
+  if (!catalog_.database().scrub()) {
+    log::warn("another process is reading the catalog; `kvgraft gc` will erase the last traces");
+  }
+}
+
+File Disk::lock() {
+  File folder = File::open(paths_.blocks());
+  folder.lock();
+  sweep();
+  return folder;
+}
+
+void Disk::sweep() {
+  const std::vector<BlockId> loose = catalog_.loose();
+  if (loose.empty()) return;
+  remove_file(paths_.incoming());
+  for (const BlockId& id : loose) {
+    if (catalog_.get(id)) {  // It was being replaced by one with a snapshot.
+      catalog_.resize(id, footprint(size_of_file(paths_.block(id)).value_or(0)));
+    } else {
+      remove_file(paths_.block(id));
+    }
+  }
+  catalog_.clear_loose();
+}
+
+}  // namespace kvgraft::store

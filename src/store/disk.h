@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+#include "store/block_file.h"
+#include "store/catalog.h"
+#include "store/match.h"
+
+namespace kvgraft::store {
+
+/// Where state lies in a store's folder.
+class Paths {
+ public:
+  explicit Paths(const std::filesystem::path& store_dir) : state_(store_dir / "state") {}
+
+  std::filesystem::path catalog() const { return state_ / "catalog.db"; }
+  std::filesystem::path blocks() const { return state_ / "blocks"; }
+  std::filesystem::path block(const BlockId& id) const { return blocks() / (to_hex(id) + ".kvb"); }
+  /// The one block that is being written.
+  std::filesystem::path incoming() const { return state_ / "incoming.tmp"; }
+
+  /// The block that a file in `blocks()` is named after.
+  static std::optional<BlockId> id_of(const std::filesystem::path& file);
+
+ private:
+  std::filesystem::path state_;
+};
+
+/// The blocks in a folder, under a budget. For one thread at a time; any number may share the
+/// folder, in any process. Failures are thrown, and leave each block whole or absent.
+///
+/// Whatever adds or removes files holds the folder's lock, and names them as loose in the catalog
+/// first. So room is made before a byte is written, and the next writer clears what a kill left.
+class Disk {
+ public:
+  Disk(const std::filesystem::path& store_dir, uint64_t budget);
+
+  const Paths& paths() const { return paths_; }
+  Catalog& catalog() { return catalog_; }
+
+  /// The longest usable prefix, pinned against eviction.
+  Match find(const Query& query);
+  BlockFile open(const BlockId& id) const { return {paths_.block(id), id}; }
+
+  enum class Outcome { Written, Present, NoParent, NoRoom };
+  /// Stores a block, evicting for it. Only a block with an owner evicts blocks that have one.
+  Outcome write(const Block& block, std::span<const std::string> owners = {});
+
+  /// Whether `bytes` more fit beside the blocks that have owners.
+  bool has_room_beside_knowledge(uint64_t bytes);
+  /// Whether `bytes` more fit with no eviction.
+  bool has_room(uint64_t bytes) { return catalog_.totals().bytes() + bytes <= capacity_; }
+
+  /// Evicts until the budget holds, or all that is left is in use.
+  void trim();
+  /// Evicts all that has no owner and is not in use.
+  void evict_prompts();
+
+  /// Removes a block and all that descend from it, in use or not, and returns how many.
+  uint64_t remove(const BlockId& id);
+  /// See BlockStore::remove_owners.
+  void remove_owners(const Digest& tenant, std::span<const std::string> owners);
+
+  /// Shuts out other writers while the result lives, and clears what an earlier one left.
+  [[nodiscard]] File lock();
+  /// Removes the files of loose blocks. Needs the lock.
+  void sweep();
+
+ private:
+  bool make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared = {});
+  void publish(const Block& block, const BlockId& id);
+
+  Paths paths_;
+  uint64_t capacity_;
+  Catalog catalog_;
+};
+
+}  // namespace kvgraft::store

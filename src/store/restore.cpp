@@ -1,0 +1,105 @@
+#include "store/restore.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/error.h"
+#include "store/parallel.h"
+
+namespace kvgraft::store {
+namespace {
+
+/// Below this, starting a thread costs more than it saves.
+constexpr size_t kBytesPerThread = size_t{2} << 20;
+constexpr size_t kMaxThreads = 8;
+
+/// The parts of one block, from memory or from its file.
+class Source {
+ public:
+  Source(const Link& link, const Paths& paths, HotTier& hot, bool keep) : block_(hot.get(link.id)) {
+    if (block_ && (block_->header().snapshot_size > 0 || !link.has_snapshot)) return;
+    file_.emplace(paths.block(link.id), link.id);
+    block_ = keep ? std::make_shared<Block>(file_->read()) : nullptr;
+    if (keep) hot.put(link.id, block_);
+  }
+
+  const BlockHeader& header() const { return block_ ? block_->header() : file_->header(); }
+
+  /// Fills `into` from `offset` within a part of `size` bytes.
+  void copy(size_t part, size_t size, size_t offset, std::span<std::byte> into) {
+    if (block_) {
+      std::ranges::copy(block_->plane(part).subspan(offset, into.size()), into.begin());
+    } else if (into.size() == size) {
+      file_->read_part(part, into);
+    } else {  // A checksum covers the whole part.
+      scratch_.resize(size);
+      file_->read_part(part, scratch_);
+      std::ranges::copy(std::span(scratch_).subspan(offset, into.size()), into.begin());
+    }
+  }
+
+ private:
+  std::shared_ptr<const Block> block_;
+  std::optional<BlockFile> file_;
+  std::vector<std::byte> scratch_;
+};
+
+void copy_rows(Source& source, const Match& match, const Link& link,
+               std::span<const PlaneTarget> planes) {
+  const BlockHeader& header = source.header();
+  if (header.scope != match.scope || header.start != link.start ||
+      !std::ranges::equal(header.row_sizes, planes, {}, {}, &PlaneTarget::row_size)) {
+    fail(ErrorKind::Corrupt, "it does not fit the model");
+  }
+  const size_t end = std::min(link.end, match.tokens);
+  for (size_t i = 0; i < planes.size(); ++i) {
+    const auto& [row_size, wanted_from, rows] = planes[i];
+    const size_t first = std::max(link.start, wanted_from);
+    if (first >= end) continue;
+    source.copy(i, header.tokens.size() * row_size, (first - link.start) * row_size,
+                rows.subspan((first - wanted_from) * row_size, (end - first) * row_size));
+  }
+}
+
+void copy_snapshot(Source& source, std::vector<std::byte>& snapshot) {
+  snapshot.resize(source.header().snapshot_size);
+  if (snapshot.empty()) fail(ErrorKind::Corrupt, "it has lost its snapshot");
+  source.copy(source.header().row_sizes.size(), snapshot.size(), 0, snapshot);
+}
+
+}  // namespace
+
+std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> planes,
+                              std::vector<std::byte>& snapshot, const Paths& paths, HotTier& hot) {
+  size_t bytes = 0;
+  for (const PlaneTarget& plane : planes) {
+    if (plane.first > match.tokens ||
+        plane.rows.size() < (match.tokens - plane.first) * plane.row_size) {
+      fail(ErrorKind::InvalidInput, "a plane has no room for the state of {} tokens", match.tokens);
+    }
+    bytes += plane.rows.size();
+  }
+  // A chain that does not fit the memory tier would only push itself, and all else, out of it.
+  const bool keep = bytes < hot.capacity();
+  const size_t links = std::ranges::count_if(
+      match.chain, [&](const Link& link) { return link.start < match.tokens; });
+
+  std::vector<std::string> failures(links);
+  const size_t threads = std::min(bytes / kBytesPerThread, kMaxThreads);
+  parallel_for(links, std::min<size_t>(threads, std::thread::hardware_concurrency()),
+               [&](size_t i) {
+                 try {
+                   Source source(match.chain[i], paths, hot, keep);
+                   copy_rows(source, match, match.chain[i], planes);
+                   if (match.needs_snapshot && i + 1 == links) copy_snapshot(source, snapshot);
+                 } catch (const Error& error) {
+                   failures[i] = error.what();
+                 }
+               });
+  for (size_t i = 0; i < links; ++i) {
+    if (!failures[i].empty()) return Damage{i, failures[i]};
+  }
+  return std::nullopt;
+}
+
+}  // namespace kvgraft::store
