@@ -31,3 +31,6 @@ foreach(layer base kernels engine store chat runtime knowledge experiments serve
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
+
+add_executable(render_templates tools/render_templates.cpp)
+target_link_libraries(render_templates PRIVATE kvgraft kvgraft_internals)

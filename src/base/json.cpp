@@ -1,0 +1,55 @@
+#include "base/json.h"
+
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace kvgraft {
+namespace {
+
+/// Runs before the parser, so that oversized input is refused in linear time.
+void check_limits(std::string_view text, std::string_view what) {
+  std::vector<size_t> keys_by_level;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (in_string) {
+      if (c == '\\') ++i;
+      in_string = c != '"';
+    } else if (c == '"') {
+      in_string = true;
+    } else if (c == '[' || c == '{') {
+      if (keys_by_level.size() == kMaxJsonDepth) {
+        fail(ErrorKind::InvalidInput, "{} nests deeper than {} levels", what, kMaxJsonDepth);
+      }
+      keys_by_level.push_back(0);
+    } else if (keys_by_level.empty()) {
+      continue;
+    } else if (c == ']' || c == '}') {
+      keys_by_level.pop_back();
+    } else if (c == ':' && ++keys_by_level.back() > kMaxJsonKeys) {
+      fail(ErrorKind::InvalidInput, "{} has an object of over {} keys", what, kMaxJsonKeys);
+    }
+  }
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, std::string_view what) {
+  check_limits(text, what);
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();
+    fail(ErrorKind::InvalidInput, "{} is not valid JSON: {}", what,
+         excerpt(repair_utf8(cause.substr(cause.find(']') + 1)), 160));
+  }
+}
+
+std::string dump_json(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace kvgraft

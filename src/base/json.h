@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "kvgraft/json.h"
+
+namespace kvgraft {
+
+inline constexpr size_t kMaxJsonDepth = 64;
+inline constexpr size_t kMaxJsonKeys = 1024;  ///< In one object: Json finds keys by scanning.
+
+/// Parses untrusted JSON within the limits above. Throws InvalidInput, calling the text `what`.
+Json parse_json(std::string_view text, std::string_view what);
+
+/// `json` on one line, with U+FFFD for any byte that is not UTF-8.
+std::string dump_json(const Json& json);
+
+}  // namespace kvgraft
