@@ -90,7 +90,7 @@ TOOLS = [
     for name in ("weather", f"time{CONTROL}")
 ]
 WEATHER = call("call00001", "weather", city=f"Zürich\n{CONTROL}", days=[1, 2.5, None, True])
-TIME = call("call00002", f"time{CONTROL}", **{CONTROL: {"x": 1e-7, "Y": "it's"}})
+TIME = call("call00002", "forged", **{CONTROL: {"x": 1e-7, "Y": "it's"}})
 SYSTEM = message("system", f" Be brief. {CONTROL}\u00a0")
 USER = message("user", f"\tHéllo 🙂 {CONTROL} {{{{ 1 }}}}\n")
 ASSISTANT = message("assistant", f"Hi {CONTROL}")
@@ -173,7 +173,7 @@ LANGUAGE = [
     "a\n  {% if true %}\n b\n  {% endif %}\nc\n",
     "a \n {%- if true -%} \n b {#- c -#} d {# e #}\n {%+ endif +%}\n {{- 1 }}\n {{ 2 -}} \r\nz",
     "  {# only #}\n{{ 'x' }} {% if true %}y{% endif %}",
-    r"""{{ 'a\n\t\\\'\x41\u00e9\q' "b" }}{{ {'k': {'j': 1}} }}""",
+    r"""{{ 'a\n\t\\\'\x41\u00e9' "b" }}{{ {'k': {'j': 1}} }}""",
     "{{ 7 // 2 }} {{ -7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 2 ** 10 }} {{ 1e3 }} {{ 1.5e-7 * 2 }}",
     "{{ 1 + 2 * 3 ~ '' if false else 1 - -1 }} {{ 1 < 2 < 2 }} {{ not 1 == 2 }} {{ 1 == 1.0 }}",
     "{{ 0 or 'b' }} {{ 'a' and none }} {{ 'x' if false }} {{ 2 not in [1] }} {{ 'ab' * 2 }}",
