@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/hash.h"
+#include "engine/state_layout.h"
+#include "kvgraft/completion.h"
+
+struct llama_context;
+
+namespace kvgraft::engine {
+
+class Executor;
+class Model;
+
+/// Tokens to append to one slot.
+struct Part {
+  int slot = 0;
+  size_t position = 0;  ///< Of the first token: the slot's length.
+  std::span<const Token> tokens;
+  size_t outputs = 0;  ///< How many tokens, at the end, need their logits.
+};
+
+/// Slots that each hold the state of one sequence of tokens, and the means to extend them.
+///
+/// One thread at a time computes, and changes the lengths of slots. Any other may meanwhile read
+/// rows that are already computed, and write the rows of a slot that is not being computed.
+class Context {
+ public:
+  struct Shape {
+    Exactness level = Exactness::Portable;
+    size_t tokens = 0;  ///< In each slot.
+    int slots = 1;
+    size_t batch = 0;  ///< Most tokens in one `compute`.
+    int threads = 1;
+  };
+
+  /// How `adopt` tells llama.cpp which cells are in use.
+  enum class Adoption {
+    CellsOnly,  ///< By a blob with no rows, which it rejects only after taking its cells.
+    WholeBlob,  ///< By copying the rows out and in again: slower, but documented.
+  };
+
+  /// Must not outlive `model`. Throws Unavailable if memory is short.
+  Context(const Model& model, const Shape& shape);
+  ~Context();
+
+  const Shape& shape() const { return shape_; }
+
+  /// Runs one graph. The parts must be equally long, in consecutive slots, and fit one batch.
+  /// At the portable level, a graph with a node that our kernels lack throws Unavailable.
+  void compute(std::span<const Part> parts);
+
+  /// The first such node, if there has been one.
+  const std::optional<std::string>& uncovered() const { return uncovered_; }
+
+  /// The logits after a token of the last `compute`, counting through its parts in order.
+  std::span<const float> logits(size_t token);
+
+  /// Keeps a slot's first `tokens`. The other rows stay where they are, for `adopt`.
+  /// Recurrent state can be cut only to nothing.
+  void truncate(int slot, size_t tokens);
+
+  /// Learns where state lies from slot 0, which must hold `tokens` tokens. If this returns false,
+  /// none of the members below may be used.
+  bool learn_layout(size_t tokens);
+  void set_adoption(Adoption adoption) { adoption_ = adoption; }
+
+  /// Bytes for each token, in each plane: the keys or the values of one layer.
+  const std::vector<uint32_t>& row_sizes() const { return row_sizes_; }
+  size_t snapshot_bytes() const { return layout_->snapshot_bytes(); }
+
+  /// Copies rows of a plane, from the token `first` on, out of a slot or into it.
+  void read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const;
+  void write_rows(int slot, size_t plane, size_t first, ByteView rows);
+
+  /// The rows of a slot's first `tokens`, plane after plane, and the way back.
+  std::vector<std::byte> save_rows(int slot, size_t tokens) const;
+  void restore_rows(int slot, size_t tokens, ByteView rows);
+
+  /// The very memory of the rows `[first, last)`, unless they are on a GPU.
+  std::optional<std::span<std::byte>> rows_in_place(int slot, size_t plane, size_t first,
+                                                    size_t last);
+
+  /// The recurrent state at a slot's end: the same bytes in any slot. Empty for most models.
+  std::vector<std::byte> snapshot(int slot);
+
+  /// Makes a slot's first `tokens` rows, however they came there, its whole sequence. Returns
+  /// false and empties the slot if `snapshot` is not a recurrent state at that length.
+  bool adopt(int slot, size_t tokens, ByteView snapshot);
+
+ private:
+  static bool on_node(ggml_tensor* node, bool asking, void* self);
+  void note_cache_tensor(const ggml_tensor& node);
+  std::vector<std::byte> get_blob(int slot, uint32_t flags);
+  bool set_blob(int slot, ByteView blob, uint32_t flags);
+  bool adopt_cells(int slot, size_t tokens, ByteView snapshot);
+  std::unique_lock<std::mutex> lock_device() const;
+
+  const Model& model_;
+  Shape shape_;
+  std::unique_ptr<Executor> executor_;  ///< Null at the pinned level.
+  std::unique_ptr<llama_context, void (*)(llama_context*)> context_;
+  std::optional<std::string> uncovered_;
+  std::vector<ggml_tensor*> cache_tensors_;
+  std::optional<StateLayout> layout_;
+  std::vector<uint32_t> row_sizes_;
+  Adoption adoption_ = Adoption::CellsOnly;
+  bool on_device_ = false;
+  mutable std::mutex device_mutex_;
+};
+
+}  // namespace kvgraft::engine

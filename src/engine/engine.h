@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "base/hash.h"
+#include "engine/context.h"
+#include "engine/model.h"
+#include "engine/vocabulary.h"
+#include "kvgraft/options.h"
+
+namespace kvgraft::engine {
+
+/// At the pinned level, prompts are computed in chunks that end at multiples of this many tokens.
+inline constexpr size_t kGrid = 256;
+
+/// A model ready to compute, at the best level of exactness that it and this machine allow.
+class Engine {
+ public:
+  /// Loads the GGUF at `path` and probes it. Throws InvalidInput for a damaged model or bad
+  /// options.
+  Engine(const std::filesystem::path& path, const ModelOptions& options);
+
+  const Model& model() const { return model_; }
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+  Context& context() { return *context_; }
+  const Context::Shape& shape() const { return context_->shape(); }
+
+  /// Why the level is not portable; empty if it is.
+  const std::string& pinned_reason() const { return pinned_reason_; }
+
+  /// Whether the probe took state out and put it back with no change in the logits.
+  bool can_graft() const { return can_graft_; }
+
+  /// A hash of all that decides the bytes of this engine's state.
+  const Digest& identity() const { return identity_; }
+
+ private:
+  Digest start(Context::Shape shape);
+  Digest probe();
+
+  Model model_;
+  Vocabulary vocabulary_;
+  std::unique_ptr<Context> context_;
+  std::string pinned_reason_;
+  bool can_graft_ = false;
+  Digest identity_{};
+};
+
+}  // namespace kvgraft::engine

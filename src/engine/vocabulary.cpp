@@ -1,0 +1,177 @@
+#include "engine/vocabulary.h"
+
+#include <llama.h>
+
+#include <algorithm>
+#include <climits>
+#include <utility>
+
+#include "base/error.h"
+#include "engine/model.h"
+
+namespace kvgraft::engine {
+namespace {
+
+constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+constexpr size_t kLongestText = size_t{256} << 20;
+
+}  // namespace
+
+/// Collects a prompt from left to right, and turns byte offsets into token counts as it passes.
+class Vocabulary::PromptBuilder {
+ public:
+  PromptBuilder(const Vocabulary& vocabulary, const MarkedText& marked)
+      : vocabulary_(vocabulary), text_(marked.text), boundaries_(marked.boundaries) {}
+
+  /// Adds the plain text before `offset`, then the control token there. Returns where it ends.
+  size_t add_control(const Control& control, size_t offset) {
+    size_t plain_end = offset;
+    while (control.strips_left && plain_end > done_ && is_white(plain_end - 1)) --plain_end;
+    add_plain(plain_end);
+    prompt_.tokens.push_back(control.token);
+    done_ = offset + control.text.size();
+    while (control.strips_right && done_ < text_.size() && is_white(done_)) ++done_;
+    place_boundaries(prompt_.tokens.size() - 1);
+    return done_;
+  }
+
+  Prompt finish() {
+    add_plain(text_.size());
+    return std::move(prompt_);
+  }
+
+ private:
+  bool is_white(size_t offset) const { return kWhiteSpace.find(text_[offset]) != kWhiteSpace.npos; }
+
+  void add_plain(size_t end) {
+    const size_t first_token = prompt_.tokens.size();
+    const std::vector<Token> tokens = vocabulary_.tokenize(text_.substr(done_, end - done_));
+    prompt_.tokens.insert(prompt_.tokens.end(), tokens.begin(), tokens.end());
+    done_ = end;
+    place_boundaries(first_token);
+  }
+
+  // Counts back from the end, since a tokenizer may put a space of its own at the start. A
+  // boundary within a token moves to before that token.
+  void place_boundaries(size_t first_token) {
+    for (; !boundaries_.empty() && boundaries_[0] <= done_; boundaries_ = boundaries_.subspan(1)) {
+      size_t count = prompt_.tokens.size();
+      for (size_t passed = 0; passed < done_ - boundaries_[0] && count > first_token; --count) {
+        passed += vocabulary_.piece(prompt_.tokens[count - 1], true).size();
+      }
+      const size_t previous = prompt_.boundaries.empty() ? 0 : prompt_.boundaries.back();
+      if (count > previous) prompt_.boundaries.push_back(count);
+    }
+  }
+
+  const Vocabulary& vocabulary_;
+  std::string_view text_;
+  std::span<const size_t> boundaries_;  ///< Those not yet placed.
+  size_t done_ = 0;
+  Prompt prompt_;
+};
+
+Vocabulary::Vocabulary(const Model& model)
+    : vocab_(llama_model_get_vocab(model.handle())), controls_(UCHAR_MAX + 1) {
+  for (Token token = 0; std::cmp_less(token, size()); ++token) {
+    const std::string_view text = llama_vocab_get_text(vocab_, token);
+    longest_piece_ = std::max(longest_piece_, text.size());
+    const int attributes = llama_vocab_get_attr(vocab_, token);
+    if (text.empty() || (attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) == 0) {
+      continue;
+    }
+    controls_[static_cast<unsigned char>(text[0])].push_back(
+        {.text = text,
+         .token = token,
+         .strips_left = (attributes & LLAMA_TOKEN_ATTR_LSTRIP) != 0,
+         .strips_right = (attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0});
+  }
+  for (std::vector<Control>& group : controls_) {
+    std::ranges::stable_sort(group, std::greater(), [](const Control& c) { return c.text.size(); });
+  }
+}
+
+size_t Vocabulary::size() const { return llama_vocab_n_tokens(vocab_); }
+
+void Vocabulary::check(Token token) const {
+  if (token < 0 || std::cmp_greater_equal(token, size())) {
+    fail(ErrorKind::InvalidInput, "token {} is outside the model's vocabulary of {}", token,
+         size());
+  }
+}
+
+std::vector<Token> Vocabulary::tokenize(std::string_view text) const {
+  if (text.empty()) return {};
+  if (text.size() > kLongestText) {
+    fail(ErrorKind::InvalidInput, "cannot tokenize more than {} bytes at once", kLongestText);
+  }
+  std::vector<Token> tokens(text.size() + 1);
+  const auto fill = [&] {
+    return llama_tokenize(vocab_, text.data(), static_cast<int32_t>(text.size()), tokens.data(),
+                          static_cast<int32_t>(tokens.size()), false, false);
+  };
+  try {
+    int32_t count = fill();
+    if (count < 0) {
+      tokens.resize(-count);
+      count = fill();
+    }
+    return {tokens.begin(), tokens.begin() + count};
+  } catch (const std::exception& error) {
+    fail(ErrorKind::InvalidInput, "the model's tokenizer cannot read this text ({})", error.what());
+  }
+}
+
+Prompt Vocabulary::prompt(const MarkedText& marked) const {
+  PromptBuilder builder(*this, marked);
+  size_t offset = 0;
+  for (const auto [begin, end] : marked.markup) {
+    for (offset = std::max(offset, begin); offset < end;) {
+      const Control* control = control_at(marked.text.substr(offset, end - offset));
+      offset = control == nullptr ? offset + 1 : builder.add_control(*control, offset);
+    }
+  }
+  Prompt prompt = builder.finish();
+
+  const Token bos = llama_vocab_bos(vocab_);
+  const bool wants_bos = llama_vocab_get_add_bos(vocab_) && bos != LLAMA_TOKEN_NULL;
+  if (wants_bos && !prompt.tokens.empty() && prompt.tokens.front() != bos) {
+    prompt.tokens.insert(prompt.tokens.begin(), bos);
+    for (size_t& boundary : prompt.boundaries) ++boundary;
+  }
+  return prompt;
+}
+
+std::string Vocabulary::piece(Token token, bool spell_control) const {
+  check(token);
+  std::string text(15, '\0');
+  const auto fill = [&] {
+    return llama_token_to_piece(vocab_, token, text.data(), static_cast<int32_t>(text.size()), 0,
+                                spell_control);
+  };
+  const int32_t length = fill();
+  text.resize(std::abs(length));
+  if (length < 0) fill();
+  return text;
+}
+
+bool Vocabulary::ends_reply(Token token) const { return llama_vocab_is_eog(vocab_, token); }
+
+std::string Vocabulary::bos_text() const {
+  const Token token = llama_vocab_bos(vocab_);
+  return token == LLAMA_TOKEN_NULL ? "" : piece(token, true);
+}
+
+std::string Vocabulary::eos_text() const {
+  const Token token = llama_vocab_eos(vocab_);
+  return token == LLAMA_TOKEN_NULL ? "" : piece(token, true);
+}
+
+const Vocabulary::Control* Vocabulary::control_at(std::string_view text) const {
+  for (const Control& control : controls_[static_cast<unsigned char>(text[0])]) {
+    if (text.starts_with(control.text)) return &control;
+  }
+  return nullptr;
+}
+
+}  // namespace kvgraft::engine

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvgraft/completion.h"
+
+struct llama_vocab;
+
+namespace kvgraft::engine {
+
+class Model;
+
+/// Text in which control strings are control tokens only within `markup`.
+struct MarkedText {
+  struct Range {
+    size_t begin = 0;
+    size_t end = 0;
+  };
+
+  std::string_view text;
+  std::vector<Range> markup;       ///< Ascending, and apart.
+  std::vector<size_t> boundaries;  ///< Ascending byte offsets, to be turned into token counts.
+};
+
+/// A model's tokenizer. It must not outlive the model. Immutable, so thread-safe.
+class Vocabulary {
+ public:
+  explicit Vocabulary(const Model& model);
+
+  size_t size() const;
+
+  /// Throws InvalidInput unless `token` is one of this model's.
+  void check(Token token) const;
+
+  /// Plain text as tokens: no control token, and no beginning-of-text token.
+  std::vector<Token> tokenize(std::string_view text) const;
+
+  /// A whole prompt, which opens with the beginning-of-text token if the model wants one.
+  Prompt prompt(const MarkedText& marked) const;
+
+  /// The bytes that `token` stands for. A control token has none unless `spell_control`.
+  std::string piece(Token token, bool spell_control) const;
+
+  /// No text has more bytes than this for each of its tokens.
+  size_t longest_piece() const { return longest_piece_; }
+
+  bool ends_reply(Token token) const;
+  std::string bos_text() const;
+  std::string eos_text() const;
+
+  const llama_vocab* handle() const { return vocab_; }
+
+ private:
+  struct Control {
+    std::string_view text;
+    Token token = 0;
+    bool strips_left = false;  ///< Of white space.
+    bool strips_right = false;
+  };
+  class PromptBuilder;
+
+  /// The longest control string that `text` starts with, or null.
+  const Control* control_at(std::string_view text) const;
+
+  const llama_vocab* vocab_;
+  std::vector<std::vector<Control>> controls_;  ///< By first byte, the longest first.
+  size_t longest_piece_ = 1;
+};
+
+}  // namespace kvgraft::engine
