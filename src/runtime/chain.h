@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "engine/context.h"
+#include "runtime/job.h"
+#include "store/block_store.h"
+
+namespace kvgraft::runtime {
+
+/// The rows `[header.start, header.end())` of a slot, and `snapshot`, as a block.
+store::Block block_from_slot(const engine::Context& context, int slot, store::BlockHeader header,
+                             ByteView snapshot);
+
+/// One request's chain of blocks: those that the store has, and those that the request adds.
+/// It works on the caller's thread, and keeps the blocks that it found from being evicted.
+class Chain {
+ public:
+  /// Finds the longest stored prefix of the request's prompt. The arguments must outlive it.
+  Chain(store::BlockStore& store, engine::Context& context, int slot, const store::Scope& scope,
+        const Request& request, const Plan& plan);
+
+  size_t found() const { return match_.tokens; }
+  std::optional<size_t> diverged_at() const { return match_.diverged_at; }
+
+  /// Fills the slot from the store, beyond the `in_place` rows that it holds already.
+  Graft restore(size_t in_place);
+
+  /// Stores the slot's rows from the chain's end to the block's. `tokens` start at position 0.
+  void append(std::span<const Token> tokens, const BlockReady& ready);
+
+ private:
+  bool read(size_t first, std::vector<std::byte>& snapshot);
+  void find_end();
+
+  store::BlockStore& store_;
+  engine::Context& context_;
+  int slot_;
+  const std::optional<Owner>& owner_;
+  const Plan& plan_;
+  store::Scope scope_;
+  store::Match match_;
+  store::BlockId last_{};
+  size_t end_ = 0;
+};
+
+}  // namespace kvgraft::runtime

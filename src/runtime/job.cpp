@@ -1,0 +1,157 @@
+#include "runtime/job.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "engine/engine.h"
+
+namespace kvgraft::runtime {
+namespace {
+
+// With logits for every token, a step needs a megabyte a token on the larger vocabularies.
+constexpr size_t kLogprobStep = 64;
+
+}  // namespace
+
+Job::Job(const Request& request, engine::Engine& engine)
+    : context_(engine.context()),
+      vocabulary_(engine.vocabulary()),
+      plan_(request, engine),
+      ignore_eos_(request.ignore_eos),
+      control_text_(request.control_text),
+      wants_prompt_logprobs_(request.prompt_logprobs),
+      alternatives_(request.top_logprobs.value_or(0)),
+      cancel_(request.cancel),
+      tokens_(request.prompt.tokens),
+      sampler_(vocabulary_, request.sampling, tokens_),
+      text_(request.stop) {}
+
+void Job::place(int slot, Graft graft) {
+  slot_ = slot;
+  graft_ = std::move(graft);
+  computed_ = graft_.tokens;
+}
+
+size_t Job::prompt_left() const {
+  return plan_.prompt_tokens - std::min(progress(), plan_.prompt_tokens);
+}
+
+void Job::start() {
+  since_start_ = {};
+  if (!context_.adopt(slot_, graft_.tokens, std::exchange(graft_.snapshot, {}))) {
+    log::warn("the stored state of {} tokens does not fit this model; recomputing", graft_.tokens);
+    computed_ = graft_.tokens = 0;
+  }
+  if (prompt_left() == 0) end(Finish::Length);
+}
+
+engine::Part Job::next_part(size_t most) {
+  if (prompt_left() > 0) return next_prompt_part(most);
+  const size_t still_wanted = plan_.prompt_tokens + plan_.most_generated - tokens_.size();
+  part_ = drafter_.draft(tokens_, std::min({plan_.most_drafted, most - 1, still_wanted - 1}));
+  part_.insert(part_.begin(), tokens_.back());
+  return {.slot = slot_, .position = computed_, .tokens = part_, .outputs = part_.size()};
+}
+
+engine::Part Job::next_prompt_part(size_t most) {
+  const size_t to_cut = plan_.next_cut(computed_) - computed_;
+  if (wants_prompt_logprobs_) most = std::min(most, kLogprobStep);
+  if (plan_.recurrent && plan_.use_cache) most = std::min(most, to_cut);
+  const size_t count = std::min(plan_.pinned ? to_cut : most, prompt_left());
+
+  const std::span<const Token> next = tokens().subspan(computed_, count);
+  part_.assign(next.begin(), next.end());
+  const bool leads_to_reply = count == prompt_left() && plan_.most_generated > 0;
+  return {.slot = slot_,
+          .position = computed_,
+          .tokens = part_,
+          .outputs = wants_prompt_logprobs_ ? count : static_cast<size_t>(leads_to_reply)};
+}
+
+void Job::absorb(size_t offset, double ms) {
+  if (prompt_left() > 0) {
+    absorb_prompt(offset);
+  } else {
+    drafter_.record_step(part_.size() - 1, ms);
+    absorb_reply(offset);
+  }
+  if (finish_) {
+    end(*finish_);
+  } else {
+    post_finished_blocks();
+  }
+}
+
+void Job::absorb_prompt(size_t offset) {
+  if (wants_prompt_logprobs_) {
+    for (size_t i = 0; i < part_.size() && i + 1 < prompt_left(); ++i) {
+      prompt_logprobs_.push_back(engine::log_probabilities(
+          context_.logits(offset + i), tokens_[computed_ + i + 1], alternatives_));
+    }
+  }
+  computed_ += part_.size();
+  prefill_ms_ = since_start_.elapsed_ms();
+  if (prompt_left() > 0) return;
+  if (plan_.most_generated == 0) {
+    finish_ = Finish::Length;
+  } else {
+    generate(context_.logits(offset + part_.size() - 1));
+  }
+}
+
+// A drafted token's logits count only if the sampler chose that very token. The sampler so sees
+// the logits of plain decoding, in their order, and no others.
+void Job::absorb_reply(size_t offset) {
+  size_t kept = 0;
+  do {
+    generate(context_.logits(offset + kept));
+    ++kept;
+  } while (!finish_ && kept < part_.size() && part_[kept] == tokens_.back());
+  computed_ += kept;
+  if (kept < part_.size()) context_.truncate(slot_, computed_);
+}
+
+void Job::generate(std::span<const float> logits) {
+  const Token token = sampler_.next(logits);
+  tokens_.push_back(token);
+  if (plan_.most_drafted > 0) drafter_.observe(tokens_);
+
+  std::string text;
+  if (vocabulary_.ends_reply(token) && !ignore_eos_) {
+    finish_ = Finish::EndOfText;
+  } else {
+    text = text_.add(vocabulary_.piece(token, control_text_));
+    if (tokens_.size() == plan_.prompt_tokens + plan_.most_generated) finish_ = Finish::Length;
+    if (text_.stopped()) finish_ = Finish::StopString;
+  }
+  if (finish_) text += text_.finish();
+  mailbox_.post(Generated{token, std::move(text), {logits.begin(), logits.end()}});
+}
+
+void Job::post_finished_blocks() {
+  if (!plan_.use_cache) return;
+  const size_t last_cut = plan_.cuts.empty() ? 0 : plan_.cuts.back();
+  const size_t finished = plan_.pinned ? std::min(progress(), last_cut) : progress();
+  while (plan_.next_cut(graft_.stored) <= finished) post_block(plan_.next_cut(graft_.stored));
+}
+
+void Job::post_block(size_t end) {
+  mailbox_.post(BlockReady{end, context_.snapshot(slot_)});
+  graft_.stored = end;
+}
+
+void Job::end(Finish finish) {
+  post_finished_blocks();
+  if (plan_.use_cache && !plan_.pinned && computed_ > graft_.stored) post_block(computed_);
+  context_.truncate(slot_, 0);
+  ended_ = true;
+  mailbox_.post(Ended{.finish = finish});
+}
+
+void Job::end_with(std::exception_ptr error) {
+  ended_ = true;
+  mailbox_.post(Ended{.error = std::move(error)});
+}
+
+}  // namespace kvgraft::runtime

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/hash.h"
+#include "base/stopwatch.h"
+#include "runtime/mailbox.h"
+
+namespace kvgraft::runtime {
+
+/// What the caller of one request gets: its callbacks as tokens come, and the Completion at the
+/// end. It works on the caller's thread, and its clock starts when it is made.
+class Reply {
+ public:
+  explicit Reply(const Request& request);
+
+  /// Reports a token, unless the request has been cancelled.
+  void add(const Generated& generated);
+
+  /// The prompt, then every token that was added, reported or not.
+  std::span<const Token> tokens() const { return tokens_; }
+
+  double elapsed_ms() const { return clock_.elapsed_ms(); }
+
+  /// The reported tokens, with their text, hash and times.
+  Completion finish(Finish finish);
+
+ private:
+  const Request& request_;
+  Stopwatch clock_;
+  std::vector<Token> tokens_;
+  Sha256 logits_hash_;
+  Completion completion_;
+};
+
+}  // namespace kvgraft::runtime

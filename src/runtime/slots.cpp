@@ -1,0 +1,100 @@
+#include "runtime/slots.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "runtime/mailbox.h"
+
+namespace kvgraft::runtime {
+
+size_t shared_rows(const Holding& a, const Holding& b) {
+  if (a.scope != b.scope) return 0;
+  const size_t tokens = std::ranges::mismatch(a.tokens, b.tokens).in1 - a.tokens.begin();
+  if (!a.cuts || !b.cuts) return tokens;
+  const auto alike_end = std::ranges::mismatch(*a.cuts, *b.cuts).in1;
+  const auto past = std::upper_bound(a.cuts->begin(), alike_end, tokens);
+  return past == a.cuts->begin() ? 0 : *std::prev(past);
+}
+
+/// A place in the queue, given up on every way out.
+class Slots::Ticket {
+ public:
+  explicit Ticket(Slots& slots) : slots_(slots) {
+    const std::scoped_lock lock(slots_.mutex_);
+    slots_.queue_.push_back(this);
+  }
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+  ~Ticket() {
+    const std::scoped_lock lock(slots_.mutex_);
+    slots_.queue_.remove(this);
+    slots_.changed_.notify_all();
+  }
+
+ private:
+  Slots& slots_;
+};
+
+std::optional<Slots::Lease> Slots::acquire(const Holding& wanted, const std::stop_token& cancel,
+                                           const std::function<void()>& on_wait) {
+  const Ticket ticket(*this);
+  const auto is_our_turn = [&] {
+    return queue_.front() == &ticket && !std::ranges::all_of(slots_, &Slot::leased);
+  };
+  std::unique_lock lock(mutex_);
+  while (!changed_.wait_for(lock, cancel, kWaitInterval, is_our_turn)) {
+    if (cancel.stop_requested()) return std::nullopt;
+    lock.unlock();
+    on_wait();
+    lock.lock();
+  }
+  const int chosen = choose(wanted);
+  Slot& slot = slots_[chosen];
+  slot.leased = true;
+  changed_.wait(lock, [&] { return !slot.borrowed; });
+  return std::optional<Lease>(std::in_place, *this, chosen, shared_rows(slot.holding, wanted));
+}
+
+// Whole blocks in place save reading them. After that a neighbour of a running request is best,
+// because only consecutive slots share a graph; then the slot that has been idle the longest.
+int Slots::choose(const Holding& wanted) const {
+  std::optional<std::tuple<ptrdiff_t, int, uint64_t, int>> best;
+  for (int i = 0; std::cmp_less(i, slots_.size()); ++i) {
+    if (slots_[i].leased) continue;
+    const auto blocks =
+        static_cast<ptrdiff_t>(shared_rows(slots_[i].holding, wanted) / store::kBlockTokens);
+    const std::tuple rank(-blocks, distance_to_leased(i), slots_[i].last_use, i);
+    if (!best || rank < *best) best = rank;
+  }
+  return std::get<3>(*best);
+}
+
+int Slots::distance_to_leased(int slot) const {
+  int distance = static_cast<int>(slots_.size());
+  for (int i = 0; std::cmp_less(i, slots_.size()); ++i) {
+    if (slots_[i].leased) distance = std::min(distance, std::abs(i - slot));
+  }
+  return distance;
+}
+
+void Slots::release(int slot, Holding holding) {
+  const std::scoped_lock lock(mutex_);
+  slots_[slot] = {.holding = std::move(holding), .last_use = ++uses_};
+  changed_.notify_all();
+}
+
+bool Slots::borrow(int slot) {
+  const std::scoped_lock lock(mutex_);
+  if (slots_[slot].leased) return false;
+  slots_[slot].borrowed = true;
+  return true;
+}
+
+void Slots::give_back(int slot) {
+  const std::scoped_lock lock(mutex_);
+  slots_[slot].borrowed = false;
+  changed_.notify_all();
+}
+
+}  // namespace kvgraft::runtime
