@@ -6,7 +6,9 @@
 
 namespace kvgraft::cli {
 
+Command run_command();
+
 /// Every command, in the order of `kvgraft --help`.
-inline std::vector<Command> all_commands() { return {}; }
+inline std::vector<Command> all_commands() { return {run_command()}; }
 
 }  // namespace kvgraft::cli

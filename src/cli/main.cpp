@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <exception>
 #include <iostream>
 #include <map>
@@ -34,17 +35,24 @@ void add_global_flags(CLI::App& app, Globals& globals) {
   app.add_option("-t,--threads", options.model.threads, "Threads (default: one for each core)")
       ->group(kGroup);
   app.add_option("-c,--ctx-size", options.model.context, "Context size in tokens")->group(kGroup);
-  app.add_option("-ngl,--gpu-layers", options.model.gpu_layers, "Layers to run on the GPU")
+  app.add_option("--gpu-layers", options.model.gpu_layers, "Layers to run on the GPU (also -ngl)")
       ->group(kGroup);
   app.add_option("--tenant", options.tenant, "Keep state and knowledge apart under this name")
       ->group(kGroup);
   app.add_flag("--json", globals.json, "Print results as JSON")->group(kGroup);
 }
 
+// The arguments, last first as CLI11 takes them. It would read llama.cpp's -ngl as -n.
+std::vector<std::string> arguments(int argc, char** argv) {
+  std::vector<std::string> list(argv + 1, argv + argc);
+  std::ranges::replace(list, std::string("-ngl"), std::string("--gpu-layers"));
+  std::ranges::reverse(list);
+  return list;
+}
+
 int run(int argc, char** argv) {
   Globals globals{.interrupted = watch_for_interrupt()};
   CLI::App app("Exact KV-cache grafting for local language models.", "kvgraft");
-  app.allow_non_standard_option_names();
   app.set_version_flag("--version", "kvgraft " + std::string(version()));
   app.require_subcommand(0, 1);
 
@@ -57,7 +65,7 @@ int run(int argc, char** argv) {
   }
 
   try {
-    app.parse(argc, argv);
+    app.parse(arguments(argc, argv));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
