@@ -18,13 +18,13 @@ namespace {
 
 /// Keys in a chunk. This is part of the arithmetic; the other sizes here only affect speed.
 constexpr size_t kChunk = 128;
-/// Queries that share one conversion of a chunk, and those whose scores are held at one time.
+/// Queries that share one transposition of a chunk, and those whose scores are held at one time.
 constexpr size_t kBandRows = 192;
-constexpr size_t kBatchRows = 24;
+constexpr size_t kBatchRows = 2 * kTileRows;
 /// Added to strides of a power of two, which would crowd a column into a few cache sets.
 constexpr size_t kSkew = 16;
 
-using Halves = Strided<const hwy::float16_t>;
+using Float16 = hwy::float16_t;
 
 Window operator&(Window a, Window b) {
   const size_t begin = std::max(a.begin, b.begin);
@@ -36,42 +36,66 @@ Window operator|(Window a, Window b) {
   return b.begin == b.end ? a : Window{std::min(a.begin, b.begin), std::max(a.end, b.end)};
 }
 
-HWY_INLINE void prefetch(const hwy::float16_t* row, size_t size) {
-  for (size_t i = 0; i < size; i += 32) hwy::Prefetch(row + i);
-}
+/// Keys are transposed this many at a time, in runs of eight of their values.
+constexpr size_t kSlab = HWY_MAX_BYTES > 16 ? 16 : 8;
 
-/// to[j][i] = from[i][j], for eight rows and columns.
-HWY_INLINE void transpose_square(Halves from, Strided<float> to) {
+/// to[d][key] = from[key][d], for kSlab keys and eight values of each.
+HWY_INLINE void transpose_slab(Strided<const Float16> from, Strided<Float16> to) {
 #if HWY_TARGET == HWY_SCALAR
-  for (size_t i = 0; i < 64; ++i) to[i % 8][i / 8] = hwy::F32FromF16(from[i / 8][i % 8]);
+  for (size_t i = 0; i < 8 * kSlab; ++i) to[i % 8][i / 8] = from[i / 8][i % 8];
 #else
-  const hn::Full128<uint16_t> d16;
-  hn::Vec128<uint16_t> rows[8];
+  const hn::FixedTag<Half, kSlab> d;
+  const auto run = [&](size_t key) HWY_ATTR {
+    return hn::LoadU(hn::Full128<Half>(), reinterpret_cast<const Half*>(from[key]));
+  };
+  hn::Vec<decltype(d)> rows[8];
 #pragma GCC unroll 8
-  for (size_t i = 0; i < 8; ++i) rows[i] = hn::LoadU(d16, reinterpret_cast<const Half*>(from[i]));
+  for (size_t i = 0; i < 8; ++i) {
+#if HWY_MAX_BYTES > 16
+    rows[i] = hn::Combine(d, run(i + 8), run(i));
+#else
+    rows[i] = run(i);
+#endif
+  }
 #pragma GCC unroll 3
   for (int round = 0; round < 3; ++round) {  // Three perfect shuffles swap row and column.
-    hn::Vec128<uint16_t> next[8];
+    hn::Vec<decltype(d)> next[8];
 #pragma GCC unroll 4
     for (size_t i = 0; i < 4; ++i) {
-      next[2 * i] = hn::InterleaveLower(d16, rows[i], rows[i + 4]);
-      next[2 * i + 1] = hn::InterleaveUpper(d16, rows[i], rows[i + 4]);
+      next[2 * i] = hn::InterleaveLower(d, rows[i], rows[i + 4]);
+      next[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[i + 4]);
     }
 #pragma GCC unroll 8
     for (size_t i = 0; i < 8; ++i) rows[i] = next[i];
   }
-  const hn::CappedTag<float, 8> d32;
 #pragma GCC unroll 8
-  for (size_t i = 0; i < 8; ++i) {
-    const auto halves = hn::BitCast(hn::Full128<hwy::float16_t>(), rows[i]);
-#if HWY_MAX_BYTES == 16
-    hn::StoreU(hn::PromoteLowerTo(d32, halves), d32, to[i]);
-    hn::StoreU(hn::PromoteUpperTo(d32, halves), d32, to[i] + 4);
-#else
-    hn::StoreU(hn::PromoteTo(d32, halves), d32, to[i]);
+  for (size_t i = 0; i < 8; ++i) hn::StoreU(rows[i], d, reinterpret_cast<Half*>(to[i]));
 #endif
+}
+
+/// Transposes the keys in `used`, and writes zeros for the others in `padded`. Meanwhile it
+/// fetches later keys, and the `values`: each lies in a row of its own, which the CPU's prefetcher
+/// does not follow.
+void transpose_keys(Strided<const Float16> keys, Strided<const Float16> values, size_t size,
+                    Window used, Window padded, Strided<Float16> to) {
+  for (size_t first = padded.begin; first < padded.end; first += kSlab) {
+    const Window slab = used & Window{first, first + kSlab};
+    size_t d = 0;
+    for (; slab.end - slab.begin == kSlab && d + 8 <= size; d += 8) {
+      // Each run fetches as many bytes as it reads: one line of a quarter of the rows.
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kSlab / 4; ++i) {
+        const size_t key = first + d / 8 % 4 * (kSlab / 4) + i;
+        hwy::Prefetch(keys[key + 2 * kSlab] + d / 32 * 32);
+        hwy::Prefetch(values[key] + d / 32 * 32);
+      }
+      transpose_slab(keys.from(first, d), to.from(d, first));
+    }
+    for (; d < size; ++d) {
+      std::fill_n(to[d] + first, kSlab, Float16());
+      for (size_t key = slab.begin; key < slab.end; ++key) to[d][key] = keys[key][d];
+    }
   }
-#endif
 }
 
 /// A softmax-weighted sum over some keys, not yet divided, in `value_size + 2` floats.
@@ -121,15 +145,16 @@ class BandWorker {
       : a_(attention),
         band_(band),
         group_(a_.heads / a_.kv_heads),
+        value_columns_(round_up(a_.value_size, kStrip)),
         queries_{nullptr, a_.key_size + kSkew},
         keys_{nullptr, kChunk + kSkew},
-        values_{nullptr, round_up(a_.value_size, kStrip) + kSkew},
+        values_{nullptr, value_columns_ + kSkew},
         scores_{nullptr, kChunk + kSkew},
         sums_{nullptr, values_.stride} {
     thread_local Scratch queries, keys, values, scores, sums;
     queries_.data = queries.reserve<float>(band.rows * queries_.stride);
-    keys_.data = keys.reserve<float>(a_.key_size * keys_.stride);
-    values_.data = values.reserve<float>(kChunk * values_.stride);
+    keys_.data = keys.reserve<Float16>(a_.key_size * keys_.stride);
+    values_.data = values.reserve<Float16>(kChunk * values_.stride);
     scores_.data = scores.reserve<float>(kBatchRows * scores_.stride);
     sums_.data = sums.reserve<float>(kBatchRows * sums_.stride);
 
@@ -152,7 +177,10 @@ class BandWorker {
   template <class Emit>
   void compute(size_t chunk, const Emit& emit) {
     origin_ = chunk * kChunk;
-    convert(within_chunk(band_.window));
+    const Window used = within_chunk(band_.window);
+    transpose_keys(chunk_of(a_.keys), chunk_of(a_.values), a_.key_size, used, whole_strips(used),
+                   keys_);
+    const Strided<const Float16> values = values_in(used);
     for (size_t first = 0; first < band_.rows; first += kBatchRows) {
       const size_t count = std::min(kBatchRows, band_.rows - first);
       Window windows[kBatchRows];
@@ -165,14 +193,14 @@ class BandWorker {
       if (all.begin == all.end) continue;
 
       const Window strips = whole_strips(all);
-      gemm<float>({queries_[first], queries_.stride}, {keys_[0] + strips.begin, keys_.stride},
-                  scores_.from(0, strips.begin), count, a_.key_size, strips.end - strips.begin);
+      gemm<Float16>(queries_.from(first, 0), keys_.from(0, strips.begin),
+                    scores_.from(0, strips.begin), count, a_.key_size, strips.end - strips.begin);
       float tops[kBatchRows];
       float totals[kBatchRows];
       for (size_t i = 0; i < count; ++i) tops[i] = weigh(scores_[i], windows[i]);
       for (size_t i = 0; i < count; ++i) totals[i] = sum_of(scores_[i], kChunk);
-      gemm<float>({scores_[0] + all.begin, scores_.stride}, {values_[all.begin], values_.stride},
-                  sums_, count, all.end - all.begin, values_.stride - kSkew);
+      gemm<Float16>(scores_.from(0, all.begin), values.from(all.begin, 0), sums_, count,
+                    all.end - all.begin, value_columns_);
       for (size_t i = 0; i < count; ++i) {
         if (windows[i].begin != windows[i].end) emit(first + i, tops[i], totals[i], sums_[i]);
       }
@@ -186,45 +214,24 @@ class BandWorker {
   }
 
   static Window whole_strips(Window window) {
-    return {window.begin / kStrip * kStrip, round_up(window.end, kStrip)};
+    constexpr size_t kStep = std::max(kStrip, kSlab);
+    return {window.begin / kStep * kStep, round_up(window.end, kStep)};
   }
 
-  Halves chunk_of(const Heads<const Half>& heads) const {
+  Strided<const Float16> chunk_of(const Heads<const Half>& heads) const {
     const Half* first = heads.at(band_.stream, origin_, band_.kv_head);
-    return {reinterpret_cast<const hwy::float16_t*>(first), heads.position_stride};
+    return {reinterpret_cast<const Float16*>(first), heads.position_stride};
   }
 
-  /// Widens the chunk's keys, transposed, and its values. It reads no position outside `used`.
-  void convert(Window used) {
-    const Halves keys = chunk_of(a_.keys);
-    const Halves values = chunk_of(a_.values);
-    const Window strips = whole_strips(used);
-    for (size_t key = strips.begin; key < strips.end;) {
-      const bool square = key >= used.begin && key + 8 <= used.end;
-      const size_t count = square ? 8 : 1;
-      for (size_t i = key; i < key + count; ++i) {
-        prefetch(keys[i + 16], a_.key_size);
-        prefetch(values[i], a_.value_size);
-      }
-      size_t d = 0;
-      for (; square && d + 8 <= a_.key_size; d += 8) {
-        transpose_square(keys.from(key, d), keys_.from(d, key));
-      }
-      for (; d < a_.key_size; ++d) {
-        for (size_t i = key; i < key + count; ++i) {
-          keys_[d][i] = i >= used.begin && i < used.end ? hwy::F32FromF16(keys[i][d]) : 0;
-        }
-      }
-      key += count;
-    }
+  /// The chunk's values. They are copied if they are read many times, or end within a strip.
+  Strided<const Float16> values_in(Window used) const {
+    const Strided<const Float16> values = chunk_of(a_.values);
+    if (band_.rows <= kTileRows && a_.value_size == value_columns_) return values;
     for (size_t key = used.begin; key < used.end; ++key) {
-      size_t d = 0;
-      for (; d + kLanes <= a_.value_size; d += kLanes)
-        store(load(values[key] + d), values_[key] + d);
-      for (; d < values_.stride - kSkew; ++d) {
-        values_[key][d] = d < a_.value_size ? hwy::F32FromF16(values[key][d]) : 0;
-      }
+      std::copy_n(values[key], a_.value_size, values_[key]);
+      std::fill(values_[key] + a_.value_size, values_[key] + value_columns_, Float16());
     }
+    return values_;
   }
 
   /// Turns a row of scores into weights, zero outside `window`. Returns the highest score.
@@ -245,12 +252,13 @@ class BandWorker {
   const Attention& a_;
   const Band& band_;
   size_t group_;
-  size_t origin_ = 0;       ///< The position of the current chunk.
-  Strided<float> queries_;  ///< [row][key_size], scaled
-  Strided<float> keys_;     ///< [key_size][kChunk]
-  Strided<float> values_;   ///< [kChunk][value_size]
-  Strided<float> scores_;   ///< [kBatchRows][kChunk]
-  Strided<float> sums_;     ///< [kBatchRows][value_size]
+  size_t value_columns_;
+  size_t origin_ = 0;        ///< The position of the current chunk.
+  Strided<float> queries_;   ///< [row][key_size], scaled
+  Strided<Float16> keys_;    ///< [key_size][kChunk]
+  Strided<Float16> values_;  ///< [kChunk][value_size]
+  Strided<float> scores_;    ///< [kBatchRows][kChunk]
+  Strided<float> sums_;      ///< [kBatchRows][value_size]
 };
 
 Window chunks_of(Window window) {

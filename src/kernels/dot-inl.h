@@ -101,11 +101,14 @@ HWY_INLINE VI add_quad(VI sum, VU weights, const typename Rounded<Format>::Code*
 #endif
 }
 
-/// Adds to each of `dots` one group of a block times that input's group.
-template <class Format, size_t kInputs>
+/// Adds one group of a block, times that group of each input, to dots[input][vector].
+template <class Format, size_t kInputs, size_t kVectors>
 HWY_INLINE void add_group(const std::byte* block, size_t group, const Rounded<Format>* inputs,
-                          VI (&dots)[kInputs]) {
+                          VI (&dots)[kInputs * kVectors]) {
   constexpr size_t kQuads = Format::kGroup / 4;
+  const auto codes = [&](size_t i, size_t quad) HWY_ATTR {
+    return Format::codes(Format::part(block, i % kVectors), group, quad);
+  };
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   if constexpr (!kWide<Format>) {
     // Narrow codes leave room to add several pairwise products before widening them.
@@ -113,21 +116,20 @@ HWY_INLINE void add_group(const std::byte* block, size_t group, const Rounded<Fo
     const hn::ScalableTag<int16_t> d16;
 #pragma GCC unroll 2
     for (size_t first = 0; first < kQuads; first += kRun) {
-      hn::Vec<decltype(d16)> pairs[kInputs];
+      hn::Vec<decltype(d16)> pairs[kInputs * kVectors];
 #pragma GCC unroll 8
       for (size_t quad = first; quad < first + kRun; ++quad) {
-        const auto weights =
-            hn::BitCast(hn::ScalableTag<uint8_t>(), Format::codes(block, group, quad));
-#pragma GCC unroll 8
-        for (size_t i = 0; i < kInputs; ++i) {
-          const VI word = splat_word(inputs[i].codes + 4 * quad);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < kInputs * kVectors; ++i) {
+          const VI word = splat_word(inputs[i / kVectors].codes + 4 * quad);
           const auto products = hn::SatWidenMulPairwiseAdd(
-              d16, weights, hn::BitCast(hn::ScalableTag<int8_t>(), word));
+              d16, hn::BitCast(hn::ScalableTag<uint8_t>(), codes(i, quad)),
+              hn::BitCast(hn::ScalableTag<int8_t>(), word));
           pairs[i] = pinned(quad == first ? products : pairs[i] + products);
         }
       }
-#pragma GCC unroll 8
-      for (size_t i = 0; i < kInputs; ++i) {
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kInputs * kVectors; ++i) {
         dots[i] += hn::WidenMulPairwiseAdd(di, pairs[i], hn::Set(d16, 1));
       }
     }
@@ -136,24 +138,25 @@ HWY_INLINE void add_group(const std::byte* block, size_t group, const Rounded<Fo
 #endif
 #pragma GCC unroll 8
   for (size_t quad = 0; quad < kQuads; ++quad) {
-    const VU weights = Format::codes(block, group, quad);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kInputs; ++i) {
-      dots[i] = add_quad<Format>(dots[i], weights, inputs[i].codes + 4 * quad);
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kInputs * kVectors; ++i) {
+      dots[i] = add_quad<Format>(dots[i], codes(i, quad), inputs[i / kVectors].codes + 4 * quad);
     }
   }
 }
 
 /// out[input][row] = a panel times kInputs inputs, whose groups are interleaved.
 template <class Format, size_t kInputs>
-HWY_NOINLINE void dot_tile(const std::byte* HWY_RESTRICT panel, size_t blocks,
-                           const Rounded<Format>* HWY_RESTRICT inputs, float* HWY_RESTRICT out) {
+HWY_NOINLINE HWY_FLATTEN void dot_tile(const std::byte* HWY_RESTRICT panel, size_t blocks,
+                                       const Rounded<Format>* HWY_RESTRICT inputs,
+                                       float* HWY_RESTRICT out) {
+  constexpr size_t kVectors = Format::kPanel / kLanes;
   constexpr size_t kGroups = Format::kValues / Format::kGroup;
-  constexpr size_t kBlockBytes = Format::kBytes * kLanes;
+  constexpr size_t kBlockBytes = Format::kBytes * Format::kPanel;
   constexpr size_t kAhead = 2048;
 
-  VF sums[kInputs];
-#pragma GCC unroll 8
+  VF sums[kInputs * kVectors];
+#pragma GCC unroll 16
   for (VF& sum : sums) sum = hn::Zero(df);
   for (; blocks > 0; --blocks, panel += kBlockBytes) {
     for (size_t group = 0; group < kGroups; ++group, inputs += kInputs) {
@@ -161,25 +164,30 @@ HWY_NOINLINE void dot_tile(const std::byte* HWY_RESTRICT panel, size_t blocks,
       for (size_t byte = 0; byte < kBlockBytes / kGroups; byte += 64) {
         hwy::Prefetch(panel + kAhead + group * (kBlockBytes / kGroups) + byte);
       }
-      VI dots[kInputs];
-#pragma GCC unroll 8
-      for (size_t i = 0; i < kInputs; ++i) {
-        dots[i] = Format::kZero == 0 ? hn::Zero(di) : hn::Set(di, inputs[i].bias);
+      VI dots[kInputs * kVectors];
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kInputs * kVectors; ++i) {
+        dots[i] = Format::kZero == 0 ? hn::Zero(di) : hn::Set(di, inputs[i / kVectors].bias);
       }
-      add_group<Format>(panel, group, inputs, dots);
+      add_group<Format, kInputs, kVectors>(panel, group, inputs, dots);
 
-      const VF scale = Format::scale(panel, group);
+#pragma GCC unroll 2
+      for (size_t v = 0; v < kVectors; ++v) {
+        const VF scale = Format::scale(Format::part(panel, v), group);
 #pragma GCC unroll 8
-      for (size_t i = 0; i < kInputs; ++i) {
-        sums[i] = fma(hn::ConvertTo(df, dots[i]), hn::Mul(scale, splat(inputs[i].scale)), sums[i]);
-        if constexpr (HasMinimum<Format>) {
-          sums[i] = fma(Format::minimum(panel, group), splat(inputs[i].negated_sum), sums[i]);
+        for (size_t i = 0; i < kInputs; ++i) {
+          VF& sum = sums[i * kVectors + v];
+          sum = fma(hn::ConvertTo(df, dots[i * kVectors + v]), scale * splat(inputs[i].scale), sum);
+          if constexpr (HasMinimum<Format>) {
+            const VF minimum = Format::minimum(Format::part(panel, v), group);
+            sum = fma(minimum, splat(inputs[i].negated_sum), sum);
+          }
         }
       }
     }
   }
-#pragma GCC unroll 8
-  for (size_t i = 0; i < kInputs; ++i) store(sums[i], out + i * kLanes);
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kInputs * kVectors; ++i) store(sums[i], out + i * kLanes);
 }
 
 }  // namespace kvgraft::kernels::HWY_NAMESPACE

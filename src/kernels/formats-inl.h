@@ -24,13 +24,19 @@ inline constexpr bool kPairwiseBytes = HWY_TARGET == HWY_AVX2 || HWY_TARGET == H
 inline constexpr bool kSignedBytes = (HWY_TARGET & HWY_ALL_NEON) != 0;
 
 /// The shape of a block: `kValues` weights in `kWords` words, and a half word at byte `kHalfAt`.
-template <size_t kValuesIn, size_t kWordsIn, int kHalfAtIn = -1, size_t kPanelIn = kLanes>
+template <size_t kValuesIn, size_t kWordsIn, int kHalfAtIn = -1, size_t kVectors = 1>
 struct Layout {
   static constexpr size_t kValues = kValuesIn;
   static constexpr size_t kWords = kWordsIn;
   static constexpr int kHalfAt = kHalfAtIn;
   static constexpr size_t kBytes = 4 * kWords + (kHalfAt < 0 ? 0 : 2);
-  static constexpr size_t kPanel = kPanelIn;
+  static constexpr size_t kPanel = kVectors * kLanes;
+
+  /// The part of a panel's block that belongs to one vector of rows.
+  template <class Byte>
+  static HWY_INLINE Byte* part(Byte* block, size_t vector) {
+    return block + vector * kLanes * kBytes;
+  }
 
   /// A format may rearrange the bits of a word as it is packed.
   static uint32_t arrange(size_t /*index*/, uint32_t word) { return word; }
@@ -51,7 +57,7 @@ struct Layout {
 };
 
 template <class T>
-struct Floats : Layout<1, sizeof(T) / 4, sizeof(T) == 2 ? 0 : -1, kStrip> {
+struct Floats : Layout<1, sizeof(T) / 4, sizeof(T) == 2 ? 0 : -1, kStrip / kLanes> {
   using Value = T;
 };
 
@@ -59,7 +65,7 @@ struct Floats : Layout<1, sizeof(T) / 4, sizeof(T) == 2 ? 0 : -1, kStrip> {
 //   scale(group) * (code - kZero) - minimum(group).
 // `codes` gives four codes of kBits bits for each row: those from `4 * quad` on in the group.
 
-struct Q8_0 : Layout<32, 8, 0> {
+struct Q8_0 : Layout<32, 8, 0, 2> {
   static constexpr size_t kGroup = 32;
   static constexpr int kBits = 8;
   static constexpr int kZero = kSignedBytes ? 0 : 128;
@@ -175,15 +181,16 @@ void pack_panel(const std::byte* rows, size_t count, size_t blocks, std::byte* p
   for (size_t block = 0; block < blocks; ++block, panel += Format::kBytes * Format::kPanel) {
     for (size_t row = 0; row < count; ++row) {
       const std::byte* from = rows + (row * blocks + block) * Format::kBytes;
+      std::byte* to = Format::part(panel, row / kLanes);
 #pragma GCC unroll 8
       for (size_t index = 0; index != Format::kWords; ++index) {
         uint32_t word = 0;
         std::memcpy(&word, from + kWordsAt + 4 * index, 4);
         word = Format::arrange(index, word);
-        std::memcpy(panel + 4 * (index * Format::kPanel + row), &word, 4);
+        std::memcpy(to + 4 * (index * kLanes + row % kLanes), &word, 4);
       }
       if constexpr (Format::kHalfAt >= 0) {
-        std::memcpy(panel + 4 * Format::kWords * Format::kPanel + 2 * row, from + Format::kHalfAt,
+        std::memcpy(to + 4 * Format::kWords * kLanes + 2 * (row % kLanes), from + Format::kHalfAt,
                     2);
       }
     }

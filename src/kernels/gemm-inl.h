@@ -20,14 +20,21 @@ struct Strided {
 
   T* operator[](size_t row) const { return data + row * stride; }
   Strided from(size_t row, size_t column) const { return {data + row * stride + column, stride}; }
+  operator Strided<const T>() const { return {data, stride}; }
 };
 
 /// `gemm` computes whole strips of this many columns.
 inline constexpr size_t kStrip = 4 * kLanes;
 
-template <size_t kRows, size_t kVectors, class B>
-HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<float> c,
+/// The most rows in a tile. With two vectors each, their sums fill AVX2's sixteen registers.
+inline constexpr size_t kTileRows = 6;
+
+constexpr size_t tile_vectors(size_t rows) { return HWY_TARGET == HWY_AVX2 && rows > 2 ? 2 : 4; }
+
+template <size_t kRows, class B>
+HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, float* c, size_t c_stride,
                             size_t depth) {
+  constexpr size_t kVectors = tile_vectors(kRows);
   VF sums[kRows * kVectors];
 #pragma GCC unroll 24
   for (VF& sum : sums) sum = hn::Zero(df);
@@ -43,7 +50,7 @@ HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<
   }
 #pragma GCC unroll 24
   for (size_t i = 0; i < kRows * kVectors; ++i) {
-    store(sums[i], c[i / kVectors] + i % kVectors * kLanes);
+    store(sums[i], c + i / kVectors * c_stride + i % kVectors * kLanes);
   }
 }
 
@@ -52,21 +59,12 @@ HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<
 template <class B>
 void gemm(Strided<const float> a, Strided<const B> b, Strided<float> c, size_t rows, size_t depth,
           size_t columns) {
-  // Six rows of sums fill the registers: of two vectors where there are 16, of four where 32.
-  constexpr size_t kRows = 6;
-  constexpr size_t kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
-  const size_t tall = rows / kRows * kRows;
-  for (size_t column = 0; column < columns; column += kVectors * kLanes) {
-    for (size_t row = 0; row < tall; row += kRows) {
-      gemm_tile<kRows, kVectors>(a.from(row, 0), b.from(0, column), c.from(row, column), depth);
-    }
-  }
-  constexpr decltype(&gemm_tile<1, 4, B>) kShort[] = {gemm_tile<1, 4>, gemm_tile<2, 4>,
-                                                      gemm_tile<3, 4>};
-  for (size_t column = 0; column < columns; column += kStrip) {
-    for (size_t row = tall; row < rows; row += 3) {
-      kShort[std::min<size_t>(3, rows - row) - 1](a.from(row, 0), b.from(0, column),
-                                                  c.from(row, column), depth);
+  static constexpr decltype(&gemm_tile<1, B>) kTiles[kTileRows] = {
+      gemm_tile<1>, gemm_tile<2>, gemm_tile<3>, gemm_tile<4>, gemm_tile<5>, gemm_tile<6>};
+  for (size_t row = 0; row < rows; row += kTileRows) {
+    const size_t height = std::min(kTileRows, rows - row);
+    for (size_t column = 0; column < columns; column += tile_vectors(height) * kLanes) {
+      kTiles[height - 1](a.from(row, 0), b.from(0, column), c[row] + column, c.stride, depth);
     }
   }
 }

@@ -24,7 +24,7 @@ template <class FormatIn>
 struct QuantisedKernel {
   using Format = FormatIn;
   using Input = Rounded<Format>;
-  static constexpr size_t kTile = HWY_TARGET == HWY_SCALAR ? 1 : 8;
+  static constexpr size_t kTile = HWY_TARGET == HWY_SCALAR ? 1 : 8 * kLanes / Format::kPanel;
 
   static size_t input_size(size_t columns) { return columns / Format::kGroup; }
 
@@ -47,7 +47,7 @@ template <class T>
 struct FloatKernel {
   using Format = Floats<T>;
   using Input = float;
-  static constexpr size_t kTile = 6;
+  static constexpr size_t kTile = kTileRows;
 
   // The padding keeps a tile's inputs out of each other's cache sets.
   static size_t input_size(size_t columns) { return columns + 16; }
