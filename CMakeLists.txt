@@ -34,4 +34,5 @@ target_link_libraries(kvgraft_cli PRIVATE kvgraft kvgraft_internals CLI11::CLI11
 if(KVGRAFT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

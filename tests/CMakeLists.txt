@@ -34,3 +34,7 @@ endforeach()
 
 add_executable(render_templates tools/render_templates.cpp)
 target_link_libraries(render_templates PRIVATE kvgraft kvgraft_internals)
+
+# Built on request.
+add_executable(print_kernel_hashes EXCLUDE_FROM_ALL tools/print_kernel_hashes.cpp)
+target_link_libraries(print_kernel_hashes PRIVATE test_support)

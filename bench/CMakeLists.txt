@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+
+add_executable(kernel_bench EXCLUDE_FROM_ALL kernels.cpp)
+target_include_directories(kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(kernel_bench PRIVATE kvgraft kvgraft_internals benchmark::benchmark)

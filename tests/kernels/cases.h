@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "kernels/attention.h"
+#include "kernels/matmul.h"
+
+// Random inputs for the kernels, the same on every platform. This needs the kernels alone, so
+// that it can be cross-compiled.
+namespace kvgraft::test {
+
+class Noise {
+ public:
+  explicit Noise(uint64_t seed) : state_(seed) {}
+
+  uint32_t bits() {
+    state_ = state_ * 6364136223846793005U + 1442695040888963407U;
+    return static_cast<uint32_t>(state_ >> 32);
+  }
+
+  /// Uniform in [-range, range).
+  std::vector<float> floats(size_t count, float range = 1) {
+    std::vector<float> values(count);
+    for (float& v : values) v = static_cast<float>(static_cast<int32_t>(bits())) * 0x1p-31F * range;
+    return values;
+  }
+
+  /// A float16 of either sign below 2, and sometimes subnormal.
+  kernels::Half half() {
+    const uint32_t b = bits();
+    return (b >> 16 & 0x83FF) | (b % 61 == 0 ? 0 : 12 + (b >> 8 & 3)) << 10;
+  }
+
+  std::vector<kernels::Half> halves(size_t count) {
+    std::vector<kernels::Half> values(count);
+    for (kernels::Half& v : values) v = half();
+    return values;
+  }
+
+ private:
+  uint64_t state_;
+};
+
+struct WeightFormat {
+  const char* name;
+  kernels::WeightType type;
+  size_t block_values;
+  size_t block_bytes;
+  std::vector<size_t> halves_at;  ///< Places in a block that must hold a finite float16.
+};
+
+inline const std::vector<WeightFormat>& weight_formats() {
+  using enum kernels::WeightType;
+  // A modest float16 is a modest bfloat16 too, and the upper half of a modest float.
+  static const std::vector<WeightFormat> kFormats = {
+      {"f32", F32, 1, 4, {2}},          {"f16", F16, 1, 2, {0}},
+      {"bf16", BF16, 1, 2, {0}},        {"q8_0", Q8_0, 32, 34, {0}},
+      {"q4_0", Q4_0, 32, 18, {0}},      {"q5_0", Q5_0, 32, 22, {0}},
+      {"q4_K", Q4_K, 256, 144, {0, 2}}, {"q5_K", Q5_K, 256, 176, {0, 2}},
+      {"q6_K", Q6_K, 256, 210, {208}}};
+  return kFormats;
+}
+
+/// Random weights, packed for the current instruction set.
+class RandomMatrix {
+ public:
+  RandomMatrix(kernels::ThreadPool& pool, const WeightFormat& format, size_t slices, size_t rows,
+               size_t columns)
+      : source_(random_blocks(format, slices * rows * columns / format.block_values)),
+        weights_{format.type, source_.data(), slices,
+                 rows,        columns,        columns / format.block_values * format.block_bytes},
+        storage_(kernels::Matrix::packed_size(weights_)),
+        matrix_(pool, weights_, storage_) {}
+
+  const kernels::Weights& weights() const { return weights_; }
+
+  /// Multiplies each row of `inputs`, dealing them to the slices in equal runs.
+  std::vector<float> times(kernels::ThreadPool& pool, const std::vector<float>& inputs) const {
+    const size_t count = inputs.size() / weights_.columns;
+    std::vector<float> outputs(count * weights_.rows);
+    std::vector<kernels::Product> products(count);
+    for (size_t i = 0; i < count; ++i) {
+      products[i] = {i * weights_.slices / count, &inputs[i * weights_.columns],
+                     &outputs[i * weights_.rows]};
+    }
+    matrix_.multiply(pool, products);
+    return outputs;
+  }
+
+ private:
+  static std::vector<std::byte> random_blocks(const WeightFormat& format, size_t count) {
+    Noise noise(count);
+    std::vector<std::byte> bytes(count * format.block_bytes);
+    for (std::byte& b : bytes) b = static_cast<std::byte>(noise.bits() >> 24);
+    for (size_t block = 0; block < count; ++block) {
+      for (const size_t at : format.halves_at) {
+        const kernels::Half half = noise.half();
+        std::memcpy(&bytes[block * format.block_bytes + at], &half, sizeof half);
+      }
+    }
+    return bytes;
+  }
+
+  std::vector<std::byte> source_;
+  kernels::Weights weights_;
+  std::vector<std::byte> storage_;
+  kernels::Matrix matrix_;
+};
+
+struct AttentionShape {
+  size_t positions;
+  size_t heads;
+  size_t kv_heads;
+  size_t key_size;
+  size_t value_size;
+  size_t window = SIZE_MAX;
+  float soft_cap = 0;
+};
+
+/// Causal attention over one random sequence.
+struct RandomAttention {
+  explicit RandomAttention(const AttentionShape& s) : shape(s) {
+    Noise noise(s.positions);
+    queries = noise.floats(s.positions * s.heads * s.key_size, 4);
+    keys = noise.halves(s.positions * s.kv_heads * s.key_size);
+    values = noise.halves(s.positions * s.kv_heads * s.value_size);
+  }
+
+  kernels::Window window_of(size_t position) const {
+    return {position < shape.window ? 0 : position + 1 - shape.window, position + 1};
+  }
+
+  /// The outputs of the positions [first, end), computed in one batch.
+  std::vector<float> compute(kernels::ThreadPool& pool, size_t first, size_t end) const {
+    const AttentionShape& s = shape;
+    std::vector<float> output((end - first) * s.heads * s.value_size);
+    std::vector<kernels::Window> windows;
+    for (size_t position = first; position < end; ++position)
+      windows.push_back(window_of(position));
+    kernels::attend(pool, {.tokens = end - first,
+                           .heads = s.heads,
+                           .kv_heads = s.kv_heads,
+                           .key_size = s.key_size,
+                           .value_size = s.value_size,
+                           .scale = kScale,
+                           .soft_cap = s.soft_cap,
+                           .queries = {&queries[first * s.heads * s.key_size], 0,
+                                       s.heads * s.key_size, s.key_size},
+                           .keys = {keys.data(), 0, s.kv_heads * s.key_size, s.key_size},
+                           .values = {values.data(), 0, s.kv_heads * s.value_size, s.value_size},
+                           .output = {output.data(), 0, s.heads * s.value_size, s.value_size},
+                           .windows = windows});
+    return output;
+  }
+
+  static constexpr float kScale = 0.125F;
+  AttentionShape shape;
+  std::vector<float> queries;
+  std::vector<kernels::Half> keys;
+  std::vector<kernels::Half> values;
+};
+
+}  // namespace kvgraft::test
