@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/temp_dir.h"
+
 namespace kvgraft::test {
 
 inline constexpr std::array<std::string_view, 7> kArchitectures = {
@@ -16,19 +18,6 @@ std::filesystem::path tiny_model(std::string_view architecture = "llama",
 /// A file under tests/fixtures.
 std::filesystem::path fixture(std::string_view name);
 
-/// A fresh folder that is removed with this object.
-class TempDir {
- public:
-  TempDir();
-  TempDir(const TempDir&) = delete;
-  TempDir& operator=(const TempDir&) = delete;
-  ~TempDir();
-
-  const std::filesystem::path& path() const { return path_; }
-  std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
-
- private:
-  std::filesystem::path path_;
-};
+using kvgraft::TempDir;
 
 }  // namespace kvgraft::test
