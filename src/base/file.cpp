@@ -83,6 +83,14 @@ File File::create(const fs::path& path, Access access) {
   return {path, descriptor};
 }
 
+File File::append(const fs::path& path) {
+  const int descriptor = attempt(IoCall::Open, [&] {
+    return ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);
+  });
+  if (descriptor < 0) refuse("write", path);
+  return {path, descriptor};
+}
+
 File& File::operator=(File&& other) noexcept {
   std::swap(path_, other.path_);
   std::swap(descriptor_, other.descriptor_);

@@ -25,6 +25,8 @@ class File {
   static File open(const std::filesystem::path& path);
   /// Opens a new file for writing. Fails if the name is taken, even by a link.
   static File create(const std::filesystem::path& path, Access access = Access::Private);
+  /// Opens a file to write at its end, and creates it if it is missing.
+  static File append(const std::filesystem::path& path);
 
   File(File&& other) noexcept
       : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
