@@ -13,6 +13,7 @@ struct PullOptions {
   std::filesystem::path cache = default_cache_dir();
   /// The weights' type, as "q4_k_m". Empty: the name's own `:TYPE`, or else q8_0.
   std::string quant;
+  bool verify = false;     ///< Hash a cached model, and pull it again if it is damaged.
   std::stop_token cancel;  ///< Ends a download early; the next pull resumes it.
 };
 

@@ -1,0 +1,44 @@
+#include <iostream>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "kvgraft/hub.h"
+
+namespace kvgraft::cli {
+namespace {
+
+struct Flags {
+  std::string name;
+  std::string quant;
+};
+
+int pull(const Flags& flags, const Globals& globals) {
+  const std::filesystem::path path =
+      pull_model(flags.name.empty() ? globals.options.model.name : flags.name,
+                 {.quant = flags.quant, .verify = true, .cancel = globals.interrupted});
+  if (globals.json) {
+    print_json({{"path", path.string()}});
+  } else {
+    std::cout << path.string() << '\n';
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command pull_command() {
+  return {"pull", "Download a model, convert it if need be, and print its path",
+          "kvgraft pull HuggingFaceTB/SmolLM2-135M-Instruct --quant q8_0",
+          [](CLI::App& app) -> Action {
+            auto flags = std::make_shared<Flags>();
+            app.add_option("name", flags->name,
+                           "owner/name, owner/name:TYPE or a checkpoint's folder (default: -m)");
+            app.add_option("--quant", flags->quant,
+                           "Type of the weights (default q8_0); use it later as -m NAME:TYPE")
+                ->type_name("TYPE");
+            return [flags](const Globals& globals) { return pull(*flags, globals); };
+          }};
+}
+
+}  // namespace kvgraft::cli

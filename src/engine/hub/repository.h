@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/http.h"
+
+namespace kvgraft::hub {
+
+struct RemoteFile {
+  std::string path;  ///< Within the repository. A stranger wrote it.
+  uint64_t size = 0;
+  std::string sha256;  ///< The hub gives it for large files only.
+};
+
+/// The main branch of a model repository on Hugging Face, or at `HF_ENDPOINT`.
+class Repository {
+ public:
+  /// Lists the files of `owner/name`. Throws NotFound if the hub has or shows none.
+  Repository(std::string name, std::stop_token cancel);
+
+  const std::string& name() const { return name_; }
+  const std::vector<RemoteFile>& files() const { return files_; }
+  /// Null if there is no such file.
+  const RemoteFile* find(std::string_view path) const;
+
+  /// Makes `target` a checked copy of `file`, resuming what an earlier call left beside it. The
+  /// caller keeps others out of that folder.
+  void download(const RemoteFile& file, const std::filesystem::path& target);
+
+ private:
+  http::Request request(std::string url) const;
+  void require_ok(const http::Response& response, std::string_view what) const;
+  void list();
+  void fetch(const RemoteFile& file, const std::filesystem::path& partial);
+  void fetch_rest(const RemoteFile& file, const std::filesystem::path& partial);
+
+  std::string name_;
+  std::string endpoint_;
+  std::string token_;
+  std::stop_token cancel_;
+  http::Client client_;
+  std::vector<RemoteFile> files_;
+};
+
+/// Whether a stranger's `name` is safe to use for a file in a folder of ours.
+bool is_plain_name(std::string_view name);
+
+std::string sha256_of_file(const std::filesystem::path& path);
+
+}  // namespace kvgraft::hub

@@ -1,0 +1,197 @@
+"""`pull`, against a mock hub on loopback."""
+
+import hashlib
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from checkpoints import CONFIG, checkpoint
+from conftest import tiny_model
+
+NAME = "acme/tiny"
+BLOB = b"GGUF" + bytes(range(256)) * 1000
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+    def reply(self, status, body=b"", headers=None, cut=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body[:cut])
+
+    def do_GET(self):
+        hub, url = self.server, urlsplit(self.path)
+        hub.requests.append((url.path, self.headers))
+        name = unquote(url.path.removeprefix(f"/{NAME}/resolve/main/"))
+        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+            self.reply(401)
+        elif url.path == f"/api/models/{NAME}/tree/main":
+            self.list_files(int(url.query.partition("cursor=")[2] or 0))
+        elif name not in hub.files:
+            self.reply(404)
+        elif hub.mirror:
+            self.reply(302, headers={"Location": hub.mirror.url + url.path})
+        else:
+            self.send_file(hub.files[name], hub.faults.pop(0) if hub.faults else None)
+
+    def list_files(self, cursor):
+        items = [
+            {"type": "file", "path": name, "size": len(data)}
+            | ({} if name.endswith("json") else {"lfs": {"oid": hashlib.sha256(data).hexdigest()}})
+            for name, data in self.server.files.items()
+        ]
+        link = f'<{self.server.url}{urlsplit(self.path).path}?cursor={cursor + 3}>; rel="next"'
+        headers = {"Link": link} if cursor + 3 < len(items) else {}
+        self.reply(200, json.dumps(items[cursor : cursor + 3]).encode(), headers)
+
+    def send_file(self, data, fault):
+        start = int((self.headers["Range"] or "bytes=0-")[6:-1])
+        if isinstance(fault, int):
+            self.reply(fault)
+        elif fault == "flip":
+            self.reply(200, data[:-1] + b"!")
+        elif fault == "no ranges" or start == 0:
+            self.reply(200, data, cut=1000 if fault == "cut" else None)
+        else:
+            headers = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
+            self.reply(206, data[start:], headers, cut=1000 if fault == "cut" else None)
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {"tiny-Q8_0.gguf": BLOB}
+        self.requests, self.faults = [], []
+        self.token = self.mirror = None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *args):
+        self.shutdown()
+        self.server_close()
+
+    def downloads(self):
+        return [(path, headers["Range"]) for path, headers in self.requests if "/resolve/" in path]
+
+
+@pytest.fixture
+def hub(kvgraft, tmp_path):
+    with Hub() as hub:
+        kvgraft.env = {k: v for k, v in kvgraft.env.items() if "proxy" not in k.lower()}
+        kvgraft.env |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": "", "XDG_CACHE_HOME": str(tmp_path)}
+        yield hub
+
+
+def pull(kvgraft, *args, **options):
+    return Path(kvgraft.json("pull", *args, **options)["path"])
+
+
+def test_a_cached_model_needs_no_network(kvgraft, hub):
+    path = pull(kvgraft, NAME)
+    assert path.read_bytes() == BLOB
+    hub.requests.clear()
+    for name in (NAME, f"{NAME}:Q8_0", f"https://huggingface.co/{NAME}"):
+        assert pull(kvgraft, name) == path
+    assert hub.requests == []
+
+
+def test_any_command_pulls_a_missing_model(kvgraft, hub):
+    hub.files = {"tiny-Q4_K_M.gguf": tiny_model().read_bytes()}
+    run = ("run", "-p", "hello", "-n", 2, "--no-cache")
+    assert kvgraft.json(*run, "-m", NAME)["logits_sha256"] == kvgraft.json(*run)["logits_sha256"]
+
+
+def test_the_parts_of_a_split_model_lie_together(kvgraft, hub):
+    hub.files |= {f"Q6_K/t-Q6_K-0000{i}-of-00003.gguf": BLOB + bytes([i]) for i in (3, 2, 1)}
+    first = str(pull(kvgraft, f"{NAME}:q6_k"))
+    for i in (1, 2, 3):
+        assert Path(first.replace("00001-of", f"0000{i}-of")).read_bytes() == BLOB + bytes([i])
+    assert len(hub.downloads()) == 3
+
+
+def test_a_broken_transfer_resumes(kvgraft, hub):
+    hub.faults = [503, *["cut"] * 5]
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+    assert hub.downloads()[-1][1] == "bytes=5000-"
+
+
+def test_the_next_pull_resumes_too(kvgraft, hub):
+    hub.faults = ["cut", 403]
+    kvgraft("pull", NAME, status=2)
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+    assert hub.downloads()[-1][1] == "bytes=1000-"
+
+
+def test_a_server_may_ignore_ranges(kvgraft, hub):
+    hub.faults = ["cut", "no ranges"]
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+    assert len(hub.downloads()) == 2
+
+
+def test_wrong_bytes_are_never_kept(kvgraft, hub, tmp_path):
+    hub.faults = ["flip", "flip"]
+    assert "checksum" in kvgraft("pull", NAME, status=1).stderr
+    assert not list(tmp_path.rglob("*.gguf*"))
+    path = pull(kvgraft, NAME)
+    path.write_bytes(BLOB[:-1] + b"?")
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+
+
+def test_the_token_goes_to_the_hub_alone(kvgraft, hub):
+    hub.token = "hf_secret"
+    assert "HF_TOKEN" in kvgraft("pull", NAME, status=2).stderr
+    with Hub() as hub.mirror:
+        assert pull(kvgraft, NAME, env={"HF_TOKEN": "hf_secret\n"}).read_bytes() == BLOB
+    assert [headers["Authorization"] for _, headers in hub.mirror.requests] == [None]
+
+
+def test_a_proxy_is_used(kvgraft, hub):
+    with Hub() as proxy:
+        assert pull(kvgraft, NAME, env={"http_proxy": proxy.url}).read_bytes() == BLOB
+    assert hub.requests == []
+
+
+def test_pulls_at_once_download_once(kvgraft, hub, tmp_path):
+    hub.files = checkpoint(shards=2)
+    with ThreadPoolExecutor() as pool:
+        paths = set(pool.map(lambda _: pull(kvgraft, NAME), range(3)))
+    assert len(paths) == 1
+    assert len(hub.downloads()) == len(hub.files)
+    assert not list(tmp_path.rglob("*.safetensors*"))
+
+
+def test_another_architecture_is_refused_before_its_weights(kvgraft, hub):
+    hub.files = checkpoint(CONFIG | {"model_type": "qwen3"})
+    message = kvgraft("pull", NAME, status=2).stderr
+    assert "qwen3" in message and "GGUF" in message
+    assert not any("safetensors" in path for path, _ in hub.downloads())
+
+
+def test_a_repository_cannot_name_files_outside_the_cache(kvgraft, hub):
+    index = json.dumps({"weight_map": {"x": "../../x.safetensors"}}).encode()
+    hub.files = checkpoint() | {"model.safetensors.index.json": index, "../../x.safetensors": b""}
+    assert "outside" in kvgraft("pull", NAME, status=2).stderr
+
+
+def test_messages_say_what_there_is(kvgraft, hub):
+    assert "one of q8_0" in kvgraft("pull", f"{NAME}:Q2_K", status=2).stderr
+    assert "acme/absent" in kvgraft("pull", "acme/absent", status=2).stderr
+    hub.files = {"pytorch_model.bin": b"x"}
+    assert "GGUF repository" in kvgraft("pull", NAME, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["models/x.gguf", "./a", "/a/b", "x", "a/b/c", "../x", "mine/x"])
+def test_a_missing_file_is_not_looked_up(kvgraft, hub, name, tmp_path, monkeypatch):
+    (tmp_path / "mine").mkdir()
+    monkeypatch.chdir(tmp_path)
+    (line,) = kvgraft("pull", name, status=2).stderr.splitlines()
+    assert name in line
+    assert hub.requests == []
