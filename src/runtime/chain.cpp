@@ -49,7 +49,7 @@ Graft Chain::restore(size_t in_place) {
 bool Chain::read(size_t first, std::vector<std::byte>& snapshot) {
   const size_t last = match_.tokens;
   std::vector<store::PlaneTarget> targets;
-  std::vector<store::Buffer> staged;  // Rows on their way to a GPU.
+  std::vector<Buffer> staged;  // Rows on their way to a GPU.
   for (const size_t row_size : context_.row_sizes()) {
     auto rows = context_.rows_in_place(slot_, targets.size(), first, last);
     if (!rows) rows = staged.emplace_back((last - first) * row_size).bytes();

@@ -8,7 +8,6 @@ namespace kvgraft::store {
 namespace {
 
 constexpr size_t kMaxStart = size_t{1} << 30;
-constexpr size_t kMaxPayload = size_t{1} << 32;
 
 }  // namespace
 

@@ -6,15 +6,16 @@
 #include <string_view>
 #include <vector>
 
+#include "base/buffer.h"
 #include "base/hash.h"
 #include "kvgraft/completion.h"
-#include "store/buffer.h"
 
 namespace kvgraft::store {
 
 /// No block crosses a multiple of this position.
 inline constexpr size_t kBlockTokens = 256;
 inline constexpr size_t kMaxPlanes = 4096;
+inline constexpr size_t kMaxPayload = size_t{2} << 30;
 
 /// The position at or before which a block that starts at `start` must end.
 constexpr size_t block_limit(size_t start) { return (start / kBlockTokens + 1) * kBlockTokens; }

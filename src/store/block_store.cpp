@@ -9,8 +9,8 @@
 #include "store/disk.h"
 #include "store/hot_tier.h"
 #include "store/lookup.h"
-#include "store/parallel.h"
 #include "store/restore.h"
+#include "store/worker.h"
 
 namespace kvgraft::store {
 namespace {

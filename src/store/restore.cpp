@@ -1,17 +1,16 @@
 #include "store/restore.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "base/error.h"
-#include "store/parallel.h"
+#include "base/parallel.h"
 
 namespace kvgraft::store {
 namespace {
 
 /// Below this, starting a thread costs more than it saves.
 constexpr size_t kBytesPerThread = size_t{2} << 20;
-constexpr size_t kMaxThreads = 8;
+constexpr int kMaxThreads = 8;
 
 /// The parts of one block, from memory or from its file.
 class Source {
@@ -85,17 +84,17 @@ std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> p
       match.chain, [&](const Link& link) { return link.start < match.tokens; });
 
   std::vector<std::string> failures(links);
-  const size_t threads = std::min(bytes / kBytesPerThread, kMaxThreads);
-  parallel_for(links, std::min<size_t>(threads, std::thread::hardware_concurrency()),
-               [&](size_t i) {
-                 try {
-                   Source source(match.chain[i], paths, hot, keep);
-                   copy_rows(source, match, match.chain[i], planes);
-                   if (match.needs_snapshot && i + 1 == links) copy_snapshot(source, snapshot);
-                 } catch (const Error& error) {
-                   failures[i] = error.what();
-                 }
-               });
+  const size_t threads =
+      std::min<size_t>(bytes / kBytesPerThread, std::min(available_cores(), kMaxThreads));
+  parallel_for(links, threads, [&](size_t i) {
+    try {
+      Source source(match.chain[i], paths, hot, keep);
+      copy_rows(source, match, match.chain[i], planes);
+      if (match.needs_snapshot && i + 1 == links) copy_snapshot(source, snapshot);
+    } catch (const Error& error) {
+      failures[i] = error.what();
+    }
+  });
   for (size_t i = 0; i < links; ++i) {
     if (!failures[i].empty()) return Damage{i, failures[i]};
   }

@@ -1,32 +1,10 @@
-#include "store/parallel.h"
+#include "store/worker.h"
 
-#include <algorithm>
-#include <atomic>
-#include <future>
 #include <utility>
-#include <vector>
 
 #include "base/log.h"
 
 namespace kvgraft::store {
-
-void parallel_for(size_t count, size_t threads, const std::function<void(size_t)>& job) {
-  std::atomic<size_t> next = 0;
-  const auto drain = [&] {
-    try {
-      for (size_t i = next++; i < count; i = next++) job(i);
-    } catch (...) {
-      next = count;
-      throw;
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < std::min(threads, count); ++i) {
-    helpers.push_back(std::async(std::launch::async, drain));
-  }
-  drain();
-  for (std::future<void>& helper : helpers) helper.get();
-}
 
 Worker::Worker(uint64_t capacity)
     : capacity_(capacity), thread_([this](const std::stop_token& stop) { serve(stop); }) {}

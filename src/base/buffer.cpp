@@ -1,11 +1,11 @@
-#include "store/buffer.h"
+#include "base/buffer.h"
 
 #include <sys/mman.h>
 
 #include "base/error.h"
 #include "base/size.h"
 
-namespace kvgraft::store {
+namespace kvgraft {
 
 Buffer::Buffer(size_t size) : size_(size) {
   constexpr size_t kHugePage = size_t{2} << 20;
@@ -14,8 +14,8 @@ Buffer::Buffer(size_t size) : size_(size) {
   const size_t alignment = size >= kHugePage ? kHugePage : kCacheLine;
   const size_t padded = (size + alignment - 1) / alignment * alignment;
   data_.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, padded)));
-  if (!data_) fail(ErrorKind::Unavailable, "out of memory for {} of state", format_size(size));
+  if (!data_) fail(ErrorKind::Unavailable, "cannot get {} of memory", format_size(size));
   if (alignment == kHugePage) ::madvise(data_.get(), padded, MADV_HUGEPAGE);
 }
 
-}  // namespace kvgraft::store
+}  // namespace kvgraft

@@ -5,10 +5,10 @@
 #include <memory>
 #include <span>
 
-namespace kvgraft::store {
+namespace kvgraft {
 
 /// Uninitialised bytes. Large buffers ask for huge pages: on 4 KiB pages, the faults of a first
-/// touch cost more than reading and checking the state that goes there.
+/// touch cost more than filling them.
 class Buffer {
  public:
   explicit Buffer(size_t size = 0);
@@ -21,4 +21,4 @@ class Buffer {
   size_t size_;
 };
 
-}  // namespace kvgraft::store
+}  // namespace kvgraft

@@ -2,19 +2,15 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <stop_token>
 #include <string>
 #include <thread>
 
 namespace kvgraft::store {
-
-/// Calls `job` with 0 to `count` - 1 on up to `threads` threads, the caller's among them. After a
-/// job throws no more are started, and the exception is rethrown.
-void parallel_for(size_t count, size_t threads, const std::function<void(size_t)>& job);
 
 /// Runs jobs in order on a thread of its own. A job's failure is a warning. Thread-safe.
 class Worker {
