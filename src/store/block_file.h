@@ -13,6 +13,8 @@
 /// verifies it, and throws Corrupt on any difference.
 namespace kvgraft::store {
 
+inline constexpr uint64_t kMaxEncodedSize = kMaxPayload + (uint64_t{1} << 20);
+
 /// All that comes before the payload. The "parts" of a payload are its planes, then its snapshot.
 struct BlockPreface {
   BlockHeader header;

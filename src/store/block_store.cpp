@@ -9,6 +9,7 @@
 #include "store/disk.h"
 #include "store/hot_tier.h"
 #include "store/lookup.h"
+#include "store/remote/tier.h"
 #include "store/restore.h"
 #include "store/worker.h"
 
@@ -28,12 +29,27 @@ class BlockStore::Impl {
       : budget(options.budget),
         hot(options.hot_bytes),
         reader(options.dir, options.budget),
-        writer(options.dir, options.budget) {}
+        writer(options.dir, options.budget) {
+    if (!options.remote.empty()) remote.emplace(options.remote, reader.paths());
+  }
 
   Match find_on_disk(const Query& query) {
     queue.wait(kQueuePatience);
     const std::scoped_lock lock(reader_mutex);
     return reader.find(query);
+  }
+
+  Match find_anywhere(const Query& query) {
+    Match match = find_on_disk(query);
+    if (!remote) return match;
+    const bool fetched = remote->fetch(query, match, [this](Block block) {
+      enqueue(std::make_shared<const Block>(std::move(block)), {});
+      update([](Catalog& catalog) { catalog.count(counter::kFetchedBlocks); });
+    });
+    if (fetched) match = find_on_disk(query);
+    // New blocks are of use to others only if the bucket has all that comes before them.
+    for (const Link& link : match.chain) remote->share(link.id, link.has_snapshot);
+    return match;
   }
 
   void enqueue(const std::shared_ptr<const Block>& block, std::string_view owner) {
@@ -59,6 +75,7 @@ class BlockStore::Impl {
 
   const uint64_t budget;
   HotTier hot;
+  std::optional<RemoteTier> remote;
   std::atomic<bool> served = false;
 
   std::mutex reader_mutex;
@@ -79,7 +96,7 @@ BlockStore::~BlockStore() {
 Match BlockStore::find(const Query& query) {
   impl_->served = true;
   try {
-    Match match = impl_->find_on_disk(query);
+    Match match = impl_->find_anywhere(query);
     impl_->queue.push(0, [impl = impl_.get(), chain = match.chain] {
       if (!chain.empty()) impl->writer.catalog().touch(chain.back().id);
       impl->writer.trim();
@@ -101,9 +118,7 @@ bool BlockStore::read(Match& match, std::span<const PlaneTarget> planes,
   log::warn("the stored state of tokens {} to {} is damaged ({}); computing it again", link.start,
             link.end, damage->why);
   impl_->hot.clear();
-  impl_->queue.push(0, [impl = impl_.get(), id = link.id] {
-    if (impl->writer.remove(id) > 0) impl->writer.catalog().count("damaged_blocks");
-  });
+  impl_->queue.push(0, [impl = impl_.get(), id = link.id] { impl->writer.remove_damaged(id); });
   shorten(match, damage->link);
   return false;
 }
@@ -113,6 +128,11 @@ BlockId BlockStore::put(Block block, std::string_view owner) {
   const auto shared = std::make_shared<const Block>(std::move(block));
   impl_->hot.put(id, shared);
   impl_->enqueue(shared, owner);
+  if (impl_->remote) {
+    impl_->queue.push(0, [impl = impl_.get(), id, snapshot = !shared->snapshot().empty()] {
+      impl->remote->share(id, snapshot);
+    });
+  }
   return id;
 }
 
@@ -129,10 +149,10 @@ void BlockStore::own(const Match& match, const Owner& owner) {
 
 void BlockStore::count(const Usage& usage) {
   impl_->update([usage](Catalog& catalog) {
-    catalog.count("requests");
-    catalog.count("hits", usage.grafted_tokens > 0 ? 1 : 0);
-    catalog.count("grafted_tokens", usage.grafted_tokens);
-    catalog.count("computed_tokens", usage.computed_tokens);
+    catalog.count(counter::kRequests);
+    catalog.count(counter::kHits, usage.grafted_tokens > 0 ? 1 : 0);
+    catalog.count(counter::kGraftedTokens, usage.grafted_tokens);
+    catalog.count(counter::kComputedTokens, usage.computed_tokens);
   });
 }
 

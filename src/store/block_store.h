@@ -22,7 +22,7 @@ class BlockStore {
  public:
   /// Opens or creates the store. Fails if it is unwritable, damaged or newer than this release.
   explicit BlockStore(const StoreOptions& options);
-  /// Finishes the queued writes.
+  /// Finishes the queued writes and uploads.
   ~BlockStore();
 
   /// The longest usable prefix. It sees every block that was `put` before.

@@ -142,6 +142,12 @@ std::optional<BlockRecord> Catalog::get(const BlockId& id) {
   return first_record(database_, "id = ?", id);
 }
 
+bool Catalog::has_parent_of(const BlockHeader& header) {
+  if (header.start == 0) return true;
+  const std::optional<BlockRecord> parent = get(header.parent);
+  return parent && parent->end() == header.start;
+}
+
 std::optional<BlockRecord> Catalog::child_before(const BlockId& parent,
                                                  std::span<const Token> tokens) {
   return first_record(database_, "parent = ? AND tokens <= ? ORDER BY tokens DESC", parent,
@@ -272,13 +278,13 @@ bool Catalog::recount() {
   return wrong == 0;
 }
 
-void Catalog::count(std::string_view counter, uint64_t amount) {
+void Catalog::count(std::string_view name, uint64_t amount) {
   database_.run("INSERT INTO counters VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = value + ?2",
-                counter, amount);
+                name, amount);
 }
 
-uint64_t Catalog::counter(std::string_view counter) {
-  return database_.integer("SELECT value FROM counters WHERE name = ?", counter);
+uint64_t Catalog::counter(std::string_view name) {
+  return database_.integer("SELECT value FROM counters WHERE name = ?", name);
 }
 
 }  // namespace kvgraft::store

@@ -47,6 +47,17 @@ struct Totals {
   uint64_t bytes() const { return block_bytes + catalog_bytes; }
 };
 
+/// See StoreStatus.
+namespace counter {
+inline constexpr std::string_view kRequests = "requests";
+inline constexpr std::string_view kHits = "hits";
+inline constexpr std::string_view kGraftedTokens = "grafted_tokens";
+inline constexpr std::string_view kComputedTokens = "computed_tokens";
+inline constexpr std::string_view kEvictedBlocks = "evicted_blocks";
+inline constexpr std::string_view kDamagedBlocks = "damaged_blocks";
+inline constexpr std::string_view kFetchedBlocks = "fetched_blocks";
+}  // namespace counter
+
 /// The index of the blocks on one disk. Every block in it has its parent in it. This is one
 /// connection, for one thread at a time; Disk serialises all that add or remove blocks.
 class Catalog {
@@ -56,6 +67,8 @@ class Catalog {
   sqlite::Database& database() { return database_; }
 
   std::optional<BlockRecord> get(const BlockId& id);
+  /// Whether the block may be added: it starts at 0, or where its parent here ends.
+  bool has_parent_of(const BlockHeader& header);
   /// In the order of their tokens' bytes: the last child at or before `tokens`, and the next one.
   std::optional<BlockRecord> child_before(const BlockId& parent, std::span<const Token> tokens);
   std::optional<BlockRecord> child_after(const BlockId& parent, std::span<const Token> tokens);
@@ -91,8 +104,8 @@ class Catalog {
   /// Recomputes all that is derived from the records. False if anything was off.
   bool recount();
 
-  void count(std::string_view counter, uint64_t amount = 1);
-  uint64_t counter(std::string_view counter);
+  void count(std::string_view name, uint64_t amount = 1);
+  uint64_t counter(std::string_view name);
 
  private:
   sqlite::Database database_;

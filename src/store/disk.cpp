@@ -46,6 +46,17 @@ std::optional<BlockId> Paths::id_of(const fs::path& file) {
   return id;
 }
 
+std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id) {
+  try {
+    return BlockFile(paths.block(id), id).read();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::NotFound) {
+      log::warn("left out block {:.12} ({}); run `kvgraft check`", to_hex(id), error.what());
+    }
+    return std::nullopt;
+  }
+}
+
 Disk::Disk(const fs::path& store_dir, uint64_t budget)
     : paths_(store_dir), capacity_(capacity_of(budget)), catalog_(prepare(paths_)) {}
 
@@ -70,10 +81,7 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
   const std::optional<BlockRecord> present = catalog_.get(record.id);
   const bool wanted = !present || (record.has_snapshot && !present->has_snapshot);
   if (wanted) {
-    if (record.start > 0) {
-      const std::optional<BlockRecord> parent = catalog_.get(record.parent);
-      if (!parent || parent->end() != record.start) return Outcome::NoParent;
-    }
+    if (!catalog_.has_parent_of(block.header())) return Outcome::NoParent;
     const bool could_fit =
         owners.empty() ? has_room_beside_knowledge(record.bytes) : record.bytes <= capacity_;
     const std::array spared = {record.parent, record.id};
@@ -127,7 +135,7 @@ bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> s
     while (!exhausted && locked.size() < kBatch && !has_room(bytes)) {
       const std::optional<BlockId> victim = catalog_.victim(even_owned, is_idle);
       const uint64_t evicted = victim ? catalog_.erase(*victim) : 0;
-      catalog_.count("evicted_blocks", evicted);
+      catalog_.count(counter::kEvictedBlocks, evicted);
       exhausted = evicted == 0;
     }
     transaction.commit();
@@ -151,6 +159,12 @@ uint64_t Disk::remove(const BlockId& id) {
   const File writers = lock();
   const uint64_t removed = catalog_.erase(id);
   sweep();
+  return removed;
+}
+
+uint64_t Disk::remove_damaged(const BlockId& id) {
+  const uint64_t removed = remove(id);
+  if (removed > 0) catalog_.count(counter::kDamagedBlocks);
   return removed;
 }
 

@@ -24,6 +24,10 @@ class Paths {
   std::filesystem::path block(const BlockId& id) const { return blocks() / (to_hex(id) + ".kvb"); }
   /// The one block that is being written.
   std::filesystem::path incoming() const { return state_ / "incoming.tmp"; }
+  /// Is there while the bucket with this digest of its address hangs.
+  std::filesystem::path silence_marker(const Digest& bucket) const {
+    return state_ / ("silent-" + to_hex(bucket).substr(0, 16));
+  }
 
   /// The block that a file in `blocks()` is named after.
   static std::optional<BlockId> id_of(const std::filesystem::path& file);
@@ -31,6 +35,9 @@ class Paths {
  private:
   std::filesystem::path state_;
 };
+
+/// A block that is to be passed on. Nothing if it has been evicted, or, with a warning, is damaged.
+std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id);
 
 /// The blocks in a folder, under a budget. For one thread at a time; any number may share the
 /// folder, in any process. Failures are thrown, and leave each block whole or absent.
@@ -64,15 +71,17 @@ class Disk {
 
   /// Removes a block and all that descend from it, in use or not, and returns how many.
   uint64_t remove(const BlockId& id);
+  /// The same, and counts it as damaged.
+  uint64_t remove_damaged(const BlockId& id);
   /// See BlockStore::remove_owners.
   void remove_owners(const Digest& tenant, std::span<const std::string> owners);
 
   /// Shuts out other writers while the result lives, and clears what an earlier one left.
   [[nodiscard]] File lock();
-  /// Removes the files of loose blocks. Needs the lock.
-  void sweep();
 
  private:
+  /// Removes the files of loose blocks.
+  void sweep();
   bool make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared = {});
   void publish(const Block& block, const BlockId& id);
 

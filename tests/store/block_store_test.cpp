@@ -184,7 +184,7 @@ TEST_F(BlockStoreTest, FiftyTurnsWriteLittleMoreThanTheFinalState) {
   uint64_t rows = 0;
   store::Disk disk(dir.path(), options.budget);
   for (const auto& id : disk.catalog().ids()) rows += disk.catalog().get(id)->tokens.size();
-  EXPECT_EQ(disk.catalog().counter("evicted_blocks"), 0);
+  EXPECT_EQ(disk.catalog().counter(store::counter::kEvictedBlocks), 0);
   EXPECT_LE(rows, history.size() * 3 / 2);
 }
 
@@ -258,8 +258,8 @@ TEST_F(BlockStoreTest, ManyWritersShareOneTightStore) {
   }
   writers.clear();
   store::Disk disk(dir.path(), options.budget);
-  EXPECT_GT(disk.catalog().counter("evicted_blocks"), 0);
-  EXPECT_EQ(disk.catalog().counter("damaged_blocks"), 0);
+  EXPECT_GT(disk.catalog().counter(store::counter::kEvictedBlocks), 0);
+  EXPECT_EQ(disk.catalog().counter(store::counter::kDamagedBlocks), 0);
   EXPECT_EQ(list_dir(disk.paths().blocks()).size(), disk.catalog().totals().blocks);
   EXPECT_TRUE(disk.catalog().recount());
 }

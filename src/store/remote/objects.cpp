@@ -1,0 +1,86 @@
+#include "store/remote/objects.h"
+
+#include <charconv>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "store/block_file.h"
+
+namespace kvgraft::store {
+
+std::string tenant_folder(const Digest& tenant) { return fmt::format("v1/{}/", to_hex(tenant)); }
+
+std::string state_folder(const Digest& tenant) { return tenant_folder(tenant) + "state/"; }
+
+std::vector<std::string_view> fields_of(std::string_view name) {
+  std::vector<std::string_view> fields;
+  for (const auto field : std::views::split(name, '.')) {
+    fields.emplace_back(field.begin(), field.end());
+  }
+  return fields;
+}
+
+std::optional<uint64_t> parse_number(std::string_view field) {
+  uint64_t number = 0;
+  std::from_chars(field.data(), field.data() + field.size(), number);
+  return std::to_string(number) == field ? std::optional(number) : std::nullopt;
+}
+
+std::string trail_of(std::span<const Token> tokens) {
+  std::string trail;
+  for (; tokens.size() >= kTrailStep; tokens = tokens.subspan(kTrailStep)) {
+    const Checksum sum = checksum(std::as_bytes(tokens.first(kTrailStep)));
+    trail += to_hex(std::span(sum).first(1));
+  }
+  return trail;
+}
+
+BlockName BlockName::of(const BlockRecord& record) {
+  return {record.parent, trail_of(record.tokens), record.start, record.end(),
+          record.id,     record.has_snapshot};
+}
+
+std::optional<BlockName> BlockName::parse(std::string_view name) {
+  const std::vector<std::string_view> fields = fields_of(name);
+  if (fields.size() != 6 || !fields[1].starts_with('t')) return std::nullopt;
+  BlockName parsed{.trail = std::string(fields[1].substr(1)),
+                   .start = parse_number(fields[2]).value_or(SIZE_MAX),
+                   .end = parse_number(fields[3]).value_or(0),
+                   .has_snapshot = fields[5] == "snapshot"};
+  const bool valid = from_hex(fields[0], parsed.parent) && from_hex(fields[4], parsed.id) &&
+                     parsed.start < parsed.end && parsed.end <= block_limit(parsed.start) &&
+                     parsed.trail.find_first_not_of("0123456789abcdef") == std::string::npos &&
+                     (parsed.has_snapshot || fields[5] == "rows");
+  return valid ? std::optional(parsed) : std::nullopt;
+}
+
+std::string BlockName::key(const Digest& tenant) const {
+  return fmt::format("{}{}.t{}.{}.{}.{}.{}", state_folder(tenant), to_hex(parent), trail, start,
+                     end, to_hex(id), has_snapshot ? "snapshot" : "rows");
+}
+
+std::optional<Block> download(Bucket& bucket, const Digest& tenant, const BlockName& name) {
+  const std::optional<std::string> bytes = bucket.get(name.key(tenant), kMaxEncodedSize);
+  if (!bytes) return std::nullopt;
+  try {
+    Block block = decode_block(bytes_of(*bytes));
+    const BlockHeader& header = block.header();
+    if (BlockName::of(BlockRecord::of(header)) != name || header.scope.tenant != tenant) {
+      fail(ErrorKind::Corrupt, "it holds another block");
+    }
+    return block;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Corrupt) throw;
+    log::warn("a block in the bucket is damaged ({}); removing it", error.what());
+  }
+  bucket.remove(name.key(tenant));
+  return std::nullopt;
+}
+
+void upload(Bucket& bucket, const Block& block) {
+  const BlockHeader& header = block.header();
+  bucket.put(BlockName::of(BlockRecord::of(header)).key(header.scope.tenant), encode_block(block));
+}
+
+}  // namespace kvgraft::store

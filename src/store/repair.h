@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+
+#include "kvgraft/options.h"
+#include "kvgraft/store.h"
+#include "store/disk.h"
+
+namespace kvgraft::store {
+
+/// Reads every block and the whole catalog. Removes blocks that are damaged, with those that
+/// descend from them, and rebuilds a damaged or missing catalog from the blocks.
+CheckReport check_state(const StoreOptions& options, const std::stop_token& cancel = {});
+
+/// Disk::remove_damaged, with its report.
+Problem remove_damaged(Disk& disk, const BlockId& id, std::string_view why);
+
+/// Removes the files among the blocks that the catalog does not know.
+Freed remove_strays(Disk& disk);
+
+}  // namespace kvgraft::store
