@@ -48,6 +48,14 @@ Json parse_json(std::string_view text, std::string_view what) {
   }
 }
 
+std::optional<Json> try_parse_json(std::string_view text) {
+  try {
+    return parse_json(text, "it");
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 std::string dump_json(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

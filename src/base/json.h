@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,9 @@ inline constexpr size_t kMaxJsonKeys = 1024;  ///< In one object: Json finds key
 
 /// Parses untrusted JSON within the limits above. Throws InvalidInput, calling the text `what`.
 Json parse_json(std::string_view text, std::string_view what);
+
+/// The same, but nothing in place of an error.
+std::optional<Json> try_parse_json(std::string_view text);
 
 /// `json` on one line, with U+FFFD for any byte that is not UTF-8.
 std::string dump_json(const Json& json);

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace kvgraft::knowledge {
+
+/// An owned file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+struct Pipe {
+  Pipe();
+
+  Descriptor reader;
+  Descriptor writer;
+};
+
+/// A child process that we talk to in lines. It has a process group of its own, so that Ctrl-C
+/// reaches us alone, and the whole group is killed with this object.
+class Process {
+ public:
+  /// How often `read_line` asks whether to go on waiting.
+  static constexpr std::chrono::milliseconds kTick{50};
+  static constexpr size_t kMaxLine = size_t{16} << 20;
+
+  /// Starts `arguments[0]`, a path. Its descriptors 1, 2 and 3 all lead to `read_line`, and its
+  /// descriptor 4 is `extra`, if given.
+  Process(const std::vector<std::string>& arguments, const std::vector<std::string>& environment,
+          int extra = -1);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  /// Queues input, which `read_line` delivers. With `last`, the input then ends.
+  void send(std::string_view text, bool last = false);
+
+  /// The next line of output. Nothing if the output has ended, if the line is longer than
+  /// kMaxLine, or once `keep_waiting` says no.
+  std::optional<std::string> read_line(const std::function<bool()>& keep_waiting);
+
+  /// The exit code, or 128 plus the signal. Nothing once `keep_waiting` says no.
+  std::optional<int> wait(const std::function<bool()>& keep_waiting);
+
+ private:
+  /// Moves bytes both ways, waiting one tick at most.
+  void pump();
+
+  pid_t pid_ = -1;
+  Pipe input_;  // We keep its reading end too, so that a dead child never costs us a SIGPIPE.
+  Descriptor output_;
+  std::string unsent_;
+  bool last_input_ = false;
+  std::string received_;
+  bool ended_ = false;
+  std::chrono::steady_clock::time_point next_tick_ = std::chrono::steady_clock::now() + kTick;
+};
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "knowledge/sandbox/sandbox.h"
+#include "kvgraft/json.h"
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::knowledge {
+
+/// Bytes of a program's source.
+struct Span {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+/// A number that a program assigns to a name. Its sign is not part of it.
+struct Parameter {
+  std::string name;
+  std::string text;
+  double value = 0;
+  Span span;
+};
+
+/// What a program's syntax tree shows.
+struct Analysis {
+  std::string error;                  ///< Empty if it parses.
+  std::vector<Parameter> parameters;  ///< In source order.
+  std::vector<std::string> literals;  ///< Every other constant, strings included.
+  std::vector<Span> roundings;        ///< Deleting one undoes a `//`, an `int` or a `round`.
+};
+
+struct Outcome {
+  std::string output;
+  std::string error;  ///< Empty on success.
+  bool timed_out = false;
+
+  bool ok() const { return error.empty(); }
+};
+
+/// Runs one candidate, and variations of it, in a sandbox that starts on first use and again after
+/// a crash. Runs can disturb later ones, so use a new Python for each candidate.
+class Python {
+ public:
+  explicit Python(Limits limits = {}) : limits_(std::move(limits)) {}
+
+  /// Runs nothing, and is never answered by a process that has run something.
+  Analysis analyse(std::string_view source);
+
+  Outcome run(std::string_view source);
+
+  /// Runs the task's tests in a second sandbox, from which they call into `source`.
+  Outcome test(std::string_view source, const Task& task);
+
+ private:
+  Outcome execute(std::string_view source, std::string_view module);
+  /// The reply, or a null after dropping the sandbox and describing its end in `outcome`.
+  Json request(const Json& job, Outcome& outcome);
+  void record_end(const Sandbox& sandbox, std::string_view who, Outcome& outcome) const;
+
+  Limits limits_;
+  std::optional<Sandbox> sandbox_;
+  bool has_run_ = false;
+};
+
+struct Edit {
+  Span span;
+  std::string text;
+};
+
+/// `source` with the given spans replaced. They must not overlap.
+std::string edited(std::string_view source, std::vector<Edit> edits);
+
+}  // namespace kvgraft::knowledge
