@@ -102,6 +102,8 @@ struct AskOptions {
   bool run_programs = true;  ///< False runs no code: nothing is rebound, and programs stay text.
   std::string verify_with;   ///< As in LearnOptions.
   Sampling sampling;         ///< For replies in prose.
+  std::vector<std::string> stop;  ///< For replies in prose.
+  std::string cache_salt;  ///< As in Request. State that was captured without it is not grafted.
   /// The system prompt and earlier turns. With any, nothing is recalled or rebound.
   std::vector<Message> history;
   /// Receives `Answer::completion.text` piece by piece, on the caller's thread, whatever the basis.
@@ -189,6 +191,10 @@ class Knowledge {
 /// Reads one task record: aliases, any letter case, numbers for text. Throws InvalidInput.
 Task task_from_json(const Json& record);
 
+/// Bytes in a question, and in any other field of a task.
+inline constexpr size_t kMaxQuestionBytes = size_t{64} << 10;
+inline constexpr size_t kMaxFieldBytes = size_t{1} << 20;
+
 /// A record of a task file, or what is wrong with it.
 struct TaskRecord {
   size_t line = 0;
@@ -197,8 +203,8 @@ struct TaskRecord {
 };
 
 /// Reads JSON Lines, a JSON array, CSV or TSV, in any usual encoding. Throws InvalidInput only if
-/// `bytes` is none of these.
-std::vector<TaskRecord> parse_tasks(std::string_view bytes);
+/// `bytes` is none of these. With `questions_only`, no other field is read or checked.
+std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only = false);
 
 std::string_view to_string(LearnStatus status);
 std::string_view to_string(AddStatus status);

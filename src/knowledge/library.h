@@ -24,6 +24,9 @@ struct StoredEntry : Entry {
 /// The key of the solution to a canonical question, or of the document with a name.
 std::string entry_key(EntryKind kind, std::string_view identity);
 
+/// What an entry is called if nobody named it.
+std::string default_id(std::string_view key);
+
 /// That an entry was removed, so that an older copy elsewhere does not bring it back.
 struct Tombstone {
   std::string key;
@@ -65,7 +68,7 @@ class Library {
   void scrub();
 
   Ledger ledger();
-  /// Adds to the ledger's counters, in a transaction of its own.
+  /// Adds to the ledger's counters. Call it outside a transaction. A failure is only a warning.
   void charge(const Ledger& change);
 
   // Moving knowledge between libraries.
@@ -94,6 +97,12 @@ class Library {
   std::vector<std::string> check(bool repair);
 
  private:
+  void merge_record(const Json& record, bool revive, Merged& merged);
+  /// When the entry with `key` was removed, or -1.
+  int64_t removed_ms(std::string_view key);
+  void bury(const Tombstone& tombstone);
+  std::vector<std::string> erase(const StoredEntry& entry);
+
   sqlite::Database database_;
 };
 

@@ -24,7 +24,10 @@ class TextIndex {
   TextIndex(sqlite::Database& database, std::string_view table)
       : database_(database), table_(table) {}
 
-  void create();
+  /// The SQL that creates such a table.
+  static std::string schema(std::string_view table);
+  void create() { database_.execute(schema(table_)); }
+
   void insert(int64_t row, std::string_view title, std::string_view text);
   /// Takes exactly what was inserted, and leaves none of its words behind.
   void erase(int64_t row, std::string_view title, std::string_view text);

@@ -1,0 +1,101 @@
+// The names and JSON forms of what `Knowledge` returns.
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft {
+namespace {
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+void add_if_any(Json& json, const char* key, const std::string& text) {
+  if (!text.empty()) json[key] = text;
+}
+
+}  // namespace
+
+std::string_view to_string(LearnStatus status) {
+  return std::array{"deposited", "known", "rejected", "unsolved", "unverifiable"}.at(
+      static_cast<size_t>(status));
+}
+
+std::string_view to_string(AddStatus status) {
+  return std::array{"added", "updated", "unchanged", "skipped"}.at(static_cast<size_t>(status));
+}
+
+std::string_view to_string(Basis basis) {
+  return std::array{"recalled", "rebound", "adapted", "document", "model"}.at(
+      static_cast<size_t>(basis));
+}
+
+std::string_view to_string(EntryKind kind) {
+  return kind == EntryKind::Document ? "document" : "solution";
+}
+
+Via parse_via(std::string_view name) {
+  if (name == "auto") return Via::Auto;
+  if (name == "graft") return Via::Graft;
+  if (name == "paste") return Via::Paste;
+  if (name == "bare") return Via::Bare;
+  fail(ErrorKind::InvalidInput, "via is auto, graft, paste or bare, not '{}'", excerpt(name));
+}
+
+void to_json(Json& json, const Learned& learned) {
+  json = {{"id", learned.id}, {"status", to_string(learned.status)}};
+  add_if_any(json, "entry", learned.entry);
+  add_if_any(json, "rung", learned.rung);
+  add_if_any(json, "reason", learned.reason);
+  json["usage"] = learned.usage;
+}
+
+void to_json(Json& json, const Added& added) {
+  json = {{"id", added.id.empty() ? Json() : Json(added.id)},
+          {"name", added.name},
+          {"status", to_string(added.status)}};
+  add_if_any(json, "reason", added.reason);
+  json["passages"] = added.passages;
+  json["usage"] = added.usage;
+}
+
+void to_json(Json& json, const Source& source) {
+  json = {{"id", source.id}, {"name", source.name}, {"text", source.text}};
+  add_if_any(json, "location", source.location);
+}
+
+void to_json(Json& json, const Route& route) {
+  json = {{"source", or_null(route.source)}, {"explanation", route.explanation}};
+}
+
+void to_json(Json& json, const Answer& answer) {
+  json = {{"answer", or_null(answer.answer)},
+          {"basis", to_string(answer.basis)},
+          {"verified", answer.verified}};
+  json.update(Json(answer.route));
+  json.update(Json(answer.completion));
+}
+
+void to_json(Json& json, const Entry& entry) {
+  json = {{"id", entry.id},
+          {"kind", to_string(entry.kind)},
+          {"title", entry.title},
+          {"updated_ms", entry.updated_ms}};
+}
+
+void to_json(Json& json, const Ledger& ledger) {
+  json = {{"solutions", ledger.solutions},
+          {"documents", ledger.documents},
+          {"tokens_spent", ledger.tokens_spent},
+          {"tokens_saved", ledger.tokens_saved},
+          {"recalled", ledger.recalled},
+          {"rebound", ledger.rebound},
+          {"adapted", ledger.adapted}};
+}
+
+}  // namespace kvgraft

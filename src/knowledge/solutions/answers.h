@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+/// Reading and comparing answers.
+namespace kvgraft::knowledge {
+
+/// A text that is one number and no more: "-1,250.5", "$18", "40%", "1e-3", "3/4", "1 1/2" or
+/// "\frac{3}{4}".
+std::optional<double> parse_number(std::string_view text);
+
+/// Whole numbers must be equal, other numbers within a relative 1e-9, and text the same but for
+/// spacing.
+bool same_answer(std::string_view expected, std::string_view actual);
+
+/// A task's `answer` without the working that GSM8K puts before "####".
+std::string expected_answer(std::string_view field);
+
+/// What a program answered: the last `lines` lines that it printed, without the noise of floating
+/// point, so that 68.99999999999997 reads 69.
+std::string printed_answer(std::string_view output, size_t lines = 1);
+
+/// What a reply in prose answered: its last number if the question is a calculation, else itself.
+std::optional<std::string> stated_answer(std::string_view question, std::string_view reply);
+
+}  // namespace kvgraft::knowledge

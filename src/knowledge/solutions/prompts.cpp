@@ -1,0 +1,234 @@
+#include "knowledge/solutions/prompts.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "knowledge/solutions/answers.h"
+#include "knowledge/solutions/verifier.h"
+#include "knowledge/solutions/wording.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+constexpr std::string_view kSystem = "You solve problems by writing short Python programs.";
+constexpr std::string_view kFence = "```";
+constexpr std::string_view kOpenFence = "```python\n";
+/// The system message, the question and the solution.
+constexpr size_t kDepositMessages = 3;
+/// More numbers than this are data, which a program holds better in a list.
+constexpr size_t kMaxListedNumbers = 16;
+
+struct Example {
+  std::string_view question;
+  std::string_view program;
+};
+
+constexpr Example kExamples[] = {
+    {"A baker makes 4 trays of 15 rolls. She sells 38 rolls and gives half of the rest away. How "
+     "many rolls does she keep?",
+     "trays = 4\nrolls_per_tray = 15\nsold = 38\nmade = trays * rolls_per_tray\n"
+     "rest = made - sold\nkept = rest / 2\nprint(kept)\n"},
+    {"A lamp costs $40 and a rug costs twice as much. With 15% off both, what does Ana pay?",
+     "lamp = 40\npercent_off = 15\nrug = 2 * lamp\nfull_price = lamp + rug\n"
+     "paid = full_price * (1 - percent_off / 100)\nprint(paid)\n"},
+};
+
+Message user(std::string text) { return {.role = "user", .content = std::move(text)}; }
+Message assistant(std::string text) { return {.role = "assistant", .content = std::move(text)}; }
+Message system(std::string_view text) { return {.role = "system", .content = std::string(text)}; }
+
+std::vector<Numeral> listed_numbers(std::string_view question) {
+  std::vector<Numeral> numerals = find_digits(question);
+  if (numerals.size() > kMaxListedNumbers) numerals.clear();
+  return numerals;
+}
+
+/// A small model copies numbers from a list far better than it finds them in prose.
+Message posed(std::string_view question) {
+  std::vector<std::string> numbers;
+  for (const Numeral& numeral : listed_numbers(question)) numbers.push_back(numeral.text);
+  if (numbers.empty()) return user(std::string(question));
+  return user(fmt::format("{}\nNumbers: {}", question, fmt::join(numbers, ", ")));
+}
+
+bool wants_functions(const Task& task) {
+  return is_code(task) || (!task.test.empty() && task.answer.empty());
+}
+
+Message posed(const Task& task) {
+  if (!wants_functions(task)) return posed(task.question);
+  // Code is not repeated here: it opens the reply.
+  if (is_code(task)) return user("Write this function in full.");
+  if (task.entry_point.empty()) return user(task.question);
+  return user(fmt::format("{}\nCall the function {}.", task.question, task.entry_point));
+}
+
+std::string grammar_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char byte : text) {
+    if (byte == '"' || byte == '\\') literal += '\\';
+    literal += byte;
+  }
+  return literal + '"';
+}
+
+/// A program that first names each of the question's numbers, so that it can be rebound.
+std::string program_grammar(std::string_view question) {
+  const std::vector<Numeral> numerals = listed_numbers(question);
+  if (numerals.empty()) return "";
+  std::string root = "root ::= ";
+  for (const Numeral& numeral : numerals) {
+    root +=
+        fmt::format(R"(name " = " {}"{}\n" )", numeral.negative ? R"("-"? )" : "", numeral.text);
+  }
+  return root + "[^`]* \"```\"\nname ::= [a-z] [a-z0-9_]{0,30}\n";
+}
+
+void ask_for_program(Script& script, const Task& task) {
+  script.messages.push_back(posed(task));
+  script.opening = kOpenFence;
+  script.stop = {std::string(kFence)};
+  if (!wants_functions(task)) script.grammar = program_grammar(task.question);
+  if (is_code(task)) {
+    script.opening += trim(task.question);
+    // What follows a function is a model's own demonstration, which costs tokens and can fail.
+    script.stop.insert(script.stop.end(), {"\nprint(", "\nassert ", "\nif __name__", "\n#"});
+  }
+}
+
+}  // namespace
+
+Script deposit_script(const Solution& solution) {
+  std::string reply = fenced(solution.task.program);
+  if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
+  return {.messages = {system(kSystem), posed(solution.task), assistant(reply)},
+          .owner = solution.key};
+}
+
+Script adapt_script(const Solution& solution, const Task& task, std::span<const Message> history) {
+  Script script = deposit_script(solution);
+  // Many templates allow a system message only at the start, so a later one is given as a turn.
+  for (const Message& message : history) {
+    script.messages.push_back(message.role == "system" ? user(message.content) : message);
+    if (message.role == "system") script.messages.push_back(assistant("Understood."));
+  }
+  ask_for_program(script, task);
+  return script;
+}
+
+Script solve_script(const Task& task) {
+  Script script{.messages = {system(kSystem)}};
+  if (!wants_functions(task)) {
+    for (const Example& example : kExamples) {
+      script.messages.push_back(posed(example.question));
+      script.messages.push_back(assistant(fenced(example.program)));
+    }
+  }
+  ask_for_program(script, task);
+  return script;
+}
+
+Script retry_script(Script script, std::string_view program, std::string_view feedback) {
+  script.messages.push_back(assistant(fenced(program)));
+  script.messages.push_back(
+      user(fmt::format("That failed: {}. Read the problem again and correct it.", feedback)));
+  return script;
+}
+
+Script recall_script(const Solution& solution) {
+  Script script = deposit_script(solution);
+  script.messages.push_back(posed(solution.task));
+  script.opening = "Answer:";
+  if (parse_number(solution.answer)) {
+    script.opening += ' ';
+    script.grammar = R"(root ::= "-"? [0-9]+ ([./] [0-9]+)?)";
+  } else if (solution.answer.find('\n') == std::string::npos) {
+    script.stop = {"\n"};
+  }
+  return script;
+}
+
+Script fill_script(const Solution& solution, std::string_view question,
+                   std::span<const Blank> blanks, bool narrow) {
+  Script script = deposit_script(solution);
+  script.messages.push_back(posed(question));
+  script.opening = kOpenFence;
+  script.grammar = "root ::=";
+  const std::vector<Numeral> numerals = narrow ? std::vector<Numeral>{} : find_digits(question);
+  for (const Blank& blank : blanks) {
+    std::set<std::string> choices(blank.choices.begin(), blank.choices.end());
+    for (const Numeral& numeral : numerals) {
+      choices.insert(blank.hundredths ? numeral.scaled_text() : numeral.text);
+    }
+    script.grammar +=
+        fmt::format(R"( {} ("{}") "\n")", grammar_literal(blank.parameter.name + " = "),
+                    fmt::join(choices, R"(" | ")"));
+  }
+  return script;
+}
+
+Script bare_script(std::string_view question, std::span<const Message> history) {
+  Script script{.messages = {history.begin(), history.end()}};
+  script.messages.push_back(user(std::string(question)));
+  return script;
+}
+
+std::string filled_program(const Solution& solution, std::span<const Blank> blanks,
+                           std::string_view reply) {
+  const std::vector<std::string_view> lines = split_lines(reply);
+  std::vector<Edit> edits;
+  for (size_t i = 0; i < std::min(blanks.size(), lines.size()); ++i) {
+    edits.push_back(
+        {blanks[i].parameter.span, std::string(lines[i].substr(lines[i].rfind(' ') + 1))});
+  }
+  return edited(solution.task.program, std::move(edits));
+}
+
+std::string code_in(std::string_view reply) {
+  constexpr std::string_view kEndOfThought = "</think>";
+  if (const size_t end = reply.find(kEndOfThought); end != std::string_view::npos) {
+    reply.remove_prefix(end + kEndOfThought.size());
+  }
+  if (const size_t fence = reply.find(kFence); fence != std::string_view::npos) {
+    reply.remove_prefix(std::min(reply.find('\n', fence), reply.size()));
+  }
+  return std::string(reply.substr(0, reply.find(kFence)));
+}
+
+std::string fenced(std::string_view program) {
+  return fmt::format("{}{}\n{}", kOpenFence, trim(program), kFence);
+}
+
+Request request_for(const Runtime& runtime, const Script& script, Request base) {
+  Conversation conversation{.messages = script.messages,
+                            .variables = R"({"enable_thinking": false})"};
+  // Some templates write the last turn unlike the earlier ones, so a deposit alone is rendered
+  // with a turn after it, as it will be when it is used.
+  const bool deposit_alone = !script.owner.empty() && script.messages.size() == kDepositMessages;
+  if (deposit_alone) conversation.messages.push_back(user("?"));
+  Prompt prompt = runtime.chat_prompt(conversation);
+
+  // Counted from the end, since a template may fold the system message into the first turn.
+  const size_t later_turns = conversation.messages.size() - kDepositMessages;
+  if (!script.owner.empty() && prompt.boundaries.size() > later_turns) {
+    const size_t turns = prompt.boundaries.size() - later_turns;
+    base.owner = Owner{script.owner, prompt.boundaries[turns - 1]};
+    if (deposit_alone) {
+      prompt.tokens.resize(base.owner->tokens);
+      prompt.boundaries.resize(turns);
+    }
+  }
+  const std::vector<Token> opening = runtime.tokenize(script.opening);
+  prompt.tokens.insert(prompt.tokens.end(), opening.begin(), opening.end());
+
+  base.prompt = std::move(prompt);
+  base.stop.insert(base.stop.end(), script.stop.begin(), script.stop.end());
+  if (!script.grammar.empty()) base.sampling.grammar = script.grammar;
+  return base;
+}
+
+}  // namespace kvgraft::knowledge

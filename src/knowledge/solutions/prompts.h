@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "knowledge/solutions/rebind.h"
+#include "knowledge/solutions/solutions.h"
+#include "kvgraft/runtime.h"
+
+/// All that a model is ever told about solutions. A task's own checks are never part of it.
+namespace kvgraft::knowledge {
+
+/// A conversation, and how the model's next reply must go.
+struct Script {
+  std::vector<Message> messages;
+  std::string opening;  ///< The start of the reply, which we write for the model.
+  std::string grammar;
+  std::vector<std::string> stop;
+  std::string owner;  ///< The key of the deposit that the first messages hold, if any.
+};
+
+/// A deposit and nothing after it: the state that `learn` captures.
+Script deposit_script(const Solution& solution);
+
+/// Asks for a program, with a deposit as the example.
+Script adapt_script(const Solution& solution, const Task& task,
+                    std::span<const Message> history = {});
+
+/// Asks for a program, with examples of our own.
+Script solve_script(const Task& task);
+
+/// `script` again, after the model wrote `program` and was told what is wrong with it.
+Script retry_script(Script script, std::string_view program, std::string_view feedback);
+
+/// Asks the deposit's own question, for the bare answer.
+Script recall_script(const Solution& solution);
+
+/// Asks only for the values of `blanks`. With `narrow`, each is held to its own choices; without,
+/// it may be any number of the question.
+Script fill_script(const Solution& solution, std::string_view question,
+                   std::span<const Blank> blanks, bool narrow);
+
+/// Asks with no knowledge.
+Script bare_script(std::string_view question, std::span<const Message> history);
+
+/// The deposit's program with the values that a reply to `fill_script` chose.
+std::string filled_program(const Solution& solution, std::span<const Blank> blanks,
+                           std::string_view reply);
+
+/// The code in a reply: its first fenced block, or else all of it.
+std::string code_in(std::string_view reply);
+
+std::string fenced(std::string_view program);
+
+/// `base` with the script as its prompt, and with the deposit as the owner of its part.
+Request request_for(const Runtime& runtime, const Script& script, Request base);
+
+}  // namespace kvgraft::knowledge

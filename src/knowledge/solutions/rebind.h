@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "knowledge/sandbox/python.h"
+#include "knowledge/solutions/solutions.h"
+#include "knowledge/solutions/wording.h"
+
+namespace kvgraft::knowledge {
+
+/// A parameter that may stand for a number of the question.
+struct Blank {
+  Parameter parameter;
+  bool hundredths = false;           ///< It holds 0.2 where the question says 20%.
+  std::vector<std::string> choices;  ///< The values that it may take in the new question.
+};
+
+/// Puts the numbers of a new question into a verified program whose question had the same wording.
+///
+/// The evidence is thin: one run, on one set of numbers. So this lists every reading of the program
+/// that explains that run, and answers only if they all agree on the new numbers.
+class Rebinding {
+ public:
+  /// Both arguments must outlive this object, and their questions must have the same shape.
+  Rebinding(const Solution& solution, std::string_view question, const Limits& limits);
+
+  struct Result {
+    std::optional<std::string> answer;
+    std::string program;      ///< That gave the answer.
+    std::string explanation;  ///< How it was bound, or why it was not.
+  };
+  Result run();
+
+  /// What a model can fill in while the rest of the program stays. Empty if the program holds a
+  /// changed number in some other way, and must be written anew.
+  std::vector<Blank> blanks() const;
+
+ private:
+  /// One place in the wording, with its number then and now.
+  struct Slot {
+    Numeral old;
+    Numeral now;
+    bool changed() const { return old.text != now.text; }
+  };
+  /// Slots and parameters that are connected by equal values.
+  struct Group {
+    std::vector<size_t> slots;
+    std::vector<size_t> parameters;
+  };
+  using Reading = std::vector<Edit>;
+
+  /// The new value of a parameter if it stands for the slot; nothing if it cannot.
+  std::optional<std::string> value_for(size_t parameter, size_t slot) const;
+  bool in_literals(const Numeral& numeral) const;
+  Group group_of(size_t slot) const;
+  bool is_effective(size_t parameter);
+
+  // Each of these throws a Doubt rather than let a wrong answer through.
+  void rule_out_hidden_numbers() const;
+  std::vector<Reading> readings_of(const Group& group);
+  std::vector<Reading> all_readings();
+  std::string evaluate(const Reading& reading);
+  void rule_out_idle_rounding(const Reading& reading, const std::string& answer);
+  void rule_out_odd_count(const std::string& answer) const;
+
+  const Solution& solution_;
+  std::string_view question_;
+  size_t lines_;
+  Python python_;
+  Analysis analysis_;
+  std::vector<Slot> slots_;
+  std::vector<Numeral> literals_;
+  std::string old_answer_;
+  std::vector<std::optional<bool>> effective_;
+};
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,236 @@
+#include "knowledge/solutions/wording.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "knowledge/words.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+constexpr std::array<std::string_view, 20> kOnes = {
+    "zero",     "one",     "two",     "three",     "four",     "five",    "six",
+    "seven",    "eight",   "nine",    "ten",       "eleven",   "twelve",  "thirteen",
+    "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"};
+constexpr std::array<std::string_view, 8> kTens = {"twenty", "thirty",  "forty",  "fifty",
+                                                   "sixty",  "seventy", "eighty", "ninety"};
+
+std::optional<int> spelled_value(std::string_view word) {
+  if (const auto* found = std::ranges::find(kOnes, word); found != kOnes.end()) {
+    return found - kOnes.begin();
+  }
+  if (const auto* found = std::ranges::find(kTens, word); found != kTens.end()) {
+    return 20 + 10 * (found - kTens.begin());
+  }
+  return std::nullopt;
+}
+
+std::optional<int> implied_value(std::string_view word) {
+  if (is_one_of(word, "twice double doubled doubles")) return 2;
+  if (is_one_of(word, "thrice triple tripled triples")) return 3;
+  if (is_one_of(word, "dozen dozens")) return 12;
+  return std::nullopt;
+}
+
+size_t skip_digits(std::string_view text, size_t at) {
+  while (at < text.size() && is_digit(text[at])) ++at;
+  return at;
+}
+
+bool digit_follows(std::string_view text, size_t at, char separator) {
+  return at + 1 < text.size() && text[at] == separator && is_digit(text[at + 1]);
+}
+
+/// The end of the whole part that starts at `begin`. Commas belong to it only if every group has
+/// three digits, so "1,250" is one number and "1,250,3" is a list.
+size_t end_of_whole_part(std::string_view text, size_t begin) {
+  const size_t first = skip_digits(text, begin);
+  const bool in_list = begin >= 2 && text[begin - 1] == ',' && is_digit(text[begin - 2]);
+  if (first - begin > 3 || first == begin || text[begin] == '0' || in_list) return first;
+  size_t end = first;
+  for (; digit_follows(text, end, ','); end += 4) {
+    if (skip_digits(text, end + 1) != end + 4) return first;
+  }
+  return end;
+}
+
+std::string plain_digits(std::string_view written) {
+  std::string text(written);
+  std::erase(text, ',');
+  if (text.find('.') != std::string::npos) {
+    text.erase(text.find_last_not_of('0') + 1);
+    if (text.ends_with('.')) text.pop_back();
+  }
+  text.erase(0, text.find_first_not_of('0'));
+  return text.empty() || text.starts_with('.') ? "0" + text : text;
+}
+
+/// Reads the words of a text, and takes the numbers among them.
+class NumeralScanner {
+ public:
+  explicit NumeralScanner(std::string_view text) : text_(text) {}
+
+  std::vector<Numeral> scan() && {
+    for (const std::string_view word : split_words(text_)) {
+      const size_t begin = word.data() - text_.data();
+      if (begin < done_) continue;
+      is_digit(word.front()) ? take_digits(begin) : take_word(begin, fold_case(word), word.size());
+    }
+    return std::move(numerals_);
+  }
+
+ private:
+  void take_digits(size_t begin) {
+    const bool bare_point =
+        begin > 0 && text_[begin - 1] == '.' &&
+        (begin == 1 || std::string_view(" \n$(-").find(text_[begin - 2]) != std::string_view::npos);
+    size_t end = end_of_whole_part(text_, begin -= bare_point);
+    int points = 0;
+    for (; digit_follows(text_, end, '.'); ++points) end = skip_digits(text_, end + 1);
+    done_ = end;
+    if (points > 1) return;  // A date or a version.
+    add(begin, end, Numeral::Form::Digits, plain_digits(text_.substr(begin, end - begin)));
+  }
+
+  void take_word(size_t begin, std::string_view word, size_t size) {
+    size_t end = begin + size;
+    if (const auto implied = implied_value(word)) {
+      add(begin, end, Numeral::Form::Implied, std::to_string(*implied));
+    } else if (auto value = spelled_value(word)) {
+      const std::string_view next = word_after(end);
+      const auto ones = spelled_value(fold_case(next));
+      if (*value >= 20 && ones > 0 && ones < 10 && text_[end] == '-') {
+        *value += *ones;
+        end += 1 + next.size();
+      }
+      add(begin, done_ = end, Numeral::Form::Spelled, std::to_string(*value));
+    }
+  }
+
+  /// The word that starts at `end`, or one character after it.
+  std::string_view word_after(size_t end) const {
+    const std::string_view rest = truncate_utf8(text_.substr(end), 16);
+    const auto words = split_words(rest);
+    return !words.empty() && words.front().data() <= rest.data() + 1 ? words.front() : "";
+  }
+
+  void add(size_t begin, size_t end, Numeral::Form form, std::string text) {
+    const std::string_view before = text_.substr(0, begin);
+    const std::string_view after = trim(text_.substr(end, 4));
+    numerals_.push_back({.begin = begin,
+                         .end = end,
+                         .form = form,
+                         .text = text,
+                         .value = std::strtod(text.c_str(), nullptr),
+                         .hundredths = after.starts_with('%') || after.starts_with("¢") ||
+                                       is_one_of(fold_case(word_after(end)), "percent cent cents"),
+                         .negative = before == "-" || before.ends_with(" -") ||
+                                     before.ends_with("(-") || before.ends_with("−")});
+  }
+
+  std::string_view text_;
+  size_t done_ = 0;
+  std::vector<Numeral> numerals_;
+};
+
+/// Whether spacing and case may be what the question is about: code, quotations, or spelling.
+bool is_verbatim(std::string_view text) {
+  for (const std::string_view mark : {"\"", "`", " '", "('", "['", "“", "‘", "\n ", "\t"}) {
+    if (text.find(mark) != std::string_view::npos) return true;
+  }
+  return std::ranges::any_of(split_words(fold_case(text)), [](std::string_view word) {
+    return is_one_of(word,
+                     "ascii capital capitals character characters hash letter letters lowercase "
+                     "password spaces string uppercase");
+  });
+}
+
+/// Short and mixed-case words keep their case, for "mW" is not "MW", nor "MBps" "Mbps".
+std::string fold_word(std::string_view word, bool after_number) {
+  std::string folded = fold_case(word);
+  const auto is_upper = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
+  const auto is_lower = [](char letter) { return letter >= 'a' && letter <= 'z'; };
+  const bool mixed =
+      std::ranges::any_of(word.substr(1), is_upper) && std::ranges::any_of(word, is_lower);
+  const bool plain =
+      is_one_of(folded, "am an as at be by do go he if in is it me my of on or so to up we");
+  const bool is_symbol = word.size() <= (after_number ? 3 : 2) || is_digit(word.front());
+  return plain || (!mixed && !is_symbol) ? folded : std::string(word);
+}
+
+}  // namespace
+
+double Numeral::scaled_value() const { return std::strtod((text + "e-2").c_str(), nullptr); }
+
+std::string Numeral::scaled_text() const { return fmt::format("{}", scaled_value()); }
+
+std::vector<Numeral> find_numerals(std::string_view text) { return NumeralScanner(text).scan(); }
+
+std::vector<Numeral> find_digits(std::string_view text) {
+  std::vector<Numeral> numerals = find_numerals(text);
+  std::erase_if(numerals, [](const Numeral& n) { return n.form != Numeral::Form::Digits; });
+  return numerals;
+}
+
+std::string canonical_question(std::string_view question) {
+  std::string text = normalize_unicode(trim(question));
+  std::erase(text, '\r');
+  if (is_verbatim(text)) return text;
+  text = collapse_spaces(text);
+  for (size_t at = 0; (at = text.find("’", at)) != std::string::npos;) text.replace(at, 3, "'");
+  while (text.ends_with('?') || text.ends_with(' ')) text.pop_back();
+
+  std::string canonical;
+  size_t done = 0;
+  bool after_number = false;
+  for (const std::string_view word : split_words(text)) {
+    const size_t begin = word.data() - text.data();
+    canonical.append(text, done, begin - done);
+    const bool opens_sentence = begin == 0 || canonical.ends_with(". ");
+    const bool is_contraction = canonical.ends_with('\'');
+    canonical += (opens_sentence && (word == "A" || word == "I")) || is_contraction
+                     ? fold_case(word)
+                     : fold_word(word, after_number);
+    done = begin + word.size();
+    after_number = is_digit(word.back()) || spelled_value(fold_case(word));
+  }
+  return canonical.append(text, done);
+}
+
+std::string shape_of(std::string_view question) {
+  // No text holds this byte, so no question can spell the mark.
+  return mask_numerals(canonical_question(question), "\xFF");
+}
+
+std::string mask_numerals(std::string_view text, std::string_view mark) {
+  std::string masked;
+  size_t done = 0;
+  for (const Numeral& numeral : find_numerals(text)) {
+    if (numeral.form == Numeral::Form::Implied) continue;
+    masked.append(text, done, numeral.begin - done).append(mark);
+    done = numeral.end;
+  }
+  return masked.append(text, done);
+}
+
+bool asks_for_a_count(std::string_view question) {
+  const std::string text = fold_case(question);
+  const size_t at = text.rfind("how many");
+  if (at == std::string::npos) return false;
+  const auto words = split_words(std::string_view(text).substr(at));
+  const auto is_measure = [](std::string_view word) {
+    return is_one_of(word,
+                     "acres calories centimeters centimetres cents cm cubic cups days degrees "
+                     "dollars euros feet gallons grams hours inches kg kilograms kilometers "
+                     "kilometres km liters litres meters metres miles milliliters millilitres "
+                     "minutes ml months ounces percent pounds seconds square times tons weeks "
+                     "yards years");
+  };
+  return std::none_of(words.begin(), words.begin() + std::min<size_t>(words.size(), 5), is_measure);
+}
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// When two questions are the same, or the same but for their numbers.
+namespace kvgraft::knowledge {
+
+/// A number in a text. A sign, a unit or a percent mark beside it belongs to the wording.
+struct Numeral {
+  enum class Form {
+    Digits,   ///< "1,250.5"
+    Spelled,  ///< "twenty-one"
+    Implied,  ///< "twice", "dozen": part of the wording, yet a program may have a number for it.
+  };
+
+  size_t begin = 0;
+  size_t end = 0;
+  Form form = Form::Digits;
+  std::string text;  ///< As Python writes it, with no separators and no needless zeros.
+  double value = 0;
+  bool hundredths = false;  ///< It is a percentage or cents, so a program may hold 0.2 for 20.
+  bool negative = false;    ///< A minus sign stands right before it.
+
+  /// The number in hundredths, as "0.2" for 20.
+  std::string scaled_text() const;
+  double scaled_value() const;
+};
+
+std::vector<Numeral> find_numerals(std::string_view text);
+
+/// The numerals of `text` that are written in digits.
+std::vector<Numeral> find_digits(std::string_view text);
+
+/// A question without the differences that cannot change its answer: Unicode form, and for plain
+/// prose also spacing and most letter case. Library keys are hashes of this, so it must not change.
+std::string canonical_question(std::string_view question);
+
+/// The canonical question with a mark in place of each number.
+std::string shape_of(std::string_view question);
+
+/// `text` with `mark` in place of each number.
+std::string mask_numerals(std::string_view text, std::string_view mark);
+
+/// Whether the question asks how many there are of something that does not come in fractions.
+bool asks_for_a_count(std::string_view question);
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::knowledge {
+
+/// The field of a task that a key or a column heading stands for, or null.
+std::string Task::* task_field(std::string_view name);
+
+/// `question` as valid UTF-8. Throws InvalidInput if it is blank or too long.
+std::string checked_question(std::string_view question);
+
+/// `task` with valid UTF-8 and without blank fields. Throws InvalidInput past a limit.
+Task checked(Task task);
+
+}  // namespace kvgraft::knowledge
