@@ -8,8 +8,19 @@ namespace kvgraft::cli {
 
 Command pull_command();
 Command run_command();
+Command learn_command();
+Command ask_command();
+Command route_command();
+Command ls_command();
+Command show_command();
+Command rm_command();
 
 /// Every command, in the order of `kvgraft --help`.
-inline std::vector<Command> all_commands() { return {pull_command(), run_command()}; }
+inline std::vector<Command> all_commands() {
+  return {
+      pull_command(),  run_command(), learn_command(), ask_command(),
+      route_command(), ls_command(),  show_command(),  rm_command(),
+  };
+}
 
 }  // namespace kvgraft::cli

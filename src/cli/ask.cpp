@@ -1,0 +1,165 @@
+// The commands that take a question: ask and route.
+
+#include <fmt/format.h>
+
+#include <iostream>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/records.h"
+
+namespace kvgraft::cli {
+namespace {
+
+struct Flags {
+  std::optional<std::string> question;
+  std::string batch;
+  bool explain = false;
+  AskOptions options;
+};
+
+using Printer = std::function<void()>;
+
+void add_question_flags(CLI::App& app, Flags& flags) {
+  CLI::Option* question = app.add_option("question", flags.question, "The question");
+  app.add_option("--batch", flags.batch, "A task file, of which only the questions are read")
+      ->type_name("FILE")
+      ->excludes(question);
+  app.add_flag("--explain", flags.explain, "Show each step that led to the result");
+}
+
+int for_each_question(const Globals& globals, const Flags& flags, const std::string& label,
+                      const std::function<Printer(const std::string&)>& handle) {
+  if (flags.batch.empty()) {
+    if (!flags.question) fail(ErrorKind::InvalidInput, "give a question, or --batch FILE");
+    handle (*flags.question)();
+    if (globals.interrupted.stop_requested()) fail(ErrorKind::Io, "interrupted");
+    return 0;
+  }
+  // A bad record gets a line too, so that the results stay in step with the questions.
+  const auto print_error = [&](size_t line, const std::string& error) {
+    if (globals.json) return print_json({{"line", line}, {"error", error}});
+    std::cout << "error\t" << error << '\n';
+  };
+  return for_each_record(globals,
+                         {.path = flags.batch,
+                          .label = label,
+                          .questions_only = true,
+                          .handle = [&](const Task& task) { return handle(task.question); },
+                          .on_bad = print_error});
+}
+
+std::string citation(const std::optional<Source>& source) {
+  if (!source) return "-";
+  return source->location.empty() ? source->name : source->name + ", " + source->location;
+}
+
+/// Prints `result` as JSON, with its explanation only if that was asked for.
+void print_result(Json result, const Flags& flags) {
+  if (!flags.explain) result.erase("explanation");
+  print_json(result);
+}
+
+void print_steps(const Route& route, const Flags& flags) {
+  if (!flags.explain) return;
+  std::cout.flush();
+  for (const std::string& step : route.explanation) std::cerr << "  " << step << '\n';
+}
+
+std::string provenance(const Answer& answer, Via via) {
+  const Completion& completion = answer.completion;
+  std::string line(to_string(answer.basis));
+  if (answer.route.source) line += " from " + citation(answer.route.source);
+  if (!answer.route.source && via != Via::Bare) line += ", as nothing in the library is relevant";
+  line += answer.verified ? "; verified" : "; not verified";
+  if (completion.finish == Finish::Length) line += "; cut off (see -n)";
+  if (!completion.logits_sha256) return line + "; no model ran";
+  const Usage& usage = completion.usage;
+  return line + fmt::format("; {} tokens grafted, {} computed, {} decoded", usage.grafted_tokens,
+                            usage.computed_tokens, usage.decoded_tokens);
+}
+
+void print_answer(const Answer& answer, const Flags& flags) {
+  if (flags.batch.empty()) {
+    if (!answer.completion.text.ends_with('\n')) std::cout << '\n';
+    std::cout.flush();
+    std::cerr << '[' << provenance(answer, flags.options.via) << "]\n";
+  } else {
+    std::cout << fmt::format("{}\t{}\t{}\n", to_string(answer.basis), citation(answer.route.source),
+                             collapse_spaces(answer.answer.value_or("-")))
+              << std::flush;
+  }
+  print_steps(answer.route, flags);
+}
+
+int ask(const Globals& globals, const Flags& flags) {
+  Knowledge knowledge(globals.options);
+  AskOptions options = flags.options;
+  if (!globals.json && flags.batch.empty()) {
+    options.on_text = [](std::string_view text) { std::cout << text << std::flush; };
+  }
+  return for_each_question(globals, flags, "asking", [&](const std::string& question) -> Printer {
+    return [&, answer = knowledge.ask(question, options, {.cancel = globals.interrupted})] {
+      globals.json ? print_result(answer, flags) : print_answer(answer, flags);
+    };
+  });
+}
+
+int route(const Globals& globals, const Flags& flags) {
+  Knowledge knowledge(globals.options);
+  return for_each_question(globals, flags, "routing", [&](const std::string& question) -> Printer {
+    return [&, chosen = knowledge.route(question)] {
+      if (globals.json) return print_result(chosen, flags);
+      if (!flags.batch.empty()) {
+        std::cout << citation(chosen.source) << '\n';
+      } else if (chosen.source) {
+        std::cout << citation(chosen.source) << "\n\n" << trim(chosen.source->text) << '\n';
+      } else {
+        std::cout << "nothing in the library is relevant\n";
+      }
+      print_steps(chosen, flags);
+    };
+  });
+}
+
+}  // namespace
+
+Command ask_command() {
+  const auto setup = [](CLI::App& app) -> Action {
+    const auto flags = std::make_shared<Flags>();
+    AskOptions& options = flags->options;
+    add_question_flags(app, *flags);
+    app.add_option_function<std::string>(
+           "--via", [&options](const std::string& name) { options.via = parse_via(name); },
+           "graft: always use the model; paste: the same with no state; bare: no knowledge")
+        ->type_name("WAY");
+    app.add_option("--effort", options.effort, "Most replies to sample and vote over")
+        ->capture_default_str();
+    app.add_option("--passages", options.passages, "Passages to show the model")
+        ->check(CLI::Range(1, 64))
+        ->capture_default_str();
+    app.add_option("-n,--max-tokens", options.max_tokens, "Most tokens in a reply")
+        ->check(CLI::Range(1, 1 << 24))
+        ->capture_default_str();
+    app.add_option("--verify-with", options.verify_with, "Your own checker; exit code 0 passes")
+        ->type_name("COMMAND");
+    return [flags](const Globals& globals) { return ask(globals, *flags); };
+  };
+  return {"ask", "Answer a question from the knowledge",
+          "kvgraft ask 'What is the remainder when 3 to the power of 99 is divided by 41?'", setup};
+}
+
+Command route_command() {
+  const auto setup = [](CLI::App& app) -> Action {
+    const auto flags = std::make_shared<Flags>();
+    add_question_flags(app, *flags);
+    return [flags](const Globals& globals) { return route(globals, *flags); };
+  };
+  return {"route", "Show which entry a question would be answered from",
+          "kvgraft route --batch examples/variants.jsonl", setup};
+}
+
+}  // namespace kvgraft::cli

@@ -1,0 +1,77 @@
+#include <fmt/format.h>
+
+#include <iostream>
+#include <map>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/records.h"
+
+namespace kvgraft::cli {
+namespace {
+
+struct Flags {
+  std::string file;
+  LearnOptions options;
+};
+
+void print(const Learned& learned) {
+  const std::string& detail = learned.rung.empty() ? learned.reason : learned.rung;
+  std::cout << fmt::format("{:<12}  {}", to_string(learned.status), learned.id);
+  if (!learned.entry.empty() && learned.entry != learned.id) std::cout << " as " << learned.entry;
+  if (!detail.empty()) std::cout << "  (" << detail << ')';
+  std::cout << '\n' << std::flush;
+}
+
+int learn(const Globals& globals, const Flags& flags) {
+  Knowledge knowledge(globals.options);
+  std::map<LearnStatus, size_t> counts;
+  Usage usage;
+  const auto learn_one = [&](const Task& task) {
+    const Learned learned = knowledge.learn(task, flags.options, {.cancel = globals.interrupted});
+    ++counts[learned.status];
+    usage += learned.usage;
+    return [&globals, learned] { globals.json ? print_json(learned) : print(learned); };
+  };
+  const int status =
+      for_each_record(globals, {.path = flags.file, .label = "learning", .handle = learn_one});
+
+  std::string summary;
+  for (const auto& [kind, count] : counts)
+    summary += fmt::format("{} {}, ", count, to_string(kind));
+  log::info("{}{} tokens computed, {} decoded", summary, usage.computed_tokens,
+            usage.decoded_tokens);
+  return status;
+}
+
+}  // namespace
+
+Command learn_command() {
+  const auto setup = [](CLI::App& app) -> Action {
+    const auto flags = std::make_shared<Flags>();
+    LearnOptions& options = flags->options;
+    app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or TSV; - for stdin")
+        ->required();
+    app.add_option("--teacher", options.teacher,
+                   "Larger model, or OpenAI-compatible URL, to try last")
+        ->type_name("MODEL_OR_URL");
+    app.add_option("--teacher-model", options.teacher_model, "Model to ask that URL for");
+    app.add_option("--verify-with", options.verify_with, "Your own checker; exit code 0 passes")
+        ->type_name("COMMAND");
+    app.add_flag("!--no-solve", options.solve, "Check ready programs only");
+    app.add_flag("--lazy", options.lazy, "Compute each deposit's state on first use");
+    app.add_option("--samples", options.samples, "Sampled tries after the greedy one")
+        ->check(CLI::Range(0, 1000))
+        ->capture_default_str();
+    app.add_option("--token-budget", options.token_budget,
+                   "Tokens that a solver decodes for a task")
+        ->check(CLI::Range(1, 1 << 24))
+        ->capture_default_str();
+    return [flags](const Globals& globals) { return learn(globals, *flags); };
+  };
+  return {"learn", "Solve, verify and deposit tasks", "kvgraft learn examples/tasks.jsonl", setup};
+}
+
+}  // namespace kvgraft::cli

@@ -1,0 +1,55 @@
+#include "cli/records.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/progress.h"
+
+namespace kvgraft::cli {
+namespace {
+
+constexpr uint64_t kMaxFileBytes = uint64_t{512} << 20;
+
+std::vector<TaskRecord> read_records(const RecordJob& job) {
+  const std::string bytes = read_file(job.path == "-" ? "/dev/stdin" : job.path, kMaxFileBytes);
+  try {
+    std::vector<TaskRecord> records = parse_tasks(bytes, job.questions_only);
+    if (records.empty()) fail(ErrorKind::InvalidInput, "it has no records");
+    return records;
+  } catch (const Error& error) {
+    fail(error.kind(), "cannot read {}: {}", job.path, error.what());
+  }
+}
+
+}  // namespace
+
+int for_each_record(const Globals& globals, const RecordJob& job) {
+  std::vector<TaskRecord> records = read_records(job);
+  Progress progress(job.label, records.size());
+  int status = 0;
+  for (TaskRecord& record : records) {
+    std::function<void()> print;
+    try {
+      if (record.error.empty()) print = job.handle(record.task);
+    } catch (const Error& error) {
+      // Other failures, such as a missing model, would only repeat for every record.
+      if (error.kind() != ErrorKind::ContextOverflow) throw;
+      record.error = error.what();
+    }
+    progress.clear();
+    if (print) {
+      print();
+    } else {
+      log::warn("{}, line {}: {}", job.path, record.line, record.error);
+      if (job.on_bad) job.on_bad(record.line, record.error);
+      status = 2;
+    }
+    if (globals.interrupted.stop_requested()) {
+      fail(ErrorKind::Io, "interrupted at line {}; finished work is kept", record.line);
+    }
+    progress.advance();
+  }
+  return status;
+}
+
+}  // namespace kvgraft::cli

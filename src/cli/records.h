@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "cli/command.h"
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::cli {
+
+struct RecordJob {
+  std::string path;   ///< Of a task file, or "-" for standard input.
+  std::string label;  ///< For the progress display.
+  bool questions_only = false;
+  /// Does one record's work, and returns what prints its result.
+  std::function<std::function<void()>(const Task&)> handle;
+  /// Prints what stands in for the result of a bad record, if anything should.
+  std::function<void(size_t line, const std::string& error)> on_bad;
+};
+
+/// Works through a task file with progress. A bad record is named by its line, and the others go
+/// on. Returns the exit code: 2 if any record was bad.
+int for_each_record(const Globals& globals, const RecordJob& job);
+
+}  // namespace kvgraft::cli
