@@ -14,12 +14,13 @@ Command route_command();
 Command ls_command();
 Command show_command();
 Command rm_command();
+Command bench_command();
 
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),  run_command(), learn_command(), ask_command(),
-      route_command(), ls_command(),  show_command(),  rm_command(),
+      pull_command(), run_command(),  learn_command(), ask_command(),   route_command(),
+      ls_command(),   show_command(), rm_command(),    bench_command(),
   };
 }
 

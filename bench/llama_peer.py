@@ -1,0 +1,91 @@
+"""llama.cpp, compiled for this machine, as the peer that peer.py and quality.py compare with.
+
+`python llama_peer.py` reads one request as JSON and prints the result. It needs PyPI's
+llama-cpp-python, which builds llama.cpp natively as it installs.
+"""
+
+import importlib
+import json
+import os
+import random
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+PACKAGE = "llama-cpp-python==0.3.38"
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def interpreter() -> str:
+    """$PEER_PYTHON, or a Python under build/ that has the peer. Installing it takes minutes."""
+    if chosen := os.environ.get("PEER_PYTHON"):
+        return chosen
+    python = ROOT / "build/peer/bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+    install = ["-m", "pip", "install", "--quiet", "--no-binary", "llama-cpp-python", PACKAGE]
+    subprocess.run([python, *install], check=True)
+    return str(python)
+
+
+def call(job: str, **arguments: object) -> Any:
+    """Runs one of the jobs below in a process of its own."""
+    request = json.dumps([job, arguments], default=str)
+    return json.loads(subprocess.check_output([interpreter(), __file__], input=request, text=True))
+
+
+def peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def speed(
+    llama: Any, model: str, prompt: int, decode: int, threads: int, flash: bool
+) -> dict[str, float]:
+    """The figures of `kvgraft bench --no-graft`. Python's own memory is not counted."""
+    before = peak_memory()
+    peer = llama.Llama(
+        model,
+        n_ctx=prompt + decode + 4,
+        n_threads=threads,
+        n_threads_batch=threads,
+        flash_attn=flash,
+        verbose=False,
+    )
+    tokens = random.Random(0).choices(range(peer.n_vocab()), k=prompt + decode)
+    peer.eval(tokens[:8])
+    peer.reset()
+
+    start = time.perf_counter()
+    peer.eval(tokens[:prompt])
+    prefilled = time.perf_counter()
+    for token in tokens[prompt:]:
+        peer.eval([token])
+    return {
+        "prefill_tokens_per_second": prompt / (prefilled - start),
+        "decode_tokens_per_second": decode / (time.perf_counter() - prefilled),
+        "peak_memory_bytes": peak_memory() - before,
+    }
+
+
+def tokenize(llama: Any, model: str, texts: list[str]) -> list[list[int]]:
+    peer = llama.Llama(model, vocab_only=True, verbose=False)
+    return [peer.tokenize(text.encode()) for text in texts]
+
+
+def logits(llama: Any, model: str, sequences: list[list[int]], out: str) -> None:
+    """Writes the float32 logits after each token of each sequence to the file `out`."""
+    peer = llama.Llama(model, n_ctx=max(map(len, sequences)), logits_all=True, verbose=False)
+    with open(out, "wb") as file:
+        for tokens in sequences:
+            peer.reset()
+            peer.eval(tokens)
+            peer.scores[: len(tokens)].tofile(file)
+
+
+if __name__ == "__main__":
+    name, given = json.load(sys.stdin)
+    jobs: dict[str, Any] = {"speed": speed, "tokenize": tokenize, "logits": logits}
+    print(json.dumps(jobs[name](importlib.import_module("llama_cpp"), **given)))
