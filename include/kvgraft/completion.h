@@ -83,6 +83,7 @@ struct Request {
   std::optional<std::string> tenant;  ///< Overrides `Options::tenant`.
   std::string cache_salt;             ///< Separates state within a tenant.
   std::optional<Owner> owner;
+  size_t most_captured = SIZE_MAX;  ///< No block that ends past this many tokens is stored.
 
   std::optional<int> top_logprobs;  ///< Report log probabilities, with this many alternatives.
   bool prompt_logprobs = false;     ///< For the prompt too, which is then computed whole.

@@ -23,6 +23,7 @@ Chain::Chain(store::BlockStore& store, engine::Context& context, int slot,
       context_(context),
       slot_(slot),
       owner_(request.owner),
+      most_captured_(request.most_captured),
       plan_(plan),
       scope_(scope) {
   store::Query query{.scope = scope,
@@ -76,6 +77,7 @@ void Chain::find_end() {
 }
 
 void Chain::append(std::span<const Token> tokens, const BlockReady& ready) {
+  if (ready.end > most_captured_) return;
   const std::span<const Token> added = tokens.subspan(end_, ready.end - end_);
   store::BlockHeader header{
       .scope = scope_, .parent = last_, .start = end_, .tokens = {added.begin(), added.end()}};

@@ -39,6 +39,7 @@ class Chain {
   engine::Context& context_;
   int slot_;
   const std::optional<Owner>& owner_;
+  size_t most_captured_;
   const Plan& plan_;
   store::Scope scope_;
   store::Match match_;
