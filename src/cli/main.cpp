@@ -32,10 +32,6 @@ void add_global_flags(CLI::App& app, Globals& globals) {
       ->envname("KVGRAFT_BUDGET")
       ->type_name("SIZE")
       ->group(kGroup);
-  app.add_option("--remote", options.store.remote, "Share state through s3://bucket/prefix")
-      ->envname("KVGRAFT_REMOTE")
-      ->type_name("URL")
-      ->group(kGroup);
   app.add_option("-t,--threads", options.model.threads, "Threads (default: one for each core)")
       ->group(kGroup);
   app.add_option("-c,--ctx-size", options.model.context, "Context size in tokens")->group(kGroup);
