@@ -14,7 +14,7 @@
 #include "kernels/isa.h"
 #include "kernels/rows.h"
 #include "kvgraft/runtime.h"
-#include "store/buffer.h"
+#include "base/buffer.h"
 
 namespace kvgraft {
 namespace {
@@ -36,7 +36,7 @@ class Samples {
 
 /// The best of several passes over far more memory than any cache holds.
 double memory_bandwidth(size_t threads) {
-  store::Buffer buffer(size_t{1} << 30);
+  Buffer buffer(size_t{1} << 30);
   std::ranges::fill(buffer.bytes(), std::byte{});
   const std::span values(reinterpret_cast<const float*>(buffer.bytes().data()),
                          buffer.bytes().size() / sizeof(float));
