@@ -1,6 +1,5 @@
 #include "knowledge/sandbox/sandbox.h"
 
-#include <dlfcn.h>
 #include <seccomp.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "knowledge/sandbox/programs.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -56,32 +56,10 @@ Descriptor system_call_filter() {
   return std::move(pipe.reader);
 }
 
-/// The bin/ beside the lib/ from which `symbol` was loaded.
-fs::path bin_beside(const void* symbol) {
-  Dl_info info{};
-  if (dladdr(symbol, &info) == 0 || info.dli_fname == nullptr) return {};
-  return fs::path(info.dli_fname).parent_path() / "../bin";
-}
-
-/// Looks where `variable` says; or beside this library, beside its dependencies, then on PATH.
+/// The program that `variable` names, or else the installed one.
 fs::path find_tool(const char* name, const char* variable) {
-  std::vector<fs::path> candidates;
   const auto chosen = environment(variable);
-  if (chosen) {
-    candidates = {*chosen};
-  } else {
-    candidates = {bin_beside(kAllowedCalls) / name,
-                  bin_beside(reinterpret_cast<const void*>(&seccomp_init)) / name};
-    std::istringstream path(environment("PATH").value_or("/usr/bin"));
-    for (std::string folder; std::getline(path, folder, ':');) {
-      if (folder.starts_with('/')) candidates.push_back(fs::path(folder) / name);
-    }
-  }
-  for (const fs::path& candidate : candidates) {
-    std::error_code missing;
-    fs::path tool = fs::canonical(candidate, missing);
-    if (!missing && access(tool.c_str(), X_OK) == 0) return tool;
-  }
+  if (auto tool = chosen ? as_program(*chosen) : find_program(name)) return *tool;
   refuse(chosen ? fmt::format("{} names {}, which is no program", variable, *chosen)
                 : fmt::format("{} is not installed", name));
 }

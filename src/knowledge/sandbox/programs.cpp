@@ -1,0 +1,48 @@
+#include "knowledge/sandbox/programs.h"
+
+#include <dlfcn.h>
+#include <seccomp.h>
+#include <unistd.h>
+
+#include <sstream>
+#include <vector>
+
+#include "base/environment.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The bin/ beside the lib/ that holds our dependencies, of which libseccomp is one.
+fs::path bin_of_dependencies() {
+  Dl_info info{};
+  if (dladdr(reinterpret_cast<const void*>(&seccomp_init), &info) == 0 ||
+      info.dli_fname == nullptr) {
+    return {};
+  }
+  return fs::path(info.dli_fname).parent_path() / "../bin";
+}
+
+}  // namespace
+
+std::optional<fs::path> as_program(const fs::path& path) {
+  std::error_code missing;
+  fs::path program = fs::canonical(path, missing);
+  if (missing || access(program.c_str(), X_OK) != 0) return std::nullopt;
+  return program;
+}
+
+std::optional<fs::path> find_program(std::string_view name) {
+  std::vector<fs::path> folders = {bin_of_dependencies()};
+  std::istringstream path(environment("PATH").value_or("/usr/bin"));
+  for (std::string folder; std::getline(path, folder, ':');) {
+    if (folder.starts_with('/')) folders.emplace_back(folder);
+  }
+  for (const fs::path& folder : folders) {
+    if (auto program = folder.empty() ? std::nullopt : as_program(folder / name)) return program;
+  }
+  return std::nullopt;
+}
+
+}  // namespace kvgraft::knowledge
