@@ -18,7 +18,6 @@ find_package(Threads REQUIRED)
 find_package(utf8proc REQUIRED)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-find_library(POPPLER_CPP_LIBRARY poppler-cpp REQUIRED)
 
 add_library(kvgraft_internals INTERFACE)
 target_include_directories(kvgraft_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
@@ -35,7 +34,6 @@ target_link_libraries(kvgraft_internals INTERFACE
   OpenSSL::Crypto
   PkgConfig::seccomp
   PkgConfig::xxhash
-  ${POPPLER_CPP_LIBRARY}
   spdlog::spdlog
   ${SQLite3_LIBRARIES}
   Threads::Threads

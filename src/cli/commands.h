@@ -9,6 +9,7 @@ namespace kvgraft::cli {
 Command pull_command();
 Command run_command();
 Command learn_command();
+Command add_command();
 Command ask_command();
 Command route_command();
 Command ls_command();
@@ -19,8 +20,8 @@ Command bench_command();
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(), run_command(),  learn_command(), ask_command(),   route_command(),
-      ls_command(),   show_command(), rm_command(),    bench_command(),
+      pull_command(),  run_command(), learn_command(), add_command(), ask_command(),
+      route_command(), ls_command(),  show_command(),  rm_command(),  bench_command(),
   };
 }
 

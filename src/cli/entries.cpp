@@ -47,20 +47,47 @@ void print_outline(const Json& json, const std::string& indent) {
   }
 }
 
-int show(const Globals& globals, const std::string& id) {
-  const Json shown = Knowledge(globals.options).show(id);
+/// Documents go by their absolute paths, and people type relative ones.
+std::string absolute_name(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+}
+
+/// The ids that `name` stands for: its own, that of the document at that path, or those of all
+/// documents in that folder. A name that stands for none is returned as it is.
+std::vector<std::string> ids_for(const std::string& name, const std::vector<Entry>& entries) {
+  const std::string path = absolute_name(name);
+  const std::string folder = path.ends_with('/') ? path : path + '/';
+  std::vector<std::string> ids;
+  for (const Entry& entry : entries) {
+    if (entry.id == name) return {name};
+    if (entry.kind != EntryKind::Document || name.empty() || path.empty()) continue;
+    if (entry.title == name) return {entry.id};
+    if (entry.title == path || entry.title.starts_with(folder)) ids.push_back(entry.id);
+  }
+  return ids.empty() ? std::vector{name} : ids;
+}
+
+int show(const Globals& globals, const std::string& name) {
+  Knowledge knowledge(globals.options);
+  const std::vector<std::string> ids = ids_for(name, knowledge.list());
+  const Json shown = knowledge.show(ids.size() == 1 ? ids.front() : name);
   globals.json ? print_json(shown) : print_outline(shown, "");
   return 0;
 }
 
-int remove(const Globals& globals, const std::vector<std::string>& ids) {
+int remove(const Globals& globals, const std::vector<std::string>& names) {
   Knowledge knowledge(globals.options);
-  for (const std::string& id : ids) {
-    const Entry removed = knowledge.remove(id);
-    if (globals.json) {
-      print_json(removed);
-    } else {
-      std::cout << "removed " << removed.id << '\n';
+  const std::vector<Entry> entries = knowledge.list();
+  for (const std::string& name : names) {
+    for (const std::string& id : ids_for(name, entries)) {
+      const Entry removed = knowledge.remove(id);
+      if (globals.json) {
+        print_json(removed);
+      } else {
+        const bool by_path = removed.kind == EntryKind::Document;
+        std::cout << "removed " << (by_path ? excerpt(removed.title, 400) : removed.id) << '\n';
+      }
     }
   }
   return 0;
@@ -84,7 +111,7 @@ Command show_command() {
 Command rm_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto ids = std::make_shared<std::vector<std::string>>();
-    app.add_option("id", *ids, "Entries' ids, or documents' paths")->required();
+    app.add_option("id", *ids, "Entries' ids, or paths of documents or their folders")->required();
     return [ids](const Globals& globals) { return remove(globals, *ids); };
   };
   return {"rm", "Remove entries with their text and state", "kvgraft rm crates", setup};

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "knowledge/ballot.h"
+#include "knowledge/documents/prompt.h"
 #include "knowledge/router.h"
 #include "knowledge/solutions/answers.h"
 #include "knowledge/solutions/prompts.h"
@@ -185,11 +186,8 @@ class Inquiry {
 
   void from_passages(std::span<const documents::Passage> passages) {
     result_.basis = Basis::Document;
-    Request request = base_request();
-    Request asked =
-        documents::request(session_.runtime(), passages, options_.history, task_.question);
-    request.prompt = std::move(asked.prompt);
-    request.owner = std::move(asked.owner);
+    Request request = documents::question_request(session_.runtime(), passages, options_.history,
+                                                  task_.question, base_request());
     vote(std::move(request), true, [&](Reply& reply) {
       const std::string_view text = trim(reply.completion.text);
       if (!text.empty()) reply.answer = text;

@@ -10,7 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "knowledge/ask.h"
-#include "knowledge/documents/documents.h"
+#include "knowledge/documents/add.h"
 #include "knowledge/router.h"
 #include "knowledge/session.h"
 #include "knowledge/solutions/ladder.h"

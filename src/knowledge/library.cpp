@@ -291,7 +291,9 @@ std::vector<std::string> Library::check(bool repair) {
     documents::reindex(*this);
     transaction.commit();
   }
-  if (problems.empty()) problems = solutions::problems(*this);
+  if (!problems.empty()) return problems;
+  problems = solutions::problems(*this);
+  append(problems, documents::problems(*this));
   return problems;
 }
 

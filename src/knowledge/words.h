@@ -21,6 +21,13 @@ inline std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+inline bool has_words(std::string_view text) {
+  for (size_t at = 0; at < text.size();) {
+    if (is_word_character(next_character(text, at))) return true;
+  }
+  return false;
+}
+
 /// Whether `word` is in a list of words separated by spaces.
 inline bool is_one_of(std::string_view word, std::string_view list) {
   if (word.empty()) return false;

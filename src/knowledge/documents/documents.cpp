@@ -1,30 +1,227 @@
 #include "knowledge/documents/documents.h"
 
+#include <filesystem>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "knowledge/text_index.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
 
-[[noreturn]] void refuse() { fail(ErrorKind::Unavailable, "this build holds no documents"); }
+constexpr std::string_view kIndex = "passage_index";
+constexpr size_t kDigestDigits = 32;
+/// A passage that covers less of a question is not about it.
+constexpr double kMinCoverage = 0.3;
+
+std::string digest_of(const Piece& piece) {
+  return to_hex(Sha256().field(piece.title).field(piece.text).finish()).substr(0, kDigestDigits);
+}
+
+std::string owner_of(const StoredEntry& entry, std::string_view digest) {
+  return fmt::format("{}-{}", entry.key, digest);
+}
+
+struct Row {
+  int64_t number = 0;
+  int64_t entry = 0;
+  std::string digest;
+  Piece piece;
+};
+
+template <class... Args>
+void for_each_row(Library& library, const std::function<void(Row)>& visit,
+                  std::string_view condition, const Args&... args) {
+  const std::string sql = fmt::format(
+      "SELECT number, entry, digest, title, location, text FROM passages {}", condition);
+  for (auto rows = library.database().query(sql, args...); rows.step();) {
+    visit({rows.integer(0), rows.integer(1), rows.text(2),
+           Piece{rows.text(3), rows.text(4), rows.text(5)}});
+  }
+}
+
+void for_each_row(Library& library, const StoredEntry& entry,
+                  const std::function<void(Row)>& visit) {
+  for_each_row(library, visit, "WHERE entry = ? ORDER BY place", entry.row);
+}
+
+/// People also ask for a document by its file's name.
+std::string indexed_title(const StoredEntry& entry, const Piece& piece) {
+  return fmt::format("{} {}", std::filesystem::path(entry.title).stem().native(), piece.title);
+}
+
+void index(Library& library, const StoredEntry& entry, int64_t number, const Piece& piece) {
+  TextIndex(library.database(), kIndex).insert(number, indexed_title(entry, piece), piece.text);
+}
+
+void unindex(Library& library, const StoredEntry& entry, const Row& row) {
+  TextIndex(library.database(), kIndex)
+      .erase(row.number, indexed_title(entry, row.piece), row.piece.text);
+}
+
+Passage passage_of(const StoredEntry& entry, const Row& row) {
+  return {.source = {entry.id, entry.title, row.piece.shown(), row.piece.location},
+          .owner = owner_of(entry, row.digest)};
+}
 
 }  // namespace
 
-std::string schema() { return ""; }
-Json content(Library&, const StoredEntry&) { refuse(); }
-std::vector<std::string> put_content(Library&, const StoredEntry&, const Json&) { refuse(); }
-std::vector<std::string> owners(Library&, const StoredEntry&) { refuse(); }
-void erase(Library&, const StoredEntry&) { refuse(); }
-void reindex(Library&) {}
-std::vector<Passage> search(Library&, std::string_view, size_t) { return {}; }
-Request request(Runtime&, std::span<const Passage>, std::span<const Message>, std::string_view) {
-  refuse();
+std::string schema() {
+  return R"(
+    CREATE TABLE documents (
+      entry INTEGER PRIMARY KEY REFERENCES entries,
+      sha256 TEXT NOT NULL, passage_tokens INTEGER NOT NULL, unread TEXT NOT NULL);
+    CREATE TABLE passages (
+      number INTEGER PRIMARY KEY, entry INTEGER NOT NULL REFERENCES documents,
+      place INTEGER NOT NULL, digest TEXT NOT NULL,
+      title TEXT NOT NULL, location TEXT NOT NULL, text TEXT NOT NULL);
+    CREATE INDEX passage_places ON passages (entry, place);
+  )" + TextIndex::schema(kIndex);
 }
-void add(Session&, std::span<const std::filesystem::path>, const AddOptions&,
-         const std::function<void(const Added&)>&) {
-  refuse();
+
+std::vector<std::string> put(Library& library, const StoredEntry& entry, const Origin& origin,
+                             const std::vector<Piece>& pieces) {
+  sqlite::Database& database = library.database();
+  database.run(
+      "INSERT INTO documents VALUES (?1, ?2, ?3, ?4) "
+      "ON CONFLICT DO UPDATE SET sha256 = ?2, passage_tokens = ?3, unread = ?4",
+      entry.row, origin.sha256, origin.passage_tokens, origin.unread);
+
+  // A passage that only moved keeps its row, and with it its place in the index.
+  std::multimap<std::string, int64_t> unused;
+  for_each_row(library, entry, [&](Row row) { unused.emplace(std::move(row.digest), row.number); });
+  std::set<std::string> current;
+  for (size_t place = 0; place < pieces.size(); ++place) {
+    const Piece& piece = pieces[place];
+    const std::string& digest = *current.insert(digest_of(piece)).first;
+    if (const auto kept = unused.extract(digest)) {
+      database.run("UPDATE passages SET place = ?, location = ? WHERE number = ?", place,
+                   piece.location, kept.mapped());
+      continue;
+    }
+    database.run("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?)", entry.row, place, digest,
+                 piece.title, piece.location, piece.text);
+    index(library, entry, database.last_insert_id(), piece);
+  }
+
+  std::vector<std::string> stale;
+  for (const auto& [digest, number] : unused) {
+    for_each_row(
+        library, [&](const Row& row) { unindex(library, entry, row); }, "WHERE number = ?", number);
+    database.run("DELETE FROM passages WHERE number = ?", number);
+    if (!current.contains(digest)) stale.push_back(owner_of(entry, digest));
+  }
+  return stale;
 }
-Added add(Session&, const Upload&, const AddOptions&) { refuse(); }
+
+std::optional<Origin> origin(Library& library, const StoredEntry& entry) {
+  auto row = library.database().query(
+      "SELECT sha256, passage_tokens, unread FROM documents WHERE entry = ?", entry.row);
+  if (!row.step()) return std::nullopt;
+  return Origin{row.text(0), static_cast<size_t>(row.integer(1)), row.text(2)};
+}
+
+size_t count_passages(Library& library, const StoredEntry& entry) {
+  return library.database().integer("SELECT count(*) FROM passages WHERE entry = ?", entry.row);
+}
+
+std::vector<Passage> passages(Library& library, const StoredEntry& entry) {
+  std::vector<Passage> all;
+  for_each_row(library, entry, [&](const Row& row) { all.push_back(passage_of(entry, row)); });
+  return all;
+}
+
+std::vector<std::string> names_under(Library& library, std::string_view prefix) {
+  std::vector<std::string> names;
+  // No UTF-8 has the byte 0xFF, so this ends the range.
+  for (auto rows = library.database().query(
+           "SELECT title FROM entries WHERE kind = 'document' AND title >= ? AND title < ?", prefix,
+           std::string(prefix) + '\xFF');
+       rows.step();) {
+    names.push_back(rows.text(0));
+  }
+  return names;
+}
+
+std::vector<Passage> search(Library& library, std::string_view question, size_t limit) {
+  const int64_t rows = library.database().integer("SELECT max(number) FROM passages");
+  if (rows == 0) return {};
+  const std::vector<Hit> hits = TextIndex(library.database(), kIndex).search(question, rows, limit);
+  if (hits.empty() || hits.front().coverage < kMinCoverage) return {};
+  std::vector<Passage> found;
+  for (const Hit& hit : hits) {
+    const auto keep = [&](const Row& row) {
+      found.emplace_back(passage_of(library.at(row.entry), row)).coverage = hit.coverage;
+    };
+    for_each_row(library, keep, "WHERE number = ?", hit.row);
+  }
+  return found;
+}
+
+Json content(Library& library, const StoredEntry& entry) {
+  const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
+  const std::optional<Origin> from = origin(library, entry);
+  if (!from) fail(ErrorKind::NotFound, "'{}' has just been removed", entry.id);
+  Json pieces = Json::array();
+  for_each_row(library, entry, [&](const Row& row) {
+    pieces.push_back(
+        {{"title", row.piece.title}, {"location", row.piece.location}, {"text", row.piece.text}});
+  });
+  return {{"sha256", from->sha256},
+          {"passage_tokens", from->passage_tokens},
+          {"unread", from->unread},
+          {"passages", std::move(pieces)}};
+}
+
+std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
+                                     const Json& content) {
+  if (entry_key(EntryKind::Document, entry.title) != entry.key) {
+    fail(ErrorKind::Corrupt, "the key of '{}' is not that of its name", excerpt(entry.title));
+  }
+  std::vector<Piece> pieces;
+  for (const Json& piece : content.at("passages").get_ref<const Json::array_t&>()) {
+    pieces.push_back({piece.at("title"), piece.at("location"), piece.at("text")});
+  }
+  return put(library, entry,
+             {content.at("sha256"), content.at("passage_tokens"), content.at("unread")}, pieces);
+}
+
+std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
+  std::vector<std::string> all;
+  for (auto rows = library.database().query("SELECT DISTINCT digest FROM passages WHERE entry = ?",
+                                            entry.row);
+       rows.step();) {
+    all.push_back(owner_of(entry, rows.text(0)));
+  }
+  return all;
+}
+
+void erase(Library& library, const StoredEntry& entry) {
+  for_each_row(library, entry, [&](const Row& row) { unindex(library, entry, row); });
+  library.database().run("DELETE FROM passages WHERE entry = ?", entry.row);
+  library.database().run("DELETE FROM documents WHERE entry = ?", entry.row);
+}
+
+void reindex(Library& library) {
+  TextIndex(library.database(), kIndex).clear();
+  for_each_row(
+      library,
+      [&](const Row& row) { index(library, library.at(row.entry), row.number, row.piece); }, "");
+}
+
+std::vector<std::string> problems(Library& library) {
+  std::vector<std::string> found;
+  const auto check = [&](const Row& row) {
+    if (digest_of(row.piece) == row.digest) return;
+    found.push_back(fmt::format("{}, {}: the text does not match its hash; rm and add it again",
+                                library.at(row.entry).title, row.piece.location));
+  };
+  for_each_row(library, check, "");
+  return found;
+}
 
 }  // namespace kvgraft::knowledge::documents

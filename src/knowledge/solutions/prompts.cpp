@@ -102,6 +102,14 @@ void ask_for_program(Script& script, const Task& task) {
 
 }  // namespace
 
+void append_history(Script& script, std::span<const Message> history) {
+  // Many templates allow a system message only at the start, so a later one is given as a turn.
+  for (const Message& message : history) {
+    script.messages.push_back(message.role == "system" ? user(message.content) : message);
+    if (message.role == "system") script.messages.push_back(assistant("Understood."));
+  }
+}
+
 Script deposit_script(const Solution& solution) {
   std::string reply = fenced(solution.task.program);
   if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
@@ -111,11 +119,7 @@ Script deposit_script(const Solution& solution) {
 
 Script adapt_script(const Solution& solution, const Task& task, std::span<const Message> history) {
   Script script = deposit_script(solution);
-  // Many templates allow a system message only at the start, so a later one is given as a turn.
-  for (const Message& message : history) {
-    script.messages.push_back(message.role == "system" ? user(message.content) : message);
-    if (message.role == "system") script.messages.push_back(assistant("Understood."));
-  }
+  append_history(script, history);
   ask_for_program(script, task);
   return script;
 }

@@ -21,6 +21,9 @@ struct Script {
   std::string owner;  ///< The key of the deposit that the first messages hold, if any.
 };
 
+/// Adds the turns of a conversation that came before the question.
+void append_history(Script& script, std::span<const Message> history);
+
 /// A deposit and nothing after it: the state that `learn` captures.
 Script deposit_script(const Solution& solution);
 

@@ -1,0 +1,80 @@
+#include <fmt/format.h>
+
+#include <iostream>
+#include <map>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::cli {
+namespace {
+
+constexpr size_t kShownNameBytes = 4096;
+
+struct Flags {
+  std::vector<std::filesystem::path> paths;
+  AddOptions options;
+};
+
+void print(const Added& added, bool json) {
+  const std::string name = excerpt(added.name, kShownNameBytes);
+  if (added.status == AddStatus::Skipped) {
+    log::warn("skipped {}: {}", name, added.reason);
+  } else if (!added.reason.empty()) {
+    log::warn("{}: {}", name, added.reason);
+  }
+  if (json) return print_json(added);
+  if (added.status == AddStatus::Skipped) return;
+  std::cout << fmt::format("{:<9}  {}  ({} passage{})\n", to_string(added.status), name,
+                           added.passages, added.passages == 1 ? "" : "s")
+            << std::flush;
+}
+
+int add(const Globals& globals, const Flags& flags) {
+  std::map<AddStatus, size_t> counts;
+  size_t passages = 0;
+  Usage usage;
+  const auto report = [&](const Added& added) {
+    print(added, globals.json);
+    ++counts[added.status];
+    passages += added.passages;
+    usage += added.usage;
+  };
+  Knowledge(globals.options)
+      .add(flags.paths, flags.options, report, {.cancel = globals.interrupted});
+  if (globals.interrupted.stop_requested()) {
+    fail(ErrorKind::Io, "interrupted; finished work is kept, and adding again goes on from there");
+  }
+  if (passages == 0) fail(ErrorKind::InvalidInput, "found no document to add");
+
+  std::string summary;
+  for (const auto& [status, count] : counts) {
+    summary += fmt::format("{} {}, ", count, to_string(status));
+  }
+  log::info("{}{} passages, {} tokens computed", summary, passages, usage.computed_tokens);
+  return 0;
+}
+
+}  // namespace
+
+Command add_command() {
+  const auto setup = [](CLI::App& app) -> Action {
+    const auto flags = std::make_shared<Flags>();
+    app.add_option("path", flags->paths, "Files and folders: text, Markdown, code, HTML, PDF")
+        ->type_name("PATH")
+        ->required();
+    app.add_flag("--lazy", flags->options.lazy, "Compute each passage's state on first use");
+    app.add_option("--passage-tokens", flags->options.passage_tokens, "Most tokens in a passage")
+        ->check(CLI::Range(64, 1 << 20))
+        ->capture_default_str();
+    return [flags](const Globals& globals) { return add(globals, *flags); };
+  };
+  return {"add", "Add documents to answer from", "kvgraft add --lazy README.md docs", setup};
+}
+
+}  // namespace kvgraft::cli
