@@ -1,0 +1,33 @@
+# Installs the command, the library, its headers and its CMake package.
+
+include(CMakePackageConfigHelpers)
+
+# Where scripts/install keeps the dependencies, apart from whatever else the prefix holds.
+set(KVGRAFT_PRIVATE_DIR lib/kvgraft)
+set(package_dir lib/cmake/kvgraft)
+set(rpath "$ORIGIN/../${KVGRAFT_PRIVATE_DIR}/lib:$ORIGIN/../lib")
+
+set_target_properties(kvgraft kvgraft_cli PROPERTIES
+  INSTALL_RPATH "${rpath}" INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(kvgraft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+
+install(TARGETS kvgraft EXPORT kvgraft LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS kvgraft_cli RUNTIME DESTINATION bin)
+install(DIRECTORY include/kvgraft DESTINATION include)
+install(FILES LICENSE DESTINATION share/doc/kvgraft)
+
+# With dependencies of its own, an installation must not point back at those of the build.
+install(CODE "
+  set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
+  if(EXISTS \"\${root}/${KVGRAFT_PRIVATE_DIR}/lib\")
+    file(RPATH_SET FILE \"\${root}/bin/kvgraft\" NEW_RPATH [[${rpath}]])
+    file(RPATH_SET FILE \"\${root}/lib/$<TARGET_FILE_NAME:kvgraft>\" NEW_RPATH [[${rpath}]])
+  endif()")
+
+configure_package_config_file(cmake/kvgraft-config.cmake.in kvgraft-config.cmake
+  INSTALL_DESTINATION ${package_dir} PATH_VARS KVGRAFT_PRIVATE_DIR)
+write_basic_package_version_file(kvgraft-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT kvgraft NAMESPACE kvgraft:: FILE kvgraft-targets.cmake DESTINATION ${package_dir})
+install(FILES
+  ${PROJECT_BINARY_DIR}/kvgraft-config.cmake ${PROJECT_BINARY_DIR}/kvgraft-config-version.cmake
+  DESTINATION ${package_dir})

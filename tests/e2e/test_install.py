@@ -1,0 +1,69 @@
+"""An installation, used from outside the checkout."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from conftest import ROOT, tiny_model
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Borrows the checkout's dependencies. KVGRAFT_TEST_INSTALL=1 installs them for real."""
+    prefix = tmp_path_factory.mktemp("prefix")
+    if os.environ.get("KVGRAFT_TEST_INSTALL"):
+        run(ROOT / "scripts" / "install", prefix)
+    else:
+        (prefix / "lib").mkdir()
+        (prefix / "lib" / "kvgraft").symlink_to(ROOT / ".env")
+        run("cmake", "--install", ROOT / "build", "--prefix", prefix)
+    return prefix
+
+
+def test_nothing_points_back_at_the_checkout(prefix):
+    for binary in ("bin/kvgraft", "lib/libkvgraft.so"):
+        (paths,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", prefix / binary))
+        assert all(path.startswith("$ORIGIN/") for path in paths.split(":"))
+    for file in (prefix / "lib" / "cmake" / "kvgraft").iterdir():
+        assert str(ROOT) not in file.read_text()
+
+
+def test_it_learns_and_answers_with_an_empty_environment(prefix, tmp_path):
+    def kvgraft(*args):
+        command = [prefix / "bin" / "kvgraft", *args, "--json", "--store", "store"]
+        return json.loads(run(*command, "-m", tiny_model(), env={}, cwd=tmp_path))
+
+    task = {"question": "What is 6 times 7?", "answer": 42, "program": "a = 6\nb = 7\nprint(a * b)"}
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(task))
+    assert kvgraft("learn", "tasks.jsonl")["status"] == "deposited"
+    assert kvgraft("ask", "What is 8 times 9?")["answer"] == "72"
+
+
+def test_the_example_builds_against_the_package_and_grafts_exactly(prefix, tmp_path):
+    source = shutil.copytree(ROOT / "examples" / "library", tmp_path / "source")
+    build = tmp_path / "build"
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+
+    output = run(build / "deposit_and_graft", tmp_path / "store", tiny_model(), env={})
+    (grafted, logits), (cold, cold_logits) = re.findall(
+        r"(\d+) tokens grafted, logits (\w+)", output
+    )
+    assert output.startswith("deposited")
+    assert int(grafted) > 0
+    assert int(cold) == 0
+    assert logits == cold_logits
+
+
+def test_the_recipe_has_the_version_of_the_binary(kvgraft):
+    version = kvgraft("--version").stdout.split()[-1]
+    assert f"version: {version}\n" in (ROOT / "packaging" / "recipe.yaml").read_text()
