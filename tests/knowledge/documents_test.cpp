@@ -115,6 +115,19 @@ TEST(Split, AnEditChangesOnlyThePiecesNearIt) {
   EXPECT_LE(changed, 2 * kEdits);
 }
 
+TEST(Split, ParagraphsCoverTheTextInEvenParts) {
+  std::mt19937 random(4);
+  for (const char* separator : {" ", ". ", "\n\n"}) {
+    const std::string text = random_text(random, 3000, {"one", "two", separator});
+    std::string joined;
+    for (const std::string_view paragraph : paragraphs_of(text)) {
+      EXPECT_THAT(paragraph.size(), testing::AllOf(testing::Gt(150), testing::Lt(2000)));
+      joined += paragraph;
+    }
+    EXPECT_EQ(joined, text);
+  }
+}
+
 TEST(Html, KeepsWhatAReaderSeesAndCitesTheFilesLines) {
   const std::string page =
       "<html><head><title>Caf&eacute;</title><style>p { color: red }</style>\n"

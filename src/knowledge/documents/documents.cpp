@@ -1,5 +1,6 @@
 #include "knowledge/documents/documents.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -13,10 +14,12 @@
 namespace kvgraft::knowledge::documents {
 namespace {
 
-constexpr std::string_view kIndex = "passage_index";
+constexpr std::string_view kIndex = "paragraph_index";
 constexpr size_t kDigestDigits = 32;
-/// A passage that covers less of a question is not about it.
+/// A paragraph that covers less of a question is not about it.
 constexpr double kMinCoverage = 0.3;
+/// Several of the best paragraphs may lie in one passage.
+constexpr size_t kHitsPerRunnerUp = 8;
 
 std::string digest_of(const Piece& piece) {
   return to_hex(Sha256().field(piece.title).field(piece.text).finish()).substr(0, kDigestDigits);
@@ -54,13 +57,29 @@ std::string indexed_title(const StoredEntry& entry, const Piece& piece) {
   return fmt::format("{} {}", std::filesystem::path(entry.title).stem().native(), piece.title);
 }
 
+// The index holds paragraphs. A whole passage would match most questions by words that merely lie
+// scattered over it.
 void index(Library& library, const StoredEntry& entry, int64_t number, const Piece& piece) {
-  TextIndex(library.database(), kIndex).insert(number, indexed_title(entry, piece), piece.text);
+  sqlite::Database& database = library.database();
+  const std::string title = indexed_title(entry, piece);
+  for (const std::string_view paragraph : paragraphs_of(piece.text)) {
+    database.run("INSERT INTO paragraphs VALUES (NULL, ?, ?, ?)", number,
+                 paragraph.data() - piece.text.data(), paragraph.size());
+    TextIndex(database, kIndex).insert(database.last_insert_id(), title, paragraph);
+  }
 }
 
 void unindex(Library& library, const StoredEntry& entry, const Row& row) {
-  TextIndex(library.database(), kIndex)
-      .erase(row.number, indexed_title(entry, row.piece), row.piece.text);
+  sqlite::Database& database = library.database();
+  const std::string title = indexed_title(entry, row.piece);
+  const std::string_view text = row.piece.text;
+  for (auto rows = database.query("SELECT number, start, size FROM paragraphs WHERE passage = ?",
+                                  row.number);
+       rows.step();) {
+    const size_t start = std::min<size_t>(rows.integer(1), text.size());
+    TextIndex(database, kIndex).erase(rows.integer(0), title, text.substr(start, rows.integer(2)));
+  }
+  database.run("DELETE FROM paragraphs WHERE passage = ?", row.number);
 }
 
 Passage passage_of(const StoredEntry& entry, const Row& row) {
@@ -80,6 +99,10 @@ std::string schema() {
       place INTEGER NOT NULL, digest TEXT NOT NULL,
       title TEXT NOT NULL, location TEXT NOT NULL, text TEXT NOT NULL);
     CREATE INDEX passage_places ON passages (entry, place);
+    CREATE TABLE paragraphs (
+      number INTEGER PRIMARY KEY, passage INTEGER NOT NULL REFERENCES passages,
+      start INTEGER NOT NULL, size INTEGER NOT NULL);
+    CREATE INDEX paragraphs_of_passages ON paragraphs (passage);
   )" + TextIndex::schema(kIndex);
 }
 
@@ -148,16 +171,23 @@ std::vector<std::string> names_under(Library& library, std::string_view prefix) 
 }
 
 std::vector<Passage> search(Library& library, std::string_view question, size_t limit) {
-  const int64_t rows = library.database().integer("SELECT max(number) FROM passages");
+  sqlite::Database& database = library.database();
+  const int64_t rows = database.integer("SELECT max(number) FROM paragraphs");
   if (rows == 0) return {};
-  const std::vector<Hit> hits = TextIndex(library.database(), kIndex).search(question, rows, limit);
+  const size_t most_hits = 1 + (limit - 1) * kHitsPerRunnerUp;
+  const std::vector<Hit> hits = TextIndex(database, kIndex).search(question, rows, most_hits);
   if (hits.empty() || hits.front().coverage < kMinCoverage) return {};
+
   std::vector<Passage> found;
+  std::set<std::string> digests;
   for (const Hit& hit : hits) {
     const auto keep = [&](const Row& row) {
+      if (!digests.insert(row.digest).second) return;
       found.emplace_back(passage_of(library.at(row.entry), row)).coverage = hit.coverage;
     };
-    for_each_row(library, keep, "WHERE number = ?", hit.row);
+    for_each_row(library, keep, "WHERE number = (SELECT passage FROM paragraphs WHERE number = ?)",
+                 hit.row);
+    if (found.size() == limit) break;
   }
   return found;
 }
@@ -208,6 +238,7 @@ void erase(Library& library, const StoredEntry& entry) {
 
 void reindex(Library& library) {
   TextIndex(library.database(), kIndex).clear();
+  library.database().run("DELETE FROM paragraphs");
   for_each_row(
       library,
       [&](const Row& row) { index(library, library.at(row.entry), row.number, row.piece); }, "");

@@ -21,6 +21,7 @@ constexpr size_t kMaxHeadingBytes = 120;
 constexpr size_t kMaxTitleBytes = 240;
 /// How much of the text after a break decides between equally strong breaks.
 constexpr size_t kLotBytes = 64;
+constexpr size_t kParagraphBytes = 400;
 constexpr size_t kNoHeading = SIZE_MAX;
 
 enum class Break { None, Word, Sentence, Line, SentenceAndLine, IndentedBlock, Block };
@@ -184,6 +185,22 @@ std::string Piece::shown() const {
 
 std::vector<Piece> split(const Reading& reading, size_t max_tokens, const TokenCounter& count) {
   return Splitter(reading, max_tokens, count).run();
+}
+
+std::vector<std::string_view> paragraphs_of(std::string_view text) {
+  std::vector<std::string_view> paragraphs;
+  size_t begin = 0;
+  for (size_t at = kParagraphBytes; at + kParagraphBytes / 2 < text.size(); ++at) {
+    // The longer it grows, the weaker a break will do.
+    const size_t length = at - begin;
+    const Break enough = length < 3 * kParagraphBytes   ? Break::IndentedBlock
+                         : length < 4 * kParagraphBytes ? Break::Sentence
+                                                        : Break::Word;
+    if (length < kParagraphBytes || break_at(text, at) < enough) continue;
+    paragraphs.push_back(text.substr(std::exchange(begin, at), length));
+  }
+  paragraphs.push_back(text.substr(begin));
+  return paragraphs;
 }
 
 }  // namespace kvgraft::knowledge::documents

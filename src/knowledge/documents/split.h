@@ -27,4 +27,7 @@ using TokenCounter = std::function<size_t(std::string_view)>;
 /// break, not on how much precedes it, so an edit changes only the pieces near it.
 std::vector<Piece> split(const Reading& reading, size_t max_tokens, const TokenCounter& count);
 
+/// Cuts all of a piece's text into paragraphs, with short ones joined and very long ones divided.
+std::vector<std::string_view> paragraphs_of(std::string_view text);
+
 }  // namespace kvgraft::knowledge::documents
