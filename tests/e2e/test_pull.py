@@ -103,6 +103,14 @@ def test_a_cached_model_needs_no_network(kvgraft, hub):
     assert hub.requests == []
 
 
+def test_an_address_from_the_browser_names_its_file(kvgraft, hub):
+    hub.files["tiny-Q4_0.gguf"] = BLOB + b"4"
+    page = f"https://huggingface.co/{NAME}"
+    assert pull(kvgraft, f"{page}/tree/main").read_bytes() == BLOB
+    file = pull(kvgraft, f"{page}/resolve/main/tiny-Q4_0.gguf?download=true")
+    assert file.read_bytes() == BLOB + b"4"
+
+
 def test_any_command_pulls_a_missing_model(kvgraft, hub):
     hub.files = {"tiny-Q4_K_M.gguf": tiny_model().read_bytes()}
     run = ("run", "-p", "hello", "-n", 2, "--no-cache")

@@ -42,7 +42,15 @@ ModelName parse_name(std::string_view text, const std::string& quant) {
     if (!text.starts_with(host) || fs::exists(status_of(text))) continue;
     name.on_hub = true;
     text.remove_prefix(host.size());
+    text = text.substr(0, text.find('?'));
     if (text.ends_with('/')) text.remove_suffix(1);
+    // An address from the browser goes on after the name, as in "/tree/main" or "/blob/main/FILE".
+    const size_t name_end = text.find('/', text.find('/') + 1);
+    if (name_end != std::string_view::npos && text.ends_with(".gguf")) {
+      name.quant = fold_case(text.substr(text.rfind('/') + 1));
+    }
+    const std::string_view rest = text.substr(std::min(name_end, text.size()));
+    if (rest.find("/main") != std::string_view::npos) text.remove_suffix(rest.size());
   }
   const size_t colon = text.find_last_of(":/");
   if (colon != std::string_view::npos && text[colon] == ':' && !fs::exists(status_of(text))) {
