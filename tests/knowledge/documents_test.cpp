@@ -51,7 +51,7 @@ TEST(Split, FindsATitleForEachKindOfFile) {
   const auto title = [](std::string_view name, std::string_view text) {
     return pieces_of(name, text).front().title;
   };
-  EXPECT_EQ(title("a.md", "---\ntitle: \"Tides\"\n---\nThey turn."), "Tides");
+  EXPECT_EQ(title("a.md", "--- \ntitle: \"Tides\" \n--- \nThey turn."), "Tides");
   EXPECT_EQ(title("a.txt", "Tides\n\nThey turn."), "Tides");
   EXPECT_EQ(title("dir/a.txt", "The tides\nturn twice a day."), "a.txt");
   EXPECT_EQ(title("dir/tide.py", "# Tides\n\nx = 1"), "tide.py");
@@ -128,6 +128,13 @@ TEST(Split, ParagraphsCoverTheTextInEvenParts) {
   }
 }
 
+TEST(Reading, TellsAStrayZeroFromBinaryData) {
+  const std::string words(150, 'a');
+  EXPECT_EQ(read_document("a.log", words + '\0' + words, {}).text, words + words);
+  EXPECT_THAT([&] { read_document("a.log", words + std::string(40, '\0'), {}); },
+              ThrowsMessage<Error>(HasSubstr("binary")));
+}
+
 TEST(Html, KeepsWhatAReaderSeesAndCitesTheFilesLines) {
   const std::string page =
       "<html><head><title>Caf&eacute;</title><style>p { color: red }</style>\n"
@@ -135,7 +142,7 @@ TEST(Html, KeepsWhatAReaderSeesAndCitesTheFilesLines) {
       "<body><nav><a href=/>Home</a></nav><!-- a\ncomment -->\n"
       "<h2>Menu</h2><p>Tea &amp; <b>cake</b>s,\n  all&nbsp;day<br>and night\n"
       "<table><tr><td>Tea<td>3<tr><td>Cake<td>4</table>\n"
-      "<h2>Hours</h2>\n<pre>9  to 5\n  daily</pre><img alt='A map'>\n";
+      "<h2>Ho&shy;urs<a>¶</a></h2>\n<pre>9  to 5\n  daily</pre><img alt='A map'>\n";
   EXPECT_THAT(
       pieces_of("a.html", page),
       ElementsAre(FieldsAre("Café > Menu", "lines 5-7",

@@ -16,6 +16,8 @@ namespace {
 
 constexpr size_t kMaxDepth = 2048;
 
+/// A soft hyphen would part a word, and a pilcrow is the link to a heading.
+constexpr std::u32string_view kUnspoken = U"\u00AD¶";
 constexpr std::string_view kUnseen = "script style template svg nav iframe noscript";
 constexpr std::string_view kBlocks =
     "address article aside blockquote details dl fieldset figure footer form h1 h2 h3 h4 h5 h6 "
@@ -157,7 +159,7 @@ class Page {
       const char32_t character = next_character(text, at);
       if (is_space(character) && preformatted_ == 0) {
         layout_.leave(Gap::Space);
-      } else if (character != U'\u00AD') {  // A soft hyphen would part a word.
+      } else if (kUnspoken.find(character) == kUnspoken.npos) {
         layout_.put(character, line_);
       }
       line_ += character == '\n';

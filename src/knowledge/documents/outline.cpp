@@ -98,10 +98,11 @@ std::vector<Heading> find_headings(std::string_view text, size_t offset, bool ma
 
 /// The YAML between two lines of "---" at the top, with them.
 std::string_view front_matter(std::string_view text) {
-  if (!text.starts_with("---\n")) return {};
-  constexpr std::string_view kEnd = "\n---\n";
-  const size_t end = text.substr(0, kMaxFrontMatterBytes).find(kEnd);
-  return end == std::string_view::npos ? "" : text.substr(0, end + kEnd.size());
+  const std::vector<std::string_view> lines = split_lines(text.substr(0, kMaxFrontMatterBytes));
+  const auto is_fence = [](std::string_view line) { return trim(line) == "---"; };
+  if (lines.empty() || !is_fence(lines[0])) return {};
+  const auto last = std::find_if(lines.begin() + 1, lines.end(), is_fence);
+  return last == lines.end() ? "" : text.substr(0, last->data() + last->size() - text.data());
 }
 
 std::string declared_title(std::string_view front_matter) {

@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kChunkBytes = size_t{1} << 20;
-constexpr size_t kHeadBytes = 1024;
+constexpr size_t kHeadBytes = 8192;
 
 enum class Format { Plain, Markdown, Code, Html, Pdf };
 
@@ -37,11 +37,18 @@ void check_size(uint64_t bytes) {
        format_size(kMaxFileBytes));
 }
 
+/// Logs and exports often hold a stray zero byte, and are text all the same.
+bool is_binary(std::string_view bytes) {
+  std::string head = decode_text(bytes.substr(0, kHeadBytes));
+  if (std::ranges::count(head, '\0') * 100 < std::ssize(head)) std::erase(head, '\0');
+  return looks_binary(head);
+}
+
 /// Refuses what is no document, from its bytes as they arrive.
 class Screen {
  public:
   Screen(std::string_view name, std::string_view head) : format_(format_of(name, head)) {
-    if (format_ != Format::Pdf && looks_binary(head)) {
+    if (format_ != Format::Pdf && is_binary(head)) {
       fail(ErrorKind::InvalidInput, "it is a binary file, not text, HTML or PDF");
     }
   }
