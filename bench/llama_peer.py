@@ -87,5 +87,7 @@ def logits(llama: Any, model: str, sequences: list[list[int]], out: str) -> None
 
 if __name__ == "__main__":
     name, given = json.load(sys.stdin)
+    # The first module to need libstdc++ chooses it, and conda's sqlite3 needs the newer one.
+    importlib.import_module("sqlite3")
     jobs: dict[str, Any] = {"speed": speed, "tokenize": tokenize, "logits": logits}
     print(json.dumps(jobs[name](importlib.import_module("llama_cpp"), **given)))

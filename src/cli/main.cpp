@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <iostream>
 #include <map>
@@ -75,6 +76,8 @@ int run(int argc, char** argv) {
     std::cerr << app.help();
     return kBadInput;
   }
+  // Unless told otherwise, llama.cpp starts every Vulkan driver, which takes tens of megabytes.
+  if (globals.options.model.gpu_layers == 0) ::setenv("GGML_DISABLE_VULKAN", "1", 0);
   const int status = actions.at(app.get_subcommands().front())(globals);
   if (!std::cout.flush()) throw Error(ErrorKind::Io, "cannot write to standard output");
   return status;

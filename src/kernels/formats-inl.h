@@ -22,9 +22,12 @@ namespace kvgraft::kernels::HWY_NAMESPACE {
 inline constexpr bool kPairwiseBytes = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 /// Whether its byte products take signed weights (Arm) rather than unsigned ones.
 inline constexpr bool kSignedBytes = (HWY_TARGET & HWY_ALL_NEON) != 0;
+/// Whether it has 32 vector registers, and so room for a larger tile.
+inline constexpr bool kManyRegisters = HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_SCALAR;
 
 /// The shape of a block: `kValues` weights in `kWords` words, and a half word at byte `kHalfAt`.
-template <size_t kValuesIn, size_t kWordsIn, int kHalfAtIn = -1, size_t kVectors = 1>
+template <size_t kValuesIn, size_t kWordsIn, int kHalfAtIn = -1,
+          size_t kVectors = kManyRegisters ? 2 : 1>
 struct Layout {
   static constexpr size_t kValues = kValuesIn;
   static constexpr size_t kWords = kWordsIn;
@@ -45,10 +48,13 @@ struct Layout {
     return hn::LoadU(du, reinterpret_cast<const uint32_t*>(block) + index * kLanes);
   }
 
-  /// The bits `mask << shift` of each byte of a word, moved down.
-  static HWY_INLINE VU bits(const std::byte* block, size_t index, size_t shift, uint32_t mask) {
-    const VU shifted = hn::ShiftRightSame(word(block, index), static_cast<int>(shift));
-    return hn::And(shifted, hn::Set(du, mask * 0x01010101U));
+  /// The bits `mask << from` of each byte of a word, moved to `mask << to`.
+  static HWY_INLINE VU bits(const std::byte* block, size_t index, size_t from, uint32_t mask,
+                            size_t to = 0) {
+    const VU all = word(block, index);
+    const VU moved = from >= to ? hn::ShiftRightSame(all, static_cast<int>(from - to))
+                                : hn::ShiftLeftSame(all, static_cast<int>(to - from));
+    return hn::And(moved, hn::Set(du, (mask << to) * 0x01010101U));
   }
 
   static HWY_INLINE VF half(const std::byte* block) {
@@ -108,8 +114,7 @@ struct Q5_0 : Layout<32, 5, 0> {
     return spread;
   }
   static HWY_INLINE VU codes(const std::byte* block, size_t /*group*/, size_t quad) {
-    return hn::Or(bits(block, 1 + quad % 4, quad / 4 * 4, 0xF),
-                  hn::ShiftLeft<4>(bits(block, 0, quad, 1)));
+    return hn::Or(bits(block, 1 + quad % 4, quad / 4 * 4, 0xF), bits(block, 0, quad, 1, 4));
   }
   static HWY_INLINE VF scale(const std::byte* block, size_t /*group*/) { return half(block); }
 };
@@ -126,7 +131,7 @@ struct KQuant : Layout<256, kBitsIn == 4 ? 36 : 44> {
     const size_t nibbles = KQuant::kWords - 32 + group / 2 * 8;
     const VU low = KQuant::bits(block, nibbles + quad, group % 2 * 4, 0xF);
     if (kBits == 4) return low;
-    return hn::Or(low, hn::ShiftLeft<4>(KQuant::bits(block, 4 + quad, group, 1)));
+    return hn::Or(low, KQuant::bits(block, 4 + quad, group, 1, 4));
   }
   static HWY_INLINE VF scale(const std::byte* block, size_t group) {
     return factor(block, group, 0);
@@ -163,8 +168,8 @@ struct Q6_K : Layout<256, 52, 208> {
   static HWY_INLINE VU codes(const std::byte* block, size_t group, size_t quad) {
     const size_t side = group / 8;
     const VU low = bits(block, side * 16 + group % 4 * 4 + quad, group % 8 / 4 * 4, 0xF);
-    const VU high = bits(block, 32 + side * 8 + group % 2 * 4 + quad, group % 8 / 2 * 2, 3);
-    return hn::Or(low, hn::ShiftLeft<4>(high));
+    const VU high = bits(block, 32 + side * 8 + group % 2 * 4 + quad, group % 8 / 2 * 2, 3, 4);
+    return hn::Or(low, high);
   }
   static HWY_INLINE VF scale(const std::byte* block, size_t group) {
     const VU top =

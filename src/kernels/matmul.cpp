@@ -24,7 +24,8 @@ template <class FormatIn>
 struct QuantisedKernel {
   using Format = FormatIn;
   using Input = Rounded<Format>;
-  static constexpr size_t kTile = HWY_TARGET == HWY_SCALAR ? 1 : 8 * kLanes / Format::kPanel;
+  static constexpr size_t kSums = kManyRegisters ? 12 : 8;
+  static constexpr size_t kTile = HWY_TARGET == HWY_SCALAR ? 1 : kSums * kLanes / Format::kPanel;
 
   static size_t input_size(size_t columns) { return columns / Format::kGroup; }
 

@@ -4,10 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <memory>
 #include <string_view>
 
-#include "base/error.h"
-#include "base/size.h"
 #include "engine/exact/tensor.h"
 
 namespace kvgraft::engine::exact {
@@ -48,6 +47,10 @@ void let_go(std::span<const std::byte> mapped) {
   }
 }
 
+bool is_mapped(const ggml_tensor& tensor) {
+  return std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
+}
+
 }  // namespace
 
 bool PackedWeights::accepts(const ggml_tensor& tensor) {
@@ -63,26 +66,18 @@ const kernels::Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const gg
   if (const auto found = matrices_.find(key); found != matrices_.end()) return found->second;
 
   const kernels::Weights weights = weights_of(tensor);
-  const bool mapped = std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
   const std::span<std::byte> storage = allocate(kernels::Matrix::packed_size(weights));
-  return matrices_.try_emplace(key, pool, weights, storage, mapped ? let_go : nullptr)
+  return matrices_.try_emplace(key, pool, weights, storage, is_mapped(tensor) ? let_go : nullptr)
       .first->second;
 }
 
-void PackedWeights::Unmap::operator()(std::byte* slab) const { munmap(slab, size); }
+void PackedWeights::release(const ggml_tensor& tensor) {
+  if (is_mapped(tensor)) let_go({static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)});
+}
 
 std::span<std::byte> PackedWeights::allocate(size_t size) {
   size = (size + 63) / 64 * 64;
-  if (size > free_.size()) {
-    const size_t slab_size = std::max(size, size_t{256} << 20);
-    void* slab =
-        mmap(nullptr, slab_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (slab == MAP_FAILED) {
-      fail(ErrorKind::Unavailable, "out of memory for {} of weights", format_size(slab_size));
-    }
-    madvise(slab, slab_size, MADV_HUGEPAGE);
-    free_ = {slabs_.emplace_back(static_cast<std::byte*>(slab), Unmap{slab_size}).get(), slab_size};
-  }
+  if (size > free_.size()) free_ = slabs_.emplace_back(std::max(size, size_t{256} << 20)).bytes();
   const std::span<std::byte> piece = free_.first(size);
   free_ = free_.subspan(size);
   return piece;

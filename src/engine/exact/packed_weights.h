@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <map>
-#include <memory>
 #include <span>
 #include <tuple>
 #include <vector>
 
+#include "base/buffer.h"
 #include "kernels/matmul.h"
 
 struct ggml_tensor;
@@ -24,16 +24,14 @@ class PackedWeights {
 
   const kernels::Matrix& matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor);
 
- private:
-  struct Unmap {
-    size_t size;
-    void operator()(std::byte* slab) const;
-  };
+  /// Lets go of the pages of `tensor`, if it lies in the mapped file. Its bytes stay readable.
+  static void release(const ggml_tensor& tensor);
 
+ private:
   /// Cuts memory from slabs of huge pages: decoding reads all weights for each token.
   std::span<std::byte> allocate(size_t size);
 
-  std::vector<std::unique_ptr<std::byte, Unmap>> slabs_;
+  std::vector<Buffer> slabs_;
   std::span<std::byte> free_;
   std::map<std::tuple<const void*, size_t, size_t>, kernels::Matrix> matrices_;
 };
