@@ -176,10 +176,6 @@ void Catalog::put(const BlockHeader& header, bool owners_lost) {
       std::as_bytes(std::span(record.tokens)));
 }
 
-void Catalog::resize(const BlockId& id, uint64_t bytes) {
-  database_.run("UPDATE blocks SET bytes = ? WHERE id = ?", bytes, id);
-}
-
 void Catalog::touch(const BlockId& id) {
   database_.run("UPDATE blocks SET used = ? WHERE id = ?", now_us(), id);
 }

@@ -77,7 +77,6 @@ class Catalog {
 
   /// Adds a block, or updates it. `owners_lost`: it was found on disk, with no record of them.
   void put(const BlockHeader& header, bool owners_lost = false);
-  void resize(const BlockId& id, uint64_t bytes);
   /// Marks a block, and so its ancestors, as just used.
   void touch(const BlockId& id);
   /// Erases a block and all that descend from it, and returns how many. Their files become loose.

@@ -191,10 +191,14 @@ void Disk::sweep() {
   if (loose.empty()) return;
   remove_file(paths_.incoming());
   for (const BlockId& id : loose) {
-    if (catalog_.get(id)) {  // It was being replaced by one with a snapshot.
-      catalog_.resize(id, footprint(size_of_file(paths_.block(id)).value_or(0)));
-    } else {
+    if (!catalog_.get(id)) {
       remove_file(paths_.block(id));
+      continue;
+    }
+    try {
+      catalog_.put(open(id).header());  // It was being replaced by one with a snapshot.
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Io) throw;  // Damage is for the block's next reader to report.
     }
   }
   catalog_.clear_loose();

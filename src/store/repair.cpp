@@ -33,13 +33,11 @@ std::optional<std::string> catalog_flaw(const StoreOptions& options) {
   }
 }
 
-void rebuild_catalog(const Paths& paths) {
-  File writers = File::open(paths.blocks());
-  writers.lock();
-  for (const char* suffix : {"-wal", "-shm", ""}) remove_file(paths.catalog().string() + suffix);
-  remove_file(paths.incoming());
-  Catalog catalog(paths.catalog());
+void remove_database(const fs::path& file) {
+  for (const char* suffix : {"", "-wal", "-shm"}) remove_file(file.string() + suffix);
+}
 
+void index_blocks(const Paths& paths, Catalog catalog) {
   std::multimap<size_t, BlockHeader> by_start;
   for (const fs::path& file : list_dir(paths.blocks())) {
     const std::optional<BlockId> id = Paths::id_of(file);
@@ -56,6 +54,18 @@ void rebuild_catalog(const Paths& paths) {
     if (catalog.has_parent_of(header)) catalog.put(header, /*owners_lost=*/true);
   }
   transaction.commit();
+  catalog.database().scrub();  // The file must be whole without its log.
+}
+
+/// In a draft, so that an interruption leaves no catalog that is sound but empty.
+void rebuild_catalog(const Paths& paths) {
+  File writers = File::open(paths.blocks());
+  writers.lock();
+  const fs::path draft = paths.catalog().replace_filename("rebuilt.db");
+  remove_database(draft);
+  index_blocks(paths, Catalog(draft));
+  remove_database(paths.catalog());
+  rename_file(draft, paths.catalog());
 }
 
 /// What is wrong with a block of the catalog. Nothing if it is sound, or has been evicted.
