@@ -15,13 +15,21 @@ Command route_command();
 Command ls_command();
 Command show_command();
 Command rm_command();
+Command status_command();
+Command gc_command();
+Command check_command();
+Command export_command();
+Command import_command();
+Command sync_command();
 Command bench_command();
 
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),  run_command(), learn_command(), add_command(), ask_command(),
-      route_command(), ls_command(),  show_command(),  rm_command(),  bench_command(),
+      pull_command(),   run_command(),    learn_command(), add_command(),
+      ask_command(),    route_command(),  ls_command(),    show_command(),
+      rm_command(),     status_command(), gc_command(),    check_command(),
+      export_command(), import_command(), sync_command(),  bench_command(),
   };
 }
 

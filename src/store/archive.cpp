@@ -94,6 +94,10 @@ ArchiveWriter::ArchiveWriter(const std::filesystem::path& path)
 ArchiveWriter::~ArchiveWriter() = default;
 
 void ArchiveWriter::add(const std::string& name, std::string_view bytes) {
+  if (++members_ == kMaxMembers) {
+    fail(ErrorKind::InvalidInput, "a bundle holds fewer than {} entries and blocks; see --state",
+         kMaxMembers);
+  }
   append(name, bytes);
   manifest_ += fmt::format("{}{}{}\n", to_hex(sha256(bytes_of(bytes))), kSeparator, name);
 }

@@ -30,6 +30,7 @@ class ArchiveWriter {
 
   AtomicFile file_;
   std::string manifest_;
+  size_t members_ = 0;
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "knowledge/upkeep/transfer.h"
+#include "store/remote/objects.h"
+
+/// The two halves of `sync_bucket`. No object in a bucket is ever changed, so machines may sync at
+/// the same time, and one that is interrupted only leaves work for the next.
+namespace kvgraft::knowledge {
+
+/// Brings both sides to the latest version of each entry, which may be its removal.
+void sync_knowledge(Transfer& transfer, store::Bucket& bucket);
+
+class StateSync {
+ public:
+  /// Lists the bucket's claims. That must precede `sync_knowledge`: others send an entry before its
+  /// claims, so the library then knows the entry behind each claim in this list.
+  StateSync(Transfer& transfer, store::Bucket& bucket);
+
+  void run();
+
+ private:
+  std::string claims_folder() const;
+  std::string key_of(const store::Claim& claim) const;
+
+  void list_blocks();
+  std::vector<store::Claim> take_dead_claims();
+  void remove_stale();
+  void send();
+  void receive(bool owned);
+
+  Transfer& transfer_;
+  store::Bucket& bucket_;
+  std::vector<store::Claim> claims_;      ///< The bucket's, sorted.
+  std::vector<store::BlockName> blocks_;  ///< The bucket's, parents first.
+};
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <mutex>
+#include <ranges>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/progress.h"
+#include "knowledge/upkeep/sync.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+using store::BlockId;
+using store::BlockName;
+using store::Claim;
+
+constexpr size_t kConnections = 4;
+
+std::optional<Claim> parse_claim(std::string_view name) {
+  const std::vector<std::string_view> fields = store::fields_of(name);
+  if (fields.size() != 2) return std::nullopt;
+  Claim claim{.owner = std::string(fields[1].size() / 2, '\0')};
+  const bool valid = from_hex(fields[0], claim.block) &&
+                     from_hex(fields[1], std::as_writable_bytes(std::span(claim.owner)));
+  return valid ? std::optional(claim) : std::nullopt;
+}
+
+}  // namespace
+
+StateSync::StateSync(Transfer& transfer, store::Bucket& bucket)
+    : transfer_(transfer), bucket_(bucket) {
+  for (const std::string& name : bucket_.list(claims_folder())) {
+    if (const std::optional<Claim> claim = parse_claim(name)) claims_.push_back(*claim);
+  }
+  std::ranges::sort(claims_);
+}
+
+void StateSync::run() {
+  transfer_.remove_dead_state();
+  list_blocks();
+  remove_stale();
+  send();
+  receive(/*owned=*/true);
+  receive(/*owned=*/false);
+}
+
+std::string StateSync::claims_folder() const {
+  return store::tenant_folder(transfer_.tenant()) + "claims/";
+}
+
+std::string StateSync::key_of(const Claim& claim) const {
+  return fmt::format("{}{}.{}", claims_folder(), to_hex(claim.block),
+                     to_hex(bytes_of(claim.owner)));
+}
+
+void StateSync::list_blocks() {
+  for (const std::string& name : bucket_.list(store::state_folder(transfer_.tenant()))) {
+    if (const auto block = BlockName::parse(name)) blocks_.push_back(*block);
+  }
+  std::ranges::stable_sort(blocks_, {}, &BlockName::start);
+}
+
+std::vector<Claim> StateSync::take_dead_claims() {
+  const Owners owners(transfer_.library());
+  std::vector<Claim> dead;
+  std::erase_if(claims_, [&](const Claim& claim) {
+    const bool is_dead = owners.is_dead(claim.owner);
+    if (is_dead) dead.push_back(claim);
+    return is_dead;
+  });
+  return dead;
+}
+
+// What says that a block is stale goes last, so that an interruption loses none of it.
+void StateSync::remove_stale() {
+  store::Catalog& catalog = transfer_.disk().catalog();
+  const std::vector<Claim> dead_claims = take_dead_claims();
+  const std::vector<BlockId> disowned = catalog.disowned(transfer_.tenant());
+  std::set<BlockId> stale(disowned.begin(), disowned.end());
+  for (const Claim& claim : dead_claims) stale.insert(claim.block);
+  for (const Claim& claim : claims_) stale.erase(claim.block);
+  for (const Claim& claim : catalog.claims(transfer_.tenant())) stale.erase(claim.block);
+
+  for (const BlockId& id : stale) transfer_.disk().remove(id);
+  for (const BlockName& block : blocks_) {
+    if (stale.contains(block.parent)) stale.insert(block.id);
+  }
+  const auto is_stale = [&](const BlockName& block) { return stale.contains(block.id); };
+  for (const BlockName& block : blocks_ | std::views::reverse | std::views::filter(is_stale)) {
+    bucket_.remove(block.key(transfer_.tenant()));
+  }
+  std::erase_if(blocks_, is_stale);
+  for (const Claim& claim : dead_claims) bucket_.remove(key_of(claim));
+  for (const BlockId& id : disowned) catalog.forget_disowned(id);
+}
+
+void StateSync::send() {
+  store::Disk& disk = transfer_.disk();
+  std::map<BlockId, bool> has_snapshot;
+  for (const BlockName& block : blocks_) has_snapshot[block.id] |= block.has_snapshot;
+
+  // Claims first: a block without them could not be told from a prompt's once its entry is gone.
+  const std::vector<Claim> ours = disk.catalog().claims(transfer_.tenant());
+  std::vector<Claim> claims;
+  for (const Claim& claim : ours) {
+    const bool belongs = transfer_.wants(/*owned=*/true) || has_snapshot.contains(claim.block);
+    if (belongs && !std::ranges::binary_search(claims_, claim)) claims.push_back(claim);
+  }
+  parallel_for(claims.size(), kConnections, [&](size_t i) { bucket_.put(key_of(claims[i]), {}); });
+
+  std::vector<BlockId> ids = transfer_.outgoing_blocks(by_block(ours));
+  std::erase_if(ids, [&](const BlockId& id) {
+    const auto record = disk.catalog().get(id);
+    return !record || (has_snapshot.contains(id) && has_snapshot[id] >= record->has_snapshot);
+  });
+  Progress progress("sending state", ids.size());
+  std::mutex mutex;
+  parallel_for(ids.size(), kConnections, [&](size_t i) {
+    const std::optional<store::Block> block = store::read_if_sound(disk.paths(), ids[i]);
+    if (block) store::upload(bucket_, *block);
+    const std::scoped_lock lock(mutex);
+    if (block) transfer_.count_sent(block->header());
+    progress.advance();
+  });
+}
+
+// Prompt state only fills free space. If it evicted, each sync would fetch what the last pushed
+// out.
+void StateSync::receive(bool owned) {
+  if (!transfer_.wants(owned)) return;
+  store::Disk& disk = transfer_.disk();
+  const Owners known(transfer_.library());
+  Ownership ownership = by_block(claims_);
+  Progress progress("receiving state", blocks_.size());
+  uint64_t without_room = 0;
+  for (const BlockName& name : blocks_) {
+    progress.advance();
+    if (ownership[name.id].empty() == owned) continue;
+    const std::vector<std::string> owners = known.live(ownership[name.id]);
+    if (owned && owners.empty()) continue;  // Its entry was refused.
+
+    if (const auto ours = disk.catalog().get(name.id);
+        ours && ours->has_snapshot >= name.has_snapshot) {
+      for (const std::string& owner : owners) disk.catalog().claim({name.id, owner});
+    } else if (without_room > 0) {
+      ++without_room;
+    } else if (name.start == 0 || disk.catalog().get(name.parent)) {
+      const std::optional<store::Block> block = store::download(bucket_, transfer_.tenant(), name);
+      if (!block) continue;
+      const bool may = owned || disk.has_room(store::BlockRecord::of(block->header()).bytes);
+      if (!may || !transfer_.receive(*block, owners)) ++without_room;
+    }
+  }
+  transfer_.skip(without_room, "beyond the budget");
+}
+
+}  // namespace kvgraft::knowledge

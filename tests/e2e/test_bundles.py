@@ -1,0 +1,137 @@
+"""export and import."""
+
+import hashlib
+import json
+import tarfile
+
+import pytest
+from conftest import Kvgraft, tiny_model
+from stores import (
+    block_files,
+    forged,
+    ids,
+    is_grafted,
+    learn,
+    manifest_of,
+    read_bundle,
+    run,
+    task,
+    write_bundle,
+)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A store with two solutions, a document and a prompt, and its bundle."""
+    folder = tmp_path_factory.mktemp("source")
+    source = Kvgraft(folder / "store")
+    learn(source, 1, 2)
+    (folder / "owls.txt").write_text("Owls hunt at night.")
+    source("add", folder / "owls.txt")
+    source.cold = run(source)
+    run(source, "--tenant", "another")
+    source.bundle = folder / "bundle.tar"
+    source.sent = source.json("export", source.bundle)["sent"]
+    return source
+
+
+def test_a_bundle_is_a_plain_tar_file_with_a_manifest(source):
+    members = read_bundle(source.bundle)
+    assert members["SHA256SUMS"] == manifest_of(members)
+    assert sum(name.startswith("knowledge/") for name in members) == source.sent["entries"] == 3
+    assert sum(name.startswith("state/") for name in members) == source.sent["blocks"]
+    assert source.sent["blocks"] < len(block_files(source)), "another tenant's state stays"
+
+
+@pytest.mark.parametrize("tenant", ["", "renamed"])
+def test_knowledge_evidence_and_state_arrive(source, kvgraft, tenant):
+    flags = ["--tenant", tenant]
+    report = kvgraft.json("import", source.bundle, "--audit", "all", *flags)
+    assert report["received"] == source.sent
+    assert report["recomputed"] == source.sent["blocks"]
+    assert kvgraft.json("show", "crates-1", *flags) == source.json("show", "crates-1")
+    assert kvgraft.json("status")["owned_bytes"] == source.json("status")["owned_bytes"]
+    grafted = run(kvgraft, *flags)
+    assert is_grafted(grafted) and grafted["logits_sha256"] == source.cold["logits_sha256"]
+    again = kvgraft.json("import", source.bundle, "--audit", 0, *flags)
+    assert not any(again["received"].values())
+
+
+def test_state_of_another_model_is_skipped_with_a_note(source, kvgraft):
+    result = kvgraft("import", source.bundle, "-m", tiny_model("qwen3"))
+    assert "another model" in result.stderr
+    assert block_files(kvgraft) == []
+    assert kvgraft.json("ask", task(2)["question"])["verified"]
+
+
+def test_prompts_can_be_left_out_and_the_budget_holds(source, kvgraft, tmp_path):
+    sent = source.json("export", tmp_path / "small.tar", "--state", "knowledge")["sent"]
+    assert 0 < sent["blocks"] < source.sent["blocks"]
+    assert source.json("export", tmp_path / "small.tar", "--state", "none")["sent"]["blocks"] == 0
+    report = kvgraft.json("import", source.bundle, "--budget", "600K")
+    assert report["skipped_blocks"] > 0 and report["received"]["entries"] == 3
+    assert kvgraft.json("status")["state_bytes"] <= 600 << 10
+
+
+def last_of(members, folder):
+    return max(name for name in members if name.startswith(folder))
+
+
+def forge_state(members):
+    members[last_of(members, "state/")] = forged(members[last_of(members, "state/")])
+
+
+def forge_program(members):
+    name = next(name for name in members if b'"crates-2"' in members[name])
+    record = json.loads(members[name])
+    content = record["content"]
+    content["program"] = content["program"].replace("*", "+")
+    digest = hashlib.sha256(content["program"].encode()).hexdigest()
+    content["evidence"]["sha256"]["program"] = digest
+    members[name] = json.dumps(record).encode()
+
+
+def empty_the_document(members):
+    name = next(name for name in members if b"Owls hunt" in members[name])
+    members[name] = json.dumps(json.loads(members[name]) | {"content": {}}).encode()
+
+
+def drop_first_blocks(members):
+    for name in [n for n in members if n.startswith("state/") and members[n][12:16] == bytes(4)]:
+        del members[name]
+
+
+@pytest.mark.parametrize(
+    ("alter", "new_manifest", "message"),
+    [
+        (forge_state, False, "does not match the manifest"),
+        (forge_state, True, "not the state of its tokens"),
+        (forge_program, True, "fails verification"),
+        (empty_the_document, True, "malformed"),
+        (drop_first_blocks, True, "lacks its parent"),
+        (lambda members: members.pop(last_of(members, "knowledge/")), False, "lacks"),
+        (lambda members: members.update({"../escaped": b""}), True, "unknown member"),
+    ],
+)
+def test_an_altered_bundle_adds_nothing(source, kvgraft, tmp_path, alter, new_manifest, message):
+    members = read_bundle(source.bundle)
+    alter(members)
+    bundle = write_bundle(tmp_path / "altered.tar", members, new_manifest)
+    assert message in kvgraft("import", bundle, "--audit", "all", status=2).stderr
+    assert ids(kvgraft) == [] and block_files(kvgraft) == []
+
+
+def test_what_is_no_bundle_gets_one_line_and_touches_nothing(source, kvgraft, tmp_path):
+    whole = source.bundle.read_bytes()
+    (tmp_path / "cut").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "empty").write_bytes(b"")
+    (tmp_path / "text").write_text("hello")
+    with tarfile.open(tmp_path / "link", "w") as tar:
+        link = tarfile.TarInfo("bundle.json")
+        link.type, link.linkname = tarfile.SYMTYPE, "text"
+        tar.addfile(link)
+    for name in ["cut", "empty", "text", "link", "missing", "."]:
+        assert kvgraft("import", tmp_path / name, status=2).stderr.count("\n") == 1
+    newer = write_bundle(tmp_path / "newer", {"bundle.json": b'{"format": 2}'})
+    assert "upgrade" in kvgraft("import", newer, status=1).stderr
+    assert not kvgraft.store.exists()
