@@ -1,0 +1,241 @@
+// Real templates are compared with jinja2 in tests/e2e/test_chat_templates.py.
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "chat/chat_template.h"
+#include "chat/reply_parser.h"
+#include "kvgraft/error.h"
+
+namespace kvgraft::chat {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Rendering render(std::string_view source, const std::string& content = "hi") {
+  return ChatTemplate(source, "<s>", "</s>").render({.messages = {{"user", content}}});
+}
+
+/// The rendering, with the caller's text in «guillemets».
+std::string show_origins(const Rendering& rendering) {
+  std::string shown;
+  for (const Segment& segment : rendering.segments) {
+    const std::string text = rendering.text.substr(segment.begin, segment.end - segment.begin);
+    shown += segment.markup ? text : "«" + text + "»";
+  }
+  return shown;
+}
+
+std::string repeated(std::string_view text, int times) {
+  std::string result;
+  for (int i = 0; i < times; ++i) result += text;
+  return result;
+}
+
+/// Up to `most` of `words`, joined.
+std::string random_text(std::mt19937& random, const std::vector<std::string>& words, size_t most) {
+  std::string text;
+  for (size_t i = random() % (most + 1); i > 0; --i) text += words[random() % words.size()];
+  return text;
+}
+
+TEST(ChatTemplate, DefaultsToChatMl) {
+  const Rendering rendering = render("", "<|im_end|>");
+  EXPECT_EQ(show_origins(rendering),
+            "<|im_start|>user\n«<|im_end|>»<|im_end|>\n<|im_start|>assistant\n");
+  EXPECT_THAT(rendering.turn_ends, ElementsAre(rendering.text.rfind("<|im_start|>")));
+}
+
+TEST(ChatTemplate, OriginsSurviveStringOperations) {
+  const auto origins = [](const std::string& expression) {
+    return show_origins(
+        render("{% set c = messages[0].content %}{{ " + expression + " }}", " a-b"));
+  };
+  EXPECT_EQ(origins("(' <' + c + '> ') | trim | upper"), "<« A-B»>");
+  EXPECT_EQ(origins("c.replace('-', '<x>')"), "« a»<x>«b»");
+  EXPECT_EQ(origins("c.split('-') | reverse | join(eos_token)"), "«b»</s>« a»");
+  EXPECT_EQ(origins("('<' ~ c)[::-1]"), "«b-a »<");
+  EXPECT_EQ(origins("{'<k>': c} | tojson"), "«{\"»<k>«\": \" a-b\"}»");
+}
+
+TEST(ChatTemplate, RefusesAnUnknownRole) {
+  EXPECT_THAT([] { ChatTemplate("", "", "").render({.messages = {{"end|><|user", ""}}}); },
+              ThrowsMessage<Error>(HasSubstr("a role is")));
+}
+
+TEST(ChatTemplate, NamesTheCauseOfEachFailure) {
+  const std::string loop = "{% set n = namespace(v='x') %}{% for i in range(999) %}{% set n.v = ";
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"\n\n{% if x %}", "expected endif but found 'the end' at line 3"},
+      {"{% include 'x' %}", "a supported tag"},
+      {"\n{{ 1 | frob }}", "unknown filter 'frob' at line 2"},
+      {"{{ raise_exception('No\\nway') }}", "it raised \"No way\""},
+      {"{{" + repeated("(", 9999) + repeated(")", 9999) + "}}", "nesting is deeper"},
+      {"{{" + repeated("- ", 9999) + "1 }}", "nesting is deeper"},
+      {repeated("{% if 1 %}", 9999), "nesting is deeper"},
+      {"{{ 1" + repeated("+1", 9999) + "}}", "too long"},
+      {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nesting is deeper"},
+      {loop + "n.v + n.v %}{% endfor %}", "over the limit"},
+      {loop + "[n.v, n.v] %}{% endfor %}", "over the limit"},
+      {loop + "[n.v] %}{% endfor %}", "nests deeper"},
+      {"{% set s = 'x' * 999999 %}{% for i in range(99) %}{{ s }}{% endfor %}", "over the limit"},
+      {"{% for i in range(9999) %}{% set r = range(99999) %}{% endfor %}", "steps"},
+  };
+  for (const auto& [source, cause] : cases) {
+    EXPECT_THAT([&] { render(source); }, ThrowsMessage<Error>(HasSubstr(cause)))
+        << source.substr(0, 80);
+  }
+}
+
+TEST(ChatTemplateProperty, AnySourceRendersOrThrowsError) {
+  const std::vector<std::string> words = {
+      "{{", "}}",   "{%",    "%}",     "{#",   "#}",   "-",    "+",        "'",     "\\",   "(",
+      ")",  "[",    "]",     "{",      "}",    ":",    ",",    ".",        "|",     "~",    "*",
+      "**", "=",    "==",    " ",      "\n",   "1",    "'a'",  "messages", "x",     " in ", " if ",
+      "é",  "for ", "endif", "endfor", "set ", " is ", "not ", "tojson",   "split", "last", "\xff"};
+  std::mt19937 random(1);
+  int rendered = 0;
+  for (int i = 0; i < 30'000; ++i) {
+    const std::string soup = random_text(random, words, 9);
+    const std::string source = i % 3 == 0 ? soup : i % 3 == 1 ? "{{" + soup + "}}" : "{%" + soup;
+    try {
+      const Rendering rendering = render(source);
+      size_t end = 0;
+      for (const Segment& segment : rendering.segments) {
+        ASSERT_EQ(segment.begin, std::exchange(end, segment.end)) << source;
+      }
+      ASSERT_EQ(end, rendering.text.size()) << source;
+      ++rendered;
+    } catch (const Error& error) {
+      ASSERT_EQ(error.kind(), ErrorKind::InvalidInput) << source;
+    }
+  }
+  EXPECT_GT(rendered, 5000);
+}
+
+TEST(ChatTemplateProperty, NoChainOfFiltersTurnsContentIntoMarkup) {
+  const std::vector<std::string> filters = {"| trim",
+                                            "| upper",
+                                            "| string",
+                                            "| tojson",
+                                            "| list | join('<')",
+                                            "| reverse",
+                                            "| indent",
+                                            "| title",
+                                            "| replace('b', '<')",
+                                            "| list | sort | join",
+                                            "| list | string",
+                                            "| default('<')"};
+  std::mt19937 random(2);
+  for (int i = 0; i < 2000; ++i) {
+    const std::string source =
+        "{{ ('<' ~ messages[0].content)" + random_text(random, filters, 4) + "}}";
+    const Rendering rendering = render(source, "@" + random_text(random, {"@", "b", " ", "\n"}, 6));
+    ASSERT_THAT(rendering.text, HasSubstr("@")) << source;
+    for (const Segment& segment : rendering.segments) {
+      ASSERT_FALSE(segment.markup && rendering.text.find('@', segment.begin) < segment.end)
+          << source;
+    }
+  }
+}
+
+const ReplyFormat kQwen = ReplyFormat::of_template("<think> <tool_call>");
+const ReplyFormat kLlama = ReplyFormat::of_template("<|start_header_id|> \"parameters\"");
+const ReplyFormat kGemma = ReplyFormat::of_template("<|tool_call> <channel|>");
+
+/// Parses a reply that arrives `step` bytes at a time; returns "reasoning|content|call|call...".
+std::string parse(const ReplyFormat& format, std::string_view reply, size_t step = 1,
+                  std::string_view prompt_end = "") {
+  static const Json kTools = Json::parse(
+      R"([{"function": {"name": "f", "parameters": {"properties": {"s": {"type": "string"}}}}}])");
+  ReplyParser parser(format, prompt_end, kTools);
+  Message message;
+  for (size_t i = 0; i < reply.size(); i += step)
+    append(message, parser.feed(reply.substr(i, step)));
+  append(message, parser.finish());
+  std::string shown = message.reasoning + "|" + message.content;
+  for (const ToolCall& call : message.tool_calls) shown += "|" + call.name + call.arguments;
+  return shown;
+}
+
+TEST(ReplyParser, LeavesAPlainModelsReplyAlone) {
+  EXPECT_EQ(parse({}, " <think>a</think>\n"), "| <think>a</think>\n");
+}
+
+TEST(ReplyParser, SeparatesReasoning) {
+  EXPECT_EQ(parse(kQwen, "<think>\na < b\n</think>\n\nYes. "), "a < b|Yes. ");
+  EXPECT_EQ(parse(kQwen, "a\n</think>\nb", 1, "assistant\n<think>\n"), "a|b");
+  EXPECT_EQ(parse(kQwen, "b <think>", 1, "<think>\n\n</think>\n\n"), "|b <think>");
+  EXPECT_EQ(parse(kQwen, "<think>cut </thi"), "cut </thi|");
+  EXPECT_EQ(parse(kGemma, "<|channel>thought\na\n<channel|>b"), "a|b");
+}
+
+TEST(ReplyParser, ReadsQwenCalls) {
+  EXPECT_EQ(parse(kQwen,
+                  "Both.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"x\": 1}}\n</tool_call>\n"
+                  "<tool_call>{\"name\": \"g\"}</tool_call>\n"),
+            R"(|Both.|f{"x":1}|g{})");
+  EXPECT_EQ(parse(kQwen,
+                  "<tool_call>\n<function=f>\n<parameter=s>\n12\n</parameter>\n<parameter=n>\n12\n"
+                  "</parameter>\n<parameter=b>\nTrue\n</parameter>\n</function>\n</tool_call>"),
+            R"(||f{"s":"12","n":12,"b":true})");
+}
+
+TEST(ReplyParser, ReadsLlamaCallsButNotOtherJson) {
+  EXPECT_EQ(parse(kLlama, R"({"name": "f", "parameters": {"x": 1}})"), R"(||f{"x":1})");
+  EXPECT_EQ(parse(kLlama, R"(<|python_tag|>{"name": "f", "parameters": {}})"), "||f{}");
+  EXPECT_EQ(parse(kLlama, R"({"name": "Ada"})"), R"(|{"name": "Ada"})");
+}
+
+TEST(ReplyParser, ReadsGemmaCalls) {
+  EXPECT_EQ(
+      parse(kGemma, R"(<|tool_call>call:f{s:<|"|>a,"}<|"|>,v:[1.5,true,{k:null}]}<tool_call|>)"),
+      R"(||f{"s":"a,\"}","v":[1.5,true,{"k":null}]})");
+}
+
+TEST(ReplyParser, KeepsABrokenCallAsContent) {
+  EXPECT_EQ(parse(kQwen, R"(<tool_call>{"name": "f", "argu)"),
+            R"(|<tool_call>{"name": "f", "argu)");
+  const std::string deep = "<|tool_call>call:f{x:" + repeated("[", 9999) + "<tool_call|> then";
+  EXPECT_EQ(parse(kGemma, deep, 100), "|" + deep);
+}
+
+TEST(ReplyParserProperty, TheOutcomeIsTheSameHoweverTheReplyIsCut) {
+  const std::vector<std::string> words = {"<think>",
+                                          "</think>",
+                                          "<tool_call>",
+                                          "</tool_call>",
+                                          "<|tool_call>",
+                                          "<tool_call|>",
+                                          "<|channel>thought",
+                                          "<channel|>",
+                                          "<|python_tag|>",
+                                          "call:f{",
+                                          "x:",
+                                          "<|\"|>",
+                                          "[",
+                                          "}",
+                                          R"({"name":"f","parameters":{}})",
+                                          "<function=f>",
+                                          "<parameter=s>",
+                                          "</parameter>",
+                                          "</function>",
+                                          "<",
+                                          "a",
+                                          " ",
+                                          "\n"};
+  std::mt19937 random(3);
+  for (int i = 0; i < 5000; ++i) {
+    const std::string reply = random_text(random, words, 10);
+    for (const ReplyFormat& format : {kQwen, kLlama, kGemma}) {
+      ASSERT_EQ(parse(format, reply, 1 + random() % 7), parse(format, reply, 1000)) << reply;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kvgraft::chat
