@@ -21,15 +21,16 @@ Command check_command();
 Command export_command();
 Command import_command();
 Command sync_command();
+Command serve_command();
 Command bench_command();
 
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),   run_command(),    learn_command(), add_command(),
-      ask_command(),    route_command(),  ls_command(),    show_command(),
-      rm_command(),     status_command(), gc_command(),    check_command(),
-      export_command(), import_command(), sync_command(),  bench_command(),
+      pull_command(),  run_command(),   learn_command(),  add_command(),    ask_command(),
+      route_command(), ls_command(),    show_command(),   rm_command(),     status_command(),
+      gc_command(),    check_command(), export_command(), import_command(), sync_command(),
+      serve_command(), bench_command(),
   };
 }
 

@@ -12,6 +12,7 @@
 #include "base/stopwatch.h"
 #include "cli/commands.h"
 #include "cli/prompt_input.h"
+#include "cli/sampling_flags.h"
 #include "kvgraft/runtime.h"
 
 namespace kvgraft::cli {
@@ -96,19 +97,6 @@ int run(const RunFlags& flags, const Globals& globals) {
   return 1;
 }
 
-void add_sampling_flags(CLI::App& app, Sampling& sampling) {
-  CLI::App& group = *app.add_option_group("Sampling");
-  group.add_option("--temp", sampling.temperature, "Temperature (default 0: greedy)");
-  group.add_option("--seed", sampling.seed, "The same seed gives the same text (default 0)");
-  group.add_option("--top-k", sampling.top_k, "Choose among this many tokens (default 0: all)");
-  group.add_option("--top-p", sampling.top_p, "Choose within this share of the probability");
-  group.add_option("--min-p", sampling.min_p, "Drop tokens under this share of the likeliest");
-  group.add_option("--repeat-penalty", sampling.repeat_penalty, "On the last 64 tokens");
-  group.add_option("--frequency-penalty", sampling.frequency_penalty, "On the last 64 tokens");
-  group.add_option("--presence-penalty", sampling.presence_penalty, "On the last 64 tokens");
-  group.add_option("--grammar", sampling.grammar, "GBNF that the text must follow");
-}
-
 Action setup(CLI::App& app) {
   const auto flags = std::make_shared<RunFlags>();
   Request& request = flags->request;
@@ -130,7 +118,10 @@ Action setup(CLI::App& app) {
       ->capture_default_str();
   app.add_option("--dump-logits", flags->logits_path, "Write each token's float32 logits here")
       ->type_name("FILE");
-  add_sampling_flags(app, request.sampling);
+  Sampling& sampling = request.sampling;
+  CLI::App& group = add_sampling_flags(app, "Sampling", sampling);
+  group.add_option("--seed", sampling.seed, "The same seed gives the same text (default 0)");
+  group.add_option("--grammar", sampling.grammar, "GBNF that the text must follow");
   return [flags](const Globals& globals) { return run(*flags, globals); };
 }
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/hash.h"
+#include "server/exchange.h"
+#include "server/server.h"
+
+namespace kvgraft::server {
+
+/// Who may call the server, and as which tenant. Immutable, so thread-safe.
+class Access {
+ public:
+  /// Throws InvalidInput for a malformed key, or for an address beyond loopback with no key.
+  Access(const ServerOptions& options, std::string default_tenant);
+
+  /// Throws a 403 for a request that a foreign web page may have made the user's browser send:
+  /// across origins, or by pointing its own host name at loopback.
+  void check_source(const HttpRequest& request) const;
+
+  /// Throws a 401 if keys are configured and the request has none of them.
+  const std::string& tenant_of(const HttpRequest& request) const;
+
+  /// Security headers, and CORS headers for an allowed origin.
+  Headers reply_headers(const HttpRequest& request) const;
+
+ private:
+  bool is_listed(const std::string& origin) const;
+
+  std::string default_tenant_;
+  std::map<Digest, std::string> tenants_;  ///< By the key's hash, so that timing tells nothing.
+  bool on_loopback_;
+  std::vector<std::string> hosts_;
+  std::vector<std::string> origins_;
+};
+
+}  // namespace kvgraft::server

@@ -1,0 +1,154 @@
+// The routes that learn, add, ask, list and remove.
+
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "kvgraft/store.h"
+#include "server/fields.h"
+#include "server/routes.h"
+
+namespace kvgraft::server {
+namespace {
+
+constexpr int kMaxInt = std::numeric_limits<int>::max();
+constexpr size_t kMaxTasks = 256;
+constexpr int kMaxTries = 64;
+constexpr int kMaxPassages = 64;
+constexpr int kMaxTokens = 1 << 20;
+constexpr int kDefaultListed = 100;
+constexpr int kMaxListed = 1000;
+
+/// The query string as an object. Values are numbers or flags where they read so, but for `name`.
+Json query_of(const HttpRequest& request) {
+  Json query = Json::object();
+  for (const auto& [key, text] : request.query) {
+    if (!is_utf8(key) || !is_utf8(text)) fail(ErrorKind::InvalidInput, "the query is not UTF-8");
+    const bool is_scalar = key != "name" && text.find_first_of("[{\"") == text.npos;
+    query[key] = is_scalar && Json::accept(text) ? Json::parse(text) : Json(text);
+  }
+  return query;
+}
+
+template <class Number>
+void read(Fields& fields, std::string_view name, Number& value, int least, int most) {
+  value = static_cast<Number>(fields.integer(name, least, most).value_or(value));
+}
+
+std::vector<Task> read_tasks(Fields& fields) {
+  std::vector<Task> tasks;
+  for (const Fields& record : fields.objects("tasks")) {
+    try {
+      tasks.push_back(task_from_json(record.json()));
+    } catch (const Error& error) {
+      fields.refuse(fmt::format("tasks[{}]", tasks.size()),
+                    fmt::format("is bad: {}", error.what()));
+    }
+  }
+  if (tasks.empty() || tasks.size() > kMaxTasks) {
+    fields.refuse("tasks", fmt::format("must hold from 1 to {} tasks", kMaxTasks));
+  }
+  return tasks;
+}
+
+}  // namespace
+
+HttpReply learn(const Visit& visit) {
+  const Service& service = visit.service;
+  if (!service.settings.allow_code) {
+    throw HttpError(403, "code_not_allowed", "learning runs programs; see --allow-code");
+  }
+  const Json body = visit.json();
+  Fields fields(body);
+  const std::vector<Task> tasks = read_tasks(fields);
+  LearnOptions options{.solve = fields.flag("solve").value_or(true),
+                       .lazy = fields.flag("lazy").value_or(false),
+                       .teacher = service.settings.teacher};
+  read(fields, "samples", options.samples, 0, kMaxTries);
+  read(fields, "token_budget", options.token_budget, 1, kMaxTokens);
+  fields.refuse_the_rest();
+
+  Json results = Json::array();
+  for (const Task& task : tasks) {
+    const Learned learned = service.knowledge.learn(task, options, visit.call());
+    service.metrics.count_usage(learned.usage);
+    visit.throw_if_cancelled();
+    results.push_back(learned);
+  }
+  return json_reply({{"results", results}});
+}
+
+HttpReply add(const Visit& visit) {
+  const Json query = query_of(visit.http);
+  Fields fields(query);
+  const Upload upload{.name = fields.required_string("name"), .bytes = visit.http.body};
+  AddOptions options{.lazy = fields.flag("lazy").value_or(false)};
+  read(fields, "passage_tokens", options.passage_tokens, 1, kMaxTokens);
+  fields.refuse_the_rest();
+
+  const Added added = visit.service.knowledge.add(upload, options, visit.call());
+  visit.service.metrics.count_usage(added.usage);
+  visit.throw_if_cancelled();
+  return json_reply(added);
+}
+
+HttpReply ask(const Visit& visit) {
+  const Json body = visit.json();
+  Fields fields(body);
+  const std::string question = fields.required_string("question");
+  AskOptions options{.via = parse_via(fields.string("via").value_or("auto")),
+                     .run_programs = visit.service.settings.allow_code,
+                     .cache_salt = fields.string("cache_salt").value_or("")};
+  read(fields, "effort", options.effort, 1, kMaxTries);
+  read(fields, "passages", options.passages, 1, kMaxPassages);
+  read(fields, "max_tokens", options.max_tokens, 1, kMaxTokens);
+  if (fields.flag("stream").value_or(false)) {
+    const auto& send = visit.http.send_event;
+    options.on_text = [&send](std::string_view text) { send(dump_json({{"delta", text}})); };
+    options.on_wait = [&send](size_t /*done*/) { send(""); };
+  }
+  fields.refuse_the_rest();
+
+  const Answer answer = visit.service.knowledge.ask(question, options, visit.call());
+  visit.account(answer.completion);
+  if (options.on_wait) options.on_wait(0);  // Makes a stream even of an empty reply.
+  return json_reply(answer);
+}
+
+HttpReply list_entries(const Visit& visit) {
+  const Json query = query_of(visit.http);
+  Fields fields(query);
+  const size_t offset = fields.integer("offset", 0, kMaxInt).value_or(0);
+  const size_t limit = fields.integer("limit", 1, kMaxListed).value_or(kDefaultListed);
+  fields.refuse_the_rest();
+
+  std::vector<Entry> entries = visit.service.knowledge.list(offset, limit + 1, visit.call());
+  const bool has_more = entries.size() > limit;
+  if (has_more) entries.pop_back();
+  return json_reply({{"data", entries}, {"has_more", has_more}});
+}
+
+HttpReply show_entry(const Visit& visit) {
+  return json_reply(visit.service.knowledge.show(repair_utf8(visit.id), visit.call()));
+}
+
+HttpReply remove_entry(const Visit& visit) {
+  return json_reply(visit.service.knowledge.remove(repair_utf8(visit.id), visit.call()));
+}
+
+HttpReply show_status(const Visit& visit) {
+  const Service& service = visit.service;
+  Options options = service.options;
+  options.tenant = visit.tenant;
+  service.runtime.flush();
+  Json status = {{"model", service.model_id},
+                 {"exactness", to_string(service.runtime.model().exactness)},
+                 {"allow_code", service.settings.allow_code}};
+  status["knowledge"] = service.knowledge.ledger(visit.call());
+  status.erase("store");  // A path on the server.
+  return json_reply(status);
+}
+
+}  // namespace kvgraft::server

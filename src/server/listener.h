@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "server/exchange.h"
+
+namespace httplib {
+class Server;
+}
+
+namespace kvgraft::server {
+
+/// What a listener serves. Its functions are called from many threads at once.
+class Site {
+ public:
+  virtual ~Site() = default;
+
+  /// Throws to refuse a request before its body is read.
+  virtual void screen(const HttpRequest& request) = 0;
+  /// Runs on a thread of its own, and may throw.
+  virtual HttpReply answer(const HttpRequest& request) = 0;
+  /// Sees the status of each reply, streams and refusals included, and gives it further headers.
+  virtual Headers send_off(const HttpRequest& request, int status) = 0;
+};
+
+/// The HTTP transport. It knows no route.
+class Listener {
+ public:
+  /// Binds the port, or for 0 any free one. Throws Unavailable if it cannot.
+  Listener(const std::string& host, int port);
+  ~Listener();
+
+  int port() const { return port_; }
+
+  /// Serves up to `connections` at once until `stop`, then cancels the requests in progress and
+  /// waits for them.
+  void run(Site& site, size_t connections, const std::stop_token& stop);
+
+ private:
+  std::unique_ptr<httplib::Server> server_;
+  int port_;
+};
+
+}  // namespace kvgraft::server

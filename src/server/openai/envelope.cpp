@@ -1,0 +1,153 @@
+#include "server/openai/envelope.h"
+
+#include <fmt/format.h>
+
+#include <ctime>
+#include <random>
+
+#include "base/json.h"
+
+namespace kvgraft::server {
+namespace {
+
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+double per_second(size_t tokens, double ms) {
+  return ms > 0 ? 1000 * static_cast<double>(tokens) / ms : 0;
+}
+
+// In llama-server's words, which chat front ends display. The first token comes with the prefill.
+Json decode_speed(size_t tokens, double ms) {
+  return {{"predicted_n", tokens},
+          {"predicted_ms", ms},
+          {"predicted_per_second", per_second(std::max<size_t>(tokens, 1) - 1, ms)}};
+}
+
+Json timings_of(const Completion& completion) {
+  const Usage& usage = completion.usage;
+  Json timings = completion.timings;
+  timings["cache_n"] = usage.grafted_tokens;
+  timings["prompt_n"] = usage.computed_tokens;
+  timings["prompt_ms"] = completion.timings.prefill_ms;
+  timings["prompt_per_second"] = per_second(usage.computed_tokens, completion.timings.prefill_ms);
+  timings.update(decode_speed(usage.decoded_tokens, completion.timings.decode_ms));
+  return timings;
+}
+
+Json usage_of(const Usage& usage) {
+  Json json = usage;
+  json["completion_tokens"] = usage.decoded_tokens;
+  json["total_tokens"] = usage.prompt_tokens + usage.decoded_tokens;
+  json["prompt_tokens_details"] = {{"cached_tokens", usage.grafted_tokens}};
+  return json;
+}
+
+}  // namespace
+
+Envelope::Envelope(const Visit& visit, const Generation& generation, Kind kind,
+                   const std::string& model)
+    : visit_(visit), generation_(generation), kind_(kind) {
+  const char* chat_object = is_stream() ? "chat.completion.chunk" : "chat.completion";
+  header_ = {{"id", random_id(kind == Kind::Chat ? "chatcmpl" : "cmpl")},
+             {"object", kind == Kind::Chat ? chat_object : "text_completion"},
+             {"created", std::time(nullptr)},
+             {"model", model},
+             {"system_fingerprint", visit.service.runtime.model().identity}};
+}
+
+Completion Envelope::generate(Request request) {
+  request.on_wait = [this, total = request.prompt.tokens.size()](size_t done) {
+    wait(done, total);
+  };
+  request.on_step = [this, on_step = std::move(request.on_step)](const Step& step) {
+    if (tokens_++ == 0) since_first_token_ = {};
+    if (on_step) on_step(step);
+  };
+  return visit_.service.runtime.generate(request);
+}
+
+void Envelope::wait(size_t done, std::optional<size_t> total) {
+  if (!is_stream()) return;
+  if (!generation_.streaming.progress || !total) return visit_.http.send_event("");
+  const Json nothing = kind_ == Kind::Chat ? Json{{"delta", Json::object()}} : Json{{"text", ""}};
+  const Json progress = {
+      {"total", *total}, {"processed", done}, {"time_ms", since_start_.elapsed_ms()}};
+  send_chunk(Json::array({indexed(nothing)}), {{"prompt_progress", progress}});
+}
+
+void Envelope::send(const Json& part) {
+  if (!is_stream()) return;
+  Json fields = Json::object();
+  if (generation_.streaming.timings) {
+    fields["timings"] = decode_speed(tokens_, since_first_token_.elapsed_ms());
+  }
+  send_chunk(Json::array({indexed(part)}), fields);
+}
+
+void Envelope::close(Json choice, const Completion& completion, const Json& facts) {
+  visit_.account(completion);
+  const bool repeats_prompt = index_ % generation_.choices != 0;
+  usage_ +=
+      repeats_prompt ? Usage{.decoded_tokens = completion.usage.decoded_tokens} : completion.usage;
+
+  if (!choice.contains("finish_reason")) {
+    choice["finish_reason"] = completion.finish == Finish::Length ? "length" : "stop";
+  }
+  Json all_facts = describe(completion);
+  all_facts.update(facts);
+  if (index_ == 0) first_facts_ = all_facts;
+  if (is_stream()) {
+    send_chunk(Json::array({indexed(choice)}), all_facts);
+  } else {
+    if (index_ > 0) choice.update(all_facts);
+    choices_.push_back(indexed(choice));
+  }
+  ++index_;
+  tokens_ = 0;
+  since_start_ = {};
+}
+
+HttpReply Envelope::finish() {
+  Json fields = {{"usage", usage_of(usage_)}};
+  fields.update(first_facts_);
+  if (is_stream()) {
+    if (generation_.streaming.usage) send_chunk(Json::array(), fields);
+    return {.body = "[DONE]"};
+  }
+  if (choices_.size() > 1) choices_[0].update(first_facts_);
+  Json reply = header_;
+  reply["choices"] = std::move(choices_);
+  reply.update(fields);
+  return json_reply(reply);
+}
+
+Json Envelope::indexed(const Json& choice) const {
+  Json result = {{"index", index_}};
+  result.update(choice);
+  result.emplace("logprobs", nullptr);
+  result.emplace("finish_reason", nullptr);
+  return result;
+}
+
+void Envelope::send_chunk(const Json& choices, const Json& fields) const {
+  Json chunk = header_;
+  chunk["choices"] = choices;
+  if (generation_.streaming.usage) chunk["usage"] = nullptr;
+  chunk.update(fields);
+  visit_.http.send_event(dump_json(chunk));
+}
+
+/// What `run --json` says beyond OpenAI's fields, and the seed that would repeat the choice.
+Json Envelope::describe(const Completion& completion) const {
+  Json facts = completion;
+  for (const char* said_elsewhere : {"text", "finish", "usage"}) facts.erase(said_elsewhere);
+  facts["timings"] = timings_of(completion);
+  const Sampling& sampling = generation_.request.sampling;
+  if (sampling.temperature > 0) facts["seed"] = sampling.seed + index_ % generation_.choices;
+  return facts;
+}
+
+}  // namespace kvgraft::server

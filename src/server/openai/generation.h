@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "kvgraft/completion.h"
+#include "server/fields.h"
+#include "server/routes.h"
+
+namespace kvgraft::server {
+
+inline constexpr int kMaxChoices = 128;  ///< `n` times the number of prompts.
+inline constexpr int kMaxAlternatives = 100;
+
+struct Streaming {
+  bool enabled = false;
+  bool usage = false;     ///< End with a chunk of usage.
+  bool timings = false;   ///< Put the speed so far in each chunk.
+  bool progress = false;  ///< Report the prefill in chunks of its own.
+};
+
+/// The options that chat and text completions share.
+struct Generation {
+  Request request;  ///< Complete but for its prompt and callbacks.
+  int choices = 1;  ///< For each prompt.
+  Streaming streaming;
+
+  /// The request for one of a prompt's choices: each has a seed of its own.
+  Request request_for(Prompt prompt, int choice) const;
+};
+
+/// Reads OpenAI's fields and llama-server's. The caller reads its own, and refuses the rest.
+Generation read_generation(Fields& fields, const Visit& visit);
+
+/// Reads an array of token ids, which is or is within the field `name`.
+std::vector<Token> read_tokens(const Json& ids, const Fields& fields, std::string_view name,
+                               const ModelInfo& model);
+
+}  // namespace kvgraft::server

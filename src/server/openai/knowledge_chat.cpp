@@ -1,0 +1,99 @@
+#include "server/openai/knowledge_chat.h"
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "server/openai/envelope.h"
+#include "server/openai/messages.h"
+
+namespace kvgraft::server {
+namespace {
+
+constexpr std::string_view kLabelStart = "\n\n[basis: ";
+constexpr size_t kLabelNameBytes = 200;
+
+/// A chat client shows nothing but the content, so the basis must stand there.
+std::string label_of(const Answer& answer) {
+  std::string label = std::string(kLabelStart).append(to_string(answer.basis));
+  if (const std::optional<Source>& source = answer.route.source) {
+    label += ", from " + excerpt(source->name, kLabelNameBytes);
+    if (!source->location.empty()) label += ", " + source->location;
+  }
+  return label + (answer.verified ? "; verified]" : "; not verified]");
+}
+
+/// Earlier turns without our labels, which the model would learn to write by itself.
+std::vector<Message> history_of(std::vector<Message> messages) {
+  for (Message& message : messages) {
+    std::string& text = message.content;
+    const size_t label = text.rfind(kLabelStart);
+    if (message.role == "assistant" && label != text.npos && text.ends_with("verified]")) {
+      text.resize(label);
+    }
+  }
+  std::erase_if(messages, [](const Message& message) {
+    return message.role == "system" && trim(message.content).empty();
+  });
+  return messages;
+}
+
+void refuse_what_knowledge_lacks(Fields& fields, const Generation& generation) {
+  const std::string context = fmt::format("by the {} model", kKnowledgeSuffix);
+  const auto refuse_if = [&](bool is_asked, std::string_view name) {
+    if (is_asked) fields.refuse(name, "is not supported " + context);
+  };
+  refuse_if(generation.choices > 1, "n");
+  refuse_if(generation.request.ignore_eos, "ignore_eos");
+  refuse_if(!generation.request.sampling.grammar.empty(), "response_format");
+  refuse_if(fields.flag("logprobs").value_or(false), "logprobs");
+  const bool may_call = fields.one_of("tool_choice", {"auto", "none"}) == "auto";
+  refuse_if(!fields.objects("tools").empty() && may_call, "tools");
+  fields.ignore({"parallel_tool_calls"});
+  fields.require_neutral({{"top_logprobs", 0}, {"reasoning_format", "auto"}});
+  fields.refuse_the_rest(context);
+}
+
+}  // namespace
+
+HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
+  const Generation generation = read_generation(fields, visit);
+  std::vector<Message> messages = read_messages(fields);
+  refuse_what_knowledge_lacks(fields, generation);
+  if (messages.back().role != "user") fields.refuse("messages", "must end with the user's");
+  const std::string question = std::move(messages.back().content);
+  messages.pop_back();
+
+  const Service& service = visit.service;
+  Envelope envelope(visit, generation, Envelope::Kind::Chat,
+                    service.model_id + std::string(kKnowledgeSuffix));
+  bool has_begun = false;
+  const auto send = [&](std::string_view text) {
+    const Message piece{.content = std::string(text)};
+    envelope.send(
+        {{"delta", std::exchange(has_begun, true) ? delta_json(piece, 0) : message_json(piece)}});
+  };
+  const Request& request = generation.request;
+  const AskOptions options{.via = request.use_cache ? Via::Auto : Via::Paste,
+                           .max_tokens = request.max_tokens,
+                           .run_programs = service.settings.allow_code,
+                           .sampling = request.sampling,
+                           .stop = request.stop,
+                           .cache_salt = request.cache_salt,
+                           .history = history_of(std::move(messages)),
+                           .on_text = send,
+                           .on_wait = [&](size_t done) { envelope.wait(done, std::nullopt); }};
+  const Answer answer = service.knowledge.ask(question, options, visit.call());
+  const std::string label = label_of(answer);
+  if (answer.completion.finish != Finish::Cancelled) send(label);
+
+  Json facts;
+  const Json all = answer;
+  for (const char* name : {"answer", "basis", "verified", "source"}) facts[name] = all[name];
+  envelope.close(envelope.is_stream()
+                     ? Json{{"delta", Json::object()}}
+                     : Json{{"message", message_json({.content = answer.completion.text + label})}},
+                 answer.completion, facts);
+  return envelope.finish();
+}
+
+}  // namespace kvgraft::server

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "kvgraft/knowledge.h"
+#include "kvgraft/options.h"
+#include "kvgraft/runtime.h"
+#include "server/exchange.h"
+#include "server/metrics.h"
+#include "server/server.h"
+
+namespace kvgraft::server {
+
+/// Appended to the model's id, it names the model that answers from knowledge.
+inline constexpr std::string_view kKnowledgeSuffix = "+knowledge";
+
+/// What all requests share. Each part is immutable or thread-safe.
+struct Service {
+  const Options& options;
+  const ServerOptions& settings;
+  std::string model_id;
+  Runtime& runtime;
+  Knowledge& knowledge;
+  Metrics& metrics;
+};
+
+/// A request that has been let in.
+struct Visit {
+  const Service& service;
+  const HttpRequest& http;
+  std::string tenant;
+  std::string_view id;  ///< What stands in the path for the route's `{id}`.
+
+  /// The body as JSON. Throws InvalidInput.
+  Json json() const;
+
+  Call call() const { return {.tenant = tenant, .cancel = http.cancel}; }
+  void throw_if_cancelled() const;
+
+  /// Logs and counts a completion. Throws if it was cancelled, since it is then no answer.
+  void account(const Completion& completion) const;
+};
+
+// openai/
+HttpReply complete_chat(const Visit& visit);
+HttpReply complete_text(const Visit& visit);
+HttpReply list_models(const Visit& visit);
+HttpReply show_model(const Visit& visit);
+HttpReply tokenize(const Visit& visit);
+HttpReply detokenize(const Visit& visit);
+
+// flywheel.cpp
+HttpReply learn(const Visit& visit);
+HttpReply add(const Visit& visit);
+HttpReply ask(const Visit& visit);
+HttpReply list_entries(const Visit& visit);
+HttpReply show_entry(const Visit& visit);
+HttpReply remove_entry(const Visit& visit);
+HttpReply show_status(const Visit& visit);
+
+// static_files.cpp
+HttpReply page(const Visit& visit);
+HttpReply page_style(const Visit& visit);
+HttpReply page_script(const Visit& visit);
+HttpReply openapi(const Visit& visit);
+
+}  // namespace kvgraft::server

@@ -1,0 +1,187 @@
+#include "server/server.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <filesystem>
+#include <optional>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "server/access.h"
+#include "server/listener.h"
+#include "server/routes.h"
+#include "store/block_store.h"
+
+namespace kvgraft::server {
+namespace {
+
+/// Connections beyond the queue's, so that a full server can still refuse and report.
+constexpr size_t kSpareConnections = 64;
+
+enum class Gate {
+  Open,    ///< Needs no key.
+  Keyed,   ///< Needs a key, if any is configured.
+  Queued,  ///< Also needs a place in the queue.
+};
+
+struct Endpoint {
+  std::string_view method;
+  std::string_view pattern;  ///< A path, which may end in `{id}`.
+  Gate gate;
+  HttpReply (*handle)(const Visit&);
+
+  /// What `path` has for `{id}`, or nothing if it is not this route's.
+  std::optional<std::string_view> match(std::string_view path) const {
+    const size_t fixed = pattern.find('{');
+    if (fixed == pattern.npos) return path == pattern ? std::optional("") : std::nullopt;
+    if (path.size() <= fixed || !path.starts_with(pattern.substr(0, fixed))) return std::nullopt;
+    return path.substr(fixed);
+  }
+};
+
+HttpReply health(const Visit& /*visit*/) { return {.body = R"({"status":"ok"})"}; }
+
+HttpReply show_metrics(const Visit& visit) {
+  return {.content_type = "text/plain; version=0.0.4", .body = visit.service.metrics.render()};
+}
+
+constexpr auto kEndpoints = std::to_array<Endpoint>({
+    {"POST", "/v1/chat/completions", Gate::Queued, complete_chat},
+    {"POST", "/v1/completions", Gate::Queued, complete_text},
+    {"GET", "/v1/models", Gate::Keyed, list_models},
+    {"GET", "/v1/models/{id}", Gate::Keyed, show_model},
+    {"POST", "/tokenize", Gate::Queued, tokenize},
+    {"POST", "/detokenize", Gate::Queued, detokenize},
+    {"POST", "/v1/learn", Gate::Queued, learn},
+    {"POST", "/v1/add", Gate::Queued, add},
+    {"POST", "/v1/ask", Gate::Queued, ask},
+    {"GET", "/v1/knowledge", Gate::Keyed, list_entries},
+    {"GET", "/v1/knowledge/{id}", Gate::Keyed, show_entry},
+    {"DELETE", "/v1/knowledge/{id}", Gate::Keyed, remove_entry},
+    {"GET", "/v1/status", Gate::Keyed, show_status},
+    {"GET", "/health", Gate::Open, health},
+    {"GET", "/metrics", Gate::Keyed, show_metrics},
+    {"GET", "/", Gate::Open, page},
+    {"GET", "/page.css", Gate::Open, page_style},
+    {"GET", "/page.js", Gate::Open, page_script},
+    {"GET", "/openapi.yaml", Gate::Open, openapi},
+    // llama-server has these as well.
+    {"POST", "/chat/completions", Gate::Queued, complete_chat},
+    {"GET", "/models", Gate::Keyed, list_models},
+    {"GET", "/v1/health", Gate::Open, health},
+});
+
+const Endpoint* find_endpoint(const HttpRequest& request) {
+  const auto* found = std::ranges::find_if(kEndpoints, [&](const Endpoint& endpoint) {
+    return endpoint.method == request.method && endpoint.match(request.path);
+  });
+  return found == kEndpoints.end() ? nullptr : found;
+}
+
+HttpError no_endpoint(const HttpRequest& request) {
+  const std::string path = excerpt(repair_utf8(request.path));
+  for (const Endpoint& endpoint : kEndpoints) {
+    if (!endpoint.match(request.path)) continue;
+    return {405, "method_not_allowed", fmt::format("{} takes {}", path, endpoint.method)};
+  }
+  return {404, "not_found", fmt::format("there is no route {}; see /openapi.yaml", path)};
+}
+
+/// A place among the requests that run or wait.
+class Place {
+ public:
+  Place(std::atomic<size_t>& taken, size_t places) : taken_(taken) {
+    if (++taken_ <= places) return;
+    --taken_;
+    fail(ErrorKind::Busy, "{} requests are running or waiting already; try again", places);
+  }
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+  ~Place() { --taken_; }
+
+ private:
+  std::atomic<size_t>& taken_;
+};
+
+class Api : public Site {
+ public:
+  Api(const Service& service, const Access& access, size_t places)
+      : service_(service), access_(access), places_(places) {}
+
+  void screen(const HttpRequest& request) override {
+    access_.check_source(request);
+    if (is_preflight(request)) return;
+    const Endpoint* endpoint = find_endpoint(request);
+    if (endpoint == nullptr) throw no_endpoint(request);
+    if (endpoint->gate != Gate::Open) access_.tenant_of(request);
+  }
+
+  HttpReply answer(const HttpRequest& request) override {
+    if (is_preflight(request)) return {.status = 204};
+    const Endpoint& endpoint = *find_endpoint(request);
+    std::optional<Place> place;
+    if (endpoint.gate == Gate::Queued) place.emplace(service_.metrics.in_progress(), places_);
+    return endpoint.handle({.service = service_,
+                            .http = request,
+                            .tenant = endpoint.gate == Gate::Open ? "" : access_.tenant_of(request),
+                            .id = *endpoint.match(request.path)});
+  }
+
+  Headers send_off(const HttpRequest& request, int status) override {
+    const Endpoint* endpoint = find_endpoint(request);
+    service_.metrics.count_request(endpoint != nullptr ? endpoint->pattern : "other", status);
+    return access_.reply_headers(request);
+  }
+
+ private:
+  static bool is_preflight(const HttpRequest& request) { return request.method == "OPTIONS"; }
+
+  const Service& service_;
+  const Access& access_;
+  size_t places_;
+};
+
+/// Clients have no business knowing the server's folders.
+std::string model_id(const std::string& name) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(name, ignored)) return name;
+  const std::filesystem::path path = std::filesystem::absolute(name).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
+}  // namespace
+
+void serve(const Options& options, const ServerOptions& server, const std::stop_token& stop,
+           const std::function<void(const std::string&)>& on_ready) {
+  // Whatever is wrong with the flags shows now, not at the first request.
+  const Access access(server, options.tenant);
+  Listener listener(server.host, server.port);
+  store::BlockStore(options.store).flush();
+  Runtime runtime(options);
+  runtime.generate(
+      {.prompt = {{0}}, .max_tokens = 0, .sampling = server.sampling, .use_cache = false});
+
+  const ModelInfo& model = runtime.model();
+  if (model.exactness == Exactness::Pinned) {
+    log::info("requests are computed one by one, at the pinned level: {}", model.pinned_reason);
+  }
+  Knowledge knowledge(options, runtime);
+  Metrics metrics;
+  const Service service{.options = options,
+                        .settings = server,
+                        .model_id = server.alias.empty() ? model_id(model.name) : server.alias,
+                        .runtime = runtime,
+                        .knowledge = knowledge,
+                        .metrics = metrics};
+  const auto places = static_cast<size_t>(options.model.parallel) + server.queue;
+  Api api(service, access, places);
+
+  const bool is_v6 = server.host.find(':') != std::string::npos;
+  on_ready(
+      fmt::format("http://{}:{}", is_v6 ? "[" + server.host + "]" : server.host, listener.port()));
+  listener.run(api, places + kSpareConnections, stop);
+}
+
+}  // namespace kvgraft::server

@@ -1,0 +1,146 @@
+"""Tool calls and reasoning, on tiny models with real templates that recite a script."""
+
+import json
+import sys
+
+import gguf
+import openai
+import pytest
+from conftest import ROOT
+from serving import Server, cached, user
+from test_chat_templates import templates  # noqa: F401
+
+sys.path.append(str(ROOT / "tests" / "tools"))
+import tiny_models
+
+EOS = 2
+ARGUMENTS = {"city": "Oslo", "days": 2}
+PARAMETERS = {
+    "type": "object",
+    "properties": {"city": {"enum": ["Oslo"], "type": "string"}, "days": {"const": 2}},
+    "required": ["city", "days"],
+}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "", "parameters": PARAMETERS}}
+    for name in ("weather", "tides")
+]
+QUESTION = user("What will the weather be in Oslo over the next two days? " * 2)
+
+# Each script is a list of tokens; those in angle brackets are control tokens.
+SCRIPTS = {
+    "qwen3": [
+        *("<think>", "\nLook it", " up.\n", "</think>", "\n\n", "<tool_call>"),
+        *('\n{"name": "weather", "argu', 'ments": {"city": "Oslo", "days": 2}}\n', "</tool_call>"),
+    ],
+    "qwen3_5_think": [
+        *("Look it", " up.\n", "</think>", "\n\n", "<tool_call>", "\n<function=weather>\n"),
+        *("\n<parameter=city>\nOslo\n</parameter>\n", "\n<parameter=days>\n2\n</parameter>\n"),
+        *("\n</function>\n", "</tool_call>"),
+    ],
+    "llama3_1": ['{"name": "weather", ', '"parameters": {"city": "Oslo", "days": 2}}'],
+    "gemma4": [
+        *("<|channel>", "thought\nLook it", " up.\n", "<channel|>", "<|tool_call>"),
+        *("call:weather{city:", '<|"|>', 'Oslo<|"|>,days:2}', "<tool_call|>"),
+    ],
+}
+
+
+class Actor(Server):
+    def __init__(self, folder, template, script):
+        kinds = gguf.TokenType
+        words = [(w, kinds.CONTROL if w[0] == "<" else kinds.NORMAL) for w in script]
+        first = len(tiny_models.VOCAB)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(tiny_models, "VOCAB", tiny_models.VOCAB + words)
+            patch.setattr(tiny_models, "CHATML", template)
+            options = tiny_models.Options(
+                seed=1, width=64, ffn=64, window=32, weight_type="q8_0", extras=False
+            )
+            model = tiny_models.Model(folder / "actor.gguf", "llama", options)
+            tiny_models.llama(model)
+            model.save()
+        super().__init__(folder / "store", "-m", folder / "actor.gguf", "-c", 4096)
+        # The bias ranks the script's tokens in order, and the penalty retires each once it is said.
+        order = [*range(first, first + len(script)), EOS]
+        bias = {token: 99 - i for i, token in enumerate(order)}
+        self.recital = {"model": "", "logit_bias": bias, "presence_penalty": 100, "max_tokens": 200}
+
+    def recite(self, messages=(QUESTION,), **options):
+        create = self.client.chat.completions.create
+        return create(**self.recital | {"messages": messages, "tools": TOOLS} | options)
+
+
+@pytest.fixture(scope="module", params=SCRIPTS)
+def actor(request, tmp_path_factory, templates):  # noqa: F811
+    name = request.param
+    with Actor(tmp_path_factory.mktemp(name), templates[name], SCRIPTS[name]) as actor:
+        actor.name = name
+        yield actor
+
+
+def calls_of(choice):
+    return [(c.function.name, json.loads(c.function.arguments)) for c in choice.message.tool_calls]
+
+
+def test_a_call_and_its_reasoning_arrive_whole_or_streamed(actor):
+    (whole,) = actor.recite().choices
+    stream = actor.client.chat.completions.stream
+    with stream(messages=[QUESTION], tools=TOOLS, **actor.recital) as events:
+        deltas = [event.chunk.choices[0].delta for event in events if event.type == "chunk"]
+        (streamed,) = events.get_final_completion().choices
+    assert [call.index for delta in deltas for call in delta.tool_calls or ()] == [0]
+    for choice in whole, streamed:
+        assert (choice.finish_reason, calls_of(choice)) == ("tool_calls", [("weather", ARGUMENTS)])
+        assert not choice.message.content
+        reasoning = getattr(choice.message, "reasoning_content", None)
+        assert reasoning == (None if actor.name == "llama3_1" else "Look it up.")
+    assert whole.message.tool_calls[0].id == streamed.message.tool_calls[0].id
+
+
+def test_a_calls_result_goes_back_and_the_earlier_turns_are_grafted(actor):
+    first = actor.recite(parallel_tool_calls=False)
+    message = first.choices[0].message
+    result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "Rain."}
+    second = actor.recite([QUESTION, message, result], max_tokens=1)
+    assert second.usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens - 8
+    assert second.usage.prompt_tokens > first.usage.prompt_tokens + len("weatherOsloRain.")
+
+
+def test_no_call_is_read_where_none_is_allowed(actor):
+    (choice,) = actor.recite(tool_choice="none").choices
+    assert (choice.finish_reason, choice.message.tool_calls) == ("stop", None)
+    assert "Oslo" in choice.message.content
+
+
+def test_tool_choice_forces_a_call(actor):
+    tides = {"type": "function", "function": {"name": "tides"}}
+    if actor.name in ("qwen3", "llama3_1"):
+        (choice,) = actor.recite(tool_choice=tides, logit_bias={}, presence_penalty=0).choices
+        assert calls_of(choice) == [("tides", ARGUMENTS)]
+    else:  # The grammar holds only the name, and a random model writes no arguments.
+        (choice,) = actor.recite(tool_choice=tides, logit_bias={}, max_tokens=60).choices
+        assert choice.message.content.startswith(("<tool_call>", "<|tool_call>call:tides{"))
+        assert "tides" in choice.message.content
+
+
+def test_strict_arguments_fit_their_schema_or_are_refused(actor):
+    schema = PARAMETERS | {"properties": {"city": {"const": "Bergen"}, "days": {"const": 2}}}
+    function = {"name": "weather", "description": "", "parameters": schema, "strict": True}
+    tools = [{"type": "function", "function": function}]
+    if actor.name in ("qwen3", "llama3_1"):
+        (choice,) = actor.recite(tools=tools).choices
+        assert calls_of(choice) == [("weather", {"city": "Bergen", "days": 2})]
+    else:
+        with pytest.raises(openai.BadRequestError, match="strict"):
+            actor.recite(tools=tools)
+
+
+@pytest.mark.parametrize("actor", ["qwen3"], indirect=True)
+def test_dropping_earlier_reasoning_recomputes_only_from_that_turn(actor):
+    turns = [user("Remember this. " * 40)]
+    first = actor.chat(turns, **actor.recital | {"max_tokens": 5})
+    assert first["choices"][0]["message"]["reasoning_content"] == "Look it up."
+    turns += [first["choices"][0]["message"] | {"content": "Done."}, user("And now?")]
+    second = actor.chat(turns)
+    assert cached(second) == first["usage"]["prompt_tokens"]
+    assert second["logits_sha256"] == actor.chat(turns, cache_prompt=False)["logits_sha256"]
