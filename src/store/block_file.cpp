@@ -61,12 +61,12 @@ Fixed take_fixed(ByteView& bytes) {
 BlockPreface decode_preface(ByteView bytes, uint64_t total) {
   ByteView rest = bytes;
   const Fixed fixed = take_fixed(rest);
-  BlockPreface preface{.header = {.scope = fixed.scope,
-                                  .parent = fixed.parent,
-                                  .start = fixed.start,
-                                  .tokens = take<Token>(rest, fixed.tokens),
-                                  .row_sizes = take<uint32_t>(rest, fixed.planes),
-                                  .snapshot_size = fixed.snapshot_size},
+  BlockPreface preface{.header = BlockHeader{.scope = fixed.scope,
+                                             .parent = fixed.parent,
+                                             .start = fixed.start,
+                                             .tokens = take<Token>(rest, fixed.tokens),
+                                             .row_sizes = take<uint32_t>(rest, fixed.planes),
+                                             .snapshot_size = fixed.snapshot_size},
                        .checksums = take<Checksum>(rest, fixed.planes + 1),
                        .size = preface_size(fixed.tokens, fixed.planes)};
   const Checksum actual = checksum(bytes.first(bytes.size() - rest.size()));

@@ -93,11 +93,11 @@ Solution solution_from_json(const Json& content) {
   try {
     const Json& verifier = content.at("verifier");
     const Json& evidence = content.at("evidence");
-    Solution solution{.task = {.question = content.at("question"),
-                               .answer = verifier.at("answer"),
-                               .test = verifier.at("test"),
-                               .entry_point = verifier.at("entry_point"),
-                               .program = content.at("program")},
+    Solution solution{.task = Task{.question = content.at("question"),
+                                   .answer = verifier.at("answer"),
+                                   .test = verifier.at("test"),
+                                   .entry_point = verifier.at("entry_point"),
+                                   .program = content.at("program")},
                       .answer = content.at("answer"),
                       .checked_by_command = verifier.at("command"),
                       .rung = evidence.at("rung"),
