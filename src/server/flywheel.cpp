@@ -146,7 +146,7 @@ HttpReply show_status(const Visit& visit) {
   Json status = {{"model", service.model_id},
                  {"exactness", to_string(service.runtime.model().exactness)},
                  {"allow_code", service.settings.allow_code}};
-  status["knowledge"] = service.knowledge.ledger(visit.call());
+  status.update(Json(store_status(options)));
   status.erase("store");  // A path on the server.
   return json_reply(status);
 }
