@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <fstream>
 #include <iostream>
 #include <memory>
@@ -32,6 +34,10 @@ void add_keys_from_file(const std::string& path, std::vector<std::string>& keys)
 }
 
 int serve(ServeFlags flags, const Globals& globals) {
+#ifdef M_ARENA_MAX
+  // glibc would spread the requests' threads over eight heaps a core, each keeping its own peak.
+  mallopt(M_ARENA_MAX, 2);
+#endif
   Options options = globals.options;
   options.model.parallel = flags.parallel;
   options.store.hot_bytes = parse_size(flags.hot);
