@@ -42,7 +42,7 @@ Action setup(CLI::App& app) {
   app.add_flag("!--no-graft", options->graft, "Measure prefill and decode alone");
   return [options](const Globals& globals) {
     options->cancel = globals.interrupted;
-    log::info("measuring; other work on this machine will skew the figures");
+    if (!globals.json) log::info("measuring; other work on this machine will skew the figures");
     const BenchResult result = bench(globals.options, *options);
     globals.json ? print_json(result) : print(result, *options);
     return 0;

@@ -7,14 +7,13 @@
 #include <random>
 #include <vector>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/stopwatch.h"
 #include "base/temp_dir.h"
 #include "kernels/isa.h"
-#include "kernels/rows.h"
 #include "kvgraft/runtime.h"
-#include "base/buffer.h"
 
 namespace kvgraft {
 namespace {
@@ -36,17 +35,23 @@ class Samples {
 
 /// The best of several passes over far more memory than any cache holds.
 double memory_bandwidth(size_t threads) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kAhead = 8192;
   Buffer buffer(size_t{1} << 30);
-  std::ranges::fill(buffer.bytes(), std::byte{});
-  const std::span values(reinterpret_cast<const float*>(buffer.bytes().data()),
-                         buffer.bytes().size() / sizeof(float));
-  const size_t share = values.size() / threads;
+  const std::span bytes = buffer.bytes();
+  std::ranges::fill(bytes, std::byte{});
+  const size_t share = (bytes.size() - kAhead) / threads;
+  const auto read_share = [&](size_t thread) {
+    for (size_t i = thread * share; i < (thread + 1) * share; i += kLine) {
+      __builtin_prefetch(&bytes[i + kAhead]);
+      [[maybe_unused]] const volatile std::byte seen = bytes[i];
+    }
+  };
   double best = 0;
-  for (int pass = 0; pass < 5; ++pass) {
+  for (int pass = 0; pass < 10; ++pass) {
     const Stopwatch watch;
-    parallel_for(threads, threads,
-                 [&](size_t i) { kernels::sum(values.subspan(i * share, share)); });
-    best = std::max(best, 1000 * static_cast<double>(values.size_bytes()) / watch.elapsed_ms());
+    parallel_for(threads, threads, read_share);
+    best = std::max(best, 1000 * static_cast<double>(bytes.size()) / watch.elapsed_ms());
   }
   return best;
 }

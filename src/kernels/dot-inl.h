@@ -158,39 +158,33 @@ HWY_NOINLINE HWY_FLATTEN void dot_tile(const std::byte* HWY_RESTRICT panel, size
   VF sums[kInputs * kVectors];
 #pragma GCC unroll 16
   for (VF& sum : sums) sum = hn::Zero(df);
-  const auto add_scaled_group = [&](size_t group) HWY_ATTR {
+  for (; blocks > 0; --blocks, panel += kBlockBytes) {
+    // Unrolled, this loop would send its prefetches in one burst, and the CPU would drop many.
+    for (size_t group = 0; group < kGroups; ++group, inputs += kInputs) {
 #pragma GCC unroll 32
-    for (size_t byte = 0; byte < kBlockBytes / kGroups; byte += 64) {
-      hwy::Prefetch(panel + kAhead + group * (kBlockBytes / kGroups) + byte);
-    }
-    VI dots[kInputs * kVectors];
+      for (size_t byte = 0; byte < kBlockBytes / kGroups; byte += 64) {
+        hwy::Prefetch(panel + kAhead + group * (kBlockBytes / kGroups) + byte);
+      }
+      VI dots[kInputs * kVectors];
 #pragma GCC unroll 16
-    for (size_t i = 0; i < kInputs * kVectors; ++i) {
-      dots[i] = Format::kZero == 0 ? hn::Zero(di) : hn::Set(di, inputs[i / kVectors].bias);
-    }
-    add_group<Format, kInputs, kVectors>(panel, group, inputs, dots);
+      for (size_t i = 0; i < kInputs * kVectors; ++i) {
+        dots[i] = Format::kZero == 0 ? hn::Zero(di) : hn::Set(di, inputs[i / kVectors].bias);
+      }
+      add_group<Format, kInputs, kVectors>(panel, group, inputs, dots);
 
 #pragma GCC unroll 2
-    for (size_t v = 0; v < kVectors; ++v) {
-      const VF scale = Format::scale(Format::part(panel, v), group);
+      for (size_t v = 0; v < kVectors; ++v) {
+        const VF scale = Format::scale(Format::part(panel, v), group);
 #pragma GCC unroll 8
-      for (size_t i = 0; i < kInputs; ++i) {
-        VF& sum = sums[i * kVectors + v];
-        sum = fma(hn::ConvertTo(df, dots[i * kVectors + v]), scale * splat(inputs[i].scale), sum);
-        if constexpr (HasMinimum<Format>) {
-          const VF minimum = Format::minimum(Format::part(panel, v), group);
-          sum = fma(minimum, splat(inputs[i].negated_sum), sum);
+        for (size_t i = 0; i < kInputs; ++i) {
+          VF& sum = sums[i * kVectors + v];
+          sum = fma(hn::ConvertTo(df, dots[i * kVectors + v]), scale * splat(inputs[i].scale), sum);
+          if constexpr (HasMinimum<Format>) {
+            const VF minimum = Format::minimum(Format::part(panel, v), group);
+            sum = fma(minimum, splat(inputs[i].negated_sum), sum);
+          }
         }
       }
-    }
-    inputs += kInputs;
-  };
-  for (; blocks > 0; --blocks, panel += kBlockBytes) {
-    if constexpr (kInputs == 1) {  // Unpacking is most of the work, and constant shifts cost less.
-#pragma GCC unroll 16
-      for (size_t group = 0; group < kGroups; ++group) add_scaled_group(group);
-    } else {
-      for (size_t group = 0; group < kGroups; ++group) add_scaled_group(group);
     }
   }
 #pragma GCC unroll 16

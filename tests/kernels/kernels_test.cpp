@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <hwy/targets.h>
 #include <rapidcheck/gtest.h>
 
 #include <atomic>
@@ -36,6 +37,14 @@ TEST(Goldens, HoldOnEveryInstructionSetAndThreadCount) {
       EXPECT_EQ(test::kernel_hashes(threads), expected) << name << " on " << threads;
     }
   }
+}
+
+// AVX-512 takes another path without VNNI, which KVGRAFT_ISA does not tell apart.
+TEST(Goldens, HoldOnAvx512WithoutVnni) {
+  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) GTEST_SKIP() << "this CPU has no AVX-512";
+  hwy::DisableTargets(~(HWY_AVX3 | HWY_SCALAR));
+  EXPECT_EQ(test::kernel_hashes(2), read_file(test::fixture("kernel_hashes.txt"), 1 << 20));
+  hwy::DisableTargets(0);
 }
 
 TEST(Isa, AnUnknownNameIsRefused) { EXPECT_THROW(select_isa("mmx"), Error); }
