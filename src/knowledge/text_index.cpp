@@ -182,4 +182,15 @@ std::vector<Hit> TextIndex::search(std::string_view question, size_t rows, size_
   return Search(database_, table_, question, rows).best(limit);
 }
 
+std::vector<int64_t> TextIndex::with_every_word(std::string_view question, size_t limit) {
+  const std::vector<Term> terms = terms_of(question);
+  if (terms.empty()) return {};
+  const std::string sql = fmt::format("SELECT rowid FROM {0} WHERE {0} MATCH ? LIMIT ?", table_);
+  std::vector<int64_t> rows;
+  for (auto found = database_.query(sql, joined(terms, " AND "), limit); found.step();) {
+    rows.push_back(found.integer(0));
+  }
+  return rows;
+}
+
 }  // namespace kvgraft::knowledge

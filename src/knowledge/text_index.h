@@ -37,6 +37,9 @@ class TextIndex {
   /// large that is.
   std::vector<Hit> search(std::string_view question, size_t rows, size_t limit);
 
+  /// The first rows that hold all of the question's words, however they would rank.
+  std::vector<int64_t> with_every_word(std::string_view question, size_t limit);
+
  private:
   sqlite::Database& database_;
   std::string table_;

@@ -128,6 +128,16 @@ def test_with_nothing_relevant_it_says_so(kvgraft, folder):
     assert "nothing in the library is relevant" in kvgraft("ask", question, "-n", 2).stderr
 
 
+def test_one_common_word_tells_look_alikes_apart(kvgraft, tmp_path):
+    files = {f"{i}.txt": f"The old road {i} is closed." for i in range(20)} | {
+        "short.txt": "The new gate in Kyoto is red.",
+        "scattered.txt": "In Kyoto an old man painted the gate.",
+        "right.txt": "Tourists come by bus. " * 12 + "The old gate in Kyoto is green.",
+    }
+    add(kvgraft, write(tmp_path / "docs", files), "--lazy")
+    assert source(kvgraft, "Where is the old gate in Kyoto?")["name"].endswith("right.txt")
+
+
 def test_adding_again_computes_only_what_changed(kvgraft, folder):
     notes = [
         f"Note {i} is about the {i * 7919}th lamp, which hangs in hall {i}." for i in range(60)

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "knowledge/documents/ranking.h"
 #include "knowledge/text_index.h"
 
 namespace kvgraft::knowledge::documents {
@@ -16,10 +17,6 @@ namespace {
 
 constexpr std::string_view kIndex = "paragraph_index";
 constexpr size_t kDigestDigits = 32;
-/// A paragraph that covers less of a question is not about it.
-constexpr double kMinCoverage = 0.3;
-/// Several of the best paragraphs may lie in one passage.
-constexpr size_t kHitsPerRunnerUp = 8;
 
 std::string digest_of(const Piece& piece) {
   return to_hex(Sha256().field(piece.title).field(piece.text).finish()).substr(0, kDigestDigits);
@@ -171,16 +168,10 @@ std::vector<std::string> names_under(Library& library, std::string_view prefix) 
 }
 
 std::vector<Passage> search(Library& library, std::string_view question, size_t limit) {
-  sqlite::Database& database = library.database();
-  const int64_t rows = database.integer("SELECT max(number) FROM paragraphs");
-  if (rows == 0) return {};
-  const size_t most_hits = 1 + (limit - 1) * kHitsPerRunnerUp;
-  const std::vector<Hit> hits = TextIndex(database, kIndex).search(question, rows, most_hits);
-  if (hits.empty() || hits.front().coverage < kMinCoverage) return {};
-
   std::vector<Passage> found;
   std::set<std::string> digests;
-  for (const Hit& hit : hits) {
+  TextIndex index(library.database(), kIndex);
+  for (const Hit& hit : rank_paragraphs(library.database(), index, question, limit)) {
     const auto keep = [&](const Row& row) {
       if (!digests.insert(row.digest).second) return;
       found.emplace_back(passage_of(library.at(row.entry), row)).coverage = hit.coverage;
