@@ -78,6 +78,8 @@ void Chain::find_end() {
 
 void Chain::append(std::span<const Token> tokens, const BlockReady& ready) {
   if (ready.end > most_captured_) return;
+  // If this throws the chain ends here, so that no later block takes in these tokens too.
+  const size_t most_captured = std::exchange(most_captured_, 0);
   const std::span<const Token> added = tokens.subspan(end_, ready.end - end_);
   store::BlockHeader header{
       .scope = scope_, .parent = last_, .start = end_, .tokens = {added.begin(), added.end()}};
@@ -85,6 +87,7 @@ void Chain::append(std::span<const Token> tokens, const BlockReady& ready) {
   last_ = store_.put(block_from_slot(context_, slot_, std::move(header), ready.snapshot),
                      owned ? owner_->id : "");
   end_ = ready.end;
+  most_captured_ = most_captured;
 }
 
 }  // namespace kvgraft::runtime

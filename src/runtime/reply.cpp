@@ -10,7 +10,7 @@ Reply::Reply(const Request& request) : request_(request), tokens_(request.prompt
 
 void Reply::add(const Generated& generated) {
   tokens_.push_back(generated.token);
-  if (request_.cancel.stop_requested()) return;
+  if (muted_ || request_.cancel.stop_requested()) return;
 
   Timings& timings = completion_.timings;
   if (completion_.tokens.empty()) {

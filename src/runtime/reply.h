@@ -15,8 +15,9 @@ class Reply {
  public:
   explicit Reply(const Request& request);
 
-  /// Reports a token, unless the request has been cancelled.
+  /// Reports a token, unless the request has been cancelled or the reply muted.
   void add(const Generated& generated);
+  void mute() { muted_ = true; }
 
   /// The prompt, then every token that was added, reported or not.
   std::span<const Token> tokens() const { return tokens_; }
@@ -32,6 +33,7 @@ class Reply {
   std::vector<Token> tokens_;
   Sha256 logits_hash_;
   Completion completion_;
+  bool muted_ = false;
 };
 
 }  // namespace kvgraft::runtime

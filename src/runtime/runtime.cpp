@@ -142,7 +142,7 @@ class Runtime::Impl {
   }
 
   /// Reports a job's tokens and stores its blocks until it ends. Even if a callback throws, it
-  /// waits for that end: until then the scheduler is using the slot.
+  /// goes on to that end: until then the scheduler is using the slot, and blocks are coming.
   Finish follow(const Request& request, Job& job, std::optional<Chain>& chain, Reply& reply) {
     std::exception_ptr failure;
     Stopwatch silence;
@@ -153,7 +153,6 @@ class Runtime::Impl {
         if (failure || ended->error) std::rethrow_exception(failure ? failure : ended->error);
         return ended->finish;
       }
-      if (failure) continue;
       try {
         if (const auto* token = event ? std::get_if<runtime::Generated>(&*event) : nullptr) {
           reply.add(*token);
@@ -161,12 +160,13 @@ class Runtime::Impl {
           continue;
         }
         if (event) chain->append(reply.tokens(), std::get<runtime::BlockReady>(*event));
-        if (request.on_wait && (!event || silence.elapsed_ms() >= kWaitIntervalMs)) {
+        if (request.on_wait && !failure && (!event || silence.elapsed_ms() >= kWaitIntervalMs)) {
           request.on_wait(std::min(job.progress(), job.plan().prompt_tokens));
           silence = {};
         }
       } catch (...) {
-        failure = std::current_exception();
+        if (!failure) failure = std::current_exception();
+        reply.mute();
         job.abandon();
       }
     }
