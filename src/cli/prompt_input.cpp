@@ -1,12 +1,7 @@
 #include "cli/prompt_input.h"
 
-#include <array>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
-
 #include "base/error.h"
-#include "base/size.h"
+#include "base/file.h"
 #include "base/text.h"
 
 namespace kvgraft::cli {
@@ -14,27 +9,10 @@ namespace {
 
 constexpr size_t kLargestPrompt = size_t{64} << 20;
 
-// Reads to the end rather than by size, so that a pipe works too.
-std::string read_bytes(const std::string& path) {
-  std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
-  std::string bytes;
-  std::array<char, 1 << 16> chunk{};
-  while (file) {
-    file.read(chunk.data(), chunk.size());
-    bytes.append(chunk.data(), file.gcount());
-    if (bytes.size() > kLargestPrompt) {
-      fail(ErrorKind::InvalidInput, "{} is over {}, the most that a prompt may be", path,
-           format_size(kLargestPrompt));
-    }
-  }
-  if (!file.eof()) fail(ErrorKind::InvalidInput, "cannot read {}: {}", path, std::strerror(errno));
-  return bytes;
-}
-
 // UTF-8 stays as it is, line ends included: -f and -p must give the same tokens.
 std::string read_text(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string bytes = read_bytes(path);
+  std::string bytes = read_file(path == "-" ? "/dev/stdin" : path, kLargestPrompt);
   if (looks_binary(bytes)) fail(ErrorKind::InvalidInput, "{} is not text", path);
   if (!is_utf8(bytes) || bytes.find('\0') != std::string::npos) return decode_text(bytes);
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
