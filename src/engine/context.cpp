@@ -144,6 +144,13 @@ void Context::truncate(int slot, size_t tokens) {
   }
 }
 
+void Context::shift(int slot, size_t offset) {
+  llama_memory_seq_add(llama_get_memory(context_.get()), slot, 0, -1,
+                       static_cast<llama_pos>(offset));
+}
+
+bool Context::can_shift() const { return llama_memory_can_shift(llama_get_memory(context_.get())); }
+
 bool Context::learn_layout(size_t tokens) {
   layout_ = StateLayout::verify(get_blob(0, kWhole), tokens, cache_tensors_, model_.is_recurrent());
   if (!layout_) return false;
@@ -176,10 +183,10 @@ std::vector<std::byte> Context::save_rows(int slot, size_t tokens) const {
   return rows;
 }
 
-void Context::restore_rows(int slot, size_t tokens, ByteView rows) {
+void Context::restore_rows(int slot, size_t tokens, ByteView rows, size_t first) {
   for (size_t plane = 0; plane < row_sizes_.size(); ++plane) {
     const size_t size = tokens * row_sizes_[plane];
-    write_rows(slot, plane, 0, rows.first(size));
+    write_rows(slot, plane, first, rows.first(size));
     rows = rows.subspan(size);
   }
 }

@@ -67,6 +67,11 @@ class Context {
   /// Recurrent state can be cut only to nothing.
   void truncate(int slot, size_t tokens);
 
+  /// Moves a slot's tokens `offset` positions on, by rotating their keys. This is never exact, and
+  /// is here for the experiment that shows so.
+  void shift(int slot, size_t offset);
+  bool can_shift() const;
+
   /// Learns where state lies from slot 0, which must hold `tokens` tokens. If this returns false,
   /// none of the members below may be used.
   bool learn_layout(size_t tokens);
@@ -80,9 +85,9 @@ class Context {
   void read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const;
   void write_rows(int slot, size_t plane, size_t first, ByteView rows);
 
-  /// The rows of a slot's first `tokens`, plane after plane, and the way back.
+  /// The rows of a slot's first `tokens`, plane after plane, and the way back to row `first`.
   std::vector<std::byte> save_rows(int slot, size_t tokens) const;
-  void restore_rows(int slot, size_t tokens, ByteView rows);
+  void restore_rows(int slot, size_t tokens, ByteView rows, size_t first = 0);
 
   /// The very memory of the rows `[first, last)`, unless they are on a GPU.
   std::optional<std::span<std::byte>> rows_in_place(int slot, size_t plane, size_t first,

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "engine/exact/ops.h"
 #include "kernels/recurrent.h"
+#include "kernels/rows.h"
 
 namespace kvgraft::engine::exact {
 namespace {
@@ -30,9 +31,8 @@ Rope rope_of(const ggml_tensor& node) {
 }
 
 bool covers_rope(const ggml_tensor& node) {
-  if (!has_rows_of(node.src[0]) || parameter<int32_t>(node, 2) == GGML_ROPE_TYPE_VISION) {
-    return false;
-  }
+  const bool readable = has_rows_of(node.src[0]) || has_rows_of(node.src[0], GGML_TYPE_F16);
+  if (!readable || parameter<int32_t>(node, 2) == GGML_ROPE_TYPE_VISION) return false;
   const Rope rope = rope_of(node);
   return rope.dims <= extent(node, 0) &&
          (node.src[2] == nullptr ||
@@ -51,8 +51,15 @@ void rotate(Pass& pass, const ggml_tensor& node) {
   if (known == pass.rotations.end()) {
     known = pass.rotations.insert(known, {rope, positions, {rope, row<int32_t>(*positions, {})}});
   }
-  pass.for_each_row(
-      node, [&](RowIndex i) { known->table.apply(i.i2, row(*node.src[0], i), row(node, i)); });
+  pass.for_each_row(node, [&](RowIndex i) {
+    if (node.type == GGML_TYPE_F32)
+      return known->table.apply(i.i2, row(*node.src[0], i), row(node, i));
+    // Keys in the cache, which llama.cpp is moving to other positions.
+    std::vector<float> head(extent(node, 0));
+    ggml_fp16_to_fp32_row(row<Half>(*node.src[0], i).data(), head.data(), node.ne[0]);
+    known->table.apply(i.i2, head, head);
+    kernels::to_halves(head, row<Half>(node, i));
+  });
 }
 
 /// The cells that a row of an attention mask leaves open. They must form one run.
