@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <vector>
 
 #include "cli/command.h"
@@ -22,7 +23,11 @@ Command export_command();
 Command import_command();
 Command sync_command();
 Command serve_command();
+Command prove_command();
 Command bench_command();
+
+/// This program, for the commands that run it in new processes.
+inline std::filesystem::path own_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
@@ -30,7 +35,7 @@ inline std::vector<Command> all_commands() {
       pull_command(),  run_command(),   learn_command(),  add_command(),    ask_command(),
       route_command(), ls_command(),    show_command(),   rm_command(),     status_command(),
       gc_command(),    check_command(), export_command(), import_command(), sync_command(),
-      serve_command(), bench_command(),
+      serve_command(), prove_command(), bench_command(),
   };
 }
 
