@@ -1,0 +1,85 @@
+"""demo.py KVGRAFT: a tour of kvgraft on a store of its own. Each step is a new process."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+EXAMPLES = Path(__file__).resolve().parent
+ENDING = "\n## Summary\n\nThe cistern holds"
+
+
+@dataclass
+class Kvgraft:
+    binary: str
+    store: str
+
+    def __call__(self, *arguments: str, stdin: str = "") -> Any:
+        command = [self.binary, *arguments, "--store", self.store, "--json"]
+        done = subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True)
+        if done.returncode != 0:
+            sys.exit(done.returncode)
+        return json.loads(done.stdout)
+
+
+def show(label: str, text: str) -> None:
+    print(
+        textwrap.indent(text.strip(), " " * 12).replace(" " * 12, f"  {label:<10}", 1), flush=True
+    )
+
+
+def cost(result: Any) -> str:
+    usage = result["usage"]
+    return f"{usage['grafted_tokens']:>4} grafted, {usage['computed_tokens']:>4} computed"
+
+
+def graft_a_text(kvgraft: Kvgraft) -> bool:
+    print("1. A long text is read once. A new process then continues it past an unseen ending.")
+    text = (EXAMPLES / "handbook.md").read_text()
+    kvgraft("run", "-f", "-", "-n", "0", stdin=text)
+    run = ("run", "-f", "-", "-n", "24", "--stop", ".")
+    cold = kvgraft(*run, "--no-cache", stdin=text + ENDING)
+    grafted = kvgraft(*run, stdin=text + ENDING)
+    for label, result in (("cold", cold), ("grafted", grafted)):
+        first_token = f"first token in {result['timings']['first_token_ms']:>5.0f} ms"
+        show(label, f"{cost(result)}, {first_token}\nlogits {result['logits_sha256']}")
+    show("reply", ENDING.splitlines()[-1] + grafted["text"])
+    return bool(cold["logits_sha256"] == grafted["logits_sha256"])
+
+
+def learn_a_problem(kvgraft: Kvgraft) -> bool:
+    print("\n2. A problem is verified in a sandbox, and deposited.")
+    task, variant = (
+        json.loads((EXAMPLES / name).read_text().splitlines()[0])
+        for name in ("tasks.jsonl", "variants.jsonl")
+    )
+    show("problem", textwrap.fill(task["question"], 80))
+    show("status", kvgraft("learn", "-", stdin=json.dumps(task))["status"])
+
+    print(f"\n3. Its variant was never deposited. The right answer is {variant['answer']}.")
+    show("variant", textwrap.fill(variant["question"], 80))
+    bare = kvgraft("ask", variant["question"], "--via", "bare")
+    show("bare", f"{bare['answer']}, from the model alone")
+    grafted = kvgraft("ask", variant["question"], "--via", "graft")
+    show("grafted", f"{grafted['answer']}, from the deposit's state: {cost(grafted).strip()}")
+    rebound = kvgraft("ask", variant["question"])
+    show(rebound["basis"], f"{rebound['answer']}, from the verified program, with no tokens")
+    return bool(grafted["usage"]["grafted_tokens"] > 0 and rebound["answer"] == variant["answer"])
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as store:
+        kvgraft = Kvgraft(sys.argv[1], store)
+        kvgraft("pull")
+        if not graft_a_text(kvgraft):
+            sys.exit("The grafted logits differ from the cold ones. That is a bug in kvgraft.")
+        if not learn_a_problem(kvgraft):
+            sys.exit("The variant was not answered from the deposit. That is a bug in kvgraft.")
+
+
+if __name__ == "__main__":
+    main()
