@@ -75,14 +75,14 @@ def tokenize(llama: Any, model: str, texts: list[str]) -> list[list[int]]:
     return [peer.tokenize(text.encode()) for text in texts]
 
 
-def logits(llama: Any, model: str, sequences: list[list[int]], out: str) -> None:
-    """Writes the float32 logits after each token of each sequence to the file `out`."""
-    peer = llama.Llama(model, n_ctx=max(map(len, sequences)), logits_all=True, verbose=False)
-    with open(out, "wb") as file:
-        for tokens in sequences:
-            peer.reset()
-            peer.eval(tokens)
-            peer.scores[: len(tokens)].tofile(file)
+def logits(llama: Any, model: str, sequences: list[list[int]], files: list[str]) -> None:
+    """Writes the float32 logits after each token of each sequence to that sequence's file."""
+    longest = max(map(len, sequences))
+    peer = llama.Llama(model, n_ctx=longest, n_threads_batch=1, logits_all=True, verbose=False)
+    for tokens, file in zip(sequences, files, strict=True):
+        peer.reset()
+        peer.eval(tokens)
+        peer.scores[: len(tokens)].tofile(file)
 
 
 if __name__ == "__main__":
