@@ -1,0 +1,177 @@
+"""sync and --remote, against a real SeaweedFS."""
+
+import http.client
+import http.server
+import json
+import socket
+import threading
+
+import pytest
+from conftest import Kvgraft, tiny_model
+from seaweed import environment_for, free_ports, seaweed
+from stores import PROMPT, block_files, ids, is_grafted, learn, run, task
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
+
+
+class Team:
+    """Machines with separate disks and one prefix in the bucket."""
+
+    def __init__(self, s3, folder):
+        self.s3 = s3
+        self.prefix = folder.name
+        self.url = f"s3://team/{self.prefix}"
+        self.machines = [Kvgraft(folder / name) for name in "abc"]
+        for machine in self.machines:
+            machine.env |= environment_for(s3.port)
+
+    def keys(self, kind):
+        return [key for key in self.s3.keys(self.prefix) if f"/{kind}/" in key]
+
+
+@pytest.fixture
+def team(s3, tmp_path):
+    return Team(s3, tmp_path)
+
+
+def test_sync_moves_knowledge_and_state_both_ways_and_then_rests(team):
+    a, b, _ = team.machines
+    learn(a, 1)
+    cold = run(a)
+    learn(b, 2)
+    for machine in (a, b, a):
+        machine("sync", team.url)
+    assert ids(a) == ids(b) == ["crates-1", "crates-2"]
+    assert a.json("status")["owned_bytes"] == b.json("status")["owned_bytes"]
+    report = b.json("sync", team.url)
+    assert not any(report["sent"].values()) and not any(report["received"].values())
+    grafted = run(b)
+    assert is_grafted(grafted) and grafted["logits_sha256"] == cold["logits_sha256"]
+    assert not any(b.json("sync", team.url, "--tenant", "other")["received"].values())
+
+
+def test_a_removal_does_not_come_back_but_learning_again_does(team):
+    a, b, c = team.machines
+    learn(a, 1)
+    for machine in (a, b, c):
+        machine("sync", team.url)
+    a("rm", "crates-1")
+    for machine in (b, a, b, a, c):
+        machine("sync", team.url)
+    for machine in team.machines:
+        assert ids(machine) == [] and block_files(machine) == []
+    assert all(team.s3.get(key) == b"" for key in team.s3.keys(team.prefix))
+
+    learn(b, 1)
+    for machine in (b, a):
+        machine("sync", team.url)
+    assert a.json("ask", task(1)["question"])["verified"]
+
+
+def test_a_changed_document_replaces_its_old_text_and_state(team, tmp_path):
+    a, b, _ = team.machines
+    for text in ("Owls hunt at noon.", "Owls hunt at night."):
+        (tmp_path / "owls.txt").write_text(text)
+        a("add", tmp_path / "owls.txt")
+        a("sync", team.url)
+        b("sync", team.url)
+    assert "night" in b.json("route", "When do owls hunt?")["source"]["text"]
+    assert len(team.keys("knowledge")) == 1
+    assert len(team.keys("state")) == len(block_files(a)) == len(block_files(b))
+
+
+def test_sync_pages_through_listings_and_refuses_only_the_damaged_entry(team):
+    a, b, _ = team.machines
+    learn(a, 1, 2, flags=["--lazy"])
+    a("sync", team.url)
+    key = next(key for key in team.keys("knowledge") if b"crates-2" in team.s3.get(key))
+    team.s3.put(key, team.s3.get(key).replace(b"crates * pears", b"crates + pears"))
+    for number in range(1000):  # A page of strangers, sorted before any entry.
+        team.s3.put(f"{key.rsplit('/', 1)[0]}/-{number}", b"")
+    assert b.json("sync", team.url, status=1)["refused_entries"] == 1
+    assert ids(b) == ["crates-1"]
+
+
+def test_sync_names_the_cause_of_a_refusal(team):
+    a = team.machines[0]
+    assert "AWS_SECRET" in a("sync", team.url, status=1, env={"AWS_SECRET_ACCESS_KEY": "x"}).stderr
+    for url in ("team/prefix", "s3://", "s3://team/../other"):
+        assert "s3://bucket/prefix" in a("sync", url, status=2).stderr
+
+
+def test_sync_retries_a_bucket_that_is_busy(team):
+    seen = set()
+
+    class FailsOnce(http.server.BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, reply = 503, b""
+            if self.command in seen:
+                upstream = http.client.HTTPConnection("127.0.0.1", team.s3.port)
+                upstream.request(self.command, self.path, body, dict(self.headers))
+                response = upstream.getresponse()
+                status, reply = response.status, response.read()
+            seen.add(self.command)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(reply)
+
+        do_GET = do_PUT = answer
+
+    a = team.machines[0]
+    learn(a, 1, flags=["--lazy"])
+    with http.server.HTTPServer(("127.0.0.1", 0), FailsOnce) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        a("sync", team.url, env=environment_for(proxy.server_port))
+        proxy.shutdown()
+    assert seen == {"GET", "PUT"} and len(team.keys("knowledge")) == 1
+
+
+@pytest.mark.parametrize("architecture", ["llama", "lfm2"])
+def test_what_one_machine_computed_another_grafts_on_other_instructions(team, architecture):
+    a, b, c = team.machines
+    flags = ["--remote", team.url, "-m", tiny_model(architecture)]
+    cold = run(a, *flags)
+    grafted = run(b, *flags, env={"KVGRAFT_ISA": "scalar"})
+    assert is_grafted(grafted) and grafted["logits_sha256"] == cold["logits_sha256"]
+
+    branch = PROMPT[:400] + " and a branch"
+    grafted = run(c, *flags, prompt=branch)
+    assert grafted["usage"]["grafted_tokens"] >= 256
+    assert grafted["logits_sha256"] == run(a, *flags, "--no-cache", prompt=branch)["logits_sha256"]
+    assert run(b, *flags, "--tenant", "other")["usage"]["grafted_tokens"] == 0
+
+
+def test_a_damaged_object_is_recomputed_and_replaced(team):
+    a, b, c = team.machines
+    cold = run(a, "--remote", team.url)
+    key = next(key for key in team.keys("state") if ".256.512." in key)
+    team.s3.put(key, team.s3.get(key)[:-1] + b"\xff")
+    partly = run(b, "--remote", team.url)
+    assert partly["usage"]["grafted_tokens"] == 256
+    assert partly["logits_sha256"] == cold["logits_sha256"]
+    assert is_grafted(run(c, "--remote", team.url))
+
+
+def run_against(kvgraft, port, prompt):
+    """Runs a prompt with a bucket at `port`, and returns the warnings."""
+    flags = ["-n", 1, "--remote", "s3://team/prefix", "--json"]
+    result = kvgraft("run", "-p", prompt, *flags, env=environment_for(port))
+    assert json.loads(result.stdout)["usage"]["decoded_tokens"] == 1
+    return result.stderr
+
+
+def test_a_bucket_that_is_down_is_one_warning(kvgraft):
+    assert run_against(kvgraft, *free_ports(1), PROMPT).count("without the bucket") == 1
+
+
+def test_only_the_first_run_waits_for_a_bucket_that_hangs(kvgraft):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1]
+        assert "going on without the bucket" in run_against(kvgraft, port, "first")
+        warnings = run_against(kvgraft, port, "second")
+    assert "hung a moment ago" in warnings and "without the bucket" not in warnings
