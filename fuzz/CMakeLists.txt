@@ -1,0 +1,6 @@
+# The targets under seeded mutations, as an ordinary test. fuzz/run builds them for libFuzzer.
+add_executable(fuzz_test
+  blocks.cpp bundles.cpp safetensors.cpp task_files.cpp templates.cpp properties_test.cpp)
+target_compile_options(fuzz_test PRIVATE -O0)
+target_link_libraries(fuzz_test PRIVATE test_support)
+add_test(NAME fuzz COMMAND fuzz_test)
