@@ -11,6 +11,8 @@ namespace {
 
 constexpr int64_t kPageSize = 8192;
 
+// Every character of a CREATE statement is part of the format.
+//
 // Pages of 8 KiB hold a full block's key in `blocks_by_tokens` without overflow. The triggers keep
 // eviction and `totals` free of scans. A lookup touches only the last block of its chain: that
 // time passes to the parent when the block goes.
@@ -70,6 +72,7 @@ CREATE TRIGGER claim_erased AFTER DELETE ON claims BEGIN
     WHERE number = old.block;
 END;
 )sql";
+constexpr int kSchemaStatements = 14;  // Those that start with CREATE.
 
 int64_t now_us() {
   const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
@@ -136,6 +139,10 @@ Catalog::Catalog(const std::filesystem::path& path)
                        .durable = false,
                        .cure = "run `kvgraft check` to rebuild it"}) {
   database_.execute("PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1310720");
+  // A flipped bit in the stored schema may still parse, and would then pass SQLite's own checks.
+  const int64_t intact =
+      database_.integer("SELECT count(*) FROM sqlite_schema WHERE instr(?, sql) > 0", kSchema);
+  if (intact != kSchemaStatements) malformed();
 }
 
 std::optional<BlockRecord> Catalog::get(const BlockId& id) {

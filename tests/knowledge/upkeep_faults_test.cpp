@@ -18,8 +18,8 @@ const Task kTask{
 class UpkeepFaultTest : public testing::TestWithParam<Fault> {
  protected:
   static Options in(const TempDir& dir) {
-    return {.model = {.name = tiny_model(), .threads = 1, .context = 1024},
-            .store = {.dir = dir / "store"}};
+    return {.model = ModelOptions{.name = tiny_model(), .threads = 1, .context = 1024},
+            .store = StoreOptions{.dir = dir / "store"}};
   }
 
   static void add_notes(const Options& options) {
