@@ -24,11 +24,11 @@ def wait_until(condition):
 
 
 class Server:
-    def __init__(self, store, *flags):
+    def __init__(self, store, *flags, env=None):
         self.kvgraft = Kvgraft(store)
         self.process = subprocess.Popen(
             [BINARY, "serve", "--json", "--port", "0", "-t", "1", *map(str, flags)],
-            env=self.kvgraft.env | {"KVGRAFT_LOG": "warn"},
+            env=self.kvgraft.env | {"KVGRAFT_LOG": "warn"} | (env or {}),
             stdout=subprocess.PIPE,
         )
         self.url = json.loads(self.process.stdout.readline())["url"]

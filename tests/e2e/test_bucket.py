@@ -3,12 +3,14 @@
 import http.client
 import http.server
 import json
+import select
 import socket
 import threading
 
 import pytest
 from conftest import Kvgraft, tiny_model
 from seaweed import environment_for, free_ports, seaweed
+from serving import Server, cached
 from stores import PROMPT, block_files, ids, is_grafted, learn, run, task
 
 
@@ -146,6 +148,17 @@ def test_what_one_machine_computed_another_grafts_on_other_instructions(team, ar
     assert run(b, *flags, "--tenant", "other")["usage"]["grafted_tokens"] == 0
 
 
+def test_two_servers_share_their_state(team):
+    flags, env = ["--remote", team.url], environment_for(team.s3.port)
+    a, b, _ = team.machines
+    with Server(b.store, *flags, env=env | {"KVGRAFT_ISA": "scalar"}) as second:
+        with Server(a.store, *flags, env=env) as first:
+            cold = first.complete(PROMPT)
+        grafted = second.complete(PROMPT)
+    assert cached(grafted) == cold["usage"]["prompt_tokens"] - 1
+    assert grafted["logits_sha256"] == cold["logits_sha256"]
+
+
 def test_a_damaged_object_is_recomputed_and_replaced(team):
     a, b, c = team.machines
     cold = run(a, "--remote", team.url)
@@ -169,9 +182,19 @@ def test_a_bucket_that_is_down_is_one_warning(kvgraft):
     assert run_against(kvgraft, *free_ports(1), PROMPT).count("without the bucket") == 1
 
 
-def test_only_the_first_run_waits_for_a_bucket_that_hangs(kvgraft):
+def test_only_the_first_request_waits_for_a_bucket_that_hangs(kvgraft):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
-        assert "going on without the bucket" in run_against(kvgraft, port, "first")
-        warnings = run_against(kvgraft, port, "second")
-    assert "hung a moment ago" in warnings and "without the bucket" not in warnings
+        flags = ["--remote", "s3://team/prefix"]
+        with Server(kvgraft.store, *flags, env=environment_for(port)) as server:
+            for prompt in ("first", "second", "third"):
+                server.complete(prompt)
+        (marker,) = kvgraft.store.glob("state/silent-*")
+        marker.touch()  # However slow this machine is, it hung just now.
+        assert "hung a moment ago" in run_against(kvgraft, port, "in a new process")
+
+        requests = []
+        while select.select([silent], [], [], 0)[0]:
+            with silent.accept()[0] as connection:
+                requests.append(connection.recv(4096))
+    assert sum(b"state" in request for request in requests) == 1, "the others are probes"
