@@ -30,7 +30,7 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - llama.cpp 9222 cpu*
+    - llama.cpp ==9222 cpu*
     - cli11 >=2.4
     - cpp-httplib 0.43.*
     - fmt
@@ -48,8 +48,7 @@ requirements:
     - xxhash >=0.8
     - zstd
   run:
-    - llama.cpp 9222 cpu*
-    - ${{ pin_compatible("libseccomp") }}
+    - llama.cpp ==9222 cpu*
     - bubblewrap
     - nlohmann_json >=3.11
     - poppler >=24

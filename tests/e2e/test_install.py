@@ -18,9 +18,9 @@ def run(*command, **options):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Borrows the checkout's dependencies. KVGRAFT_TEST_INSTALL=1 installs them for real."""
+    """Borrows the checkout's dependencies. KVGRAFT_TEST_LONG=1 installs them for real."""
     prefix = tmp_path_factory.mktemp("prefix")
-    if os.environ.get("KVGRAFT_TEST_INSTALL"):
+    if os.environ.get("KVGRAFT_TEST_LONG"):
         run(ROOT / "scripts" / "install", prefix)
     else:
         (prefix / "lib").mkdir()
