@@ -26,10 +26,13 @@ def f16_models(tmp_path_factory):
 
 
 @pytest.mark.parametrize("architecture", HASHES)
-def test_golden_hash(kvgraft, architecture):
-    result = kvgraft.json("run", "-m", tiny_model(architecture), "-p", PROMPT, "-n", 8)
-    assert result["exactness"] == "portable"
-    assert result["logits_sha256"] == HASHES[architecture]
+def test_golden_hash_on_each_instruction_set(kvgraft, architecture):
+    refusal = kvgraft("run", "-p", PROMPT, env={"KVGRAFT_ISA": "mmx"}, status=2).stderr
+    for isa in refusal.split("choose one of: ")[1].strip().split(", "):
+        flags = ["-m", tiny_model(architecture), "-p", PROMPT, "-n", 8, "--no-cache"]
+        result = kvgraft.json("run", *flags, env={"KVGRAFT_ISA": isa})
+        assert result["exactness"] == "portable"
+        assert result["logits_sha256"] == HASHES[architecture], isa
 
 
 @pytest.mark.parametrize("architecture", HASHES)
@@ -46,5 +49,4 @@ def test_close_to_llama_cpp(kvgraft, f16_models, tmp_path, architecture):
 
     ours, theirs = log_probabilities("portable"), log_probabilities("pinned")
     divergence = (np.exp(theirs) * (theirs - ours)).sum(axis=1).mean()
-    print(f"KL {divergence:.2g}")
     assert divergence < 0.001
