@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <limits>
 #include <numeric>
 
@@ -18,6 +19,14 @@ constexpr int kPenaltyWindow = 64;  // Tokens, as in llama.cpp.
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Dividing by less could overflow a logit, and the choice is greedy in all but name.
 constexpr float kLeastTemperature = 1e-5F;
+// An ambiguous grammar can double its parses with each token, while all other requests wait.
+constexpr double kMostGrammarSeconds = 2;
+
+double thread_cpu_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
+}
 
 void check_range(std::string_view name, float value, float least, float most) {
   if (value >= least && value <= most) return;
@@ -105,11 +114,16 @@ Sampler::~Sampler() = default;
 Token Sampler::next(std::span<const float> logits) {
   if (!are_numbers(logits)) fail(ErrorKind::Corrupt, "the model's logits are not numbers");
   if (!chain_) return likeliest(logits);
+  const double start = thread_cpu_seconds();
   // Trying the whole vocabulary against a grammar can cost more than the model's own step.
   Token token = draw(logits, false);
   if (grammar_ && !fits_grammar(token)) token = draw(logits, true);
   llama_sampler_accept(chain_.get(), token);
   if (grammar_ && !vocabulary_.ends_reply(token)) llama_sampler_accept(grammar_.get(), token);
+  if (grammar_ && thread_cpu_seconds() - start > kMostGrammarSeconds) {
+    fail(ErrorKind::InvalidInput, "the grammar is too ambiguous: one token took over {} s of CPU",
+         kMostGrammarSeconds);
+  }
   return token;
 }
 
