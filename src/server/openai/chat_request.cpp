@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/json.h"
-#include "chat/grammar.h"
+#include "chat/tool_grammar.h"
 #include "server/openai/messages.h"
 
 namespace kvgraft::server {
@@ -107,6 +107,7 @@ ChatRequest read_chat_request(Fields& fields, const Visit& visit) {
   } else if (alternatives > 0) {
     fields.refuse("top_logprobs", "needs `logprobs` to be true");
   }
+  chat.generation.check_volume(fields, 1, 0, runtime.model().context);
 
   const Tools tools = read_tools(fields);
   // A grammar that binds the reply from its first token leaves no room for reasoning.

@@ -8,12 +8,13 @@
 
 #include "base/error.h"
 #include "base/size.h"
-#include "chat/grammar.h"
+#include "chat/json_grammar.h"
 
 namespace kvgraft::server {
 namespace {
 
 constexpr int64_t kMaxInt = std::numeric_limits<int>::max();
+constexpr size_t kMaxLogprobs = 2'000'000;
 constexpr size_t kMaxStops = 64;
 constexpr size_t kMaxStopBytes = 1024;
 constexpr size_t kMaxGrammarBytes = size_t{64} << 10;
@@ -25,7 +26,8 @@ constexpr std::string_view kNeutral = R"({
   "typical_p": 1, "tfs_z": 1, "top_a": 0, "top_n_sigma": -1, "min_keep": 0, "min_tokens": 0,
   "mirostat": 0, "dynatemp_range": 0, "xtc_probability": 0, "dry_multiplier": 0,
   "repeat_last_n": 64, "n_probs": 0, "post_sampling_probs": false, "reasoning_budget": -1,
-  "lora": [], "verbose": false})";
+  "lora": [], "verbose": false, "samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p",
+  "top_p", "min_p", "xtc", "temperature"]})";
 
 int read_max_tokens(Fields& fields) {
   int most = -1;
@@ -147,6 +149,16 @@ Request Generation::request_for(Prompt prompt, int choice) const {
   result.prompt = std::move(prompt);
   result.sampling.seed += choice;
   return result;
+}
+
+void Generation::check_volume(const Fields& fields, size_t prompts, size_t scored_tokens,
+                              size_t context) const {
+  if (!request.top_logprobs || prompts * choices == 1) return;
+  const size_t reply =
+      request.max_tokens < 0 ? context : std::min<size_t>(context, request.max_tokens);
+  if ((scored_tokens + prompts * reply) * choices * (*request.top_logprobs + 1) > kMaxLogprobs) {
+    fields.refuse("logprobs", fmt::format("could make over {} entries", kMaxLogprobs));
+  }
 }
 
 Generation read_generation(Fields& fields, const Visit& visit) {

@@ -11,7 +11,7 @@
 namespace kvgraft::server {
 
 inline constexpr int kMaxChoices = 128;  ///< `n` times the number of prompts.
-inline constexpr int kMaxAlternatives = 100;
+inline constexpr int kMaxAlternatives = 20;
 
 struct Streaming {
   bool enabled = false;
@@ -28,6 +28,11 @@ struct Generation {
 
   /// The request for one of a prompt's choices: each has a seed of its own.
   Request request_for(Prompt prompt, int choice) const;
+
+  /// Refuses several choices whose log probabilities could fill the memory. `scored_tokens` counts
+  /// the tokens of all prompts that are echoed.
+  void check_volume(const Fields& fields, size_t prompts, size_t scored_tokens,
+                    size_t context) const;
 };
 
 /// Reads OpenAI's fields and llama-server's. The caller reads its own, and refuses the rest.

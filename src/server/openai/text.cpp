@@ -93,6 +93,9 @@ HttpReply complete_text(const Visit& visit) {
   request.prompt_logprobs = echo && request.top_logprobs;
   const std::vector<TextPrompt> prompts = read_prompts(fields, runtime, generation.choices);
   fields.refuse_the_rest();
+  size_t scored_tokens = 0;
+  for (const TextPrompt& given : prompts) scored_tokens += echo ? given.prompt.tokens.size() : 0;
+  generation.check_volume(fields, prompts.size(), scored_tokens, runtime.model().context);
 
   Envelope envelope(visit, generation, Envelope::Kind::Text, visit.service.model_id);
   for (const auto& [prompt, text] : prompts) {
