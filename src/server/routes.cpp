@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "store/block.h"
 
 namespace kvgraft::server {
 
@@ -24,6 +25,8 @@ void Visit::account(const Completion& completion) const {
       completion.diverged_at ? fmt::format("; diverged at token {}", *completion.diverged_at) : "",
       cancelled ? "; cancelled" : "");
   if (cancelled) throw_if_cancelled();
+  // Once a client has its reply, a kill must lose no more than a block of it.
+  if (usage.computed_tokens + usage.decoded_tokens > store::kBlockTokens) service.runtime.flush();
 }
 
 }  // namespace kvgraft::server

@@ -38,7 +38,7 @@ struct Visit {
   Call call() const { return {.tenant = tenant, .cancel = http.cancel}; }
   void throw_if_cancelled() const;
 
-  /// Logs and counts a completion. Throws if it was cancelled, since it is then no answer.
+  /// Logs, counts and secures a completion. Throws if it was cancelled: it is then no answer.
   void account(const Completion& completion) const;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/size.h"
 #include "base/text.h"
 #include "server/access.h"
 #include "server/listener.h"
@@ -164,8 +165,11 @@ void serve(const Options& options, const ServerOptions& server, const std::stop_
       {.prompt = {{0}}, .max_tokens = 0, .sampling = server.sampling, .use_cache = false});
 
   const ModelInfo& model = runtime.model();
+  log::info("{} requests of {} tokens at once take {} (see --parallel and -c)",
+            options.model.parallel, model.context,
+            format_size(options.model.parallel * model.context * model.state_bytes_per_token));
   if (model.exactness == Exactness::Pinned) {
-    log::info("requests are computed one by one, at the pinned level: {}", model.pinned_reason);
+    log::info("requests share no batch at the pinned level: {}", model.pinned_reason);
   }
   Knowledge knowledge(options, runtime);
   Metrics metrics;

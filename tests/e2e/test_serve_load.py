@@ -3,7 +3,6 @@
 import copy
 import itertools
 import json
-import os
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +11,10 @@ from pathlib import Path
 import pytest
 from conftest import tiny_model
 from serving import PATIENCE, Server, cached, events, user, wait_until
+from stores import LONG
 
 BLOCK = 256
-MIXED_REQUESTS = int(os.environ.get("MIXED_REQUESTS", "2000"))
+MIXED_REQUESTS = 20_000 if LONG else 2000
 
 
 def words(rng, size):

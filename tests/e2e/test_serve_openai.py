@@ -9,9 +9,10 @@ import openai
 import pydantic
 import pytest
 from serving import Server, cached, events, user
+from stores import LONG
 
 MODEL = "llama-q8_0.gguf"
-EOS = 2
+BOS, EOS = 1, 2
 
 
 def token_of(character):
@@ -207,6 +208,53 @@ def test_a_schemas_optional_properties_come_in_any_subset(chat):
     reply = chat(response_format={"type": "json_schema", "json_schema": schema}, **options)
     seen = {"".join(json.loads(choice.message.content)) for choice in reply.choices}
     assert seen == {"b", "ab", "bc", "abc"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "least", "most"),
+    [
+        ("integer", 1, 5),
+        ("integer", -12, 3),
+        ("integer", 95, 1203),
+        ("number", -2, 0),
+        ("number", 0, 1),
+    ],
+)
+def test_a_schemas_numbers_keep_to_their_range(server, kind, least, most):
+    schema = {"type": kind, "minimum": least, "maximum": most}
+    reply = server.complete("N", json_schema=schema, temperature=100, seed=0, n=60, max_tokens=30)
+    values = [json.loads(choice["text"]) for choice in reply["choices"]]
+    assert all(least <= value <= most for value in values)
+    assert len(set(values)) >= 5
+    assert all(isinstance(value, int) for value in values) == (kind == "integer")
+
+
+def test_a_schema_that_cannot_be_enforced_in_bounded_time_is_refused(server):
+    def message(**constraint):
+        return server.complete("a", status=400, max_tokens=99, **constraint)["error"]["message"]
+
+    assert "`pattern`" in message(json_schema={"type": "string", "pattern": "a+"})
+    assert "`$ref`" in message(json_schema={"$ref": "https://example.test/schema"})
+    assert "circle" in message(json_schema={"$ref": "#"})
+    forks = {str(i): {"anyOf": [{"$ref": f"#/$defs/{i + 1}"}] * 2} for i in range(25)} | {"25": {}}
+    assert "too many" in message(json_schema={"$ref": "#/$defs/0", "$defs": forks})
+    if LONG:  # It takes seconds of CPU to find out.
+        assert "ambiguous" in message(grammar='root ::= "a" root "b" | "a" root "c"')
+
+
+def test_tokenizes_as_llama_server_does(server):
+    def tokens(text, **options):
+        return server.post("/tokenize", content=text, **options)["tokens"]
+
+    assert tokens("a</s>") == [token_of("a"), EOS]
+    assert tokens("<s>a") == tokens("a", add_special=True) == [BOS, token_of("a")]
+    assert tokens("</s>", add_special=True, parse_special=False) == [BOS, *map(token_of, "</s>")]
+    assert tokens("") == []
+
+
+def test_too_many_log_probabilities_are_refused(server):
+    reply = server.complete("a", status=400, n=128, logprobs=20, max_tokens=-1)
+    assert reply["error"]["param"] == "logprobs"
 
 
 def test_overflow_is_context_length_exceeded(chat, complete):

@@ -33,6 +33,13 @@ Json describe_models(const Service& service) {
   return models;
 }
 
+/// The beginning-of-text token, if the model's prompts get one.
+std::vector<Token> start_tokens(const Runtime& runtime) {
+  std::vector<Token> tokens = runtime.raw_prompt("a").tokens;
+  tokens.resize(tokens.size() - runtime.tokenize("a").size());
+  return tokens;
+}
+
 }  // namespace
 
 HttpReply list_models(const Visit& visit) {
@@ -54,13 +61,21 @@ HttpReply tokenize(const Visit& visit) {
   if (text.size() > kMaxTokenizedBytes) {
     fields.refuse("content", fmt::format("is over {}", format_size(kMaxTokenizedBytes)));
   }
-  const bool as_prompt = fields.flag("add_special").value_or(false);
+  const bool wants_start = fields.flag("add_special").value_or(false);
+  const bool reads_controls = fields.flag("parse_special").value_or(true);
   fields.ignore({"model"});
-  fields.require_neutral({{"parse_special", as_prompt}, {"with_pieces", false}});
+  fields.require_neutral({{"with_pieces", false}});
   fields.refuse_the_rest();
   const Runtime& runtime = visit.service.runtime;
-  return json_reply(
-      {{"tokens", as_prompt ? runtime.raw_prompt(text).tokens : runtime.tokenize(text)}});
+  const std::vector<Token> start = start_tokens(runtime);
+  std::vector<Token> tokens =
+      reads_controls ? runtime.raw_prompt(text).tokens : runtime.tokenize(text);
+  if (!reads_controls && wants_start) tokens.insert(tokens.begin(), start.begin(), start.end());
+  if (reads_controls && !wants_start && !tokens.empty() &&
+      !text.starts_with(runtime.detokenize(start))) {
+    tokens.erase(tokens.begin());
+  }
+  return json_reply({{"tokens", tokens}});
 }
 
 HttpReply detokenize(const Visit& visit) {

@@ -208,7 +208,8 @@ paths:
               required: [content]
               properties:
                 content: {type: string}
-                add_special: {type: boolean, default: false, description: Tokenize as /v1/completions does.}
+                add_special: {type: boolean, default: false, description: Begin as a prompt does.}
+                parse_special: {type: boolean, default: true, description: Read control strings as control tokens.}
       responses:
         "200": {description: '{"tokens": [ID, ...]}'}
         default: {$ref: "#/components/responses/Error"}

@@ -160,6 +160,7 @@ async function showStatus() {
   const status = await fetchJson("status");
   const { grafted_tokens: grafted, computed_tokens: computed, knowledge } = status;
   $("model").textContent = status.model;
+  $("no-code").hidden = status.allow_code || knowledge.solutions === 0;
   setTag($("exactness"), status.exactness);
   $("saved").textContent = number(grafted);
   $("lifetime").replaceChildren(...bar({ grafted, computed }));
@@ -201,7 +202,7 @@ const listing = (heading, text) => [element("h3", {}, heading), element("pre", {
 function describeSolution({ question, program, answer, evidence }) {
   const facts = terms([
     ["Answer", answer !== program && answer],
-    ["Solved by", [evidence.rung, evidence.model].filter(Boolean).join(", ")],
+    ["Solved by", evidence.rung === "ready" ? "a ready program" : `${evidence.model} (${evidence.rung})`],
     ["Cost", count(evidence.tokens_spent, "token")],
   ]);
   return [...listing("Question", question), ...listing("Program", program), element("dl", {}, ...facts)];
