@@ -6,6 +6,7 @@ import subprocess
 import zlib
 from pathlib import Path
 
+import gguf
 import pytest
 from conftest import BINARY, tiny_model
 
@@ -98,10 +99,26 @@ def test_a_passage_is_grafted_exactly(kvgraft, folder, architecture):
     assert pasted["logits_sha256"] == answer["logits_sha256"]
 
 
-def test_the_preamble_is_computed_once(kvgraft, folder):
+@pytest.mark.parametrize("system_turn", [True, False])
+def test_the_preamble_is_stored_once(kvgraft, folder, tmp_path, system_turn):
+    if not system_turn:
+        # As in Gemma 3 and Mistral, the system prompt opens the first user turn.
+        template = gguf.GGUFReader(tiny_model()).fields["tokenizer.chat_template"].contents()
+        folded = (
+            "{{messages[0].content}}{%for m in messages[1:]%}"
+            "{{m.content}}<|im_end|>{%endfor%}".ljust(len(template))
+        )
+        model = tiny_model().read_bytes().replace(template.encode(), folded.encode())
+        kvgraft.env["KVGRAFT_MODEL"] = str(write(tmp_path, {"m.gguf": model}) / "m.gguf")
     first, second = (result["usage"] for result in add(kvgraft, folder).values())
     assert first["grafted_tokens"] == 0
     assert second["grafted_tokens"] > 80
+    assert (
+        len([file for file in traces(kvgraft.store, "documents,") if ".db" not in file.name]) == 1
+    )
+    answer = ask(kvgraft, ABOUT_KETTLE)
+    assert answer["usage"]["grafted_tokens"] == second["prompt_tokens"]
+    assert answer["logits_sha256"] == ask(kvgraft, ABOUT_KETTLE, "--via", "paste")["logits_sha256"]
 
 
 def test_lazy_state_is_computed_on_first_use(kvgraft, folder):

@@ -26,6 +26,7 @@ constexpr int kMaxMemoryMib = 1024;
 constexpr int kBaseCpuSeconds = 20;
 constexpr int kCpuSecondsPerMib = 2;
 constexpr int kFirstSignalStatus = 128;
+constexpr int kMaxExitTicks = 400;
 
 /// A scanner may stamp a page with this much text, or with a page number.
 constexpr size_t kStampBytes = 100;
@@ -77,10 +78,12 @@ class Poppler {
       if (output.size() <= kMaxFileBytes) continue;
       fail(ErrorKind::InvalidInput, "its text is over the limit of {}", format_size(kMaxFileBytes));
     }
-    const std::optional<int> status = process.wait(keep_waiting);
+    // Reading also ends at an endless line, and the tool would then wait for us for ever.
+    int ticks = 0;
+    const auto status = process.wait([&] { return keep_waiting() && ++ticks < kMaxExitTicks; });
     throw_if_cancelled(cancel_);
     if (status == 0) return output;
-    if (status > kFirstSignalStatus) {
+    if (!status || status > kFirstSignalStatus) {
       fail(ErrorKind::InvalidInput, "poppler could not read it within {} MiB and {} s of CPU time",
            kMaxMemoryMib, seconds);
     }
