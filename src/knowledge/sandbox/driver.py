@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # Importing typing would add a fifth to the start-up time.
-    from typing import Any
+    from typing import Any, TypeGuard
 
 MAX_MEMORY = 1 << 30
 MAX_OUTPUT = 1 << 16
@@ -87,6 +87,12 @@ def describe(error: BaseException) -> str:
 
 # Reading a program
 
+OPERATORS = {ast.Add: b"+", ast.Sub: b"-", ast.Mult: b"*", ast.Div: b"/", ast.FloorDiv: b"//"}
+
+
+def is_number(node: ast.AST) -> TypeGuard[ast.Constant]:
+    return isinstance(node, ast.Constant) and type(node.value) in (int, float)
+
 
 def assignments(target: ast.expr, value: ast.expr, name: str) -> Iterator[tuple[str, ast.Constant]]:
     """The numbers that an assignment names, as in `a = -1`, `a, b = 1, 2` and `a = [1, 2]`."""
@@ -99,8 +105,20 @@ def assignments(target: ast.expr, value: ast.expr, name: str) -> Iterator[tuple[
         else:
             for index, item in enumerate(value.elts):
                 yield from assignments(target, item, f"{name}[{index}]")
-    elif isinstance(value, ast.Constant) and type(value.value) in (int, float):
+    elif is_number(value):
         yield name, value
+
+
+def arguments_of(tree: ast.Module) -> Iterator[tuple[str, ast.Constant]]:
+    """The numbers that the top level passes to the program's own functions, as in `area(3, 4)`."""
+    signatures = {node.name: node.args for node in tree.body if isinstance(node, ast.FunctionDef)}
+    top_level = [node for node in tree.body if not isinstance(node, ast.FunctionDef)]
+    for node in (node for statement in top_level for node in ast.walk(statement)):
+        if isinstance(node, ast.Call) and (signature := signatures.get(ast.unparse(node.func))):
+            passed = dict(zip((name.arg for name in signature.args), node.args, strict=False))
+            passed |= {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
+            for name, value in passed.items():
+                yield from assignments(node, value, name)
 
 
 def parameters_of(tree: ast.Module) -> dict[ast.Constant, str]:
@@ -109,7 +127,7 @@ def parameters_of(tree: ast.Module) -> dict[ast.Constant, str]:
         for node in ast.walk(tree)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     ]
-    found = {}
+    found = {number: name for name, number in arguments_of(tree)}
     for node in ast.walk(tree):
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
@@ -132,6 +150,18 @@ def literals_of(node: ast.AST, parameters: dict[ast.Constant, str]) -> Iterator[
         yield from literals_of(child, parameters)
 
 
+def operands_of(tree: ast.Module) -> dict[ast.Constant, str]:
+    """The numbers inside arithmetic, each with the name that its result is given."""
+    found = {}
+    for statement in ast.walk(tree):
+        if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
+            name = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else "one"
+            for node in ast.walk(statement):
+                if isinstance(node, ast.BinOp | ast.AugAssign):
+                    found |= dict.fromkeys(filter(is_number, ast.iter_child_nodes(node)), name)
+    return found
+
+
 class Source:
     """A parsed program, with positions as byte offsets."""
 
@@ -145,6 +175,15 @@ class Source:
     def span(self, node: ast.expr) -> tuple[int, int]:
         end = self.line_starts[node.end_lineno or 0] + (node.end_col_offset or 0)
         return self.line_starts[node.lineno] + node.col_offset, end
+
+    def listed(self, names: dict[ast.Constant, str]) -> list[tuple[int, int, str, str]]:
+        return sorted((*self.span(node), name, str(node.value)) for node, name in names.items())
+
+    def operators(self) -> Iterator[tuple[int, int]]:
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.BinOp) and (symbol := OPERATORS.get(type(node.op))):
+                begin = self.data.index(symbol, self.span(node.left)[1])
+                yield begin, begin + len(symbol)
 
     def roundings(self) -> Iterator[tuple[int, int]]:
         """Text that truncates, and whose removal leaves a valid program that does not."""
@@ -165,11 +204,43 @@ def analyse(request: Any) -> Any:
     source = Source(request["source"])
     parameters = parameters_of(source.tree)
     return {
-        "parameters": sorted(
-            [*source.span(number), name, str(number.value)] for number, name in parameters.items()
-        ),
+        "parameters": source.listed(parameters),
+        "operands": source.listed(operands_of(source.tree)),
         "literals": list(literals_of(source.tree, parameters)),
+        "operators": list(source.operators()),
         "roundings": list(source.roundings()),
+    }
+
+
+INERT_SYNTAX = (
+    *(ast.Module, ast.Assign, ast.AugAssign, ast.Expr, ast.If, ast.For, ast.While, ast.Break),
+    *(ast.Constant, ast.Name, ast.Tuple, ast.List, ast.Subscript, ast.Call, ast.expr_context),
+    *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp),
+    *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop),
+)
+INERT_BUILTINS = {
+    "abs",
+    "float",
+    "int",
+    "len",
+    "max",
+    "min",
+    "pow",
+    "print",
+    "range",
+    "round",
+    "sum",
+}
+POWERFUL_NAMES = vars(builtins).keys() - INERT_BUILTINS | {"__builtins__"}
+
+
+def inert(request: Any) -> Any:
+    """Whether a program is plain arithmetic, which cannot reach anything that outlives its run."""
+    return {
+        "inert": all(
+            isinstance(node, INERT_SYNTAX) and getattr(node, "id", "") not in POWERFUL_NAMES
+            for node in ast.walk(ast.parse(request["source"]))
+        )
     }
 
 
@@ -276,7 +347,6 @@ def helpers_of(question: str) -> dict[str, Any]:
         tree = ast.parse(question)
         tree.body = [node for node in tree.body if not is_stub(node)]
         exec(compile(tree, "question", "exec", dont_inherit=True), namespace)
-    namespace["__name__"] = "tests"
     return namespace
 
 
@@ -325,7 +395,7 @@ def test(request: Any) -> Any:
 
 
 JOBS: dict[str, Callable[[Any], Any]] = {
-    job.__name__: job for job in (analyse, run, look_up, call, test)
+    job.__name__: job for job in (analyse, inert, run, look_up, call, test)
 }
 
 for limit, amount in [

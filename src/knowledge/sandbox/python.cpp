@@ -14,6 +14,9 @@ namespace {
 
 constexpr std::string_view kRelay = "relay ";
 
+// For each thread, since a sandbox dies with the thread that started it.
+thread_local std::unique_ptr<Sandbox> spare;
+
 Json reply_of(const std::optional<std::string>& line) {
   std::optional<Json> reply = line ? try_parse_json(*line) : std::nullopt;
   return reply && reply->is_object() ? std::move(*reply) : Json();
@@ -31,30 +34,48 @@ std::string error_of(const Json& reply) {
   return error.empty() ? "the program gave no result" : error;
 }
 
+std::vector<Parameter> parameters_in(const Json& list) {
+  std::vector<Parameter> parameters;
+  for (const Json& found : list) {
+    const std::string text = found[3];
+    parameters.push_back({.name = found[2],
+                          .text = text,
+                          .value = std::strtod(text.c_str(), nullptr),
+                          .span = Span{found[0], found[1]}});
+  }
+  return parameters;
+}
+
+std::vector<Span> spans_in(const Json& list) {
+  std::vector<Span> spans;
+  for (const Json& span : list) spans.push_back({span[0], span[1]});
+  return spans;
+}
+
 }  // namespace
 
+Python::~Python() {
+  if (sandbox_ && !tainted_) spare = std::move(sandbox_);
+}
+
 Analysis Python::analyse(std::string_view source) {
-  if (std::exchange(has_run_, false)) sandbox_.reset();
+  if (std::exchange(tainted_, false)) sandbox_.reset();
   Outcome outcome;
   const Json reply = request({{"job", "analyse"}, {"source", source}}, outcome);
   if (!reply.contains("parameters")) {
     return {.error = outcome.ok() ? error_of(reply) : outcome.error};
   }
-  Analysis analysis{.literals = reply["literals"]};
-  for (const Json& found : reply["parameters"]) {
-    const std::string text = found[3];
-    analysis.parameters.push_back({.name = found[2],
-                                   .text = text,
-                                   .value = std::strtod(text.c_str(), nullptr),
-                                   .span = {found[0], found[1]}});
-  }
-  for (const Json& span : reply["roundings"]) analysis.roundings.push_back({span[0], span[1]});
-  return analysis;
+  return {.parameters = parameters_in(reply["parameters"]),
+          .operands = parameters_in(reply["operands"]),
+          .literals = reply["literals"],
+          .operators = spans_in(reply["operators"]),
+          .roundings = spans_in(reply["roundings"])};
 }
 
 Outcome Python::run(std::string_view source) { return execute(source, "__main__"); }
 
 Outcome Python::test(std::string_view source, const Task& task) {
+  tainted_ = true;  // The tests may call into it in any way.
   Outcome outcome = execute(source, "candidate");
   if (!outcome.ok()) return outcome;
   Sandbox tests(limits_);
@@ -81,8 +102,12 @@ Outcome Python::test(std::string_view source, const Task& task) {
 }
 
 Outcome Python::execute(std::string_view source, std::string_view module) {
-  has_run_ = true;
   Outcome outcome;
+  if (!tainted_) {
+    const Json reply = request({{"job", "inert"}, {"source", source}}, outcome);
+    if (!outcome.ok()) return outcome;
+    tainted_ = !reply.value("inert", false);
+  }
   const Json reply = request({{"job", "run"}, {"source", source}, {"name", module}}, outcome);
   if (auto output = text_of(reply, "output")) {
     outcome.output = std::move(*output);
@@ -93,12 +118,16 @@ Outcome Python::execute(std::string_view source, std::string_view module) {
 }
 
 Json Python::request(const Json& job, Outcome& outcome) {
-  if (!sandbox_) sandbox_.emplace(limits_);
-  sandbox_->start_job();
-  Json reply = reply_of(sandbox_->exchange(dump_json(job)));
+  // It is ours again only once it has answered, so an interrupted job is never handed on.
+  std::unique_ptr<Sandbox> sandbox = std::move(sandbox_);
+  if (!sandbox && spare && spare->is_fresh()) sandbox = std::move(spare);
+  if (!sandbox) sandbox = std::make_unique<Sandbox>(limits_);
+  sandbox->start_job(limits_);
+  Json reply = reply_of(sandbox->exchange(dump_json(job)));
   if (reply.is_null()) {
-    record_end(*sandbox_, "the program", outcome);
-    sandbox_.reset();
+    record_end(*sandbox, "the program", outcome);
+  } else {
+    sandbox_ = std::move(sandbox);
   }
   return reply;
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +18,7 @@ struct Span {
   size_t end = 0;
 };
 
-/// A number that a program assigns to a name. Its sign is not part of it.
+/// A number that a program gives a name. Its sign is not part of it.
 struct Parameter {
   std::string name;
   std::string text;
@@ -30,7 +30,9 @@ struct Parameter {
 struct Analysis {
   std::string error;                  ///< Empty if it parses.
   std::vector<Parameter> parameters;  ///< In source order.
-  std::vector<std::string> literals;  ///< Every other constant, strings included.
+  std::vector<Parameter> operands;    ///< Numbers inside arithmetic, named after its result.
+  std::vector<std::string> literals;  ///< Every constant but the parameters, strings included.
+  std::vector<Span> operators;        ///< Each +, -, * and / between two operands.
   std::vector<Span> roundings;        ///< Deleting one undoes a `//`, an `int` or a `round`.
 };
 
@@ -44,11 +46,15 @@ struct Outcome {
 
 /// Runs one candidate, and variations of it, in a sandbox that starts on first use and again after
 /// a crash. Runs can disturb later ones, so use a new Python for each candidate.
+///
+/// Starting a sandbox costs a hundred times what a line of arithmetic does. So one that has run
+/// nothing but plain arithmetic is handed on to the thread's next Python.
 class Python {
  public:
   explicit Python(Limits limits = {}) : limits_(std::move(limits)) {}
+  ~Python();
 
-  /// Runs nothing, and is never answered by a process that has run something.
+  /// Runs nothing, and is never answered by a process that a program could have subverted.
   Analysis analyse(std::string_view source);
 
   Outcome run(std::string_view source);
@@ -63,8 +69,8 @@ class Python {
   void record_end(const Sandbox& sandbox, std::string_view who, Outcome& outcome) const;
 
   Limits limits_;
-  std::optional<Sandbox> sandbox_;
-  bool has_run_ = false;
+  std::unique_ptr<Sandbox> sandbox_;
+  bool tainted_ = false;  // Whether the sandbox has run a program that could have subverted it.
 };
 
 struct Edit {

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/cancel.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -25,6 +26,7 @@ constexpr std::string_view kDriver =
 
 /// Time to start Python, however short the jobs are.
 constexpr double kStartSeconds = 30;
+constexpr double kFreshSeconds = 60;
 
 // What computing in one thread takes. Forking is denied here because RLIMIT_NPROC does not bind
 // root, and so are pipes, sockets and shared memory, whose buffers RLIMIT_AS does not count.
@@ -106,14 +108,12 @@ Activity activity_of(pid_t pid) {
 
 }  // namespace
 
-Sandbox::Sandbox(Limits limits)
-    : limits_(std::move(limits)),
+Sandbox::Sandbox(const Limits& limits)
+    : limits_{.seconds = kStartSeconds, .cancel = limits.cancel},
       process_(std::make_unique<Process>(command_line(), std::vector<std::string>{},
                                          system_call_filter().get())) {
-  const double job_seconds = std::exchange(limits_.seconds, kStartSeconds);
   await_greeting();
-  limits_.seconds = job_seconds;
-  start_job();
+  start_job(limits);
 }
 
 void Sandbox::await_greeting() {
@@ -130,7 +130,13 @@ void Sandbox::await_greeting() {
                   excerpt(complaint, 200)));
 }
 
-void Sandbox::start_job() {
+bool Sandbox::is_fresh() const {
+  const bool ended = process_->wait([] { return false; }).has_value();
+  return !ended && activity_of(python_).cpu_seconds < kFreshSeconds;
+}
+
+void Sandbox::start_job(Limits limits) {
+  limits_ = std::move(limits);
   cpu_at_start_ = activity_of(python_).cpu_seconds;
   asleep_ = 0;
 }
@@ -142,7 +148,7 @@ std::optional<std::string> Sandbox::exchange(std::string_view line) {
 }
 
 bool Sandbox::has_time_left() {
-  if (limits_.cancel.stop_requested()) fail(ErrorKind::Io, "interrupted");
+  throw_if_cancelled(limits_.cancel);
   const Activity activity = activity_of(python_);
   if (activity.asleep) asleep_ += std::chrono::duration<double>(Process::kTick).count();
   timed_out_ = std::max(activity.cpu_seconds - cpu_at_start_, asleep_) > limits_.seconds;

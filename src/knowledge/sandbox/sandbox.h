@@ -23,10 +23,13 @@ struct Limits {
 class Sandbox {
  public:
   /// Throws Unavailable, naming the cause, if this machine cannot isolate a process.
-  explicit Sandbox(Limits limits);
+  explicit Sandbox(const Limits& limits);
 
   /// Grants the time for a new job.
-  void start_job();
+  void start_job(Limits limits);
+
+  /// Whether it is alive, and far from the cap on its lifetime's CPU time.
+  bool is_fresh() const;
 
   /// Sends a line and returns the line that answers it. Nothing if the process died, ran out of
   /// time or sent too much; it is of no use after that. Throws Io when cancelled.
