@@ -6,6 +6,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -36,7 +37,7 @@ int for_each_question(const Globals& globals, const Flags& flags, const std::str
   if (flags.batch.empty()) {
     if (!flags.question) fail(ErrorKind::InvalidInput, "give a question, or --batch FILE");
     handle (*flags.question)();
-    if (globals.interrupted.stop_requested()) fail(ErrorKind::Io, "interrupted");
+    throw_if_cancelled(globals.interrupted);
     return 0;
   }
   // A bad record gets a line too, so that the results stay in step with the questions.

@@ -122,8 +122,8 @@ class Inquiry {
     const bool alone = options_.history.empty();
     if (match == Match::Exact && solution.prints_answer() && alone) return restate(solution);
     if (match == Match::SameWording && options_.run_programs && alone) {
-      const std::vector<Blank> blanks = Rebinding(solution, task_.question, limits_).blanks();
-      if (!blanks.empty()) return fill(solution, blanks);
+      const Form form = Rebinding(solution, task_.question, limits_).form();
+      if (!form.blanks.empty()) return fill(solution, form);
     }
     // The deposit's checks hold for its own question only.
     const Task& task = match == Match::Exact && alone ? solution.task : task_;
@@ -146,13 +146,14 @@ class Inquiry {
     });
   }
 
-  void fill(const Solution& solution, const std::vector<Blank>& blanks) {
+  void fill(const Solution& solution, const Form& form) {
     explain("The model chose the values of the program's parameters.");
-    // --via graft shows what the model makes of the graft, so there it gets no hints from us.
+    // --via graft shows what the model makes of the graft, so there it may choose any number.
     const bool narrow = options_.via == Via::Auto;
-    vote(request_for(fill_script(solution, task_.question, blanks, narrow)), false,
+    vote(request_for(fill_script(solution, task_.question, form, narrow)), false,
          [&](Reply& reply) {
-           run_program(reply, task_, filled_program(solution, blanks, reply.completion.text), true);
+           run_program(reply, task_, filled(solution.task.program, form, reply.completion.text),
+                       true);
          });
   }
 

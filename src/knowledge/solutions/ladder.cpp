@@ -41,9 +41,6 @@ class Ladder {
     }
     if (solution_) deposit(*solution_);
     if (!result_.entry.empty()) result_.reason.clear();
-    if (cost_of(result_.usage) > 0) {
-      session_.library().charge({.tokens_spent = cost_of(result_.usage)});
-    }
     return std::move(result_);
   }
 
@@ -143,7 +140,7 @@ class Ladder {
   }
 
   bool passes(const Draft& draft, std::string_view rung, Solver& solver) {
-    result_.usage += draft.usage;
+    spend(draft.usage);
     log::debug("{}, {}:{}", result_.id, rung, draft.code);
     if (!draft.cut_off) return passes(draft.code, rung, solver.name());
     if (result_.reason.empty()) result_.reason = "the program was cut off";
@@ -187,8 +184,13 @@ class Ladder {
       log::warn("{} is longer than the context, so it can be recalled but not grafted",
                 solution.id);
     } else if (session_.has_room(request.prompt.tokens.size())) {
-      result_.usage += runtime.generate(request).usage;
+      spend(runtime.generate(request).usage);
     }
+  }
+
+  void spend(const Usage& usage) {
+    result_.usage += usage;
+    session_.library().charge({.tokens_spent = cost_of(usage)});
   }
 
   Session& session_;

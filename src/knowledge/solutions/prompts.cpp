@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/text.h"
 #include "knowledge/solutions/answers.h"
@@ -30,11 +29,30 @@ struct Example {
 constexpr Example kExamples[] = {
     {"A baker makes 4 trays of 15 rolls. She sells 38 rolls and gives half of the rest away. How "
      "many rolls does she keep?",
-     "trays = 4\nrolls_per_tray = 15\nsold = 38\nmade = trays * rolls_per_tray\n"
-     "rest = made - sold\nkept = rest / 2\nprint(kept)\n"},
+     R"(# The numbers in the problem
+trays = 4
+rolls_per_tray = 15
+rolls_sold = 38
+
+# She makes 4 trays of 15 rolls
+rolls_made = trays * rolls_per_tray
+# She sells 38 of them
+rolls_left = rolls_made - rolls_sold
+# She gives half of the rest away and keeps the other half
+rolls_kept = rolls_left / 2
+print(rolls_kept))"},
     {"A lamp costs $40 and a rug costs twice as much. With 15% off both, what does Ana pay?",
-     "lamp = 40\npercent_off = 15\nrug = 2 * lamp\nfull_price = lamp + rug\n"
-     "paid = full_price * (1 - percent_off / 100)\nprint(paid)\n"},
+     R"(# The numbers in the problem
+lamp_price = 40
+percent_off = 15
+
+# A rug costs twice as much as a lamp
+rug_price = 2 * lamp_price
+# Ana buys both
+full_price = lamp_price + rug_price
+# She gets 15% off
+paid = full_price * (1 - percent_off / 100)
+print(paid))"},
 };
 
 Message user(std::string text) { return {.role = "user", .content = std::move(text)}; }
@@ -67,15 +85,6 @@ Message posed(const Task& task) {
   return user(fmt::format("{}\nCall the function {}.", task.question, task.entry_point));
 }
 
-std::string grammar_literal(std::string_view text) {
-  std::string literal = "\"";
-  for (const char byte : text) {
-    if (byte == '"' || byte == '\\') literal += '\\';
-    literal += byte;
-  }
-  return literal + '"';
-}
-
 /// A program that first names each of the question's numbers, so that it can be rebound.
 std::string program_grammar(std::string_view question) {
   const std::vector<Numeral> numerals = listed_numbers(question);
@@ -88,11 +97,10 @@ std::string program_grammar(std::string_view question) {
   return root + "[^`]* \"```\"\nname ::= [a-z] [a-z0-9_]{0,30}\n";
 }
 
-void ask_for_program(Script& script, const Task& task) {
-  script.messages.push_back(posed(task));
+void ask_for_program(Script& script, const Task& task, Message question) {
+  script.messages.push_back(std::move(question));
   script.opening = kOpenFence;
   script.stop = {std::string(kFence)};
-  if (!wants_functions(task)) script.grammar = program_grammar(task.question);
   if (is_code(task)) {
     script.opening += trim(task.question);
     // What follows a function is a model's own demonstration, which costs tokens and can fail.
@@ -120,19 +128,29 @@ Script deposit_script(const Solution& solution) {
 Script adapt_script(const Solution& solution, const Task& task, std::span<const Message> history) {
   Script script = deposit_script(solution);
   append_history(script, history);
-  ask_for_program(script, task);
+  ask_for_program(script, task, posed(task));
+  // A model's own programs do not open in that way, and it follows their example badly if forced
+  // to.
+  if (!wants_functions(task) && solution.model.empty()) {
+    script.grammar = program_grammar(task.question);
+  }
   return script;
 }
 
 Script solve_script(const Task& task) {
   Script script{.messages = {system(kSystem)}};
-  if (!wants_functions(task)) {
-    for (const Example& example : kExamples) {
-      script.messages.push_back(posed(example.question));
-      script.messages.push_back(assistant(fenced(example.program)));
-    }
+  if (wants_functions(task)) {
+    ask_for_program(script, task, posed(task));
+    return script;
   }
-  ask_for_program(script, task);
+  for (const Example& example : kExamples) {
+    script.messages.push_back(user(std::string(example.question)));
+    script.messages.push_back(assistant(fenced(example.program)));
+  }
+  ask_for_program(script, task, user(task.question));
+  script.advice =
+      " Assign each of the problem's numbers to a name, compute from those names, and print only "
+      "the result.";
   return script;
 }
 
@@ -156,22 +174,14 @@ Script recall_script(const Solution& solution) {
   return script;
 }
 
-Script fill_script(const Solution& solution, std::string_view question,
-                   std::span<const Blank> blanks, bool narrow) {
+Script fill_script(const Solution& solution, std::string_view question, const Form& form,
+                   bool narrow) {
   Script script = deposit_script(solution);
-  script.messages.push_back(posed(question));
-  script.opening = kOpenFence;
-  script.grammar = "root ::=";
-  const std::vector<Numeral> numerals = narrow ? std::vector<Numeral>{} : find_digits(question);
-  for (const Blank& blank : blanks) {
-    std::set<std::string> choices(blank.choices.begin(), blank.choices.end());
-    for (const Numeral& numeral : numerals) {
-      choices.insert(blank.hundredths ? numeral.scaled_text() : numeral.text);
-    }
-    script.grammar +=
-        fmt::format(R"( {} ("{}") "\n")", grammar_literal(blank.parameter.name + " = "),
-                    fmt::join(choices, R"(" | ")"));
-  }
+  script.messages.push_back(
+      user(fmt::format("{}\nWhich variables of your program change? These are the changes:\n{}",
+                       question, list_of_changes(form))));
+  script.opening = "In my program,\n";
+  script.grammar = grammar_of(form, narrow);
   return script;
 }
 
@@ -179,17 +189,6 @@ Script bare_script(std::string_view question, std::span<const Message> history) 
   Script script{.messages = {history.begin(), history.end()}};
   script.messages.push_back(user(std::string(question)));
   return script;
-}
-
-std::string filled_program(const Solution& solution, std::span<const Blank> blanks,
-                           std::string_view reply) {
-  const std::vector<std::string_view> lines = split_lines(reply);
-  std::vector<Edit> edits;
-  for (size_t i = 0; i < std::min(blanks.size(), lines.size()); ++i) {
-    edits.push_back(
-        {blanks[i].parameter.span, std::string(lines[i].substr(lines[i].rfind(' ') + 1))});
-  }
-  return edited(solution.task.program, std::move(edits));
 }
 
 std::string code_in(std::string_view reply) {

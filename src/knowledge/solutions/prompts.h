@@ -18,7 +18,8 @@ struct Script {
   std::string opening;  ///< The start of the reply, which we write for the model.
   std::string grammar;
   std::vector<std::string> stop;
-  std::string owner;  ///< The key of the deposit that the first messages hold, if any.
+  std::string owner;   ///< The key of the deposit that the first messages hold, if any.
+  std::string advice;  ///< Added to the system message for a large model, which can follow it.
 };
 
 /// Adds the turns of a conversation that came before the question.
@@ -40,17 +41,12 @@ Script retry_script(Script script, std::string_view program, std::string_view fe
 /// Asks the deposit's own question, for the bare answer.
 Script recall_script(const Solution& solution);
 
-/// Asks only for the values of `blanks`. With `narrow`, each is held to its own choices; without,
-/// it may be any number of the question.
-Script fill_script(const Solution& solution, std::string_view question,
-                   std::span<const Blank> blanks, bool narrow);
+/// Asks only that the form be filled in. For `narrow`, see `grammar_of`.
+Script fill_script(const Solution& solution, std::string_view question, const Form& form,
+                   bool narrow);
 
 /// Asks with no knowledge.
 Script bare_script(std::string_view question, std::span<const Message> history);
-
-/// The deposit's program with the values that a reply to `fill_script` chose.
-std::string filled_program(const Solution& solution, std::span<const Blank> blanks,
-                           std::string_view reply);
 
 /// The code in a reply: its first fenced block, or else all of it.
 std::string code_in(std::string_view reply);

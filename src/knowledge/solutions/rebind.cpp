@@ -73,6 +73,16 @@ bool derives(double value, const Numeral& first, const Numeral& second) {
                              [&](double x) { return std::abs(x - value) <= 1e-9 * value; });
 }
 
+/// The parameters that may stand for one of the slots.
+std::vector<Parameter> those_for(const std::vector<Slot>& slots,
+                                 std::vector<Parameter> parameters) {
+  std::erase_if(parameters, [&](const Parameter& parameter) {
+    return std::ranges::none_of(
+        slots, [&](const Slot& slot) { return slot.value_for(parameter).has_value(); });
+  });
+  return parameters;
+}
+
 /// Counts through every way to give each place one of `base` digits. False after the last.
 bool advance(std::vector<size_t>& digits, size_t base) {
   for (size_t& digit : digits) {
@@ -106,8 +116,9 @@ Rebinding::Result Rebinding::run() {
     if (!solution_.prints_answer()) doubt("its program is checked by tests, and prints no answer");
     if (slots_.empty()) doubt("it has more than {} numbers", kMaxNumerals);
     old_answer_ = evaluate({});
-    if (!same_answer(solution_.answer, old_answer_))
+    if (!same_answer(solution_.answer, old_answer_)) {
       doubt("its program no longer gives its answer");
+    }
     const std::vector<Reading> readings = all_readings();
     rule_out_hidden_numbers();
     const std::string answer = evaluate(readings.front());
@@ -117,62 +128,56 @@ Rebinding::Result Rebinding::run() {
         doubt("equal numbers can be bound in ways that give {} and {}", excerpt(answer),
               excerpt(other));
       }
-      rule_out_idle_rounding(reading, answer);
     }
+    rule_out_rivals(readings.front(), answer);
     rule_out_odd_count(answer);
-
-    std::string bound;
-    for (const Parameter& parameter : analysis_.parameters) {
-      for (const Edit& edit : readings.front()) {
-        if (edit.span.begin != parameter.span.begin) continue;
-        bound +=
-            fmt::format("{}{} = {}", bound.empty() ? " with " : ", ", parameter.name, edit.text);
-      }
-    }
     return {answer, edited(solution_.task.program, readings.front()),
-            fmt::format("Ran the program of {}{}.", solution_.id, bound)};
+            fmt::format("Ran the program of {}{}.", solution_.id, describe(readings.front()))};
   } catch (const Doubt& doubt) {
     return {.explanation = fmt::format("Did not rebind {}: {}.", solution_.id, doubt.reason)};
   }
 }
 
-std::vector<Blank> Rebinding::blanks() const {
+Form Rebinding::form() const {
   if (!solution_.prints_answer()) return {};
-  for (size_t slot = 0; slot < slots_.size(); ++slot) {
-    if (!slots_[slot].changed()) continue;
-    const Group group = group_of(slot);
-    const auto in_digits = std::ranges::count(group.slots, Numeral::Form::Digits,
-                                              [&](size_t s) { return slots_[s].old.form; });
-    const bool too_few = std::ssize(group.parameters) < in_digits;
-    if (group.parameters.empty() || (too_few && in_literals(slots_[slot].old))) return {};
+  Form form;
+  std::vector<Slot> in_operands;
+  for (size_t index = 0; index < slots_.size(); ++index) {
+    const Slot& slot = slots_[index];
+    if (slot.changed() || slot.old.form == Numeral::Form::Digits) form.slots.push_back(slot);
+    if (!slot.changed()) continue;
+    const Group group = group_of(index);
+    const bool too_few =
+        std::ssize(group.parameters) <
+        std::ranges::count_if(group.slots, [&](size_t other) { return slots_[other].changed(); });
+    if (too_few || !is_trusted()) in_operands.push_back(slot);
+    const bool is_an_operand = !those_for({slot}, analysis_.operands).empty();
+    if (too_few && !is_an_operand && in_literals(slot.old)) return {};
+    // One of the parameters is then likely a constant that happens to equal the number.
+    if (group.parameters.size() > group.slots.size()) form.slots.push_back({slot.old, slot.old});
   }
-  std::vector<Blank> blanks;
-  for (size_t index = 0; index < analysis_.parameters.size(); ++index) {
-    Blank blank{analysis_.parameters[index]};
-    const auto offer = [&](const std::string& value) {
-      if (!contains(blank.choices, value)) blank.choices.push_back(value);
-    };
-    for (size_t slot = 0; slot < slots_.size(); ++slot) {
-      const auto value = value_for(index, slot);
-      if (!value) continue;
-      offer(*value);
-      blank.hundredths = *value != slots_[slot].now.text;
-      const Group group = group_of(slot);
-      if (group.parameters.size() > group.slots.size() || is_a_conversion(blank.parameter)) {
-        offer(blank.parameter.text);
-      }
-    }
-    if (!blank.choices.empty()) blanks.push_back(std::move(blank));
-  }
-  return blanks;
+  form.blanks = those_for(form.slots, analysis_.parameters);
+  std::ranges::copy(those_for(in_operands, analysis_.operands), std::back_inserter(form.blanks));
+  std::ranges::sort(form.blanks, {}, [](const Parameter& blank) { return blank.span.begin; });
+  const auto has_a_blank = [&](const Slot& slot) {
+    return !slot.changed() || !those_for({slot}, form.blanks).empty();
+  };
+  return std::ranges::all_of(form.slots, has_a_blank) ? form : Form{};
 }
 
 std::optional<std::string> Rebinding::value_for(size_t parameter, size_t slot) const {
-  const double value = analysis_.parameters[parameter].value;
-  const auto& [old, now] = slots_[slot];
-  if (value == old.value) return now.text;
-  if (old.hundredths && value == old.scaled_value()) return now.scaled_text();
-  return std::nullopt;
+  return slots_[slot].value_for(analysis_.parameters[parameter]);
+}
+
+std::string Rebinding::describe(const Reading& reading) const {
+  std::string text;
+  for (const Parameter& parameter : analysis_.parameters) {
+    for (const Edit& edit : reading) {
+      if (edit.span.begin != parameter.span.begin) continue;
+      text += fmt::format("{}{} = {}", text.empty() ? " with " : ", ", parameter.name, edit.text);
+    }
+  }
+  return text;
 }
 
 bool Rebinding::in_literals(const Numeral& numeral) const {
@@ -186,12 +191,14 @@ Rebinding::Group Rebinding::group_of(size_t slot) const {
   Group group{.slots = {slot}};
   for (size_t next = 0; next < group.slots.size(); ++next) {
     for (size_t parameter = 0; parameter < analysis_.parameters.size(); ++parameter) {
-      if (!value_for(parameter, group.slots[next]) || contains(group.parameters, parameter))
+      if (!value_for(parameter, group.slots[next]) || contains(group.parameters, parameter)) {
         continue;
+      }
       group.parameters.push_back(parameter);
       for (size_t other = 0; other < slots_.size(); ++other) {
-        if (value_for(parameter, other) && !contains(group.slots, other))
+        if (value_for(parameter, other) && !contains(group.slots, other)) {
           group.slots.push_back(other);
+        }
       }
     }
   }
@@ -211,7 +218,7 @@ bool Rebinding::is_effective(size_t parameter) {
 /// another. A person who names a number and then writes 2 or 100 means the formula's own 2 or 100;
 /// a small model gets no such credit.
 void Rebinding::rule_out_hidden_numbers() const {
-  const bool trusted = solution_.model.empty();
+  const bool trusted = is_trusted();
   std::vector<double> constants;
   for (const Numeral& literal : literals_) constants.push_back(literal.value);
   for (const Parameter& parameter : analysis_.parameters) constants.push_back(parameter.value);
@@ -323,16 +330,30 @@ std::string Rebinding::evaluate(const Reading& reading) {
   return answer;
 }
 
-/// 12 // 4 was verified to be 3, and so would 12 / 4 have been. That says nothing about 13 // 4.
-void Rebinding::rule_out_idle_rounding(const Reading& reading, const std::string& answer) {
-  const auto gives = [&](Reading edits, Span rounding, std::string_view expected) {
-    edits.push_back({rounding, ""});
+/// A rival is a program one slip away that the verified numbers could not tell from this one.
+/// 12 // 4 was verified to be 3, and so would 12 / 4 have been: that says nothing about 13 // 4.
+/// A model is not even trusted to have chosen between 2 + 2 and 2 * 2.
+void Rebinding::rule_out_rivals(const Reading& reading, const std::string& answer) {
+  const auto gives = [&](Reading edits, const Edit& slip, std::string_view expected) {
+    edits.push_back(slip);
     const Outcome outcome = python_.run(edited(solution_.task.program, std::move(edits)));
     return outcome.ok() && same_answer(expected, printed_answer(outcome.output, lines_));
   };
+  const auto is_rival = [&](const Edit& slip) {
+    return gives({}, slip, old_answer_) && !gives(reading, slip, answer);
+  };
   for (const Span rounding : analysis_.roundings) {
-    if (gives({}, rounding, old_answer_) && !gives(reading, rounding, answer)) {
+    if (is_rival({rounding, ""})) {
       doubt("its program rounds where the verified numbers needed no rounding");
+    }
+  }
+  if (is_trusted()) return;
+  for (const Span place : analysis_.operators) {
+    const std::string written = solution_.task.program.substr(place.begin, place.end - place.begin);
+    for (const std::string other : {"+", "-", "*", "/"}) {
+      if (other != written && is_rival({place, other})) {
+        doubt("its program would also have passed with {} in place of a {}", other, written);
+      }
     }
   }
 }

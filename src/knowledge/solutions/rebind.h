@@ -6,17 +6,10 @@
 #include <vector>
 
 #include "knowledge/sandbox/python.h"
+#include "knowledge/solutions/form.h"
 #include "knowledge/solutions/solutions.h"
-#include "knowledge/solutions/wording.h"
 
 namespace kvgraft::knowledge {
-
-/// A parameter that may stand for a number of the question.
-struct Blank {
-  Parameter parameter;
-  bool hundredths = false;           ///< It holds 0.2 where the question says 20%.
-  std::vector<std::string> choices;  ///< The values that it may take in the new question.
-};
 
 /// Puts the numbers of a new question into a verified program whose question had the same wording.
 ///
@@ -34,17 +27,11 @@ class Rebinding {
   };
   Result run();
 
-  /// What a model can fill in while the rest of the program stays. Empty if the program holds a
-  /// changed number in some other way, and must be written anew.
-  std::vector<Blank> blanks() const;
+  /// It has no blanks if the program does not hold each changed number as a parameter or an
+  /// operand, and must be written anew.
+  Form form() const;
 
  private:
-  /// One place in the wording, with its number then and now.
-  struct Slot {
-    Numeral old;
-    Numeral now;
-    bool changed() const { return old.text != now.text; }
-  };
   /// Slots and parameters that are connected by equal values.
   struct Group {
     std::vector<size_t> slots;
@@ -52,8 +39,10 @@ class Rebinding {
   };
   using Reading = std::vector<Edit>;
 
-  /// The new value of a parameter if it stands for the slot; nothing if it cannot.
   std::optional<std::string> value_for(size_t parameter, size_t slot) const;
+  /// Whether the program came ready, rather than from a model.
+  bool is_trusted() const { return solution_.model.empty(); }
+  std::string describe(const Reading& reading) const;
   bool in_literals(const Numeral& numeral) const;
   Group group_of(size_t slot) const;
   bool is_effective(size_t parameter);
@@ -63,7 +52,7 @@ class Rebinding {
   std::vector<Reading> readings_of(const Group& group);
   std::vector<Reading> all_readings();
   std::string evaluate(const Reading& reading);
-  void rule_out_idle_rounding(const Reading& reading, const std::string& answer);
+  void rule_out_rivals(const Reading& reading, const std::string& answer);
   void rule_out_odd_count(const std::string& answer) const;
 
   const Solution& solution_;

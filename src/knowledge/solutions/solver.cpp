@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/cancel.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/http.h"
@@ -32,9 +33,11 @@ class LocalSolver : public Solver {
     request.sampling = sampling_for(seed);
     request.max_tokens = static_cast<int>(std::min(max_tokens, kMaxLocalTokens));
     request = request_for(runtime, script, std::move(request));
+    // Nobody asks for a failed try again, and its text would outlive the deposit's removal.
+    request.most_captured = request.owner ? request.owner->tokens : 0;
     if (request.prompt.tokens.size() >= runtime.model().context) return {.cut_off = true};
     const Completion completion = runtime.generate(request);
-    if (completion.finish == Finish::Cancelled) fail(ErrorKind::Io, "interrupted");
+    throw_if_cancelled(request.cancel);
     return {code_in(script.opening + completion.text), completion.finish == Finish::Length,
             completion.usage};
   }
@@ -82,17 +85,13 @@ class RemoteSolver : public Solver {
   }
 
  private:
-  /// The protocol cannot start a reply or hold it to a grammar, so both become requests.
+  /// The protocol cannot start a reply, so its opening becomes part of the request.
   static Json messages_of(const Script& script) {
     std::vector<Message> messages = script.messages;
     if (const std::string code = code_in(script.opening); !trim(code).empty()) {
       messages.back().content += "\n" + fenced(code);
     }
-    if (!script.grammar.empty()) {
-      messages.front().content +=
-          " Assign each of the problem's numbers to a name, compute from those names, and print "
-          "only the result.";
-    }
+    messages.front().content += script.advice;
     Json json = Json::array();
     for (const Message& message : messages) {
       json.push_back({{"role", message.role}, {"content", message.content}});

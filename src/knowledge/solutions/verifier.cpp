@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
@@ -105,7 +106,7 @@ Verdict ask_command(std::string_view command, const Task& task, std::string_view
   checker.send(dump_json(input) + "\n", /*last=*/true);
   const Stopwatch clock;
   const auto has_time_left = [&] {
-    if (limits.cancel.stop_requested()) fail(ErrorKind::Io, "interrupted");
+    throw_if_cancelled(limits.cancel);
     return clock.elapsed_ms() < kCommandSeconds * 1000;
   };
   std::string said;
@@ -139,9 +140,10 @@ bool affects_output(Python& python, std::string_view program, const Parameter& p
 
 bool is_code(const Task& task) {
   const std::string_view text = trim(task.question);
-  const bool opens_as_python = text.starts_with("def ") || text.starts_with("import ") ||
-                               text.starts_with("from ") || text.starts_with('#');
-  return opens_as_python && text.find("def " + task.entry_point) != std::string_view::npos;
+  const bool looks_like_python = text.starts_with("def ") || text.starts_with("import ") ||
+                                 text.starts_with("from ") || text.starts_with('#') ||
+                                 text.ends_with(R"(""")");
+  return looks_like_python && text.find("def " + task.entry_point) != std::string_view::npos;
 }
 
 std::string whole_program(const Task& task, std::string_view program) {
