@@ -1,0 +1,251 @@
+"""`learn`, `ask` and the commands around them. A tiny model solves nothing, so a mock teaches."""
+
+import json
+import signal
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from conftest import BINARY, ROOT, tiny_model
+
+EXAMPLES = ROOT / "examples"
+PROGRAM = "boxes = 26\npens = 37\nprint(boxes * pens)\n"
+TASK = {"id": "pens", "question": "How many quills are in 26 boxes of 37?", "answer": "962"}
+READY = TASK | {"program": PROGRAM}
+VARIANT = "How many quills are in 5 boxes of 8?"
+NO_MODEL = {"KVGRAFT_MODEL": "/missing.gguf"}
+
+
+def as_lines(*tasks):
+    return "".join(json.dumps(task) + "\n" for task in tasks)
+
+
+def learn(kvgraft, task, *flags, **options):
+    return kvgraft.json("learn", "-", *flags, stdin=as_lines(task), **options)
+
+
+def stored_bytes(kvgraft):
+    return b"".join(path.read_bytes() for path in kvgraft.store.rglob("*") if path.is_file())
+
+
+class Teacher(BaseHTTPRequestHandler):
+    """Answers with `server.replies`, each a program and a finish reason, or a function for one."""
+
+    def log_message(self, *args):
+        pass
+
+    def do_POST(self):
+        self.server.requests.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        reply = self.server.replies.pop(0)
+        program, finish = reply() if callable(reply) else reply
+        choice = {"message": {"content": f"So:\n```python\n{program}```"}, "finish_reason": finish}
+        usage = {"prompt_tokens": 100, "completion_tokens": 20}
+        body = json.dumps({"choices": [choice], "usage": usage}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@pytest.fixture
+def teacher(kvgraft):
+    unwanted = ("proxy", "openai")
+    kvgraft.env = {
+        k: v for k, v in kvgraft.env.items() if not any(u in k.lower() for u in unwanted)
+    }
+    with ThreadingHTTPServer(("127.0.0.1", 0), Teacher) as server:
+        server.requests, server.replies = [], []
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+        server.flags = ("--teacher", url, "--teacher-model", "big", "--token-budget", "64")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_examples_are_recalled_and_rebound_with_no_model(kvgraft):
+    learned = kvgraft.lines("learn", EXAMPLES / "tasks.jsonl", "--lazy", env=NO_MODEL)
+    assert {result["status"] for result in learned} == {"deposited"}
+    for file, basis in [("tasks.jsonl", "recalled"), ("variants.jsonl", "rebound")]:
+        rows = map(json.loads, (EXAMPLES / file).read_text().splitlines())
+        results = kvgraft.lines("ask", "--batch", EXAMPLES / file, env=NO_MODEL)
+        for row, result in zip(rows, results, strict=True):
+            assert (result["answer"], result["basis"]) == (row["answer"], basis)
+            assert result["verified"] == (basis == "recalled")
+            assert result["source"]["id"] == row["id"].partition("-")[0]
+            assert result["logits_sha256"] is None
+            assert result["usage"]["decoded_tokens"] == 0
+
+
+def test_each_task_gets_its_status_and_a_bad_record_its_line(kvgraft):
+    other = {"question": "What is 2 + 3?"}
+    tasks = as_lines(READY, TASK, other | {"answer": 5, "program": "print(6)"}, other)
+    tasks += "{oops\n" + as_lines(other | {"answer": "2 + 3 = 5\n#### 5"})
+    result = kvgraft("learn", "-", "--no-solve", "--lazy", "--json", stdin=tasks, status=2)
+    statuses = [json.loads(line)["status"] for line in result.stdout.splitlines()]
+    assert statuses == ["deposited", "known", "rejected", "unverifiable", "unsolved"]
+    assert "line 5" in result.stderr
+    assert [entry["id"] for entry in kvgraft.lines("ls")] == ["pens"]
+
+
+def test_a_corrected_answer_replaces_the_deposit(kvgraft):
+    learn(kvgraft, TASK | {"answer": 63, "program": PROGRAM.replace("*", "+")})
+    assert learn(kvgraft, READY)["status"] == "deposited"
+    assert kvgraft.json("ask", TASK["question"])["answer"] == "962"
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gemma3", "qwen35"])
+def test_a_graft_gives_the_logits_of_pasted_text(kvgraft, architecture):
+    model = ("-m", tiny_model(architecture))
+    captured = learn(kvgraft, READY, *model)["usage"]["computed_tokens"]
+    for question in (TASK["question"], VARIANT, "How many quills fit in boxes?"):
+        grafted, pasted = (
+            kvgraft.json("ask", question, "--via", via, "-n", 8, *model)
+            for via in ("graft", "paste")
+        )
+        assert grafted["basis"] == "adapted"
+        assert grafted["logits_sha256"] and grafted["logits_sha256"] == pasted["logits_sha256"]
+        assert grafted["usage"]["grafted_tokens"] >= captured > 0
+        assert pasted["usage"]["grafted_tokens"] == 0
+
+
+def test_a_deposit_outlives_its_model(kvgraft):
+    captured = learn(kvgraft, READY)["usage"]["computed_tokens"]
+    flags = ("--via", "graft", "-n", 2, "-m", tiny_model("qwen3"))
+    first, second = (kvgraft.json("ask", q, *flags) for q in (VARIANT, TASK["question"]))
+    assert first["usage"]["grafted_tokens"] == 0
+    assert second["usage"]["grafted_tokens"] >= captured
+
+
+def test_the_model_gives_each_of_two_equal_numbers_to_one_parameter(kvgraft):
+    program = "a = 5\nb = 5\nprint(a * a + b)"
+    learn(kvgraft, {"question": "Square 5, add 5.", "answer": 30, "program": program})
+    result = kvgraft.json("ask", "Square 3, add 8.", "--explain")
+    assert (result["basis"], result["verified"]) == ("adapted", False)
+    assert result["answer"] in ("17", "67")
+    assert any("equal numbers" in step for step in result["explanation"])
+
+
+def test_a_lookalike_is_neither_recalled_nor_rebound(kvgraft):
+    question = "Ann has 9 figs and Bob has 4. How many more has Ann than Bob?"
+    learn(kvgraft, {"question": question, "answer": 5, "program": "a = 9\nb = 4\nprint(a - b)"})
+    edits = [("Ann than Bob", "Bob than Ann"), ("more", "times more"), ("4.", "-4."), ("9", "9%")]
+    batch = as_lines(*({"question": question.replace(*edit)} for edit in edits))
+    results = kvgraft.lines("ask", "--batch", "-", "-n", 2, stdin=batch)
+    assert [(r["basis"], r["verified"]) for r in results] == [("adapted", False)] * len(edits)
+
+
+def test_the_model_alone_answers_unverified_and_deposits_nothing(kvgraft):
+    learn(kvgraft, READY, "--lazy")
+    assert kvgraft.json("route", "Who wrote Hamlet?") == {"source": None}
+    for flags in [("Who wrote Hamlet?",), (TASK["question"], "--via", "bare")]:
+        result = kvgraft.json("ask", *flags, "--effort", 3, "-n", 4)
+        assert (result["basis"], result["source"], result["verified"]) == ("model", None, False)
+        assert 4 < result["usage"]["decoded_tokens"] <= 12
+    assert len(kvgraft.lines("ls")) == 1
+
+
+def test_the_ladder_rebinds_before_it_solves(kvgraft):
+    learn(kvgraft, READY, "--lazy")
+    result = learn(kvgraft, {"question": VARIANT, "answer": 40}, "--lazy", env=NO_MODEL)
+    assert (result["status"], result["rung"]) == ("deposited", "rebound")
+
+
+def test_a_teacher_hears_of_its_failure_but_never_the_answer(kvgraft, teacher):
+    teacher.replies = [(PROGRAM.replace("*", "+"), "stop"), (PROGRAM, "stop")]
+    result = learn(kvgraft, TASK, *teacher.flags)
+    assert (result["status"], result["rung"]) == ("deposited", "teacher")
+    assert "prints 63, which is wrong" in teacher.requests[1]
+    assert not any("962" in request for request in teacher.requests)
+
+    evidence = kvgraft.json("show", "pens")["evidence"]
+    assert evidence["model"].startswith("big at") and evidence["tokens_spent"] >= 240
+    assert kvgraft.json("ask", VARIANT)["answer"] == "40"
+    ledger = kvgraft.json("status")["knowledge"]
+    usage = result["usage"]
+    assert ledger["tokens_spent"] == usage["computed_tokens"] + usage["decoded_tokens"]
+    assert (ledger["tokens_saved"], ledger["rebound"]) == (evidence["tokens_spent"], 1)
+
+
+def test_cut_off_output_is_never_deposited(kvgraft, teacher):
+    teacher.replies = [(PROGRAM, "length")] * 5
+    result = learn(kvgraft, TASK, *teacher.flags)
+    assert result["status"] == "unsolved"
+    assert len(teacher.requests) == 3, "the token budget ends the tries"
+    assert kvgraft.lines("ls") == []
+
+
+def test_a_local_teacher_is_tried_once_within_the_budget(kvgraft):
+    flags = ("--teacher", tiny_model("qwen3"), "--token-budget", 10)
+    first, again = (learn(kvgraft, TASK, *flags) for _ in range(2))
+    assert first["status"] == again["status"] == "unsolved"
+    assert (first["usage"]["decoded_tokens"], again["usage"]["decoded_tokens"]) == (20, 0)
+
+
+def test_learning_resumes_after_an_interrupt(kvgraft, teacher, tmp_path):
+    tasks = tmp_path / "tasks.jsonl"
+    later = {"question": "What is the product of 26 and 37?", "answer": 962}
+    tasks.write_text(as_lines(READY, later))
+    command = [BINARY, "learn", tasks, *teacher.flags]
+
+    def interrupt():
+        process.send_signal(signal.SIGINT)
+        process.wait()
+        return "", "stop"
+
+    teacher.replies = [interrupt, (PROGRAM, "stop")]
+    process = subprocess.Popen(command, env=kvgraft.env, stderr=subprocess.PIPE, text=True)
+    assert "interrupted at line 2" in process.communicate()[1]
+    assert process.returncode == 1
+    assert [result["status"] for result in kvgraft.lines(*command[1:])] == ["known", "deposited"]
+
+
+def test_the_users_checker_decides_and_a_task_file_names_none(kvgraft, tmp_path):
+    task = {"question": TASK["question"], "program": PROGRAM}
+    made = tmp_path / "made"
+    assert learn(kvgraft, task | {"verify_with": f"touch {made}"})["status"] == "unverifiable"
+    refused = learn(kvgraft, task, "--verify-with", "echo too many; false")
+    assert refused["status"] == "rejected" and "too many" in refused["reason"]
+    kvgraft("learn", "-", "--verify-with", tmp_path / "missing", stdin=as_lines(task), status=2)
+
+    task["question"] += f" $(touch {made})"
+    checker = 'grep -q quills && test "$KVGRAFT_ANSWER" = 962'
+    assert learn(kvgraft, task, "--verify-with", checker)["status"] == "deposited"
+    assert not made.exists()
+
+
+def test_rm_leaves_no_route_text_or_state(kvgraft, teacher):
+    teacher.replies = [(PROGRAM, "stop")]
+    learn(kvgraft, TASK, *teacher.flags)
+    kvgraft("ask", VARIANT, "--via", "graft", "-n", 2)
+    assert b"quills" in stored_bytes(kvgraft)
+    kvgraft("rm", "pens")
+    assert kvgraft.json("route", TASK["question"]) == {"source": None}
+    assert b"quill" not in stored_bytes(kvgraft)
+    assert kvgraft.json("status")["blocks"] == 0
+    assert "no entry 'pens'" in kvgraft("show", "pens", status=2).stderr
+
+
+def test_tenants_share_no_knowledge(kvgraft):
+    learn(kvgraft, READY, "--lazy", "--tenant", "../one")
+    assert kvgraft.json("route", VARIANT, "--tenant", "../one")["source"]["id"] == "pens"
+    assert kvgraft.json("route", VARIANT, "--tenant", "two") == {"source": None}
+    assert kvgraft.lines("ls") == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("ask",), "give a question"),
+        (("ask", " "), "no question"),
+        (("ask", "x", "--via", "magic"), "magic"),
+        (("ask", "x", "--effort", 0), "effort"),
+        (("ask", "word " * 200, "-c", 64), "context"),
+        (("learn", "/missing.jsonl"), "missing.jsonl"),
+        (("learn", BINARY), "not text"),
+        (("rm", "nothing"), "no entry"),
+    ],
+)
+def test_bad_input_gets_one_line(kvgraft, arguments, cause):
+    (line,) = kvgraft(*arguments, status=2).stderr.splitlines()
+    assert cause in line

@@ -1,0 +1,83 @@
+#include "knowledge/router.h"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "support/paths.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+class RouterTest : public testing::Test {
+ protected:
+  void deposit(const std::string& id, const std::string& question) {
+    sqlite::Transaction transaction(library.database());
+    Solution solution{.task = Task{.id = id, .question = question, .program = "print(1)"}};
+    solutions::put(library, solution);
+    transaction.commit();
+  }
+
+  std::pair<Match, std::string> choice(std::string_view question) {
+    const Routed routed = route(library, question, 1);
+    return {routed.match, routed.route.source.value_or(Source{}).id};
+  }
+
+  void deposit_examples() {
+    deposit("tank", "A pump fills a tank of 840 litres at 35 litres a minute. How long is that?");
+    deposit("coat", "A coat costs $250. The shop takes 20% off. What does the customer pay?");
+  }
+
+  void expect_each_step() {
+    const auto is = [](Match match, const char* id) { return std::pair(match, std::string(id)); };
+    EXPECT_EQ(choice("a coat costs $250.  The shop takes 20% off. What does the customer pay"),
+              is(Match::Exact, "coat"));
+    EXPECT_EQ(choice("A coat costs $99.50. The shop takes 5% off. What does the customer pay?"),
+              is(Match::SameWording, "coat"));
+    EXPECT_EQ(choice("How many minutes for pumps filling tanks with 60 litres?"),
+              is(Match::Similar, "tank"));
+    EXPECT_EQ(choice("Which king granted the shop its royal charter?"), is(Match::None, ""));
+  }
+
+  test::TempDir dir;
+  Library library{dir.path(), ""};
+};
+
+TEST_F(RouterTest, TakesTheFirstStepThatApplies) {
+  EXPECT_EQ(choice("Anything?").first, Match::None);
+  deposit_examples();
+  expect_each_step();
+}
+
+TEST_F(RouterTest, FindsTheSameAmongMoreRowsThanItScores) {
+  const std::vector<std::string> common = {"shop",    "costs",    "litres",
+                                           "minutes", "customer", "tank"};
+  std::mt19937 random(1);
+  sqlite::Transaction transaction(library.database());
+  for (int i = 0; i < 4000; ++i) {
+    if (i == 2000) deposit_examples();
+    deposit("", fmt::format("Is the {} of item x{} {}?", common[random() % common.size()], i,
+                            common[random() % common.size()]));
+  }
+  transaction.commit();
+  expect_each_step();
+}
+
+TEST_F(RouterTest, ReadsAQuestionAsTextNotAsAQuery) {
+  deposit_examples();
+  for (const char* question : {"\"", "NEAR(x* OR ^y) text:z", "'; DROP TABLE entries; --", "?"}) {
+    EXPECT_EQ(choice(question).first, Match::None) << question;
+  }
+  expect_each_step();
+}
+
+TEST_F(RouterTest, ForgetsARemovedEntry) {
+  deposit_examples();
+  library.remove(library.find("tank").value());
+  EXPECT_EQ(choice("A pump fills a tank of 840 litres at 35 litres a minute.").first, Match::None);
+  EXPECT_TRUE(library.check(false).empty());
+}
+
+}  // namespace
+}  // namespace kvgraft::knowledge
