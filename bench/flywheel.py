@@ -1,0 +1,256 @@
+#!/usr/bin/env python3
+"""Measures the flywheel through the kvgraft command, and prints the figures of docs/knowledge.md.
+
+DATA is a folder of JSON Lines files:
+  transfer.jsonl           id, question, answer, program, variants: [{question, answer}]
+  lookalikes.jsonl         id, question, answer, program, lookalike: {question, answer}
+  article_questions.jsonl  question
+  humaneval.jsonl          as published
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import random
+import re
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Bench:
+    options: argparse.Namespace
+
+    def data(self, name: str) -> list[Record]:
+        return parse((self.options.data / f"{name}.jsonl").read_text())
+
+    def kvgraft(self, store: str, *arguments: str, records: Iterable[Record] = ()) -> str:
+        command = [self.options.binary, *arguments, "--json", "--store", self.options.work / store]
+        command += ["--threads", str(self.options.threads)]
+        lines = "".join(json.dumps(record) + "\n" for record in records)
+        return subprocess.run(
+            command, input=lines, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout
+
+    def step(self, store: str, name: str, records: list[Record], *arguments: str) -> list[Record]:
+        """Runs a command once: its results are kept, so that a long run can be resumed."""
+        kept = self.options.work / f"{store}-{name}.jsonl"
+        if not kept.exists():
+            kept.write_text(self.kvgraft(store, *arguments, records=records) if records else "")
+        return parse(kept.read_text())
+
+    def learn(self, store: str, tasks: list[Record], *flags: str) -> list[Record]:
+        return self.step(store, "learn", tasks, "learn", "-", *flags)
+
+    def teach(self, store: str, tasks: list[Record]) -> list[Record]:
+        effort = ("--samples", self.options.samples, "--token-budget", self.options.token_budget)
+        return self.learn(store, tasks, "--teacher", self.options.teacher, *effort)
+
+    def ask(self, store: str, name: str, cases: list[Record], via: str = "auto") -> list[Record]:
+        questions = only(cases, "question")
+        return self.step(store, name, questions, "ask", "--batch", "-", "--via", via, "--explain")
+
+    def route(self, store: str, name: str, cases: list[Record]) -> list[str | None]:
+        results = self.step(store, name, only(cases, "question"), "route", "--batch", "-")
+        return [result["source"] and result["source"]["id"] for result in results]
+
+    def originals(self) -> list[Record]:
+        """The transfer families, with each original deposited in the store "transfer"."""
+        families = self.data("transfer")
+        self.learn("transfer", only(families, "id", "question", "answer", "program"), "--lazy")
+        return families
+
+    def bare(self, families: list[Record]) -> tuple[list[Record], list[Record]]:
+        """The first variant of the first families, and what the model alone makes of them."""
+        cases = [family["variants"][0] for family in families[: self.options.families]]
+        return cases, self.ask("transfer", "bare", cases, "bare")
+
+
+def parse(lines: str) -> list[Record]:
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+def only(records: list[Record], *fields: str) -> list[Record]:
+    return [{field: record[field] for field in fields} for record in records]
+
+
+def variants_of(families: list[Record]) -> list[Record]:
+    return [variant | {"id": family["id"]} for family in families for variant in family["variants"]]
+
+
+def is_right(case: Record, result: Record) -> bool:
+    try:
+        given, expected = (float(row["answer"].replace(",", "")) for row in (result, case))
+    except (AttributeError, ValueError):
+        return False
+    return math.isclose(given, expected, rel_tol=1e-9)
+
+
+def share(outcomes: Iterable[bool]) -> str:
+    """A proportion with its 95% Wilson interval."""
+    counts = Counter(outcomes)
+    hits, n, z = counts[True], counts.total(), 1.96
+    if n == 0:
+        return "0 of 0"
+    middle = (hits + z * z / 2) / (n + z * z)
+    half = z * math.sqrt(hits * (n - hits) / n + z * z / 4) / (n + z * z)
+    return f"{hits} of {n} ({hits / n:.1%}; {middle - half:.1%} to {middle + half:.1%})"
+
+
+def tokens(results: list[Record], kind: str) -> list[int]:
+    return [result["usage"][f"{kind}_tokens"] for result in results]
+
+
+def report(label: str, cases: list[Record], results: list[Record]) -> None:
+    pairs = list(zip(cases, results, strict=True))
+    print(f"{label}: {share(is_right(*pair) for pair in pairs)}")
+    for basis in sorted({result["basis"] for result in results}):
+        print(f"  {basis}: {share(is_right(c, r) for c, r in pairs if r['basis'] == basis)}")
+    for kind in ("grafted", "computed", "decoded"):
+        counts = tokens(results, kind)
+        print(f"  {kind} tokens: mean {sum(counts) / len(counts):.1f}, most {max(counts)}")
+
+
+def report_learning(results: list[Record]) -> None:
+    print(f"learned: {share('entry' in result for result in results)}")
+    print(f"  by rung: {dict(Counter(result['rung'] for result in results if 'rung' in result))}")
+    for kind in ("computed", "decoded"):
+        print(f"  {kind} tokens, failures included: {sum(tokens(results, kind))}")
+
+
+def recurrence(bench: Bench) -> None:
+    families = bench.originals()
+    for via in ("auto", "graft"):
+        report(f"via {via}", families, bench.ask("transfer", f"repeat-{via}", families, via))
+
+
+def transfer(bench: Bench) -> None:
+    families = bench.originals()
+    variants = variants_of(families)
+    report("via auto", variants, bench.ask("transfer", "auto", variants))
+    grafted = bench.ask("transfer", "graft", variants, "graft")
+    report("via graft", variants, grafted)
+    every = bench.options.paste_every
+    pasted = bench.ask("transfer", "paste", variants[::every], "paste")
+    report("via paste", variants[::every], pasted)
+    pairs = zip(grafted[::every], pasted, strict=True)
+    print(f"same logits: {share(a['logits_sha256'] == b['logits_sha256'] for a, b in pairs)}")
+    report("via bare", *bench.bare(families))
+
+
+def lookalikes(bench: Bench) -> None:
+    rows = bench.data("lookalikes")
+    bench.learn("lookalikes", only(rows, "id", "question", "answer", "program"), "--lazy")
+    cases = [row["lookalike"] for row in rows]
+    report("right", cases, bench.ask("lookalikes", "auto", cases))
+
+
+def routing(bench: Bench) -> None:
+    variants = variants_of(bench.originals())
+    chosen = zip(variants, bench.route("transfer", "routes", variants), strict=True)
+    print(f"variants routed right: {share(variant['id'] == found for variant, found in chosen)}")
+    foreign = bench.route("transfer", "foreign", bench.data("article_questions"))
+    print(f"foreign questions refused: {share(found is None for found in foreign)}")
+
+
+def fill(bench: Bench) -> None:
+    """Fills a store with made-up tasks, whose words are as common as those of the real ones."""
+    real = bench.data("transfer") + bench.data("lookalikes")
+    words = re.findall(r"[a-z]+", " ".join(row["question"] for row in real).lower())
+    generator = random.Random(0)
+    tasks = only(real, "id", "question", "answer", "program")
+    while len(tasks) < bench.options.deposits:
+        a, b = generator.randrange(3, 999), generator.randrange(3, 999)
+        first, second, third = (" ".join(generator.choices(words, k=12)) for _ in range(3))
+        question = f"{first} {a} {second} {b} {third}?"
+        program = f"a = {a}\nb = {b}\nprint(a * b)\n"
+        tasks.append({"question": question, "answer": a * b, "program": program})
+    generator.shuffle(tasks)
+    results = bench.learn("scale", tasks, "--lazy", "--no-solve")
+    print(f"deposits: {sum(result['status'] == 'deposited' for result in results)}")
+
+
+def scale(bench: Bench) -> None:
+    """Times the router on the store that `fill` made, against one decoded token."""
+    variants = variants_of(bench.data("transfer"))
+    for label, cases in {
+        "same wording": variants,
+        "reworded": [row | {"question": "Please solve: " + row["question"]} for row in variants],
+        "foreign": bench.data("article_questions"),
+    }.items():
+        start = time.perf_counter()
+        routes = parse(bench.kvgraft("scale", "route", "--batch", "-", records=cases))
+        each_ms = 1000 * (time.perf_counter() - start) / len(cases)
+        found = [route["source"] and route["source"]["id"] for route in routes]
+        right = share(case.get("id") == one for case, one in zip(cases, found, strict=True))
+        print(f"{label}: {each_ms:.2f} ms each; right {right}")
+    flags = ("-p", "Once", "-n", "65", "--ignore-eos", "--no-cache", "--draft", "0")
+    (run,) = parse(bench.kvgraft("scale", "run", *flags))
+    print(f"one decoded token: {run['timings']['decode_ms'] / 64:.2f} ms")
+
+
+def loop(bench: Bench) -> None:
+    families = bench.data("transfer")[: bench.options.families]
+    learned = bench.teach("loop", only(families, "id", "question", "answer"))
+    report_learning(learned)
+    variants = variants_of([f for f, r in zip(families, learned, strict=True) if "entry" in r])
+    report("variants of learned families", variants, bench.ask("loop", "learned", variants))
+
+    cases, before = bench.bare(families)
+    report("first variants, before", cases, before)
+    # Where the router abstains, the prompt is the bare one, and so the reply is too.
+    routes = bench.route("loop", "routes", cases)
+    routed = [case for case, found in zip(cases, routes, strict=True) if found]
+    answers = iter(bench.ask("loop", "after", routed))
+    after = [next(answers) if found else bare for found, bare in zip(routes, before, strict=True)]
+    report("first variants, after", cases, after)
+
+
+def humaneval(bench: Bench) -> None:
+    tasks = only(bench.data("humaneval")[:20], "task_id", "prompt", "entry_point", "test")
+    learned = bench.teach("humaneval", tasks)
+    report_learning(learned)
+    known = [{"question": t["prompt"]} for t, r in zip(tasks, learned, strict=True) if "entry" in r]
+    results = bench.ask("humaneval", "auto", known)
+    print(f"recalled: {share(result['basis'] == 'recalled' for result in results)}")
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part
+    for part in (recurrence, transfer, lookalikes, routing, fill, scale, loop, humaneval)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("work", type=Path, metavar="WORK", help="for stores and raw results")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--binary", type=Path, default=Path(__file__).parents[1] / "build/kvgraft")
+    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--teacher", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--samples", default="0", help="as for kvgraft learn")
+    parser.add_argument("--token-budget", default="256", help="as for kvgraft learn")
+    parser.add_argument("--families", type=int, default=40, help="for the loop and --via bare")
+    parser.add_argument("--paste-every", type=int, default=8, help="paste every Nth variant")
+    parser.add_argument("--deposits", type=int, default=100_000)
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for part in options.parts:
+        print(f"\n## {part}", flush=True)
+        PARTS[part](Bench(options))
+
+
+if __name__ == "__main__":
+    main()
