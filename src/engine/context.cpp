@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include <llama.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,6 +40,15 @@ void check_memory(const Model& model, const Context::Shape& shape) {
          "{} tokens of context need about {}, and this machine has {}: lower -c or --parallel",
          shape.tokens * shape.slots, format_size(needed), format_size(memory));
   }
+}
+
+// Gives back the zeros of all slots but the first, which then cost memory only as they are used.
+void release_later_slots(const ggml_tensor* plane) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  void* start = static_cast<std::byte*>(plane->data) + row_offset(plane, 1, 0);
+  size_t size = ggml_nbytes(plane) - row_offset(plane, 1, 0);
+  if (std::align(page, page, start, size) != nullptr)
+    madvise(start, size / page * page, MADV_DONTNEED);
 }
 
 llama_context_params params_for(const Context::Shape& shape) {
@@ -149,7 +159,12 @@ void Context::shift(int slot, size_t offset) {
                        static_cast<llama_pos>(offset));
 }
 
-bool Context::can_shift() const { return llama_memory_can_shift(llama_get_memory(context_.get())); }
+// After a shift llama.cpp reuses the cells that a sliding window has passed, out of their order.
+size_t Context::most_shifted() const {
+  if (!llama_memory_can_shift(llama_get_memory(context_.get()))) return 0;
+  const int32_t window = llama_model_n_swa(model_.handle());
+  return window > 0 ? window - 1 : shape_.tokens;
+}
 
 bool Context::learn_layout(size_t tokens) {
   layout_ = StateLayout::verify(get_blob(0, kWhole), tokens, cache_tensors_, model_.is_recurrent());
@@ -158,6 +173,7 @@ bool Context::learn_layout(size_t tokens) {
     row_sizes_.push_back(static_cast<uint32_t>(row_bytes(plane)));
     on_device_ = on_device_ || !ggml_backend_buffer_is_host(plane->buffer);
   }
+  if (!on_device_) std::ranges::for_each(layout_->planes(), release_later_slots);
   return true;
 }
 
