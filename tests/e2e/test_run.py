@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import os
 import random
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from conftest import BINARY, ROOT, tiny_model
@@ -99,6 +101,20 @@ def test_an_uncovered_op_selects_the_pinned_level_and_says_why(kvgraft, tmp_path
     flags = (*RUN, "-m", write_model(tmp_path / "m.gguf", "mamba", mamba), "-p", TEXT)
     assert assert_grafts_exactly(kvgraft, flags, 256)["exactness"] == "pinned"
     assert "our kernels do not cover" in kvgraft(*flags).stderr
+
+
+def test_pinned_on_a_software_vulkan_driver():
+    driver = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), None)
+    if not driver:
+        pytest.skip("needs Debian's mesa-vulkan-drivers")
+    architectures = ARCHITECTURES if os.environ.get("KVGRAFT_TEST_LONG") else ["llama"]
+    tests = ":".join(f"*OnAGpu*/{architecture}" for architecture in architectures)
+    output = subprocess.check_output(
+        [ROOT / "build" / "tests" / "runtime_test", f"--gtest_filter={tests}"],
+        env=os.environ | {"VK_ICD_FILENAMES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"},
+        text=True,
+    )
+    assert f"[  PASSED  ] {len(architectures)} test" in output
 
 
 def test_gpu_layers_without_a_gpu_run_on_the_cpu(kvgraft):

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <fstream>
 
+#include "engine/backend.h"
 #include "runtime/harness.h"
 #include "runtime/recomputer.h"
 #include "store/block_store.h"
+#include "support/faults.h"
 
 namespace kvgraft::test {
 namespace {
@@ -108,6 +110,25 @@ TEST_P(Graft, PinnedResumesAtTheGridAndAtBoundaries) {
   options_.model.ubatch = 3;
   options_.model.parallel = 2;
   EXPECT_EQ(grafts_exactly(options_, question), 280U);
+}
+
+// Short, because tests/e2e/test_run.py runs it on a software driver.
+TEST_P(Graft, OnAGpuFromDisk) {
+  engine::start_backend();
+  if (engine::describe_gpus().empty()) GTEST_SKIP() << "there is no GPU";
+  options_.model.gpu_layers = -1;
+  options_.model.context = 256;
+  Runtime runtime(options_);
+  ASSERT_EQ(runtime.model().exactness, Exactness::Pinned);
+  const size_t stored = is_long_run() ? 40 : 8;  // The tiny models' window is 32.
+  Request request = request_for(random_tokens(stored + 1), 2);
+  request.prompt.boundaries = {stored};
+  const Completion first = runtime.generate(request);
+  runtime.flush();
+  cold(runtime, request_for(random_tokens(8, 2), 1));  // Overwrites the rows on the GPU.
+  const Completion grafted = runtime.generate(request);
+  EXPECT_EQ(grafted.usage.grafted_tokens, stored);
+  EXPECT_EQ(grafted.logits_sha256, first.logits_sha256);
 }
 
 TEST_P(Graft, AnAuditRecomputesTheStoredBytes) {
