@@ -17,13 +17,18 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${KVGRAFT_WERROR}>:-Werror>
 include(cmake/dependencies.cmake)
 include(cmake/sources.cmake)
 
-# One folder a layer; each uses only those before it.
+# One folder a layer; each uses only those before it, so a test may build the first few alone.
+if(NOT DEFINED KVGRAFT_LAYERS)
+  set(KVGRAFT_LAYERS base kernels engine store chat runtime knowledge experiments server)
+endif()
 add_library(kvgraft SHARED)
 add_library(kvgraft::kvgraft ALIAS kvgraft)
-foreach(layer base kernels engine store chat runtime knowledge experiments server)
+foreach(layer IN LISTS KVGRAFT_LAYERS)
   kvgraft_add_folder(kvgraft src/${layer})
 endforeach()
 kvgraft_embed(src/knowledge/sandbox/driver.py)
+kvgraft_embed(src/experiments/reproduce/examples.jsonl)
+kvgraft_embed(src/experiments/reproduce/report.html)
 foreach(file page.html page.css page.js openapi.yaml)
   kvgraft_embed(src/server/static/${file})
 endforeach()

@@ -25,6 +25,7 @@ Command sync_command();
 Command serve_command();
 Command prove_command();
 Command bench_command();
+Command reproduce_command();
 
 /// This program, for the commands that run it in new processes.
 inline std::filesystem::path own_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
@@ -32,10 +33,10 @@ inline std::filesystem::path own_path() { return std::filesystem::read_symlink("
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),  run_command(),   learn_command(),  add_command(),    ask_command(),
-      route_command(), ls_command(),    show_command(),   rm_command(),     status_command(),
-      gc_command(),    check_command(), export_command(), import_command(), sync_command(),
-      serve_command(), prove_command(), bench_command(),
+      pull_command(),  run_command(),   learn_command(),  add_command(),       ask_command(),
+      route_command(), ls_command(),    show_command(),   rm_command(),        status_command(),
+      gc_command(),    check_command(), export_command(), import_command(),    sync_command(),
+      serve_command(), prove_command(), bench_command(),  reproduce_command(),
   };
 }
 
