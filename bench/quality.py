@@ -6,7 +6,6 @@ Both engines read the same files, which llama-quantize makes from one F16 GGUF.
 
 import argparse
 import json
-import re
 import subprocess
 import tempfile
 import urllib.request
@@ -62,12 +61,11 @@ def compare_divergence(f16: Path, model: Path, texts: list[str], count: int, fol
 @contextmanager
 def served(model: Path, folder: Path) -> Iterator[str]:
     command = [str(word) for word in (KVGRAFT, "serve", "-m", model, "--store", folder / "store")]
-    command += ["--port", "0", "--parallel", "1", "-c", "1024"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    command += ["--port", "0", "--parallel", "1", "-c", "1024", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
-            assert server.stderr
-            urls = (re.search(r"http://[\d.]+:\d+", line) for line in server.stderr)
-            yield next(url[0] for url in urls if url)
+            assert server.stdout
+            yield json.loads(server.stdout.readline())["url"]
         finally:
             server.terminate()
 
