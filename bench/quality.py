@@ -106,7 +106,7 @@ def main() -> None:
             folder, model = Path(name), args.model
             if kind:
                 model = folder / f"{kind}.gguf"
-                quantize = ["llama-quantize", "--allow-requantize", "--pure", args.model, model]
+                quantize = ["llama-quantize", args.model, model]
                 subprocess.run([*quantize, kind], check=True, capture_output=True)
             if args.measure == "kl":
                 openings = [text[:400] for text in texts]

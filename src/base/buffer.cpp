@@ -1,8 +1,7 @@
 #include "base/buffer.h"
 
-#include <sys/mman.h>
-
 #include "base/error.h"
+#include "base/pages.h"
 #include "base/size.h"
 
 namespace kvgraft {
@@ -15,7 +14,7 @@ Buffer::Buffer(size_t size) : size_(size) {
   const size_t padded = (size + alignment - 1) / alignment * alignment;
   data_.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, padded)));
   if (!data_) fail(ErrorKind::Unavailable, "cannot get {} of memory", format_size(size));
-  if (alignment == kHugePage) ::madvise(data_.get(), padded, MADV_HUGEPAGE);
+  if (alignment == kHugePage) pages::prefer_huge({data_.get(), padded});
 }
 
 }  // namespace kvgraft

@@ -1,7 +1,6 @@
 #include "engine/context.h"
 
 #include <llama.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/pages.h"
 #include "base/size.h"
 #include "engine/backend.h"
 #include "engine/exact/executor.h"
@@ -44,11 +44,8 @@ void check_memory(const Model& model, const Context::Shape& shape) {
 
 // Gives back the zeros of all slots but the first, which then cost memory only as they are used.
 void release_later_slots(const ggml_tensor* plane) {
-  const size_t page = sysconf(_SC_PAGESIZE);
-  void* start = static_cast<std::byte*>(plane->data) + row_offset(plane, 1, 0);
-  size_t size = ggml_nbytes(plane) - row_offset(plane, 1, 0);
-  if (std::align(page, page, start, size) != nullptr)
-    madvise(start, size / page * page, MADV_DONTNEED);
+  const std::span rows(static_cast<const std::byte*>(plane->data), ggml_nbytes(plane));
+  pages::release(rows.subspan(row_offset(plane, 1, 0)));
 }
 
 llama_context_params params_for(const Context::Shape& shape) {

@@ -1,12 +1,10 @@
 #include "engine/exact/packed_weights.h"
 
 #include <ggml-backend.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include <memory>
 #include <string_view>
 
+#include "base/pages.h"
 #include "engine/exact/tensor.h"
 
 namespace kvgraft::engine::exact {
@@ -37,16 +35,6 @@ kernels::Weights weights_of(const ggml_tensor& tensor) {
           .decode = [=](const std::byte* from, float* to) { to_float(from, to, columns); }};
 }
 
-/// Drops the whole pages within a run of a mapped file from resident memory.
-void let_go(std::span<const std::byte> mapped) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  void* first = const_cast<std::byte*>(mapped.data());
-  size_t size = mapped.size();
-  if (std::align(page, page, first, size) != nullptr) {
-    madvise(first, size / page * page, MADV_DONTNEED);
-  }
-}
-
 bool is_mapped(const ggml_tensor& tensor) {
   return std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
 }
@@ -67,12 +55,14 @@ const kernels::Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const gg
 
   const kernels::Weights weights = weights_of(tensor);
   const std::span<std::byte> storage = allocate(kernels::Matrix::packed_size(weights));
-  return matrices_.try_emplace(key, pool, weights, storage, is_mapped(tensor) ? let_go : nullptr)
+  return matrices_
+      .try_emplace(key, pool, weights, storage, is_mapped(tensor) ? pages::release : nullptr)
       .first->second;
 }
 
 void PackedWeights::release(const ggml_tensor& tensor) {
-  if (is_mapped(tensor)) let_go({static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)});
+  if (is_mapped(tensor))
+    pages::release({static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)});
 }
 
 std::span<std::byte> PackedWeights::allocate(size_t size) {
