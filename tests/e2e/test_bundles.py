@@ -135,3 +135,10 @@ def test_what_is_no_bundle_gets_one_line_and_touches_nothing(source, kvgraft, tm
     newer = write_bundle(tmp_path / "newer", {"bundle.json": b'{"format": 2}'})
     assert "upgrade" in kvgraft("import", newer, status=1).stderr
     assert not kvgraft.store.exists()
+
+
+def test_a_mistyped_export_keeps_the_last_bundle(source, kvgraft, tmp_path):
+    before = source.bundle.read_bytes()
+    assert "no folder" in kvgraft("export", source.bundle, status=2).stderr
+    assert source.bundle.read_bytes() == before
+    assert "no folder" in source("export", tmp_path / "missing" / "bundle.tar", status=2).stderr

@@ -124,6 +124,10 @@ auto refusing_damage(const fs::path& file, Step step) {
   }
 }
 
+void require_folder(const fs::path& folder) {
+  if (!size_of_file(folder)) fail(ErrorKind::NotFound, "there is no folder {}", folder.string());
+}
+
 void require_plain_file(const fs::path& file) {
   std::error_code ignored;
   if (fs::exists(file, ignored) && !fs::is_regular_file(file, ignored)) {
@@ -136,6 +140,8 @@ void require_plain_file(const fs::path& file) {
 TransferReport export_bundle(const Options& options, const std::filesystem::path& file,
                              const TransferOptions& choices) {
   require_plain_file(file);
+  require_folder(fs::absolute(file).parent_path());
+  require_folder(options.store.dir);  // A mistyped store must not replace a backup with nothing.
   Transfer transfer(options, choices);
   BundleWriter bundle(file);
   export_knowledge(transfer, bundle);
@@ -158,6 +164,7 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
   try {
     import_state(transfer, bundle, accepted);
   } catch (const Error& error) {
+    transfer.throw_if_cancelled();
     // The knowledge is in, so the import has happened; what state is missing will be computed.
     transfer.skip(accepted.size() - transfer.report().received.blocks, error.what());
   }

@@ -107,7 +107,8 @@ class KnowledgeSync {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Corrupt && !error.is_bad_input()) throw;
       ++transfer_.report().refused_entries;
-      transfer_.report().notes.push_back(fmt::format("refused entry {}: {}", key, error.what()));
+      transfer_.report().notes.push_back(
+          fmt::format("refused the object {:?}: {}", folder_ + object.name, error.what()));
     }
   }
 
