@@ -95,6 +95,7 @@ std::vector<BlockName> RemoteTier::missing_blocks(const Query& query, const Matc
       }
     }
     std::vector<Link> result;
+    result.reserve(links.size());
     for (const auto& [id, link] : links) result.push_back(link);
     return result;
   };
