@@ -18,6 +18,8 @@ constexpr size_t kNone = std::string_view::npos;
 /// How many lines of title may stand above the first record or the header.
 constexpr size_t kMaxTitleLines = 50;
 constexpr size_t kMaxHeaderBytes = 64 << 10;
+/// It comes along when tasks are copied from a chat.
+constexpr std::string_view kFence = "```";
 
 size_t end_of_line(std::string_view text, size_t at) {
   return std::min(text.find('\n', at), text.size());
@@ -95,7 +97,7 @@ void read_json(std::string_view text, size_t at, Records& records) {
     }
     seen = at;
     const std::string_view rest = text.substr(at);
-    if (rest.starts_with('#') || rest.starts_with("//")) {
+    if (rest.starts_with('#') || rest.starts_with("//") || rest.starts_with(kFence)) {
       at = end_of_line(text, at);
       continue;
     }
@@ -173,21 +175,21 @@ Header header_at(std::string_view text, size_t at) {
   return best;
 }
 
-/// Where semicolons part the columns, commas are usually decimal marks.
+/// Where semicolons part the columns, numbers are usually written as "1.250,5" or "1 250,5".
 std::string with_decimal_point(const std::string& answer) {
-  std::string pointed(trim(answer));
-  const size_t comma = pointed.find(',');
-  if (comma == kNone || pointed.find_first_of(",.", comma + 1) != kNone) return answer;
-  std::erase(pointed, '.');
-  std::ranges::replace(pointed, ',', '.');
-  if (!knowledge::parse_number(pointed)) return answer;
-  if (knowledge::parse_number(answer)) {
-    fail(ErrorKind::InvalidInput,
-         "the answer {} may hold a decimal comma or a thousands separator; write {}, or leave the "
-         "comma out",
-         excerpt(answer), excerpt(pointed));
+  std::string pointed = collapse_spaces(answer);
+  for (char& byte : pointed) {
+    const bool groups = byte == '.' || byte == ' ' || byte == '\'';
+    byte = groups ? ',' : byte == ',' ? '.' : byte;
   }
-  return pointed;
+  if (!knowledge::parse_number(pointed)) return answer;
+  std::erase(pointed, ',');
+  if (!knowledge::parse_number(answer)) return pointed;
+  if (answer.find(',') == kNone) return answer;
+  fail(ErrorKind::InvalidInput,
+       "the answer {} may hold a decimal comma or a thousands separator; write {}, or leave the "
+       "comma out",
+       excerpt(answer), excerpt(pointed));
 }
 
 Json fields_of(const Row& row, const Header& header, bool questions_only) {
@@ -214,8 +216,9 @@ void read_table(std::string_view text, Header header, Records& records) {
   if (header.row.cells.size() == 1) header.delimiter = '\n';
   for (size_t at = header.row.end + 1; at < text.size();) {
     const Row row = read_row(text, at, header.delimiter);
-    const bool blank = std::ranges::all_of(
-        row.cells, [](const std::string& cell) { return trim(cell).empty() || cell == "\x1A"; });
+    const bool blank = std::ranges::all_of(row.cells, [](const std::string& cell) {
+      return trim(cell).empty() || cell == "\x1A" || cell == kFence;
+    });
     if (!blank && row.cells != header.row.cells) {
       records.add(at, [&] { return fields_of(row, header, records.questions_only()); });
     }

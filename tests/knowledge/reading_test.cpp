@@ -133,6 +133,7 @@ TEST(TaskFile, IsReadHoweverItWasSaved) {
            "[\n  {\n    \"Prompt\": \"a, b\",\n    \"ANSWER\": \"1.5\"\n  }\n]\n",
            "My tasks\n{\"problem\": \"a, b\", \"answer\": 1.5},\r\n",
            "\xEF\xBB\xBFQuestion,Answer\r\n\"a, b\",1.5\r\n,\r\n\r\n",
+           "```json\n{\"question\": \"a, b\", \"answer\": 1.5}\n```\n",
            "question;answer\ra, b;1,5\r",
            " Answer \t Question \n1.5\ta, b\n",
            utf16("question\tanswer\r\na, b\t1.5\r\n"),
@@ -141,6 +142,13 @@ TEST(TaskFile, IsReadHoweverItWasSaved) {
   }
   EXPECT_THAT(read("Problem\n\nsep=;\nquestion;answer\n\"say \"\"x\"\"\ntwice\";2\ncaf\xE9;3\n"),
               ElementsAre("5: say \"x\"\ntwice = 2", "7: café = 3"));
+}
+
+TEST(TaskFile, ReadsEuropeanNumbersBesideSemicolons) {
+  EXPECT_THAT(
+      read("question;answer\na;1.250,5\nb;1\u00A0200 000\nc;1.200.000\nd;2.5\ne;1 1/2\nf;x, y"),
+      ElementsAre("2: a = 1250.5", "3: b = 1200000", "4: c = 1200000", "5: d = 2.5", "6: e = 1 1/2",
+                  "7: f = x, y"));
 }
 
 TEST(TaskFile, NamesABadRecordByLineAndGoesOn) {
