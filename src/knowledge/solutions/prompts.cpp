@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "knowledge/solutions/answers.h"
 #include "knowledge/solutions/verifier.h"
 #include "knowledge/solutions/wording.h"
 
@@ -163,14 +162,12 @@ Script retry_script(Script script, std::string_view program, std::string_view fe
 
 Script recall_script(const Solution& solution) {
   Script script = deposit_script(solution);
-  script.messages.push_back(posed(solution.task));
-  script.opening = "Answer:";
-  if (parse_number(solution.answer)) {
-    script.opening += ' ';
-    script.grammar = R"(root ::= "-"? [0-9]+ ([./] [0-9]+)?)";
-  } else if (solution.answer.find('\n') == std::string::npos) {
-    script.stop = {"\n"};
-  }
+  // Asked plainly, a small model guesses afresh now and then. Made to quote itself, it copies.
+  script.messages.push_back(user(solution.task.question + "\nRepeat the answer that you gave."));
+  script.opening = "The answer that I gave was \"Answer:";
+  // A space is a token of its own before a digit, and part of the token before anything else.
+  if (is_digit(solution.answer[0])) script.opening += ' ';
+  script.stop = {"\""};
   return script;
 }
 
