@@ -216,8 +216,8 @@ class Translator {
       const bool is_optional = !is_among(it.key(), required);
       const std::string member =
           fmt::format(R"({} ":" ws {})", literal(dump_json(it.key())), value(it.value()));
-      opening =
-          rules_.add(fmt::format("{} {}{}", member, rest, is_optional ? " | " + opening : ""));
+      const std::string first = fmt::format("{} {}", member, rest);
+      opening = rules_.add(is_optional ? any_of({first, opening}) : first);
       rest = rules_.add(fmt::format(R"(("," ws {}){} {})", member, is_optional ? "?" : "", rest));
     }
     return rules_.add(fmt::format(R"("{{" ws {} "}}")", opening));

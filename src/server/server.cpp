@@ -165,7 +165,7 @@ void serve(const Options& options, const ServerOptions& server, const std::stop_
       {.prompt = {{0}}, .max_tokens = 0, .sampling = server.sampling, .use_cache = false});
 
   const ModelInfo& model = runtime.model();
-  log::info("{} requests of {} tokens at once take {} (see --parallel and -c)",
+  log::info("{} requests of {} tokens at once take up to {} (see --parallel and -c)",
             options.model.parallel, model.context,
             format_size(options.model.parallel * model.context * model.state_bytes_per_token));
   if (model.exactness == Exactness::Pinned) {

@@ -97,7 +97,7 @@ TEST(ChatTemplateProperty, AnySourceRendersOrThrowsError) {
       ")",  "[",    "]",     "{",      "}",    ":",    ",",    ".",        "|",     "~",    "*",
       "**", "=",    "==",    " ",      "\n",   "1",    "'a'",  "messages", "x",     " in ", " if ",
       "é",  "for ", "endif", "endfor", "set ", " is ", "not ", "tojson",   "split", "last", "\xff"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   int rendered = 0;
   for (int i = 0; i < 30'000; ++i) {
     const std::string soup = random_text(random, words, 9);
@@ -130,7 +130,7 @@ TEST(ChatTemplateProperty, NoChainOfFiltersTurnsContentIntoMarkup) {
                                             "| list | sort | join",
                                             "| list | string",
                                             "| default('<')"};
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   for (int i = 0; i < 2000; ++i) {
     const std::string source =
         "{{ ('<' ~ messages[0].content)" + random_text(random, filters, 4) + "}}";
@@ -228,7 +228,7 @@ TEST(ReplyParserProperty, TheOutcomeIsTheSameHoweverTheReplyIsCut) {
                                           "a",
                                           " ",
                                           "\n"};
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   for (int i = 0; i < 5000; ++i) {
     const std::string reply = random_text(random, words, 10);
     for (const ReplyFormat& format : {kQwen, kLlama, kGemma}) {
