@@ -69,7 +69,7 @@ TEST(Split, CutsCodeBetweenDefinitions) {
 }
 
 TEST(Split, LosesNothingAndFitsAndCitesTrueLines) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 300; ++round) {
     const std::string text = random_text(
         random, random() % 400,
@@ -94,7 +94,7 @@ TEST(Split, LosesNothingAndFitsAndCitesTrueLines) {
 }
 
 TEST(Split, AnEditChangesOnlyThePiecesNearIt) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   std::string text;
   for (int i = 0; i < 500; ++i) {
     text += fmt::format("{} {}.\n\n", i, random_text(random, 20 + random() % 40, {" ab", " cde"}));
@@ -116,7 +116,7 @@ TEST(Split, AnEditChangesOnlyThePiecesNearIt) {
 }
 
 TEST(Split, ParagraphsCoverTheTextInEvenParts) {
-  std::mt19937 random(4);
+  std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed)
   for (const char* separator : {" ", ". ", "\n\n"}) {
     const std::string text = random_text(random, 3000, {"one", "two", separator});
     std::string joined;
@@ -157,7 +157,7 @@ TEST(Html, RefusesEndlessNesting) {
 }
 
 TEST(Html, ReadsAnyTagSoup) {
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 500; ++round) {
     const std::string page = random_text(
         random, random() % 60,
