@@ -1,0 +1,258 @@
+#!/usr/bin/env python3
+"""Measures answering from documents through the kvgraft command: the figures of docs/documents.md.
+
+DATA holds articles/*.txt, article_questions.jsonl (question, answer) and gsm8k.jsonl (question).
+Stores are kept in WORK, so that `timing` can follow `needles` on a quiet machine.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from flywheel import Record, only, parse, share
+
+ROOT = Path(__file__).resolve().parents[1]
+TINY = ROOT / "build/tiny-models/llama-q8_0.gguf"
+FILE_BYTES = 500_000
+BYTES_PER_DECOY = 60_000
+WORDS = (
+    ("amber", "crimson", "golden", "green", "iron", "marble", "old", "silver", "violet", "wooden"),
+    ("archive", "cellar", "gate", "harbour", "locker", "mill", "safe", "tower", "vault", "wing"),
+    ("Bergen", "Cairo", "Dublin", "Kyoto", "Lagos", "Lima", "Oslo", "Perth", "Quito", "Riga"),
+)
+
+
+class Run(NamedTuple):
+    results: list[Record]
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+@dataclass
+class Bench:
+    options: argparse.Namespace
+
+    def data(self, name: str) -> list[Record]:
+        return parse((self.options.data / f"{name}.jsonl").read_text())
+
+    def kvgraft(self, store: str, *arguments: object, cases: list[Record] | None = None) -> Run:
+        command = [self.options.binary, *arguments, "--json", "--store", self.options.work / store]
+        command += ["--threads", self.options.threads]
+        with tempfile.TemporaryFile("w+") as questions, tempfile.TemporaryFile("w+") as output:
+            if cases is not None:
+                command += ["--batch", "-"]
+                questions.writelines(json.dumps(row) + "\n" for row in only(cases, "question"))
+                questions.seek(0)
+            start = time.perf_counter()
+            process = subprocess.Popen(list(map(str, command)), stdin=questions, stdout=output)
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            if status != 0:
+                sys.exit(f"kvgraft {arguments[0]} failed")
+            output.seek(0)
+            cpu_seconds = usage.ru_utime + usage.ru_stime
+            return Run(parse(output.read()), seconds, cpu_seconds, usage.ru_maxrss / 1024)
+
+    def sentences(self) -> list[str]:
+        articles = sorted((self.options.data / "articles").glob("*.txt"))
+        lines = [line for article in articles for line in article.read_text().splitlines()[1:]]
+        return [sentence for line in lines if line for sentence in re.split(r"(?<=\.) ", line)]
+
+    def haystack(self, name: str, size: int, needles: int) -> tuple[Path, list[Record]]:
+        """Writes `size` bytes of the articles' sentences in random order, with facts among them.
+
+        Needles lie at even depths. No word gives one away: decoys have the same wording and draw
+        on the same 30 words, and for each needle three of them differ from it in a single word.
+        """
+        generator = random.Random(0)
+        things = list(itertools.product(*WORDS))
+        generator.shuffle(things)
+        wanted, others = things[:needles], things[needles:]
+        decoys = [
+            next(o for o in others if o[:i] + o[i + 1 :] == thing[:i] + thing[i + 1 :])
+            for thing in wanted
+            for i in range(len(WORDS))
+        ] + generator.choices(others, k=size // BYTES_PER_DECOY)
+
+        pool = self.sentences()
+        text = generator.choices(pool, k=round(size / (statistics.mean(map(len, pool)) + 1)))
+        depths = [(len(text) - 1) * i // (needles - 1) for i in range(needles)]
+        depths += generator.sample(range(len(text)), len(decoys))
+        cases = []
+        for thing, depth in zip(wanted + decoys, depths, strict=True):
+            subject, code = "{} {} in {}".format(*thing), str(generator.randrange(10**5, 10**6))
+            text[depth] += f" The access code for the {subject} is {code}."
+            cases.append(
+                {"question": f"What is the access code for the {subject}?", "answer": code}
+            )
+
+        folder = self.options.work / f"{name}-files"
+        folder.mkdir(exist_ok=True)
+        step = len(text) * FILE_BYTES // size
+        for start in range(0, len(text), step):
+            part = text[start : start + step]
+            paragraphs = (" ".join(part[i : i + 5]) for i in range(0, len(part), 5))
+            (folder / f"part{start:09}.txt").write_text("\n\n".join(paragraphs))
+        return folder, cases[:needles]
+
+
+def holds(text: str | None, case: Record) -> bool:
+    return case["answer"].lower() in (text or "").lower()
+
+
+def passage_holds(result: Record, case: Record) -> bool:
+    return holds(result["source"] and result["source"]["text"], case)
+
+
+def report_replies(label: str, cases: list[Record], results: list[Record]) -> None:
+    pairs = list(zip(results, cases, strict=True))
+    if any(result["source"] for result in results):
+        print(f"{label}, passage holds the answer: {share(passage_holds(*p) for p in pairs)}")
+    print(f"{label}, reply holds the answer: {share(holds(r['text'], c) for r, c in pairs)}")
+
+
+def report_exactness(grafted: list[Record], pasted: list[Record]) -> None:
+    exact = (
+        a["logits_sha256"] == b["logits_sha256"]
+        and a["usage"]["grafted_tokens"] > len(a["source"]["text"]) / 5
+        and b["usage"]["grafted_tokens"] == 0
+        for a, b in zip(grafted, pasted, strict=True)
+        if a["source"]
+    )
+    print(f"grafted, with the logits of --via paste: {share(exact)}")
+
+
+def routing(bench: Bench) -> None:
+    added = bench.kvgraft("articles", "add", "--lazy", bench.options.data / "articles").results
+    print(f"{len(added)} articles, {sum(result['passages'] for result in added)} passages")
+    cases = bench.data("article_questions")
+    routes = zip(bench.kvgraft("articles", "route", cases=cases).results, cases, strict=True)
+    print(f"passage holds the answer: {share(passage_holds(*pair) for pair in routes)}")
+    foreign = bench.kvgraft("articles", "route", cases=bench.data("gsm8k")).results
+    print(f"foreign questions refused: {share(route['source'] is None for route in foreign)}")
+
+
+def answers(bench: Bench) -> None:
+    bench.kvgraft("articles", "add", bench.options.data / "articles")
+    cases = random.Random(0).sample(bench.data("article_questions"), bench.options.questions)
+
+    def ask(via: str, asked: list[Record]) -> list[Record]:
+        return bench.kvgraft("articles", "ask", "-n", 48, "--via", via, cases=asked).results
+
+    grafted = ask("auto", cases)
+    report_replies("grafted", cases, grafted)
+    report_replies("bare", cases, ask("bare", cases))
+    every = bench.options.paste_every
+    report_exactness(grafted[::every], ask("paste", cases[::every]))
+
+
+def tiny_stores(bench: Bench) -> dict[str, int]:
+    """Names and bytes. A byte is a token for the tiny model."""
+    return {"small": bench.options.computed_tokens // 10, "large": bench.options.computed_tokens}
+
+
+def needles(bench: Bench) -> None:
+    for store, size in tiny_stores(bench).items():
+        folder, cases = bench.haystack(store, size, needles=50)
+        added = bench.kvgraft(store, "add", folder, "-m", TINY)
+        tokens = sum(result["usage"]["computed_tokens"] for result in added.results)
+        print(f"{store}: {tokens} tokens computed, peak {added.peak_mib:.0f} MiB")
+        grafted, pasted = (
+            bench.kvgraft(store, "ask", "-m", TINY, "-n", 4, "--via", via, cases=cases).results
+            for via in ("auto", "paste")
+        )
+        routed = zip(grafted, cases, strict=True)
+        print(f"routed to their passage: {share(passage_holds(*pair) for pair in routed)}")
+        report_exactness(grafted, pasted)
+
+
+def timing(bench: Bench) -> None:
+    """Asks the stores of `needles` in turn, each question in a new process and in new words."""
+    stores = tiny_stores(bench)
+    cases = {store: bench.haystack(store, size, needles=50)[1] for store, size in stores.items()}
+    runs: dict[str, list[Run]] = {store: [] for store in stores}
+    opening = "".join(random.choices("*+-:;<=>#", k=4))
+    for number, store in itertools.product(range(50), stores):
+        question = f"({opening}) {cases[store][number]['question']}"
+        runs[store].append(bench.kvgraft(store, "ask", question, "-m", TINY, "-n", 1))
+    for label, figure in {
+        "first token, ms": lambda run: run.results[0]["timings"]["first_token_ms"],
+        "whole command, ms": lambda run: 1000 * run.seconds,
+        "peak memory, MiB": lambda run: run.peak_mib,
+    }.items():
+        small, large = (statistics.median(map(figure, runs[store])) for store in stores)
+        print(f"{label}: {small:.1f} small, {large:.1f} large, {large / small:.2f} times")
+
+
+def lazy(bench: Bench) -> None:
+    sample = " ".join(random.Random(0).sample(bench.sentences(), 40))
+    (counted,) = bench.kvgraft("lazy", "run", "-p", sample, "-n", 1, "--no-cache").results
+    bytes_per_token = len(sample) / counted["usage"]["prompt_tokens"]
+    for tokens in (bench.options.lazy_tokens // 10, bench.options.lazy_tokens):
+        store = f"lazy-{tokens}"
+        folder, cases = bench.haystack(store, round(tokens * bytes_per_token), needles=20)
+        added = bench.kvgraft(store, "add", "--lazy", folder)
+        print(
+            f"{tokens} tokens at {bytes_per_token:.2f} bytes each:"
+            f" {sum(result['passages'] for result in added.results)} passages,"
+            f" {added.cpu_seconds:.1f} s of CPU time, peak {added.peak_mib:.0f} MiB"
+        )
+    report_replies("needles", cases, bench.kvgraft(store, "ask", "-n", 32, cases=cases).results)
+
+
+def refusals(bench: Bench) -> None:
+    """Each file is added beside a good one. Scanned PDFs are in the tests."""
+    for case in ("good", "binary", "loop", "line", "large"):
+        folder = Path(tempfile.mkdtemp(dir=bench.options.work))
+        (folder / "good.txt").write_text(f"A good file, in {folder.name}.")
+        bad = folder / f"{case}.txt"
+        if case == "loop":
+            bad.symlink_to(folder)
+        elif case != "good":
+            piece = {"binary": os.urandom(10**6), "line": b"word " * 200_000}
+            with bad.open("wb") as file:
+                for _ in range(300 if case == "large" else 100):
+                    file.write(piece.get(case, b"line\n" * 200_000))
+        run = bench.kvgraft("refusals", "add", "--lazy", folder, "-m", TINY)
+        bad.unlink()
+        statuses = sorted(result["status"] for result in run.results)
+        print(f"{case}: {statuses}, {run.seconds:.2f} s, peak {run.peak_mib:.0f} MiB")
+
+
+def main() -> None:
+    steps = {step.__name__: step for step in (routing, answers, needles, timing, lazy, refusals)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("work", type=Path, metavar="WORK")
+    parser.add_argument("--only", nargs="+", choices=steps, default=list(steps))
+    parser.add_argument("--binary", type=Path, default=ROOT / "build/kvgraft")
+    parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--questions", type=int, default=100)
+    parser.add_argument("--paste-every", type=int, default=1)
+    parser.add_argument("--computed-tokens", type=int, default=3_000_000)
+    parser.add_argument("--lazy-tokens", type=int, default=30_000_000)
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.only:
+        print(f"# {name}", flush=True)
+        steps[name](Bench(options))
+
+
+if __name__ == "__main__":
+    main()
