@@ -74,9 +74,15 @@ class Search {
     if (terms_.empty()) return {};
     size_t affordable = 0;
     for (double rows = 0; affordable < terms_.size(); ++affordable) {
-      if ((rows += terms_[affordable].rows) > kScoredRows) break;
+      rows += terms_[affordable].rows;
+      if (rows > kScoredRows) break;
     }
-    if (affordable == terms_.size()) return with_coverage(ranked(affordable, limit));
+    std::vector<Hit> hits;
+    if (affordable == terms_.size()) {
+      for (const int64_t row : ranked(affordable, limit))
+        hits.push_back({row, coverage_of(row, 0)});
+      return hits;
+    }
 
     // Scoring every row that has a common word would take time in proportion to the index. The
     // rare words nominate some rows, the rows with the most words nominate others, and coverage
@@ -86,9 +92,12 @@ class Search {
     for (const int64_t row : ranked(affordable, shortlist)) {
       if (std::ranges::count(rows, row) == 0) rows.push_back(row);
     }
-    std::vector<Hit> hits = with_coverage(rows);
-    std::ranges::stable_sort(hits, std::greater(), &Hit::coverage);
-    hits.resize(std::min(hits.size(), limit));
+    for (const int64_t row : rows) {
+      const bool is_full = !hits.empty() && hits.size() == limit;
+      hits.push_back({row, coverage_of(row, is_full ? hits.back().coverage : 0)});
+      std::ranges::stable_sort(hits, std::greater(), &Hit::coverage);
+      hits.resize(std::min(hits.size(), limit));
+    }
     return hits;
   }
 
@@ -133,17 +142,21 @@ class Search {
     return rows;
   }
 
-  std::vector<Hit> with_coverage(const std::vector<int64_t>& rows) {
+  /// 0 as soon as it cannot reach `needed`. The heaviest terms come first, so that is early.
+  double coverage_of(int64_t row, double needed) {
     const std::string contains = select_ + " AND rowid = ?";
-    std::vector<Hit> hits;
-    for (const int64_t row : rows) {
-      double covered = 0;
-      for (const Term& term : terms_) {
-        if (database_.query(contains, term.phrase, row).step()) covered += term.weight;
+    double possible = 0;
+    for (const Term& term : terms_) possible += term.weight;
+    double covered = 0;
+    for (const Term& term : terms_) {
+      if (database_.query(contains, term.phrase, row).step()) {
+        covered += term.weight;
+      } else {
+        possible -= term.weight;
+        if (possible < needed * mass_) return 0;
       }
-      hits.push_back({row, covered / mass_});
     }
-    return hits;
+    return covered / mass_;
   }
 
   sqlite::Database& database_;
