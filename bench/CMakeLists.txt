@@ -6,3 +6,6 @@ target_link_libraries(kernel_bench PRIVATE kvgraft kvgraft_internals benchmark::
 
 add_executable(store_bench EXCLUDE_FROM_ALL store.cpp)
 target_link_libraries(store_bench PRIVATE kvgraft kvgraft_internals)
+
+add_executable(fill_library EXCLUDE_FROM_ALL fill_library.cpp)
+target_link_libraries(fill_library PRIVATE kvgraft kvgraft_internals)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the flywheel through the kvgraft command, and prints the figures of docs/knowledge.md.
 
-DATA is a folder of JSON Lines files:
+It needs `scripts/build kvgraft_cli fill_library`. DATA is a folder of JSON Lines files:
   transfer.jsonl           id, question, answer, program, variants: [{question, answer}]
   lookalikes.jsonl         id, question, answer, program, lookalike: {question, answer}
   article_questions.jsonl  question
@@ -36,9 +36,8 @@ class Bench:
     def kvgraft(self, store: str, *arguments: str, records: Iterable[Record] = ()) -> str:
         command = [self.options.binary, *arguments, "--json", "--store", self.options.work / store]
         command += ["--threads", str(self.options.threads)]
-        lines = "".join(json.dumps(record) + "\n" for record in records)
         return subprocess.run(
-            command, input=lines, stdout=subprocess.PIPE, text=True, check=True
+            command, input=unparse(records), stdout=subprocess.PIPE, text=True, check=True
         ).stdout
 
     def step(self, store: str, name: str, records: list[Record], *arguments: str) -> list[Record]:
@@ -77,6 +76,10 @@ class Bench:
 
 def parse(lines: str) -> list[Record]:
     return [json.loads(line) for line in lines.splitlines()]
+
+
+def unparse(records: Iterable[Record]) -> str:
+    return "".join(json.dumps(record) + "\n" for record in records)
 
 
 def only(records: list[Record], *fields: str) -> list[Record]:
@@ -175,8 +178,8 @@ def fill(bench: Bench) -> None:
         program = f"a = {a}\nb = {b}\nprint(a * b)\n"
         tasks.append({"question": question, "answer": a * b, "program": program})
     generator.shuffle(tasks)
-    results = bench.learn("scale", tasks, "--lazy", "--no-solve")
-    print(f"deposits: {sum(result['status'] == 'deposited' for result in results)}")
+    command = [bench.options.binary.parent / "bench/fill_library", bench.options.work / "scale"]
+    subprocess.run(command, input=unparse(tasks), text=True, check=True)
 
 
 def scale(bench: Bench) -> None:
