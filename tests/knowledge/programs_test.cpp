@@ -130,7 +130,7 @@ TEST(Rebinding, DoubtsWhatTheVerifiedNumbersDidNotTest) {
 }
 
 TEST(Rebinding, IsNeverWrongOnRandomFormulas) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   // Small numbers collide often, with one another and with the literal.
   const auto number = [&] { return 3 + random() % 5; };
   const auto sign = [&] { return "+-*"[random() % 3]; };

@@ -174,7 +174,7 @@ TEST(TaskFile, IsRefusedIfItHoldsNoTasks) {
 TEST(TaskFile, DamageToOneJsonLineSpoilsNoOther) {
   const std::string good = R"({"question": "a {b} \"c\"", "answer": 1})";
   constexpr std::string_view kSyntax = "{}[]\",:\\# ";
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 2000; ++round) {
     std::string damaged = good.substr(0, 1 + random() % good.size());
     for (int i = 0; i < 3; ++i)

@@ -53,7 +53,7 @@ TEST_F(RouterTest, TakesTheFirstStepThatApplies) {
 TEST_F(RouterTest, FindsTheSameAmongMoreRowsThanItScores) {
   const std::vector<std::string> common = {"shop",    "costs",    "litres",
                                            "minutes", "customer", "tank"};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   sqlite::Transaction transaction(library.database());
   for (int i = 0; i < 4000; ++i) {
     if (i == 2000) deposit_examples();

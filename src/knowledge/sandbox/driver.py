@@ -152,7 +152,7 @@ def literals_of(node: ast.AST, parameters: dict[ast.Constant, str]) -> Iterator[
 
 def operands_of(tree: ast.Module) -> dict[ast.Constant, str]:
     """The numbers inside arithmetic, each with the name that its result is given."""
-    found = {}
+    found: dict[ast.Constant, str] = {}
     for statement in ast.walk(tree):
         if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
             name = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else "one"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
+#include <charconv>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -117,11 +117,14 @@ Sandbox::Sandbox(const Limits& limits)
 }
 
 void Sandbox::await_greeting() {
+  constexpr std::string_view kPidKey = "\"child-pid\": ";
   std::string complaint = "it did not start";
   while (const auto line = process_->read_line([this] { return has_time_left(); })) {
     if (*line == "ready") return;
     // Bubblewrap describes the sandbox in JSON; any other line is an error of its or of Python's.
-    if (python_ == 0 && std::sscanf(line->c_str(), " \"child-pid\": %d", &python_) == 1) continue;
+    if (const size_t at = line->find(kPidKey); at != std::string::npos) {
+      std::from_chars(line->data() + at + kPidKey.size(), line->data() + line->size(), python_);
+    }
     if (line->find_first_not_of(" \"{}") == 0) complaint = *line;
   }
   refuse(

@@ -220,6 +220,7 @@ bool Rebinding::is_effective(size_t parameter) {
 void Rebinding::rule_out_hidden_numbers() const {
   const bool trusted = is_trusted();
   std::vector<double> constants;
+  constants.reserve(literals_.size() + analysis_.parameters.size());
   for (const Numeral& literal : literals_) constants.push_back(literal.value);
   for (const Parameter& parameter : analysis_.parameters) constants.push_back(parameter.value);
   std::erase_if(constants, [&](double value) {

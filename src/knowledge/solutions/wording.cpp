@@ -118,7 +118,7 @@ class NumeralScanner {
     return !words.empty() && words.front().data() <= rest.data() + 1 ? words.front() : "";
   }
 
-  void add(size_t begin, size_t end, Numeral::Form form, std::string text) {
+  void add(size_t begin, size_t end, Numeral::Form form, const std::string& text) {
     const std::string_view before = text_.substr(0, begin);
     const std::string_view after = trim(text_.substr(end, 4));
     numerals_.push_back({.begin = begin,
