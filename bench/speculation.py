@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Time decoding with and without speculation, in turn, and check that the logits are the same.
+
+The prompts are in ChatML, as SmolLM2 and Qwen read it.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+ESSAYS = [
+    "Describe a walk along a river in late autumn.",
+    "Why do people keep diaries? Answer in a few paragraphs.",
+    "Tell the story of a lighthouse keeper's last night at work.",
+    "Explain to a child how bread is made.",
+]
+
+
+def chat(*turns: str, opening: str = "") -> str:
+    roles = ("user", "assistant")
+    text = "".join(
+        f"<|im_start|>{roles[i % 2]}\n{turn}<|im_end|>\n" for i, turn in enumerate(turns)
+    )
+    return f"{text}<|im_start|>assistant\n{opening}"
+
+
+def records(name: str) -> list[Any]:
+    return [json.loads(line) for line in (ROOT / "examples" / name).read_text().splitlines()]
+
+
+def adaptations() -> list[str]:
+    """Each example's verified program, and then its question with other numbers."""
+    variants = {variant["id"]: variant["question"] for variant in records("variants.jsonl")}
+    return [
+        chat(
+            task["question"],
+            f"```python\n{task['program']}```",
+            variants[task["id"] + "-1"],
+            opening="```python\n",
+        )
+        for task in records("tasks.jsonl")
+    ]
+
+
+def compare(command: list[str], prompts: list[str], repeats: int) -> str:
+    """Adds up each prompt's best time, plain and speculating."""
+    tokens = 0
+    totals = {"0": 0.0, "8": 0.0}
+    for prompt in prompts:
+        runs: dict[str, list[Any]] = {draft: [] for draft in totals}
+        for draft in list(totals) * repeats:
+            output = subprocess.check_output([*command, "-p", prompt, "--draft", draft])
+            runs[draft].append(json.loads(output))
+        if len({run["logits_sha256"] for results in runs.values() for run in results}) > 1:
+            raise SystemExit(f"speculation changed the logits for: {prompt}")
+        tokens += runs["0"][0]["usage"]["decoded_tokens"] - 1
+        for draft, results in runs.items():
+            totals[draft] += min(run["timings"]["decode_ms"] for run in results)
+    plain, drafting = (1000 * tokens / ms for ms in totals.values())
+    return (
+        f"{len(prompts)} prompts, {tokens} tokens: {plain:.1f} tokens/s plain, "
+        f"{drafting:.1f} speculating, {drafting / plain:.2f}x"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--repeats", type=int, default=2)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as store:
+        command = [str(ROOT / "build" / "kvgraft"), "run", "--json", "-m", args.model, "-c", "1024"]
+        command += ["--store", store, "-n", "128", "--stop", "```"]
+        print("adapting a program:", compare(command, adaptations(), args.repeats), flush=True)
+        print("free prose:", compare(command, [chat(essay) for essay in ESSAYS], args.repeats))
+
+
+if __name__ == "__main__":
+    main()
