@@ -1,7 +1,16 @@
-# Adds every .cpp file under `folder` to `target`.
+# Adds every .cpp file under `folder` to `target`. The files of one folder are compiled as one unit,
+# which takes a third of the time, so their local names must differ. Highway needs its files apart.
 function(kvgraft_add_folder target folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
   target_sources(${target} PRIVATE ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  list(FILTER sources EXCLUDE REGEX "/src/kernels/[^/]*$")
+  foreach(source IN LISTS sources)
+    get_filename_component(parent ${source} DIRECTORY)
+    file(RELATIVE_PATH parent ${PROJECT_SOURCE_DIR} ${parent})
+    string(MAKE_C_IDENTIFIER ${parent} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # Makes `file` available to the library's code as a raw string literal:

@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kShownNameBytes = 4096;
 
-struct Flags {
+struct AddFlags {
   std::vector<std::filesystem::path> paths;
   AddOptions options;
 };
@@ -35,7 +35,7 @@ void print(const Added& added, bool json) {
             << std::flush;
 }
 
-int add(const Globals& globals, const Flags& flags) {
+int add(const Globals& globals, const AddFlags& flags) {
   std::map<AddStatus, size_t> counts;
   size_t passages = 0;
   Usage usage;
@@ -64,7 +64,7 @@ int add(const Globals& globals, const Flags& flags) {
 
 Command add_command() {
   const auto setup = [](CLI::App& app) -> Action {
-    const auto flags = std::make_shared<Flags>();
+    const auto flags = std::make_shared<AddFlags>();
     app.add_option("path", flags->paths, "Files and folders: text, Markdown, code, HTML, PDF")
         ->type_name("PATH")
         ->required();

@@ -15,7 +15,7 @@
 namespace kvgraft::cli {
 namespace {
 
-struct Flags {
+struct AskFlags {
   std::optional<std::string> question;
   std::string batch;
   bool explain = false;
@@ -24,7 +24,7 @@ struct Flags {
 
 using Printer = std::function<void()>;
 
-void add_question_flags(CLI::App& app, Flags& flags) {
+void add_question_flags(CLI::App& app, AskFlags& flags) {
   CLI::Option* question = app.add_option("question", flags.question, "The question");
   app.add_option("--batch", flags.batch, "A task file, of which only the questions are read")
       ->type_name("FILE")
@@ -32,7 +32,7 @@ void add_question_flags(CLI::App& app, Flags& flags) {
   app.add_flag("--explain", flags.explain, "Show each step that led to the result");
 }
 
-int for_each_question(const Globals& globals, const Flags& flags, const std::string& label,
+int for_each_question(const Globals& globals, const AskFlags& flags, const std::string& label,
                       const std::function<Printer(const std::string&)>& handle) {
   if (flags.batch.empty()) {
     if (!flags.question) fail(ErrorKind::InvalidInput, "give a question, or --batch FILE");
@@ -59,12 +59,12 @@ std::string citation(const std::optional<Source>& source) {
 }
 
 /// Prints `result` as JSON, with its explanation only if that was asked for.
-void print_result(Json result, const Flags& flags) {
+void print_result(Json result, const AskFlags& flags) {
   if (!flags.explain) result.erase("explanation");
   print_json(result);
 }
 
-void print_steps(const Route& route, const Flags& flags) {
+void print_steps(const Route& route, const AskFlags& flags) {
   if (!flags.explain) return;
   std::cout.flush();
   for (const std::string& step : route.explanation) std::cerr << "  " << step << '\n';
@@ -83,7 +83,7 @@ std::string provenance(const Answer& answer, Via via) {
                             usage.computed_tokens, usage.decoded_tokens);
 }
 
-void print_answer(const Answer& answer, const Flags& flags) {
+void print_answer(const Answer& answer, const AskFlags& flags) {
   if (flags.batch.empty()) {
     if (!answer.completion.text.ends_with('\n')) std::cout << '\n';
     std::cout.flush();
@@ -96,7 +96,7 @@ void print_answer(const Answer& answer, const Flags& flags) {
   print_steps(answer.route, flags);
 }
 
-int ask(const Globals& globals, const Flags& flags) {
+int ask(const Globals& globals, const AskFlags& flags) {
   Knowledge knowledge(globals.options);
   AskOptions options = flags.options;
   if (!globals.json && flags.batch.empty()) {
@@ -109,7 +109,7 @@ int ask(const Globals& globals, const Flags& flags) {
   });
 }
 
-int route(const Globals& globals, const Flags& flags) {
+int route(const Globals& globals, const AskFlags& flags) {
   Knowledge knowledge(globals.options);
   return for_each_question(globals, flags, "routing", [&](const std::string& question) -> Printer {
     return [&, chosen = knowledge.route(question)] {
@@ -130,7 +130,7 @@ int route(const Globals& globals, const Flags& flags) {
 
 Command ask_command() {
   const auto setup = [](CLI::App& app) -> Action {
-    const auto flags = std::make_shared<Flags>();
+    const auto flags = std::make_shared<AskFlags>();
     AskOptions& options = flags->options;
     add_question_flags(app, *flags);
     app.add_option_function<std::string>(
@@ -155,7 +155,7 @@ Command ask_command() {
 
 Command route_command() {
   const auto setup = [](CLI::App& app) -> Action {
-    const auto flags = std::make_shared<Flags>();
+    const auto flags = std::make_shared<AskFlags>();
     add_question_flags(app, *flags);
     return [flags](const Globals& globals) { return route(globals, *flags); };
   };

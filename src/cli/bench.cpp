@@ -31,7 +31,7 @@ void print(const BenchResult& result, const BenchOptions& options) {
   fmt::print("capture      {:+.1f}% on a cold run\n", 100 * graft.capture_overhead);
 }
 
-Action setup(CLI::App& app) {
+Action set_up_bench(CLI::App& app) {
   const auto options = std::make_shared<BenchOptions>();
   app.add_option("-p,--prompt-tokens", options->prompt_tokens, "Length of the prompt")
       ->capture_default_str();
@@ -55,7 +55,7 @@ Command bench_command() {
   return {.name = "bench",
           .summary = "Measure prefill, decode and grafting with a model on this machine",
           .example = "kvgraft bench -p 4000 -m HuggingFaceTB/SmolLM2-135M-Instruct",
-          .setup = setup};
+          .setup = set_up_bench};
 }
 
 }  // namespace kvgraft::cli

@@ -12,7 +12,7 @@
 namespace kvgraft::cli {
 namespace {
 
-struct Flags {
+struct LearnFlags {
   std::string file;
   LearnOptions options;
 };
@@ -25,7 +25,7 @@ void print(const Learned& learned) {
   std::cout << '\n' << std::flush;
 }
 
-int learn(const Globals& globals, const Flags& flags) {
+int learn(const Globals& globals, const LearnFlags& flags) {
   Knowledge knowledge(globals.options);
   std::map<LearnStatus, size_t> counts;
   Usage usage;
@@ -50,7 +50,7 @@ int learn(const Globals& globals, const Flags& flags) {
 
 Command learn_command() {
   const auto setup = [](CLI::App& app) -> Action {
-    const auto flags = std::make_shared<Flags>();
+    const auto flags = std::make_shared<LearnFlags>();
     LearnOptions& options = flags->options;
     app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or TSV; - for stdin")
         ->required();

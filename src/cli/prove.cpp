@@ -59,7 +59,7 @@ int run(const ProveFlags& flags, const Globals& globals) {
   return proof.passed() ? 0 : 1;
 }
 
-Action setup(CLI::App& app) {
+Action set_up_prove(CLI::App& app) {
   const auto flags = std::make_shared<ProveFlags>();
   flags->input.add_flags(app);
   app.add_option("-n,--n-predict", flags->proof.tokens, "Tokens to generate in each run")
@@ -74,7 +74,7 @@ Command prove_command() {
   return {.name = "prove",
           .summary = "Check on this machine that grafts, splits and threads leave the logits alone",
           .example = "kvgraft prove -m model.gguf",
-          .setup = setup};
+          .setup = set_up_prove};
 }
 
 }  // namespace kvgraft::cli

@@ -8,12 +8,12 @@
 namespace kvgraft::cli {
 namespace {
 
-struct Flags {
+struct PullFlags {
   std::string name;
   std::string quant;
 };
 
-int pull(const Flags& flags, const Globals& globals) {
+int pull(const PullFlags& flags, const Globals& globals) {
   const std::filesystem::path path =
       pull_model(flags.name.empty() ? globals.options.model.name : flags.name,
                  {.quant = flags.quant, .verify = true, .cancel = globals.interrupted});
@@ -31,7 +31,7 @@ Command pull_command() {
   return {"pull", "Download a model, convert it if need be, and print its path",
           "kvgraft pull HuggingFaceTB/SmolLM2-135M-Instruct --quant q8_0",
           [](CLI::App& app) -> Action {
-            auto flags = std::make_shared<Flags>();
+            auto flags = std::make_shared<PullFlags>();
             app.add_option("name", flags->name,
                            "owner/name, owner/name:TYPE or a checkpoint's folder (default: -m)");
             app.add_option("--quant", flags->quant,

@@ -49,7 +49,7 @@ CLI::App& add_plan_flags(CLI::App& app, ReproduceOptions& options) {
   return plan;
 }
 
-Action setup(CLI::App& app) {
+Action set_up_reproduce(CLI::App& app) {
   const auto flags = std::make_shared<ReproduceFlags>();
   ReproduceOptions& options = flags->options;
   CLI::Option* experiments = app.add_option(
@@ -83,7 +83,7 @@ Command reproduce_command() {
   return {.name = "reproduce",
           .summary = "Run the paper's experiments on this model, and write a report",
           .example = "kvgraft reproduce --quick --out first-run",
-          .setup = setup};
+          .setup = set_up_reproduce};
 }
 
 }  // namespace kvgraft::cli

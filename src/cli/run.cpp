@@ -97,7 +97,7 @@ int run(const RunFlags& flags, const Globals& globals) {
   return 1;
 }
 
-Action setup(CLI::App& app) {
+Action set_up_run(CLI::App& app) {
   const auto flags = std::make_shared<RunFlags>();
   Request& request = flags->request;
   flags->input.add_flags(app);
@@ -131,7 +131,7 @@ Command run_command() {
   return {.name = "run",
           .summary = "Continue a text, grafting the state that is stored and capturing the rest",
           .example = "kvgraft run -f report.txt -n 64",
-          .setup = setup};
+          .setup = set_up_run};
 }
 
 }  // namespace kvgraft::cli

@@ -69,7 +69,7 @@ void add_access_flags(CLI::App& app, ServeFlags& flags) {
   group.add_flag("--allow-code", server.allow_code, "Let learn and ask run programs, sandboxed");
 }
 
-Action setup(CLI::App& app) {
+Action set_up_serve(CLI::App& app) {
   const auto flags = std::make_shared<ServeFlags>();
   server::ServerOptions& server = flags->server;
   const auto add_number = [&app](const char* name, int& value, int least, int most,
@@ -102,7 +102,7 @@ Command serve_command() {
   return {.name = "serve",
           .summary = "Serve an OpenAI-compatible API, the knowledge and a web page",
           .example = "kvgraft serve --port 8080",
-          .setup = setup};
+          .setup = set_up_serve};
 }
 
 }  // namespace kvgraft::cli

@@ -23,11 +23,6 @@ constexpr size_t kProbeTokens = 8;
 // Names the form in which we hand state to the store: F16 rows, plane after plane.
 constexpr std::string_view kStateFormat = "kvgraft-state-1";
 
-void check_range(std::string_view name, int value, int least, int most) {
-  if (value >= least && value <= most) return;
-  fail(ErrorKind::InvalidInput, "{} must be from {} to {}, not {}", name, least, most, value);
-}
-
 /// Checks the options, and returns how many layers really go to a GPU.
 int usable_gpu_layers(const ModelOptions& options) {
   check_range("the number of threads", options.threads, 0, kMostThreads);

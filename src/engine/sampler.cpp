@@ -28,11 +28,6 @@ double thread_cpu_seconds() {
   return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
 }
 
-void check_range(std::string_view name, float value, float least, float most) {
-  if (value >= least && value <= most) return;
-  fail(ErrorKind::InvalidInput, "{} must be from {} to {}, not {}", name, least, most, value);
-}
-
 void check_settings(const Vocabulary& vocabulary, const Sampling& sampling) {
   check_range("the temperature", sampling.temperature, 0, 100);
   check_range("top-p", sampling.top_p, 0, 1);

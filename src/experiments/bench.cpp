@@ -138,15 +138,10 @@ class Bench {
 }  // namespace
 
 BenchResult bench(Options options, const BenchOptions& bench_options) {
-  constexpr size_t kMostTokens = 1 << 20;
-  for (const auto& [name, count] :
-       {std::pair<const char*, size_t>{"prompt tokens", bench_options.prompt_tokens},
-        {"decoded tokens", bench_options.decode_tokens},
-        {"repeats", bench_options.repeats}}) {
-    if (count < 1 || count > kMostTokens) {
-      fail(ErrorKind::InvalidInput, "the number of {} must be from 1 to {}", name, kMostTokens);
-    }
-  }
+  constexpr int kMost = 1 << 20;
+  check_range("the number of prompt tokens", bench_options.prompt_tokens, 1, kMost);
+  check_range("the number of decoded tokens", bench_options.decode_tokens, 1, kMost);
+  check_range("the number of repeats", bench_options.repeats, 1, kMost);
   const size_t needed = bench_options.prompt_tokens + bench_options.decode_tokens + kUnseenTokens;
   options.model.context = std::max(options.model.context, static_cast<int>(needed));
   const TempDir store;

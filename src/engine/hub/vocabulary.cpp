@@ -17,7 +17,7 @@ namespace {
 
 using Merge = std::pair<std::string, std::string>;
 
-[[noreturn]] void refuse(std::string_view why) {
+[[noreturn]] void refuse_tokenizer(std::string_view why) {
   fail(ErrorKind::InvalidInput,
        "cannot convert this model's tokenizer faithfully: {}; use a GGUF of the model instead",
        why);
@@ -82,10 +82,10 @@ constexpr std::array kSchemes = {
 
 const Scheme& scheme_of(const HubJson& tokenizer) {
   const HubJson& model = member(tokenizer, "model");
-  if (text_of(model, "type") != "BPE") refuse("it is not a BPE tokenizer");
+  if (text_of(model, "type") != "BPE") refuse_tokenizer("it is not a BPE tokenizer");
   if (!(text_of(model, "continuing_subword_prefix") + text_of(model, "end_of_word_suffix"))
            .empty()) {
-    refuse("it marks the parts of words");
+    refuse_tokenizer("it marks the parts of words");
   }
   std::string steps;
   for (const auto& [stage, key] :
@@ -98,7 +98,8 @@ const Scheme& scheme_of(const HubJson& tokenizer) {
   const auto* scheme = std::ranges::find_if(kSchemes, [&](const Scheme& candidate) {
     return candidate.steps == steps && candidate.ignore_merges == ignore_merges;
   });
-  if (scheme == kSchemes.end()) refuse("it splits text in an unknown way, " + excerpt(steps, 40));
+  if (scheme == kSchemes.end())
+    refuse_tokenizer("it splits text in an unknown way, " + excerpt(steps, 40));
   return *scheme;
 }
 
@@ -111,7 +112,7 @@ std::vector<Merge> merges_of(const HubJson& model) {
     }
     const std::string text = merge.is_string() ? merge.get<std::string>() : "";
     const size_t space = text.find(' ');
-    if (space == std::string::npos) refuse("a merge is malformed");
+    if (space == std::string::npos) refuse_tokenizer("a merge is malformed");
     merges.emplace_back(text.substr(0, space), text.substr(space + 1));
   }
   return merges;
@@ -127,7 +128,8 @@ class TokenTable {
     }
     for (const HubJson& added : member(tokenizer, "added_tokens")) {
       for (const char* rule : {"lstrip", "rstrip", "single_word"}) {
-        if (member(added, rule) == true) refuse(fmt::format("an added token has {} set", rule));
+        if (member(added, rule) == true)
+          refuse_tokenizer(fmt::format("an added token has {} set", rule));
       }
       put(member(added, "id"), text_of(added, "content"),
           member(added, "special") == true ? LLAMA_TOKEN_TYPE_CONTROL
@@ -136,7 +138,8 @@ class TokenTable {
     for (uint32_t id = 0; id < size; ++id) {
       if (texts_[id].empty()) texts_[id] = fmt::format("[PAD{}]", id);
       // llama.cpp aborts on a repeated token.
-      if (!ids_.emplace(texts_[id], id).second) refuse("it repeats " + excerpt(texts_[id]));
+      if (!ids_.emplace(texts_[id], id).second)
+        refuse_tokenizer("it repeats " + excerpt(texts_[id]));
     }
   }
 
@@ -157,9 +160,10 @@ class TokenTable {
  private:
   void put(const HubJson& id, const std::string& text, llama_token_type type) {
     if (!id.is_number_unsigned() || id >= texts_.size()) {
-      refuse(fmt::format("it has a token beyond the model's {}", texts_.size()));
+      refuse_tokenizer(fmt::format("it has a token beyond the model's {}", texts_.size()));
     }
-    if (text.empty() || text.find('\0') != std::string::npos) refuse("a token is empty or has NUL");
+    if (text.empty() || text.find('\0') != std::string::npos)
+      refuse_tokenizer("a token is empty or has NUL");
     texts_[id] = text;
     types_[id] = type;
   }
@@ -194,7 +198,7 @@ void require_all_pairs(const TokenTable& tokens, const std::vector<Merge>& merge
       const Merge pair(text.substr(0, cut), text.substr(cut));
       if (tokens.is_normal(pair.first) && tokens.is_normal(pair.second) &&
           !listed.contains(fmt::format("{} {}", pair.first, pair.second))) {
-        refuse("its merges are not those of a SentencePiece model");
+        refuse_tokenizer("its merges are not those of a SentencePiece model");
       }
     }
   }
@@ -203,7 +207,7 @@ void require_all_pairs(const TokenTable& tokens, const std::vector<Merge>& merge
 void set_sentencepiece(gguf_context* gguf, TokenTable& tokens, const std::vector<Merge>& merges) {
   for (int byte = 0; byte < 256; ++byte) {
     const auto id = tokens.find(fmt::format("<0x{:02X}>", byte));
-    if (!id) refuse("it lacks a token for some byte");
+    if (!id) refuse_tokenizer("it lacks a token for some byte");
     tokens.set_type(*id, LLAMA_TOKEN_TYPE_BYTE);
   }
   require_all_pairs(tokens, merges);
@@ -222,7 +226,7 @@ std::string leading_token(const HubJson& tokenizer) {
     const HubJson& pieces = member(step, "single");
     if (text_of(step, "type") != "TemplateProcessing" || !pieces.is_array()) continue;
     if (pieces.empty() || pieces.size() > 2 || !pieces.back().contains("Sequence")) {
-      refuse("it puts more than one token around a text");
+      refuse_tokenizer("it puts more than one token around a text");
     }
     return text_of(member(pieces.front(), "SpecialToken"), "id");
   }
@@ -283,7 +287,7 @@ std::string chat_template(const std::filesystem::path& folder, const HubJson& co
 
 void set_vocabulary(gguf_context* gguf, const std::filesystem::path& folder, size_t size) {
   const HubJson tokenizer = read_json(folder / "tokenizer.json");
-  if (tokenizer.is_null()) refuse("there is no tokenizer.json");
+  if (tokenizer.is_null()) refuse_tokenizer("there is no tokenizer.json");
   const Scheme& scheme = scheme_of(tokenizer);
   TokenTable tokens(tokenizer, size);
   const std::vector<Merge> merges = merges_of(member(tokenizer, "model"));

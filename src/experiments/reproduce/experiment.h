@@ -21,6 +21,12 @@ struct Experiment {
   void (*score)(const Records& records, Score& score) = nullptr;
 };
 
+// Labels that several experiments give to their records and figures.
+inline constexpr const char* kGraft = "graft";
+inline constexpr const char* kPaste = "paste";
+inline constexpr const char* kBare = "bare";
+inline constexpr const char* kGain = "points gained";
+
 // grafting.cpp
 Experiment exactness();
 Experiment prefill();

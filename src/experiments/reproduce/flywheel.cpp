@@ -13,7 +13,7 @@
 namespace kvgraft::experiments {
 namespace {
 
-constexpr const char* kSameLogits = "same logits as grafted";
+constexpr const char* kSameAsGrafted = "same logits as grafted";
 
 Task task_of(const Family& family) {
   return {.id = family.id,
@@ -138,11 +138,11 @@ knowledge::Script merged(std::span<const Deposit> block, knowledge::Script scrip
 
 void score_graft_and_paste(const Records& grafted, const Records& pasted, Score& score) {
   score.row("grafted").answers(grafted);
-  score.row("pasted").answers(pasted).share(kSameLogits, pasted, same_logits_as(grafted));
+  score.row("pasted").answers(pasted).share(kSameAsGrafted, pasted, same_logits_as(grafted));
 }
 
 Criterion paste_equals_graft() {
-  return {"Pasting gives the logit bytes of grafting", "", kSameLogits, "=", 1, true};
+  return {"Pasting gives the logit bytes of grafting", "", kSameAsGrafted, "=", 1, true};
 }
 
 }  // namespace kvgraft::experiments

@@ -24,7 +24,7 @@ constexpr int kReplyTokens = 4;
 constexpr size_t kQueryTokens = 8;
 constexpr const char* kCold = "cold";
 constexpr const char* kGrafted = "grafted";
-constexpr const char* kSameLogits = "same logits as cold";
+constexpr const char* kSameAsCold = "same logits as cold";
 constexpr const char* kMostGrafted = "most of the prompt grafted";
 
 /// The shortest prefix that is sure to be grafted: the pinned level resumes only on its grid.
@@ -37,12 +37,12 @@ bool is_mostly_grafted(const Record& record) {
 }
 
 std::vector<Criterion> promises() {
-  return {{"A graft gives the logit bytes of a cold run", "", kSameLogits, "=", 1, true},
+  return {{"A graft gives the logit bytes of a cold run", "", kSameAsCold, "=", 1, true},
           {"The state really was grafted", "", kMostGrafted, "=", 1, true}};
 }
 
 void add_comparison(Score& score, const Records& grafted, const Records& records) {
-  score.share(kSameLogits, grafted, same_logits_as(in_arm(records, kCold)))
+  score.share(kSameAsCold, grafted, same_logits_as(in_arm(records, kCold)))
       .share(kMostGrafted, grafted, is_mostly_grafted);
 }
 

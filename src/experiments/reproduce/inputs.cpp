@@ -19,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t kLargestFile = uint64_t{64} << 20;
+constexpr uint64_t kLargestInput = uint64_t{64} << 20;
 /// Samples are windows of the text, and none needs more.
 constexpr size_t kMostText = size_t{1} << 20;
 
@@ -37,7 +37,7 @@ class Reader {
  public:
   void read(const fs::path& path) {
     if (fs::is_directory(path)) return read_folder(path);
-    const std::string bytes = read_file(path, kLargestFile);
+    const std::string bytes = read_file(path, kLargestInput);
     if (looks_binary(bytes)) fail(ErrorKind::InvalidInput, "{} is not text", path.string());
     if (!is_text_file(path)) return read_tasks(path, decode_text(bytes));
     if (!inputs_.text.empty()) inputs_.text += "\n\n";

@@ -14,8 +14,6 @@ namespace kvgraft::experiments {
 namespace {
 
 constexpr const char* kTenant = "haystack";
-constexpr const char* kGraft = "graft";
-constexpr const char* kPaste = "paste";
 constexpr size_t kMostNeedles = 7;
 constexpr size_t kPassageTokens = 400;
 constexpr size_t kMostBytesInDocument = size_t{64} << 10;

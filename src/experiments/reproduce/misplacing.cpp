@@ -14,7 +14,7 @@ namespace kvgraft::experiments {
 namespace {
 
 constexpr size_t kBlockTokens = 64;
-constexpr size_t kQueryTokens = 16;
+constexpr size_t kScoredTokens = 16;
 constexpr const char* kSameLogits = "same logits";
 
 using Logits = std::vector<float>;
@@ -64,11 +64,11 @@ class Workbench {
     return *this;
   }
 
-  /// The logits after each of the last kQueryTokens of `tokens`.
+  /// The logits after each of the last kScoredTokens of `tokens`.
   Logits query(Tokens tokens) {
-    compute(tokens, kQueryTokens);
+    compute(tokens, kScoredTokens);
     Logits all;
-    for (size_t i = tokens.size() - kQueryTokens; i < tokens.size(); ++i) {
+    for (size_t i = tokens.size() - kScoredTokens; i < tokens.size(); ++i) {
       const std::span<const float> logits = context_.logits(i);
       all.insert(all.end(), logits.begin(), logits.end());
     }
@@ -127,9 +127,9 @@ void run_position(Lab& lab) {
   Workbench bench(lab);
   if (!bench.can_move()) lab.note("llama.cpp cannot rotate this model's keys to a new position.");
   for (size_t sample = 1; sample <= lab.sizes().samples; ++sample) {
-    const std::vector<Token> tokens = bench.sample(bench.movable_tokens() + kQueryTokens);
+    const std::vector<Token> tokens = bench.sample(bench.movable_tokens() + kScoredTokens);
     const Tokens block = Tokens(tokens).first(bench.movable_tokens());
-    const Tokens query = Tokens(tokens).last(kQueryTokens);
+    const Tokens query = Tokens(tokens).last(kScoredTokens);
     const Workbench::State captured = bench.start().compute(block).capture();
     const Logits at_zero = bench.query(query);
 
@@ -183,10 +183,10 @@ constexpr const char* kStitchedInPlace = "stitched, at the right positions";
 void run_composition(Lab& lab) {
   Workbench bench(lab);
   for (size_t sample = 1; sample <= lab.sizes().samples; ++sample) {
-    const std::vector<Token> tokens = bench.sample(2 * kBlockTokens + kQueryTokens);
+    const std::vector<Token> tokens = bench.sample(2 * kBlockTokens + kScoredTokens);
     const Tokens first = Tokens(tokens).first(kBlockTokens);
     const Tokens second = Tokens(tokens).subspan(kBlockTokens, kBlockTokens);
-    const Tokens query = Tokens(tokens).last(kQueryTokens);
+    const Tokens query = Tokens(tokens).last(kScoredTokens);
 
     const Logits one_pass = bench.start().query(tokens);
     const auto record = [&](const char* arm, const Logits& logits) {

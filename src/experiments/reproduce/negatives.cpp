@@ -10,11 +10,9 @@ namespace {
 
 constexpr const char* kEasyBare = "easy, bare";
 constexpr const char* kEasyGrafted = "easy, grafted";
-constexpr const char* kBare = "bare";
 constexpr const char* kProcedure = "procedure";
 constexpr const char* kAlone = "alone";
 constexpr const char* kCrowded = "crowded";
-constexpr const char* kGain = "points gained";
 constexpr size_t kMostExamples = 20;
 
 constexpr const char* kAdvice =

@@ -30,10 +30,9 @@ constexpr Sizes kFull = {50, 30, 384, 11'994, 2'854'766};
 constexpr Sizes kQuick = {4, 3, 192, 2'000, 100'000};
 constexpr Sizes kMost = {10'000, 10'000, 1'000'000, 4'000'000, 1'000'000'000};
 
-void check_range(const Sizes& sizes) {
+void check_sizes(const Sizes& sizes) {
   const auto check = [&](size_t Sizes::* size, std::string_view name) {
-    if (sizes.*size >= 1 && sizes.*size <= kMost.*size) return;
-    fail(ErrorKind::InvalidInput, "{} must be from 1 to {}", name, kMost.*size);
+    check_range(name, sizes.*size, 1, kMost.*size);
   };
   check(&Sizes::samples, "the number of samples");
   check(&Sizes::bare_samples, "the number of bare samples");
@@ -98,7 +97,7 @@ Protocol protocol_for(const Lab& lab, Steps steps) {
 Assessment conduct(const ReproduceOptions& options, const Sizes& sizes, Inputs inputs, Steps steps,
                    std::string_view expected_identity = {}) {
   const RunFolder folder(options.out);
-  check_range(sizes);
+  check_sizes(sizes);
   folder.require_unused();
   pull_model(options.model.name);  // A mistaken name should leave no folder behind.
   create_private_dir(folder.path());

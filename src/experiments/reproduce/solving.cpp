@@ -27,7 +27,6 @@ Records tries_at(const Record& record, const Records& records) {
 
 constexpr const char* kCode = "code";
 constexpr const char* kWithLibrary = "library";
-constexpr const char* kGain = "points gained";
 constexpr std::array kGroups = {"the library's own questions (recall)", "never deposited"};
 
 void climb(Lab& lab, const Question& question, bool held_out) {
@@ -90,8 +89,6 @@ void score_ladder(const Records& records, Score& score) {
 // Row 6
 
 constexpr const char* kRecalled = "recalled";
-constexpr const char* kGraft = "graft";
-constexpr const char* kPaste = "paste";
 
 void run_recurrence(Lab& lab) {
   const std::vector<Deposit> library = deposits(lab);

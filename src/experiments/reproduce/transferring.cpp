@@ -10,9 +10,6 @@ namespace {
 // Row 7
 
 constexpr const char* kAuto = "auto";
-constexpr const char* kGraft = "graft";
-constexpr const char* kPaste = "paste";
-constexpr const char* kBare = "bare";
 constexpr const char* kLookalike = "lookalike";
 constexpr const char* kGrowing = "growing";
 constexpr const char* kWronglyTrusted = "recalled or rebound wrongly";

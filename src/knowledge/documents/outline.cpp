@@ -10,7 +10,7 @@
 namespace kvgraft::knowledge::documents {
 namespace {
 
-constexpr size_t kMaxTitleBytes = 120;
+constexpr size_t kLongestHeadingLine = 120;
 constexpr size_t kMaxIndent = 3;
 constexpr size_t kDeepestLevel = 6;
 constexpr size_t kShortestRule = 3;
@@ -38,7 +38,7 @@ std::optional<Heading> underlined_heading(std::string_view text, size_t offset) 
   const std::string_view line = line_at(text, offset);
   const std::string_view rule = line_at(text, offset + line.size() + 1);
   const int level = underline_level(rule);
-  if (level == 0 || line.size() > kMaxTitleBytes || !has_words(line)) return std::nullopt;
+  if (level == 0 || line.size() > kLongestHeadingLine || !has_words(line)) return std::nullopt;
   return Heading{offset, offset + line.size() + 1 + rule.size(), level, collapse_spaces(line)};
 }
 
@@ -119,7 +119,7 @@ std::string declared_title(std::string_view front_matter) {
 
 std::string title_line(std::string_view text) {
   const std::string_view line = trim(line_at(trim(text), 0));
-  const bool fits = line.size() <= kMaxTitleBytes && has_words(line) && !line.ends_with('.');
+  const bool fits = line.size() <= kLongestHeadingLine && has_words(line) && !line.ends_with('.');
   return fits ? collapse_spaces(line) : "";
 }
 
