@@ -163,6 +163,17 @@ TEST(Form, PutsTheChosenChangesIntoTheProgram) {
             "a = 3\nb = 8\ntax = 0.25\nprint(b - a + tax)");
 }
 
+TEST(Form, TellsAConstantFromANumberThatEqualsIt) {
+  const auto form_for = [](const std::string& program) {
+    const Solution solution = solution_to("Double 9, less 2.", program, "a model");
+    return Rebinding(solution, "Double 9, less 5.", {}).form();
+  };
+  EXPECT_EQ(form_for("a = 9\nb = 2\nprint(a * 2 - b)").blanks.size(), 2);
+  const Form unused = form_for("a = 9\nb = 2\nprint(a * 2 - 2)");
+  EXPECT_EQ(unused.blanks.size(), 4);
+  EXPECT_EQ(list_of_changes(unused), "2 becomes 2\n9 becomes 9\n2 becomes 5");
+}
+
 TEST(Form, OffersAnOperandOnlyWhereNoParameterHoldsTheNumber) {
   const auto blanks = [](const std::string& program) {
     const Solution solution = solution_to("Ann has 7, Bob 3 times that.", program);

@@ -100,6 +100,7 @@ Rebinding::Rebinding(const Solution& solution, std::string_view question, const 
       lines_(std::max<size_t>(split_lines(solution.answer).size(), 1)),
       python_(limits),
       analysis_(python_.analyse(solution.task.program)),
+      old_answer_(printed_answer(python_.run(solution.task.program).output, lines_)),
       effective_(analysis_.parameters.size()) {
   const std::vector<Numeral> old = find_numerals(canonical_question(solution.task.question));
   const std::vector<Numeral> now = find_numerals(canonical_question(question));
@@ -115,7 +116,6 @@ Rebinding::Result Rebinding::run() {
   try {
     if (!solution_.prints_answer()) doubt("its program is checked by tests, and prints no answer");
     if (slots_.empty()) doubt("it has more than {} numbers", kMaxNumerals);
-    old_answer_ = evaluate({});
     if (!same_answer(solution_.answer, old_answer_)) {
       doubt("its program no longer gives its answer");
     }
@@ -138,21 +138,29 @@ Rebinding::Result Rebinding::run() {
   }
 }
 
-Form Rebinding::form() const {
+bool Rebinding::lacks_parameters(const Group& group) {
+  // A model may name a number and then not use the name.
+  const auto counts = [&](size_t parameter) { return is_trusted() || is_effective(parameter); };
+  return std::ranges::count_if(group.parameters, counts) <
+         std::ranges::count_if(group.slots, [&](size_t slot) { return slots_[slot].changed(); });
+}
+
+Form Rebinding::form() {
   if (!solution_.prints_answer()) return {};
   Form form;
   std::vector<Slot> in_operands;
   for (size_t index = 0; index < slots_.size(); ++index) {
     const Slot& slot = slots_[index];
-    if (slot.changed() || slot.old.form == Numeral::Form::Digits) form.slots.push_back(slot);
-    if (!slot.changed()) continue;
     const Group group = group_of(index);
-    const bool too_few =
-        std::ssize(group.parameters) <
-        std::ranges::count_if(group.slots, [&](size_t other) { return slots_[other].changed(); });
-    if (too_few || !is_trusted()) in_operands.push_back(slot);
     const bool is_an_operand = !those_for({slot}, analysis_.operands).empty();
+    const bool too_few = lacks_parameters(group);
+    // "Twice" is listed only where the model must tell its 2 from another.
+    if (slot.changed() || slot.old.form == Numeral::Form::Digits || (too_few && is_an_operand)) {
+      form.slots.push_back(slot);
+    }
+    if (!slot.changed()) continue;
     if (too_few && !is_an_operand && in_literals(slot.old)) return {};
+    if (too_few) in_operands.push_back(slot);
     // One of the parameters is then likely a constant that happens to equal the number.
     if (group.parameters.size() > group.slots.size()) form.slots.push_back({slot.old, slot.old});
   }
@@ -188,7 +196,10 @@ bool Rebinding::in_literals(const Numeral& numeral) const {
 }
 
 Rebinding::Group Rebinding::group_of(size_t slot) const {
-  Group group{.slots = {slot}};
+  Group group;
+  for (size_t other = 0; other < slots_.size(); ++other) {
+    if (slots_[other].old.value == slots_[slot].old.value) group.slots.push_back(other);
+  }
   for (size_t next = 0; next < group.slots.size(); ++next) {
     for (size_t parameter = 0; parameter < analysis_.parameters.size(); ++parameter) {
       if (!value_for(parameter, group.slots[next]) || contains(group.parameters, parameter)) {

@@ -29,7 +29,7 @@ class Rebinding {
 
   /// It has no blanks if the program does not hold each changed number as a parameter or an
   /// operand, and must be written anew.
-  Form form() const;
+  Form form();
 
  private:
   /// Slots and parameters that are connected by equal values.
@@ -46,6 +46,7 @@ class Rebinding {
   bool in_literals(const Numeral& numeral) const;
   Group group_of(size_t slot) const;
   bool is_effective(size_t parameter);
+  bool lacks_parameters(const Group& group);
 
   // Each of these throws a Doubt rather than let a wrong answer through.
   void rule_out_hidden_numbers() const;
@@ -60,9 +61,9 @@ class Rebinding {
   size_t lines_;
   Python python_;
   Analysis analysis_;
+  std::string old_answer_;
   std::vector<Slot> slots_;
   std::vector<Numeral> literals_;
-  std::string old_answer_;
   std::vector<std::optional<bool>> effective_;
 };
 
