@@ -4,8 +4,9 @@ import re
 
 from conftest import ROOT
 
-LAYERS = re.search(r"foreach\(layer (.*)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
-LAYERS.append("cli")
+# In the order of the table in the architecture's page.
+ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+LAYERS = re.findall(r"`(\w+)/`", " ".join(ROWS))
 
 
 def includes():

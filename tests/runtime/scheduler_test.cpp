@@ -39,6 +39,7 @@ void expect_solo_results(const Options& options, uint32_t clients, uint32_t roun
   std::vector<Completion> results(clients * rounds);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(clients);
     for (uint32_t first = 0; first < clients; ++first) {
       threads.emplace_back([&, first] {
         for (uint32_t id = first; id < results.size(); id += clients) results[id] = client(id);

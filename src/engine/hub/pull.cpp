@@ -126,7 +126,7 @@ fs::path pull_folder(const fs::path& folder, std::string quant, const PullOption
 }
 
 fs::path pull_file(const ModelName& name, const PullOptions& options) {
-  const fs::path path = fs::absolute(name.place);
+  fs::path path = fs::absolute(name.place);
   if (path.extension() == ".safetensors")
     return pull_folder(path.parent_path(), name.quant, options);
   std::string magic(4, '\0');
