@@ -12,7 +12,8 @@ enum class ErrorKind {
   Corrupt,          ///< Stored data is damaged.
   Io,               ///< The disk or the network failed.
   Unavailable,      ///< This machine lacks something: a sandbox, memory, a newer release.
-  Busy,             ///< A queue is full; trying later may work.
+  Busy,             ///< Another process holds a lock; trying later may work.
+  Cancelled,        ///< The caller's stop token ended the call.
 };
 
 /// The one way in which kvgraft reports failure. `what()` is a single line that names the cause.

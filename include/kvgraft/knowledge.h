@@ -103,6 +103,7 @@ struct AskOptions {
   std::string verify_with;   ///< As in LearnOptions.
   Sampling sampling;         ///< For replies in prose.
   std::vector<std::string> stop;  ///< For replies in prose.
+  bool use_cache = true;          ///< False reads and writes no state, and changes no answer.
   std::string cache_salt;  ///< As in Request. State that was captured without it is not grafted.
   /// The system prompt and earlier turns. With any, nothing is recalled or rebound.
   std::vector<Message> history;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,8 +31,9 @@ struct ModelInfo {
 /// together, and each gets the logits that it would get alone and cold.
 class Runtime {
  public:
-  /// Loads the model, pulling it first if need be. The store is opened on first use.
-  explicit Runtime(const Options& options);
+  /// Loads the model, pulling it first if need be, which `cancel` can end. The store is opened on
+  /// first use.
+  explicit Runtime(const Options& options, const std::stop_token& cancel = {});
   /// Waits until captured state is on disk.
   ~Runtime();
 

@@ -8,7 +8,7 @@ namespace kvgraft {
 
 /// Ends a long job between two of its steps.
 inline void throw_if_cancelled(const std::stop_token& cancel) {
-  if (cancel.stop_requested()) fail(ErrorKind::Io, "interrupted");
+  if (cancel.stop_requested()) fail(ErrorKind::Cancelled, "interrupted");
 }
 
 }  // namespace kvgraft

@@ -13,6 +13,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/cancel.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/hash.h"
@@ -87,7 +88,7 @@ class Transfer {
 
   Response take_response() {
     if (code_ == CURLE_OK) return std::move(response_);
-    if (code_ == CURLE_ABORTED_BY_CALLBACK) fail(ErrorKind::Io, "interrupted");
+    if (code_ == CURLE_ABORTED_BY_CALLBACK) fail(ErrorKind::Cancelled, "interrupted");
     const bool bad_url = code_ == CURLE_URL_MALFORMAT || code_ == CURLE_UNSUPPORTED_PROTOCOL;
     fail(bad_url ? ErrorKind::InvalidInput : ErrorKind::Io, "cannot {} {}: {}", request_.method,
          redact(request_.url), detail_[0] != 0 ? detail_.data() : curl_easy_strerror(code_));
@@ -244,7 +245,7 @@ void pause(milliseconds length, const std::stop_token& cancel) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_for(lock, cancel, length, [] { return false; });
-  if (cancel.stop_requested()) fail(ErrorKind::Io, "interrupted");
+  throw_if_cancelled(cancel);
 }
 
 Response send_with_retries(CURL* handle, const Request& request) {

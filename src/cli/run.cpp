@@ -65,7 +65,7 @@ int run(const RunFlags& flags, const Globals& globals) {
   Options options = globals.options;
   options.model.ubatch = flags.ubatch;
   options.store.remote = flags.remote;
-  Runtime runtime(options);
+  Runtime runtime(options, globals.interrupted);
 
   const Stopwatch since_loaded;
   Request request = flags.request;

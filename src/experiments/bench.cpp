@@ -64,7 +64,8 @@ uint64_t peak_memory() {
 
 class Bench {
  public:
-  Bench(const Options& options, const BenchOptions& bench) : bench_(bench), runtime_(options) {}
+  Bench(const Options& options, const BenchOptions& bench)
+      : bench_(bench), runtime_(options, bench.cancel) {}
 
   BenchResult run() {
     for (int i = 0; i < bench_.repeats; ++i) {
@@ -104,7 +105,7 @@ class Bench {
     request.draft = 0;
     request.cancel = bench_.cancel;
     Completion completion = runtime_.generate(request);
-    if (completion.finish == Finish::Cancelled) fail(ErrorKind::Unavailable, "interrupted");
+    if (completion.finish == Finish::Cancelled) fail(ErrorKind::Cancelled, "interrupted");
     return completion;
   }
 

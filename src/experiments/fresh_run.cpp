@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "knowledge/sandbox/process.h"
+#include "base/process.h"
 
 namespace kvgraft::experiments {
 namespace {
@@ -64,7 +64,7 @@ FreshRuns::FreshRuns(fs::path program, ModelOptions model, std::stop_token cance
 
 Completion FreshRuns::run(const Run& run) const {
   write_file(dir_ / kPromptFile, bytes_of(run.text));
-  knowledge::Process process(arguments(run), environment_for(run.isa));
+  Process process(arguments(run), environment_for(run.isa));
   const auto keep_waiting = [this] { return !cancel_.stop_requested(); };
   std::string result;
   std::string reason;

@@ -60,7 +60,7 @@ class Prover {
   bool is_portable() const { return proof_.exactness == Exactness::Portable; }
 
   void inspect_model() {
-    const Runtime runtime({.model = options_.model});
+    const Runtime runtime({.model = options_.model}, options_.cancel);
     proof_.model = runtime.model().name;
     proof_.exactness = runtime.model().exactness;
     proof_.identity = runtime.model().identity;

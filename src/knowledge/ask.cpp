@@ -259,7 +259,7 @@ class Inquiry {
   Request base_request() const {
     Request request = session_.request();
     request.max_tokens = options_.max_tokens;
-    request.use_cache = options_.via != Via::Paste;
+    request.use_cache = options_.use_cache && options_.via != Via::Paste;
     request.cache_salt = options_.cache_salt;
     return request;
   }

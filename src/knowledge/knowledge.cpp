@@ -30,16 +30,16 @@ class Knowledge::Impl {
 
   const Options& options() const { return options_; }
 
-  Runtime& runtime() {
+  Runtime& runtime(const std::stop_token& cancel) {
     const std::scoped_lock lock(models_mutex_);
-    if (runtime_ == nullptr) runtime_ = &load(options_.model.name);
+    if (runtime_ == nullptr) runtime_ = &load(options_.model.name, cancel);
     return *runtime_;
   }
 
-  Runtime& teacher(const std::string& name) {
-    if (name == options_.model.name) return runtime();
+  Runtime& teacher(const std::string& name, const std::stop_token& cancel) {
+    if (name == options_.model.name) return runtime(cancel);
     const std::scoped_lock lock(models_mutex_);
-    return load(name);
+    return load(name, cancel);
   }
 
   /// The store, once it holds all that our models have captured.
@@ -51,8 +51,7 @@ class Knowledge::Impl {
     return *blocks_;
   }
 
-  bool has_room(size_t tokens) {
-    const uint64_t bytes = tokens * runtime().model().state_bytes_per_token;
+  bool has_room(uint64_t bytes) {
     if (blocks().has_room_for_knowledge(bytes)) return true;
     if (!reported_full_.exchange(true)) {
       log::warn("the budget of {} is full, so further state is computed on first use",
@@ -78,11 +77,11 @@ class Knowledge::Impl {
  private:
   static constexpr size_t kMaxIdle = 16;
 
-  Runtime& load(const std::string& name) {
+  Runtime& load(const std::string& name, const std::stop_token& cancel) {
     if (!models_.contains(name)) {
       Options options = options_;
       options.model.name = name;
-      models_.emplace(name, std::make_unique<Runtime>(options));
+      models_.emplace(name, std::make_unique<Runtime>(options, cancel));
     }
     return *models_.at(name);
   }
@@ -110,10 +109,12 @@ class Knowledge::Impl::Session : public knowledge::Session {
   }
 
   const Options& options() const override { return shared_.options(); }
-  Runtime& runtime() override { return shared_.runtime(); }
-  Runtime& teacher(const std::string& name) override { return shared_.teacher(name); }
+  Runtime& runtime() override { return shared_.runtime(cancel_); }
+  Runtime& teacher(const std::string& name) override { return shared_.teacher(name, cancel_); }
   Request request() const override { return {.tenant = tenant_, .cancel = cancel_}; }
-  bool has_room(size_t tokens) override { return shared_.has_room(tokens); }
+  bool has_room(size_t tokens) override {
+    return shared_.has_room(tokens * runtime().model().state_bytes_per_token);
+  }
 
   Library& library() override {
     if (!library_) library_ = shared_.borrow(tenant_);

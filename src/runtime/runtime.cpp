@@ -186,8 +186,8 @@ class Runtime::Impl {
   runtime::Scheduler scheduler_;
 };
 
-Runtime::Runtime(const Options& options) {
-  const std::filesystem::path path = pull_model(options.model.name);
+Runtime::Runtime(const Options& options, const std::stop_token& cancel) {
+  const std::filesystem::path path = pull_model(options.model.name, {.cancel = cancel});
   impl_ = std::make_unique<Impl>(options, path, Stopwatch());
 }
 

@@ -21,6 +21,8 @@ HttpError classify(const std::exception& error) {
         return {404, "not_found", error.what()};
       case ErrorKind::Busy:
         return {429, "queue_full", error.what()};
+      case ErrorKind::Cancelled:
+        return {503, "cancelled", error.what()};
       case ErrorKind::Corrupt:
       case ErrorKind::Io:
       case ErrorKind::Unavailable:

@@ -9,6 +9,7 @@
 #include <optional>
 #include <ranges>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/progress.h"
@@ -253,7 +254,7 @@ void write_gguf(const fs::path& folder, const Quant& quant, const fs::path& targ
 
   Progress progress("converting tensors", plan.tensors().size());
   for (const Tensor& tensor : plan.tensors()) {
-    if (cancel.stop_requested()) fail(ErrorKind::Io, "interrupted");
+    throw_if_cancelled(cancel);
     write_tensor(writer, tensor, type_of(tensor, quant));
     progress.advance();
   }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/cancel.h"
 #include "base/log.h"
 #include "engine/hub/hub_json.h"
 #include "engine/hub/repository.h"
@@ -42,7 +43,7 @@ File Shelf::lock(const std::stop_token& cancel) const {
   File folder = File::open(folder_);
   for (bool first = true; !folder.try_lock(File::Lock::Exclusive); first = false) {
     if (first) log::info("waiting for another pull of this model");
-    if (cancel.stop_requested()) fail(ErrorKind::Io, "interrupted");
+    throw_if_cancelled(cancel);
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
   // A conversion that was killed leaves gigabytes behind. Downloads, in contrast, are resumed.

@@ -72,7 +72,7 @@ std::string Lab::passage(size_t first, size_t tokens) const {
 }
 
 Runtime& Lab::runtime() {
-  if (!runtime_) runtime_ = std::make_unique<Runtime>(runtime_options());
+  if (!runtime_) runtime_ = std::make_unique<Runtime>(runtime_options(), options_.cancel);
   return *runtime_;
 }
 

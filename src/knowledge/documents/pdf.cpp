@@ -11,12 +11,12 @@
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/process.h"
+#include "base/programs.h"
 #include "base/size.h"
 #include "base/temp_dir.h"
 #include "base/text.h"
 #include "knowledge/documents/reading.h"
-#include "knowledge/sandbox/process.h"
-#include "knowledge/sandbox/programs.h"
 #include "knowledge/words.h"
 
 namespace kvgraft::knowledge::documents {

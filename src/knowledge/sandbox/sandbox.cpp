@@ -12,8 +12,8 @@
 #include "base/cancel.h"
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/programs.h"
 #include "base/text.h"
-#include "knowledge/sandbox/programs.h"
 
 namespace kvgraft::knowledge {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "knowledge/sandbox/process.h"
+#include "base/process.h"
 
 namespace kvgraft::knowledge {
 

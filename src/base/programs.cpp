@@ -1,4 +1,4 @@
-#include "knowledge/sandbox/programs.h"
+#include "base/programs.h"
 
 #include <dlfcn.h>
 #include <seccomp.h>
@@ -9,7 +9,7 @@
 
 #include "base/environment.h"
 
-namespace kvgraft::knowledge {
+namespace kvgraft {
 namespace {
 
 namespace fs = std::filesystem;
@@ -45,4 +45,4 @@ std::optional<fs::path> find_program(std::string_view name) {
   return std::nullopt;
 }
 
-}  // namespace kvgraft::knowledge
+}  // namespace kvgraft

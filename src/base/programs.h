@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-namespace kvgraft::knowledge {
+namespace kvgraft {
 
 /// `path` with its links resolved, if it can be run.
 std::optional<std::filesystem::path> as_program(const std::filesystem::path& path);
@@ -13,4 +13,4 @@ std::optional<std::filesystem::path> as_program(const std::filesystem::path& pat
 /// tools with nothing activated.
 std::optional<std::filesystem::path> find_program(std::string_view name);
 
-}  // namespace kvgraft::knowledge
+}  // namespace kvgraft

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace kvgraft::knowledge {
+namespace kvgraft {
 
 /// An owned file descriptor.
 class Descriptor {
@@ -76,4 +76,4 @@ class Process {
   std::chrono::steady_clock::time_point next_tick_ = std::chrono::steady_clock::now() + kTick;
 };
 
-}  // namespace kvgraft::knowledge
+}  // namespace kvgraft

@@ -1,4 +1,4 @@
-#include "knowledge/sandbox/process.h"
+#include "base/process.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,7 +14,7 @@
 
 #include "base/error.h"
 
-namespace kvgraft::knowledge {
+namespace kvgraft {
 namespace {
 
 constexpr int kExtraDescriptor = 4;
@@ -164,4 +164,4 @@ void Process::pump() {
   }
 }
 
-}  // namespace kvgraft::knowledge
+}  // namespace kvgraft
