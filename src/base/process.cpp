@@ -133,16 +133,21 @@ std::optional<std::string> Process::read_line(const std::function<bool()>& keep_
 }
 
 std::optional<int> Process::wait(const std::function<bool()>& keep_waiting) {
-  // The child is left unreaped, which keeps its group's number ours until the destructor's kill.
   for (std::chrono::milliseconds pause{1};; pause = std::min(pause * 2, kTick)) {
-    siginfo_t info{};
-    if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 && errno != EINTR) {
-      fail_to("wait for a process", errno);
-    }
-    if (info.si_pid != 0) return info.si_status + (info.si_code == CLD_EXITED ? 0 : 128);
+    if (const std::optional<int> code = exit_code()) return code;
     if (!keep_waiting()) return std::nullopt;
     std::this_thread::sleep_for(pause);
   }
+}
+
+// The child is left unreaped, which keeps its group's number ours until the destructor's kill.
+std::optional<int> Process::exit_code() const {
+  siginfo_t info{};
+  if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 && errno != EINTR) {
+    fail_to("wait for a process", errno);
+  }
+  if (info.si_pid == 0) return std::nullopt;
+  return info.si_status + (info.si_code == CLD_EXITED ? 0 : 128);
 }
 
 void Process::pump() {
@@ -151,7 +156,11 @@ void Process::pump() {
       {.fd = output_.get(), .events = POLLIN},
       {.fd = unsent_.empty() ? -1 : input_.writer.get(), .events = POLLOUT},
   }};
-  if (poll(watched.data(), watched.size(), kTick.count()) <= 0) return;
+  // What the child left running in the background may hold its output open for ever.
+  const bool exited = exit_code().has_value();
+  const int ready = poll(watched.data(), watched.size(), kTick.count());
+  if (ready == 0 && exited) ended_ = true;
+  if (ready <= 0) return;
   if (watched[1].revents != 0) {
     const ssize_t sent = write(input_.writer.get(), unsent_.data(), unsent_.size());
     if (sent > 0) unsent_.erase(0, sent);

@@ -63,6 +63,7 @@ class Process {
   std::optional<int> wait(const std::function<bool()>& keep_waiting);
 
  private:
+  std::optional<int> exit_code() const;
   /// Moves bytes both ways, waiting one tick at most.
   void pump();
 

@@ -76,18 +76,20 @@ class Inquiry {
       explain("It was verified without this conversation, so the model answers.");
     }
     const Solution& best = routed.solutions.front();
-    if (may_skip_model && routed.match == Match::Exact) return recall(best);
+    if (may_skip_model && routed.match == Match::Exact && recall(best)) return;
     if (may_skip_model && routed.match == Match::SameWording && rebind(routed.solutions)) return;
     adapt(best, routed.match);
   }
 
   // Without the model
 
-  void recall(const Solution& solution) {
+  bool recall(const Solution& solution) {
+    if (!checker_accepts(solution.task.program, solution.answer)) return false;
     result_.basis = Basis::Recalled;
     result_.verified = true;
     result_.answer = result_.completion.text = solution.answer;
     saved_ = {.tokens_saved = worth_of(solution), .recalled = 1};
+    return true;
   }
 
   bool rebind(const std::vector<Solution>& candidates) {
@@ -97,13 +99,14 @@ class Inquiry {
     for (const Solution& solution : candidates) {
       const Rebinding::Result rebound = Rebinding(solution, task_.question, limits_).run();
       explain(rebound.explanation);
+      refuted_ = refuted_ || rebound.refuted;
       if (!rebound.answer) continue;
       if (used != nullptr && !same_answer(answer, *rebound.answer)) {
         explain("Their answers differ, so neither is used.");
         return false;
       }
       if (used == nullptr) std::tie(used, answer) = std::pair(&solution, *rebound.answer);
-      if (!options_.verify_with.empty() && !check(rebound.program, answer).passed()) return false;
+      if (!checker_accepts(rebound.program, answer)) return false;
     }
     if (used == nullptr) return false;
     result_.basis = Basis::Rebound;
@@ -113,6 +116,12 @@ class Inquiry {
     return true;
   }
 
+  bool checker_accepts(std::string_view program, std::string_view answer) {
+    if (options_.verify_with.empty() || check(program, answer).passed()) return true;
+    refuted_ = true;
+    return false;
+  }
+
   // With the model
 
   void adapt(const Solution& solution, Match match) {
@@ -120,8 +129,9 @@ class Inquiry {
     saved_.adapted = 1;
     // A conversation may ask for something else than the deposit's program computes.
     const bool alone = options_.history.empty();
-    if (match == Match::Exact && solution.prints_answer() && alone) return restate(solution);
-    if (match == Match::SameWording && options_.run_programs && alone) {
+    const bool fits = alone && !refuted_;
+    if (match == Match::Exact && solution.prints_answer() && fits) return restate(solution);
+    if (match == Match::SameWording && options_.run_programs && fits) {
       const Form form = Rebinding(solution, task_.question, limits_).form();
       if (!form.blanks.empty()) return fill(solution, form);
     }
@@ -142,7 +152,8 @@ class Inquiry {
     request.max_tokens = static_cast<int>(enough);
     vote(std::move(request), false, [&](Reply& reply) {
       reply.answer = trim(reply.completion.text);
-      reply.verified = same_answer(solution.answer, *reply.answer);
+      reply.verified = same_answer(solution.answer, *reply.answer) &&
+                       checker_accepts(solution.task.program, *reply.answer);
     });
   }
 
@@ -187,6 +198,7 @@ class Inquiry {
 
   void from_passages(std::span<const documents::Passage> passages) {
     result_.basis = Basis::Document;
+    if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
     Request request = documents::question_request(session_.runtime(), passages, options_.history,
                                                   task_.question, base_request());
     vote(std::move(request), true, [&](Reply& reply) {
@@ -224,7 +236,8 @@ class Inquiry {
       usage += reply.completion.usage;
       if (reply.completion.finish != Finish::Cancelled) read(reply);
       // A checker's refusal outweighs any number of votes.
-      const bool refused = !options_.verify_with.empty() && !reply.verified;
+      const bool refused =
+          !options_.verify_with.empty() && !reply.verified && result_.basis != Basis::Document;
       ballot.add(refused ? std::nullopt : reply.answer);
       done = reply.verified || ballot.is_decided() || session_.cancelled();
 
@@ -283,6 +296,7 @@ class Inquiry {
   Answer result_;
   Ledger saved_;
   bool streamed_ = false;
+  bool refuted_ = false;  // The deposit's program is known not to answer this question.
 };
 
 }  // namespace

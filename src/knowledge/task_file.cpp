@@ -1,12 +1,14 @@
 // Finds the records in a task file, however it was saved. tasks.cpp gives them their meaning.
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "knowledge/solutions/answers.h"
+#include "knowledge/solutions/wording.h"
 #include "knowledge/tasks.h"
 
 namespace kvgraft {
@@ -89,6 +91,23 @@ size_t end_of_record(std::string_view text, size_t begin, size_t column) {
   return text.size();
 }
 
+/// The parser rounds a whole number beyond 64 bits, so its digits are fetched from the text.
+Json parse_record(std::string_view text) {
+  Json record = parse_json(text, "the record");
+  for (Json& value : record) {
+    if (!value.is_number_float() || std::abs(value.get<double>()) < 0x1p63) continue;
+    const double rounded = value;
+    // The question may hold a number that rounds alike, so only one behind a key counts.
+    for (const knowledge::Numeral& numeral : knowledge::find_digits(text)) {
+      const size_t before = text.find_last_not_of(" \t\n-", numeral.begin - 1);
+      if (numeral.value != std::abs(rounded) || !text.substr(0, before + 1).ends_with("\":"))
+        continue;
+      value = (rounded < 0 ? "-" : "") + numeral.text;
+    }
+  }
+  return record;
+}
+
 void read_json(std::string_view text, size_t at, Records& records) {
   size_t line_start = 0;
   for (size_t seen = 0; (at = text.find_first_not_of(" \t\n,[]\x1A", at)) != kNone;) {
@@ -104,7 +123,7 @@ void read_json(std::string_view text, size_t at, Records& records) {
     // A record that does not open its line says nothing about how the others are indented.
     const size_t indent = text.find_first_not_of(" \t", line_start) == at ? at - line_start : 0;
     const size_t end = end_of_record(text, at, indent);
-    records.add(at, [&] { return parse_json(text.substr(at, end - at), "the record"); });
+    records.add(at, [&] { return parse_record(text.substr(at, end - at)); });
     at = end;
   }
 }

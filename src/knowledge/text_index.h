@@ -26,7 +26,6 @@ class TextIndex {
 
   /// The SQL that creates such a table.
   static std::string schema(std::string_view table);
-  void create() { database_.execute(schema(table_)); }
 
   void insert(int64_t row, std::string_view title, std::string_view text);
   /// Takes exactly what was inserted, and leaves none of its words behind.

@@ -214,6 +214,16 @@ def test_the_users_checker_decides_and_a_task_file_names_none(kvgraft, tmp_path)
     assert not made.exists()
 
 
+def test_the_users_checker_outweighs_a_deposit(kvgraft):
+    learn(kvgraft, READY)
+    accepted, refused = (
+        kvgraft.json("ask", TASK["question"], "--verify-with", checker, "-n", 2)
+        for checker in ("true", "false")
+    )
+    assert (accepted["basis"], accepted["verified"]) == ("recalled", True)
+    assert (refused["basis"], refused["verified"]) == ("adapted", False)
+
+
 def test_rm_leaves_no_route_text_or_state(kvgraft, teacher):
     teacher.replies = [(PROGRAM, "stop")]
     learn(kvgraft, TASK, *teacher.flags)

@@ -91,6 +91,10 @@ def test_a_pass_cannot_be_faked(kvgraft, program):
         ["assert double((1,)) == (1, 1)", "assert double(2 ** 80) == 2 ** 81"],
         "def check(candidate):\n    assert candidate(2) == 4",
         "def test_it():\n    assert double(2) == 4",
+        "double(1)\nasync def test_it():\n    assert double(2) == 4",
+        "double(1)\nclass TestIt:\n    def test_it(self):\n        assert double(2) == 4",
+        "import unittest\nclass It(unittest.TestCase):\n"
+        "    def test_it(self):\n        self.assertEqual(double(2), 4)\nunittest.main()",
         "def main():\n    assert double(2) == 4\nif __name__ == '__main__':\n    main()",
         "try:\n    double(None)\nexcept TypeError:\n    assert double('a') == 'aa'",
     ],

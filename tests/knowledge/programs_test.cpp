@@ -37,6 +37,16 @@ TEST(Verifier, RefusesAConstant) {
       verify({.question = "Capital of Peru?", .answer = "Lima"}, "print('Lima')", "", {}).passed());
 }
 
+TEST(Verifier, TakesAMarkdownQuestionForProse) {
+  EXPECT_FALSE(is_code({.question = "# Sum\nImplement `def add(a, b)`.", .entry_point = "add"}));
+  EXPECT_TRUE(is_code({.question = "# Sum\ndef add(a, b):", .entry_point = "add"}));
+}
+
+TEST(Verifier, DoesNotWaitForWhatACheckerLeavesRunning) {
+  const Verdict verdict = ask_command("sleep 1000 & echo no; false", {}, "", "1", {});
+  EXPECT_EQ(verdict.reason, "the checker refuses 1: no");
+}
+
 TEST(Verifier, KeepsTheExpectedAnswerFromTheSolver) {
   const Verdict wrong = check("a = 6\nb = 7\nprint(a + b)");
   EXPECT_THAT(wrong.reason, HasSubstr("prints 13, not 42"));
@@ -111,6 +121,16 @@ TEST(Rebinding, LeavesLiteralsAlone) {
   EXPECT_THAT(
       rebind("Add 30 and 15 to it.", "a = 30\nb = 15\nprint(45 + a + b)", "Add 1 and 15 to it."),
       HasSubstr("worked out from 30"));
+  EXPECT_THAT(rebind("Sum up to 50.", "n = 50\nprint(n * 51 / 2)", "Sum up to 80."),
+              HasSubstr("worked out from 50"));
+}
+
+TEST(Rebinding, DoubtsZerosThatSayTooLittleOrTooMuch) {
+  EXPECT_THAT(rebind("Add 0% to 80.", "a = 80\ntax = 0.0\nprint(a * (1 + tax))", "Add 8% to 80."),
+              HasSubstr("hundredths"));
+  EXPECT_THAT(rebind("Digits of 2.5?", "x = 2.5\nprint(len(str(x)) - 1)", "Digits of 2.500?"),
+              HasSubstr("zeros"));
+  EXPECT_EQ(rebind("Thrice $2.25?", "x = 2.25\nprint(3 * x)", "Thrice $2.50?"), "7.5");
 }
 
 TEST(Rebinding, NeedsEachChangedNumberToAffectTheOutput) {
@@ -122,7 +142,12 @@ TEST(Rebinding, NeedsEachChangedNumberToAffectTheOutput) {
 TEST(Rebinding, DoubtsWhatTheVerifiedNumbersDidNotTest) {
   const std::string buses = "How many buses of 40 take 120?";
   const std::string odd = "How many buses of 40 take 130?";
-  EXPECT_THAT(rebind(buses, "a = 40\nb = 120\nprint(b // a)", odd), HasSubstr("rounds"));
+  for (const std::string rounded :
+       {"b // a", "int(b // a)", "math.floor(b / a)", "round(b / a, 0)", "f'{b / a:.0f}'"}) {
+    EXPECT_THAT(rebind(buses, "import math\na = 40\nb = 120\nprint(" + rounded + ")", odd),
+                HasSubstr("rounds"))
+        << rounded;
+  }
   EXPECT_THAT(rebind(buses, "a = 40\nb = 120\nprint(b / a)", odd), HasSubstr("no count"));
   EXPECT_THAT(rebind("8 over 4?", "a = 8\nb = 4\nprint(a / b)", "8 over 0?"), HasSubstr("fails"));
   EXPECT_THAT(rebind("8 over 1?", "a = 8\nb = 1\nprint(a * b)", "8 over 4?", "a model"),

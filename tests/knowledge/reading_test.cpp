@@ -75,6 +75,9 @@ TEST(Wording, IgnoresOnlyWhatCannotChangeTheAnswer) {
             canonical_question("how many are tom's"));
   for (const auto& [one, other] : Pairs{{"Convert 5 mW to watts", "Convert 5 MW to watts"},
                                         {"What is 5!", "What is 5"},
+                                        {"Halve 5 Mohm", "Halve 5 mohm"},
+                                        {"Base64-encode Hello", "Base64-encode hello"},
+                                        {"Sum row one\n1 2 3\n4", "Sum row one\n1 2\n3 4"},
                                         {"Count the a in \"Aa\"", "Count the a in \"aa\""},
                                         {"How long is 'a  b'?", "How long is 'a b'?"}}) {
     EXPECT_NE(canonical_question(one), canonical_question(other)) << one;
@@ -142,6 +145,12 @@ TEST(TaskFile, IsReadHoweverItWasSaved) {
   }
   EXPECT_THAT(read("Problem\n\nsep=;\nquestion;answer\n\"say \"\"x\"\"\ntwice\";2\ncaf\xE9;3\n"),
               ElementsAre("5: say \"x\"\ntwice = 2", "7: café = 3"));
+}
+
+TEST(TaskFile, KeepsEveryDigitOfAWholeNumber) {
+  EXPECT_THAT(read(R"({"question": "a", "answer": -15511210043330985984000001}
+{"question": "b", "answer": 6.022e23})"),
+              ElementsAre("1: a = -15511210043330985984000001", "2: b = 6.022e+23"));
 }
 
 TEST(TaskFile, ReadsEuropeanNumbersBesideSemicolons) {

@@ -195,6 +195,7 @@ void add(Session& session, std::span<const fs::path> paths, const AddOptions& op
   const Walk walked = walk(paths, session.options().store.dir, session.request().cancel);
   // All text comes before any state, so that everything can be asked about as soon as possible.
   capture_all(ingestion, index_all(session, ingestion, walked, options.lazy, report), report);
+  throw_if_cancelled(session.request().cancel);
   if (!walked.folders.empty()) warn_of_deleted_files(session.library(), walked);
   if (!walked.missing.empty()) {
     fail(ErrorKind::NotFound, "there is no file or folder '{}'",
@@ -212,6 +213,7 @@ Added add(Session& session, const Upload& upload, const AddOptions& options) {
   Ingestion ingestion(session, options);
   Added added = ingestion.index(name, upload.bytes, [](size_t) {});
   if (added.status != AddStatus::Skipped) ingestion.capture(added, [] {});
+  throw_if_cancelled(session.request().cancel);
   return added;
 }
 

@@ -12,6 +12,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import resource
 import sys
 from collections.abc import Callable, Iterator
@@ -88,6 +89,8 @@ def describe(error: BaseException) -> str:
 # Reading a program
 
 OPERATORS = {ast.Add: b"+", ast.Sub: b"-", ast.Mult: b"*", ast.Div: b"/", ast.FloorDiv: b"//"}
+ROUNDERS = {"int", "round", "floor", "ceil", "trunc"}
+MANY_DECIMALS = "12"
 
 
 def is_number(node: ast.AST) -> TypeGuard[ast.Constant]:
@@ -185,19 +188,20 @@ class Source:
                 begin = self.data.index(symbol, self.span(node.left)[1])
                 yield begin, begin + len(symbol)
 
-    def roundings(self) -> Iterator[tuple[int, int]]:
-        """Text that truncates, and whose removal leaves a valid program that does not."""
+    def undo_roundings(self) -> Iterator[tuple[int, int, str]]:
+        """For each place that rounds, an edit that leaves a valid program which does not."""
         for node in ast.walk(self.tree):
             if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.FloorDiv):
                 left = node.left if isinstance(node, ast.BinOp) else node.target
                 slash = self.data.index(b"//", self.span(left)[1])
-                yield slash, slash + 1
-            elif (
-                isinstance(node, ast.Call)
-                and ast.unparse(node.func) in ("int", "round")
-                and len(node.args) == 1
-            ):
-                yield self.span(node.func)
+                yield slash, slash + 1, ""
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in ROUNDERS:
+                if len(node.args) == 1 and not node.keywords:
+                    yield *self.span(node.func), ""
+                elif len(node.args) == 2 and is_number(node.args[1]):
+                    yield *self.span(node.args[1]), MANY_DECIMALS
+        for fixed in re.finditer(rb"[:%,'\"]\.(\d+)f", self.data):
+            yield *fixed.span(1), MANY_DECIMALS
 
 
 def analyse(request: Any) -> Any:
@@ -208,7 +212,7 @@ def analyse(request: Any) -> Any:
         "operands": source.listed(operands_of(source.tree)),
         "literals": list(literals_of(source.tree, parameters)),
         "operators": list(source.operators()),
-        "roundings": list(source.roundings()),
+        "undo_roundings": list(source.undo_roundings()),
     }
 
 
@@ -350,6 +354,23 @@ def helpers_of(question: str) -> dict[str, Any]:
     return namespace
 
 
+def run_test(function: Callable[[], Any]) -> None:
+    if (coroutine := function()) is not None and hasattr(coroutine, "send"):
+        with contextlib.suppress(StopIteration):
+            while True:
+                coroutine.send(None)
+
+
+def run_test_class(tests: type) -> None:
+    unittest = sys.modules.get("unittest")
+    if unittest and issubclass(tests, unittest.TestCase):
+        unittest.defaultTestLoader.loadTestsFromTestCase(tests).debug()
+    elif tests.__name__.startswith("Test"):
+        for name in dir(tests):
+            if name.startswith("test"):
+                run_test(getattr(tests(), name))
+
+
 def run_tests(request: Any, candidate: Candidate) -> None:
     tree = ast.parse(request["test"], "tests")
     namespace = helpers_of(request["question"])
@@ -370,15 +391,19 @@ def run_tests(request: Any, candidate: Candidate) -> None:
         raise NameError(f"the program does not define {entry_point}")
     function = namespace.get(entry_point)
 
+    if "unittest" in used:  # Its main() would look for the classes in this file, and then exit.
+        vars(__import__("unittest"))["main"] = lambda *_, **__: None
     exec(compile(tree, "tests", "exec", dont_inherit=True), namespace)
     for node in tree.body:
-        if isinstance(node, ast.FunctionDef) and node.name not in used:
+        if isinstance(node, ast.ClassDef):
+            run_test_class(namespace[node.name])
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name not in used:
             if node.name == "check" and node.args.args:
                 if function is None:
                     raise NameError("tests with check(candidate) need an entry_point")
                 namespace["check"](function)
             elif node.name.startswith("test"):
-                namespace[node.name]()
+                run_test(namespace[node.name])
     if not candidate.uses:
         raise RuntimeError("the tests never use the program")
 

@@ -52,6 +52,12 @@ std::vector<Span> spans_in(const Json& list) {
   return spans;
 }
 
+std::vector<Edit> edits_in(const Json& list) {
+  std::vector<Edit> edits;
+  for (const Json& edit : list) edits.push_back({Span{edit[0], edit[1]}, edit[2]});
+  return edits;
+}
+
 }  // namespace
 
 Python::~Python() {
@@ -69,7 +75,7 @@ Analysis Python::analyse(std::string_view source) {
           .operands = parameters_in(reply["operands"]),
           .literals = reply["literals"],
           .operators = spans_in(reply["operators"]),
-          .roundings = spans_in(reply["roundings"])};
+          .undo_roundings = edits_in(reply["undo_roundings"])};
 }
 
 Outcome Python::run(std::string_view source) { return execute(source, "__main__"); }

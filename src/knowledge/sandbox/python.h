@@ -18,6 +18,11 @@ struct Span {
   size_t end = 0;
 };
 
+struct Edit {
+  Span span;
+  std::string text;
+};
+
 /// A number that a program gives a name. Its sign is not part of it.
 struct Parameter {
   std::string name;
@@ -33,7 +38,7 @@ struct Analysis {
   std::vector<Parameter> operands;    ///< Numbers inside arithmetic, named after its result.
   std::vector<std::string> literals;  ///< Every constant but the parameters, strings included.
   std::vector<Span> operators;        ///< Each +, -, * and / between two operands.
-  std::vector<Span> roundings;        ///< Deleting one undoes a `//`, an `int` or a `round`.
+  std::vector<Edit> undo_roundings;   ///< Each undoes one `//`, `int`, `ceil`, `:.2f` or the like.
 };
 
 struct Outcome {
@@ -71,11 +76,6 @@ class Python {
   Limits limits_;
   std::unique_ptr<Sandbox> sandbox_;
   bool tainted_ = false;  // Whether the sandbox has run a program that could have subverted it.
-};
-
-struct Edit {
-  Span span;
-  std::string text;
 };
 
 /// `source` with the given spans replaced. They must not overlap.

@@ -21,12 +21,15 @@ constexpr size_t kMaxReadings = 720;
 /// Why the answer cannot be trusted. It never leaves this file.
 struct Doubt {
   std::string reason;
+  bool refutes = false;  ///< The program's formula fails here, however it is bound.
 };
 
 template <class... Args>
 [[noreturn]] void doubt(fmt::format_string<Args...> format, Args&&... args) {
   throw Doubt{fmt::format(format, std::forward<Args>(args)...)};
 }
+
+[[noreturn]] void refute(std::string reason) { throw Doubt{std::move(reason), true}; }
 
 template <class Range, class T>
 bool contains(const Range& range, const T& value) {
@@ -60,17 +63,18 @@ bool is_a_conversion(const Parameter& parameter) {
   });
 }
 
-/// Whether one step of arithmetic leads from two numbers of a question to `value`.
-bool derives(double value, const Numeral& first, const Numeral& second) {
-  const double a = first.value;
-  const double b = second.value;
-  std::vector<double> results = {a + b, std::abs(a - b), a * b, a / b, b / a};
-  if (&first == &second) {
-    if (!first.hundredths) return false;
-    results = {100 + a, 100 - a, 1 + a / 100, 1 - a / 100};
+/// What one step of arithmetic makes of a question's number, alone or with another of them.
+std::vector<double> derived_from(const Slot& slot, const std::vector<Slot>& slots) {
+  const double a = slot.old.value;
+  std::vector<double> results = {a + 1, a - 1, 2 * a, a / 2, a * a};
+  if (slot.old.hundredths) results = {100 + a, 100 - a, 1 + a / 100, 1 - a / 100};
+  for (const Conversion& conversion : kConversions) results.push_back(a * conversion.factor);
+  for (const Slot& other : slots) {
+    const double b = other.old.value;
+    if (&other != &slot)
+      results.insert(results.end(), {a + b, std::abs(a - b), a * b, a / b, b / a});
   }
-  return std::ranges::any_of(results,
-                             [&](double x) { return std::abs(x - value) <= 1e-9 * value; });
+  return results;
 }
 
 /// The parameters that may stand for one of the slots.
@@ -119,6 +123,9 @@ Rebinding::Result Rebinding::run() {
     if (!same_answer(solution_.answer, old_answer_)) {
       doubt("its program no longer gives its answer");
     }
+    if (zeros_may_matter(question_) || zeros_may_matter(solution_.task.question)) {
+      doubt("the zeros around a number may be what the question is about");
+    }
     const std::vector<Reading> readings = all_readings();
     rule_out_hidden_numbers();
     const std::string answer = evaluate(readings.front());
@@ -134,7 +141,8 @@ Rebinding::Result Rebinding::run() {
     return {answer, edited(solution_.task.program, readings.front()),
             fmt::format("Ran the program of {}{}.", solution_.id, describe(readings.front()))};
   } catch (const Doubt& doubt) {
-    return {.explanation = fmt::format("Did not rebind {}: {}.", solution_.id, doubt.reason)};
+    return {.explanation = fmt::format("Did not rebind {}: {}.", solution_.id, doubt.reason),
+            .refuted = doubt.refutes};
   }
 }
 
@@ -252,9 +260,10 @@ void Rebinding::rule_out_hidden_numbers() const {
     if (in_literals(old) && !(trusted && formulaic)) {
       doubt("its program also has {} inside an expression", old.text);
     }
-    for (const double constant : constants) {
-      for (const Slot& other : slots_) {
-        if (derives(constant, old, other.old)) {
+    if (old.hundredths && old.value == 0) doubt("its 0 may stand for hundredths or for wholes");
+    for (const double derived : derived_from(slot, slots_)) {
+      for (const double constant : constants) {
+        if (std::abs(derived - constant) <= 1e-9 * constant) {
           doubt("the {} in its program may have been worked out from {}", constant, old.text);
         }
       }
@@ -346,24 +355,25 @@ std::string Rebinding::evaluate(const Reading& reading) {
 /// 12 // 4 was verified to be 3, and so would 12 / 4 have been: that says nothing about 13 // 4.
 /// A model is not even trusted to have chosen between 2 + 2 and 2 * 2.
 void Rebinding::rule_out_rivals(const Reading& reading, const std::string& answer) {
-  const auto gives = [&](Reading edits, const Edit& slip, std::string_view expected) {
-    edits.push_back(slip);
+  const auto gives = [&](Reading edits, const Reading& slips, std::string_view expected) {
+    edits.insert(edits.end(), slips.begin(), slips.end());
     const Outcome outcome = python_.run(edited(solution_.task.program, std::move(edits)));
     return outcome.ok() && same_answer(expected, printed_answer(outcome.output, lines_));
   };
-  const auto is_rival = [&](const Edit& slip) {
-    return gives({}, slip, old_answer_) && !gives(reading, slip, answer);
+  const auto is_rival = [&](const Reading& slips) {
+    return gives({}, slips, old_answer_) && !gives(reading, slips, answer);
   };
-  for (const Span rounding : analysis_.roundings) {
-    if (is_rival({rounding, ""})) {
-      doubt("its program rounds where the verified numbers needed no rounding");
-    }
+  // In int(b // a), each rounding covers for the other.
+  const Reading& undoings = analysis_.undo_roundings;
+  if (std::ranges::any_of(undoings, [&](const Edit& one) { return is_rival({one}); }) ||
+      (undoings.size() > 1 && is_rival(undoings))) {
+    doubt("its program rounds where the verified numbers needed no rounding");
   }
   if (is_trusted()) return;
   for (const Span place : analysis_.operators) {
     const std::string written = solution_.task.program.substr(place.begin, place.end - place.begin);
     for (const std::string other : {"+", "-", "*", "/"}) {
-      if (other != written && is_rival({place, other})) {
+      if (other != written && is_rival({Edit{place, other}})) {
         doubt("its program would also have passed with {} in place of a {}", other, written);
       }
     }
@@ -377,7 +387,7 @@ void Rebinding::rule_out_odd_count(const std::string& answer) const {
   };
   if (asks_for_a_count(question_) && is_a_count(parse_number(old_answer_)) &&
       !is_a_count(parse_number(answer))) {
-    doubt("its program gives {}, which is no count", answer);
+    refute(fmt::format("its program gives {}, which is no count", answer));
   }
 }
 

@@ -24,6 +24,7 @@ class Rebinding {
     std::optional<std::string> answer;
     std::string program;      ///< That gave the answer.
     std::string explanation;  ///< How it was bound, or why it was not.
+    bool refuted = false;     ///< The program itself does not fit the new numbers.
   };
   Result run();
 

@@ -139,11 +139,16 @@ bool affects_output(Python& python, std::string_view program, const Parameter& p
 }
 
 bool is_code(const Task& task) {
-  const std::string_view text = trim(task.question);
-  const bool looks_like_python = text.starts_with("def ") || text.starts_with("import ") ||
-                                 text.starts_with("from ") || text.starts_with('#') ||
-                                 text.ends_with(R"(""")");
-  return looks_like_python && text.find("def " + task.entry_point) != std::string_view::npos;
+  const std::vector<std::string_view> lines = split_lines(trim(task.question));
+  // A Markdown heading looks like a comment, so only the first other line tells.
+  const auto first = std::ranges::find_if(
+      lines, [](std::string_view line) { return !trim(line).empty() && !line.starts_with('#'); });
+  if (first == lines.end()) return false;
+  const bool looks_like_python = first->starts_with("def ") || first->starts_with("import ") ||
+                                 first->starts_with("from ") || lines.back().ends_with(R"(""")");
+  return looks_like_python && std::ranges::any_of(lines, [&](std::string_view line) {
+           return line.starts_with("def " + task.entry_point);
+         });
 }
 
 std::string whole_program(const Task& task, std::string_view program) {

@@ -137,19 +137,36 @@ class NumeralScanner {
   std::vector<Numeral> numerals_;
 };
 
+/// Whether a line break parts two numbers, as the rows of a matrix.
+bool has_rows_of_numbers(std::string_view text) {
+  bool after_number = false;
+  for (std::string_view line : split_lines(text)) {
+    if ((line = trim(line)).empty()) continue;
+    if (after_number && (is_digit(line.front()) || line.front() == '-')) return true;
+    after_number = is_digit(line.back());
+  }
+  return false;
+}
+
+bool mentions_any(std::string_view text, std::string_view words) {
+  return std::ranges::any_of(split_words(fold_case(text)),
+                             [&](std::string_view word) { return is_one_of(word, words); });
+}
+
 /// Whether spacing and case may be what the question is about: code, quotations, or spelling.
 bool is_verbatim(std::string_view text) {
   for (const std::string_view mark : {"\"", "`", " '", "('", "['", "“", "‘", "\n ", "\t"}) {
     if (text.find(mark) != std::string_view::npos) return true;
   }
-  return std::ranges::any_of(split_words(fold_case(text)), [](std::string_view word) {
-    return is_one_of(word,
-                     "ascii capital capitals character characters hash letter letters lowercase "
-                     "password spaces string uppercase");
-  });
+  return has_rows_of_numbers(text) ||
+         mentions_any(text,
+                      "ascii base64 bytes capital capitals character characters checksum cipher "
+                      "crc32 decode decrypt encode encrypt hash letter letters lines lowercase md5 "
+                      "password reverse rot13 sha sha1 sha256 spaces string unicode uppercase");
 }
 
-/// Short and mixed-case words keep their case, for "mW" is not "MW", nor "MBps" "Mbps".
+/// Short and mixed-case words and likely units keep their case, for "mW" is not "MW", nor "MBps"
+/// "Mbps", nor "5 Mohm" "5 mohm".
 std::string fold_word(std::string_view word, bool after_number) {
   std::string folded = fold_case(word);
   const auto is_upper = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
@@ -158,7 +175,8 @@ std::string fold_word(std::string_view word, bool after_number) {
       std::ranges::any_of(word.substr(1), is_upper) && std::ranges::any_of(word, is_lower);
   const bool plain =
       is_one_of(folded, "am an as at be by do go he if in is it me my of on or so to up we");
-  const bool is_symbol = word.size() <= (after_number ? 3 : 2) || is_digit(word.front());
+  const bool has_prefix = after_number && word.size() > 1 && is_upper(word[0]) && is_lower(word[1]);
+  const bool is_symbol = word.size() <= (after_number ? 3 : 2) || is_digit(word[0]) || has_prefix;
   return plain || (!mixed && !is_symbol) ? folded : std::string(word);
 }
 
@@ -215,6 +233,15 @@ std::string mask_numerals(std::string_view text, std::string_view mark) {
     done = numeral.end;
   }
   return masked.append(text, done);
+}
+
+bool zeros_may_matter(std::string_view question) {
+  const auto is_padded = [&](const Numeral& numeral) {
+    const std::string_view written = question.substr(numeral.begin, numeral.end - numeral.begin);
+    return std::ranges::count(written, '0') > std::ranges::count(numeral.text, '0');
+  };
+  return std::ranges::any_of(find_digits(question), is_padded) &&
+         mentions_any(question, "binary code decimal decimals digit digits figures version zeros");
 }
 
 bool asks_for_a_count(std::string_view question) {

@@ -36,7 +36,7 @@ std::vector<Numeral> find_numerals(std::string_view text);
 std::vector<Numeral> find_digits(std::string_view text);
 
 /// A question without the differences that cannot change its answer: Unicode form, and for plain
-/// prose also spacing and most letter case. Library keys are hashes of this, so it must not change.
+/// prose also spacing and most letter case.
 std::string canonical_question(std::string_view question);
 
 /// The canonical question with a mark in place of each number.
@@ -44,6 +44,9 @@ std::string shape_of(std::string_view question);
 
 /// `text` with `mark` in place of each number.
 std::string mask_numerals(std::string_view text, std::string_view mark);
+
+/// Whether it has a number like 2.50 or 007, and may be about how numbers are written.
+bool zeros_may_matter(std::string_view question);
 
 /// Whether the question asks how many there are of something that does not come in fractions.
 bool asks_for_a_count(std::string_view question);
