@@ -9,7 +9,8 @@ set(rpath "$ORIGIN/../${KVGRAFT_PRIVATE_DIR}/lib:$ORIGIN/../lib")
 
 set_target_properties(kvgraft kvgraft_cli PROPERTIES
   INSTALL_RPATH "${rpath}" INSTALL_RPATH_USE_LINK_PATH ON)
-set_target_properties(kvgraft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+# Programs keep compiling against later releases, but a new field in a struct changes the ABI.
+set_target_properties(kvgraft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 install(TARGETS kvgraft EXPORT kvgraft LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS kvgraft_cli RUNTIME DESTINATION bin)

@@ -64,7 +64,7 @@ struct Step {
 };
 
 /// Marks the state of a prompt's first `tokens` as that of a knowledge entry. It is then evicted
-/// last, and removed with the entry.
+/// last, and removed with the entry. Only `Knowledge` has ids to give it.
 struct Owner {
   std::string id;
   size_t tokens = 0;

@@ -24,7 +24,9 @@ class Runtime;
 /// What every call of `Knowledge` takes.
 struct Call {
   std::optional<std::string> tenant;  ///< Overrides `Options::tenant`.
-  std::stop_token cancel;             ///< Ends the call early; finished work is kept.
+  /// Ends the call early; finished work is kept. `ask` then returns what it has, with
+  /// `Finish::Cancelled`, and the others throw Cancelled.
+  std::stop_token cancel;
 };
 
 // Learning
@@ -54,9 +56,8 @@ enum class LearnStatus { Deposited, Known, Rejected, Unsolved, Unverifiable };
 struct Learned {
   std::string id;  ///< The task's, or else one made from its question.
   LearnStatus status = LearnStatus::Unsolved;
-  std::string entry;  ///< The id of the deposit, if there is one.
-  std::string
-      rung;  ///< What solved it: "ready", "rebound", "adapted", "greedy", "sampled", "teacher".
+  std::string entry;   ///< The id of the deposit, if there is one.
+  std::string rung;    ///< What solved it: ready, rebound, adapted, greedy, sampled or teacher.
   std::string reason;  ///< Why there is no deposit.
   Usage usage;
 };

@@ -45,10 +45,12 @@ int add(const Globals& globals, const AddFlags& flags) {
     passages += added.passages;
     usage += added.usage;
   };
-  Knowledge(globals.options)
-      .add(flags.paths, flags.options, report, {.cancel = globals.interrupted});
-  if (globals.interrupted.stop_requested()) {
-    fail(ErrorKind::Io, "interrupted; finished work is kept, and adding again goes on from there");
+  try {
+    Knowledge(globals.options)
+        .add(flags.paths, flags.options, report, {.cancel = globals.interrupted});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Cancelled) throw;
+    fail(error.kind(), "interrupted; finished work is kept, and adding again goes on from there");
   }
   if (passages == 0) fail(ErrorKind::InvalidInput, "found no document to add");
 

@@ -1,12 +1,16 @@
 #include "cli/command.h"
 
 #include <iostream>
-#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json.h"
 
 namespace kvgraft::cli {
 
-void print_json(const Json& json) {
-  std::cout << json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;
+void print_json(const Json& json) { std::cout << dump_json(json) << '\n' << std::flush; }
+
+void flush_output() {
+  if (!std::cout.flush()) fail(ErrorKind::Io, "cannot write to standard output");
 }
 
 }  // namespace kvgraft::cli

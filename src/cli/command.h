@@ -33,4 +33,7 @@ struct Command {
 /// Writes `json` to standard output as one line.
 void print_json(const Json& json);
 
+/// Throws if standard output is closed or full, so that no work goes on for nobody.
+void flush_output();
+
 }  // namespace kvgraft::cli

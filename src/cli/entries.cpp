@@ -5,6 +5,7 @@
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -79,8 +80,10 @@ int show(const Globals& globals, const std::string& name) {
 int remove(const Globals& globals, const std::vector<std::string>& names) {
   Knowledge knowledge(globals.options);
   const std::vector<Entry> entries = knowledge.list();
+  std::set<std::string> gone;
   for (const std::string& name : names) {
     for (const std::string& id : ids_for(name, entries)) {
+      if (!gone.insert(id).second) continue;
       const Entry removed = knowledge.remove(id);
       if (globals.json) {
         print_json(removed);

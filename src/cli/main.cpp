@@ -79,7 +79,7 @@ int run(int argc, char** argv) {
   // Unless told otherwise, llama.cpp starts every Vulkan driver, which takes tens of megabytes.
   if (globals.options.model.gpu_layers == 0) ::setenv("GGML_DISABLE_VULKAN", "1", 0);
   const int status = actions.at(app.get_subcommands().front())(globals);
-  if (!std::cout.flush()) throw Error(ErrorKind::Io, "cannot write to standard output");
+  flush_output();
   return status;
 }
 

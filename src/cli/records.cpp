@@ -21,6 +21,10 @@ std::vector<TaskRecord> read_records(const RecordJob& job) {
   }
 }
 
+[[noreturn]] void stop_at(const TaskRecord& record) {
+  fail(ErrorKind::Cancelled, "interrupted at line {}; finished work is kept", record.line);
+}
+
 }  // namespace
 
 int for_each_record(const Globals& globals, const RecordJob& job) {
@@ -32,6 +36,7 @@ int for_each_record(const Globals& globals, const RecordJob& job) {
     try {
       if (record.error.empty()) print = job.handle(record.task);
     } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Cancelled) stop_at(record);
       // Other failures, such as a missing model, would only repeat for every record.
       if (error.kind() != ErrorKind::ContextOverflow) throw;
       record.error = error.what();
@@ -44,9 +49,8 @@ int for_each_record(const Globals& globals, const RecordJob& job) {
       if (job.on_bad) job.on_bad(record.line, record.error);
       status = 2;
     }
-    if (globals.interrupted.stop_requested()) {
-      fail(ErrorKind::Io, "interrupted at line {}; finished work is kept", record.line);
-    }
+    flush_output();
+    if (globals.interrupted.stop_requested()) stop_at(record);
     progress.advance();
   }
   return status;

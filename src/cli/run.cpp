@@ -77,9 +77,8 @@ int run(const RunFlags& flags, const Globals& globals) {
   request.keep_logits = logits_file.has_value();
   request.on_step = [&](const Step& step) {
     if (logits_file) logits_file->write(step.logits);
-    if (!globals.json && !(std::cout << step.text << std::flush)) {
-      fail(ErrorKind::Io, "cannot write to standard output");
-    }
+    if (!globals.json) std::cout << step.text;
+    flush_output();
   };
   const double tokenizing_ms = since_loaded.elapsed_ms();
 
