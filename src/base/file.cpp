@@ -225,6 +225,19 @@ std::optional<uint64_t> size_of_file(const fs::path& path) {
   return std::nullopt;
 }
 
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && name.size() <= 200 && !name.starts_with('.') &&
+         std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == '/'; });
+}
+
+std::string sha256_of_file(const fs::path& path) {
+  File file = File::open(path);
+  Sha256 hash;
+  std::vector<std::byte> buffer(1 << 20);
+  while (const size_t count = file.read(buffer)) hash.update(std::span(buffer).first(count));
+  return to_hex(hash.finish());
+}
+
 void rename_file(const fs::path& from, const fs::path& to) {
   if (attempt(IoCall::Rename, [&] { return ::rename(from.c_str(), to.c_str()); }) != 0) {
     refuse("write", to);

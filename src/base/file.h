@@ -92,6 +92,12 @@ std::vector<std::filesystem::path> list_dir(const std::filesystem::path& path);
 /// The size of a file, or nothing if it is missing.
 std::optional<uint64_t> size_of_file(const std::filesystem::path& path);
 
+/// Whether a stranger's `name` is safe to use for a file in a folder of ours.
+bool is_plain_name(std::string_view name);
+
+/// In hex.
+std::string sha256_of_file(const std::filesystem::path& path);
+
 void rename_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// Removes a file, if it is there.

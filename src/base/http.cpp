@@ -19,6 +19,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "kvgraft/options.h"
 
 namespace kvgraft::http {
@@ -29,12 +30,6 @@ using Handle = std::unique_ptr<CURL, void (*)(CURL*)>;
 
 constexpr size_t kMaxFailureBody = 64 << 10;
 constexpr milliseconds kMaxPause{30'000};
-
-std::string_view trimmed(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
-}
 
 std::optional<std::string> certificate_bundle() {
   for (const char* variable : {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}) {
@@ -198,7 +193,7 @@ class Transfer {
     } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
       std::string name(line.substr(0, colon));
       for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-      response_.headers[name] = trimmed(line.substr(colon + 1));
+      response_.headers[name] = trim(line.substr(colon + 1));
     }
     return data.size();
   }

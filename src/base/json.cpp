@@ -7,10 +7,8 @@
 #include "base/text.h"
 
 namespace kvgraft {
-namespace {
 
-/// Runs before the parser, so that oversized input is refused in linear time.
-void check_limits(std::string_view text, std::string_view what) {
+void check_json_limits(std::string_view text, std::string_view what, size_t max_keys) {
   std::vector<size_t> keys_by_level;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -29,16 +27,14 @@ void check_limits(std::string_view text, std::string_view what) {
       continue;
     } else if (c == ']' || c == '}') {
       keys_by_level.pop_back();
-    } else if (c == ':' && ++keys_by_level.back() > kMaxJsonKeys) {
-      fail(ErrorKind::InvalidInput, "{} has an object of over {} keys", what, kMaxJsonKeys);
+    } else if (c == ':' && ++keys_by_level.back() > max_keys) {
+      fail(ErrorKind::InvalidInput, "{} has an object of over {} keys", what, max_keys);
     }
   }
 }
 
-}  // namespace
-
 Json parse_json(std::string_view text, std::string_view what) {
-  check_limits(text, what);
+  check_json_limits(text, what, kMaxJsonKeys);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {

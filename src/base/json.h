@@ -12,6 +12,9 @@ namespace kvgraft {
 inline constexpr size_t kMaxJsonDepth = 64;
 inline constexpr size_t kMaxJsonKeys = 1024;  ///< In one object: Json finds keys by scanning.
 
+/// Refuses too much depth or too many keys in linear time, before a parser sees the text.
+void check_json_limits(std::string_view text, std::string_view what, size_t max_keys);
+
 /// Parses untrusted JSON within the limits above. Throws InvalidInput, calling the text `what`.
 Json parse_json(std::string_view text, std::string_view what);
 

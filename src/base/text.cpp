@@ -92,15 +92,6 @@ std::string from_8_bits(std::string_view bytes) {
   return whole > stray ? repair_utf8(bytes) : from_windows_1252(bytes);
 }
 
-void unify_line_ends(std::string& text) {
-  size_t kept = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\r' && i + 1 < text.size() && text[i + 1] == '\n') continue;
-    text[kept++] = text[i] == '\r' ? '\n' : text[i];
-  }
-  text.resize(kept);
-}
-
 std::string map_unicode(std::string_view text, int options) {
   if (text.empty()) return {};
   uint8_t* mapped = nullptr;
@@ -120,6 +111,15 @@ bool looks_binary(std::string_view bytes) {
     return byte < 0x20 && !is_space(byte) && byte != '\b' && byte != 0x1B && byte != 0x1A;
   });
   return text.find('\0') != std::string::npos || controls * 50 > std::ssize(text);
+}
+
+void unify_line_ends(std::string& text) {
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && i + 1 < text.size() && text[i + 1] == '\n') continue;
+    text[kept++] = text[i] == '\r' ? '\n' : text[i];
+  }
+  text.resize(kept);
 }
 
 std::string decode_text(std::string_view bytes) {

@@ -15,6 +15,9 @@ bool looks_binary(std::string_view bytes);
 /// valid UTF-8 with no mark, and its lines end in "\n". Damaged characters become U+FFFD.
 std::string decode_text(std::string_view bytes);
 
+/// Makes each "\r\n" and lone "\r" a "\n".
+void unify_line_ends(std::string& text);
+
 bool is_utf8(std::string_view bytes);
 
 /// `bytes` with U+FFFD for each byte that is not part of a UTF-8 character.

@@ -34,11 +34,7 @@ std::string_view take_until(std::string_view& rest, std::string_view end) {
 Json bare_value(std::string_view text) {
   if (text == "True" || text == "False") return text == "True";
   if (text == "None") return nullptr;
-  try {
-    return parse_json(text, "an argument");
-  } catch (const Error&) {
-    return text;
-  }
+  return try_parse_json(text).value_or(Json(text));
 }
 
 ToolCall make_call(std::string_view name, const Json& arguments) {

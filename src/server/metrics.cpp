@@ -13,6 +13,10 @@ std::string counter(std::string_view name, std::string_view help, uint64_t value
   return heading(name, "counter", help) + fmt::format("kvgraft_{} {}\n", name, value);
 }
 
+std::string gauge(std::string_view name, std::string_view help, uint64_t value) {
+  return heading(name, "gauge", help) + fmt::format("kvgraft_{} {}\n", name, value);
+}
+
 }  // namespace
 
 void Metrics::count_request(std::string_view route, int status) {
@@ -45,7 +49,7 @@ std::string Metrics::render() const {
     text += fmt::format("kvgraft_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", key.first,
                         key.second, count);
   }
-  text += render_gauge("requests_in_progress", "Requests that run or wait.", in_progress_);
+  text += gauge("requests_in_progress", "Requests that run or wait.", in_progress_);
   text += counter("cancelled_total", "Completions whose client left.", cancelled_);
   text += counter("prompt_tokens_total", "Tokens in prompts.", usage_.prompt_tokens);
   text += counter("grafted_tokens_total", "Prompt tokens grafted.", usage_.grafted_tokens);
@@ -60,10 +64,6 @@ std::string Metrics::render() const {
   }
   return text + fmt::format("{0}_bucket{{le=\"+Inf\"}} {1}\n{0}_sum {2}\n{0}_count {1}\n", kName,
                             first_tokens_, first_token_seconds_);
-}
-
-std::string render_gauge(std::string_view name, std::string_view help, uint64_t value) {
-  return heading(name, "gauge", help) + fmt::format("kvgraft_{} {}\n", name, value);
 }
 
 }  // namespace kvgraft::server

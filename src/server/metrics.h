@@ -40,7 +40,4 @@ class Metrics {
   double first_token_seconds_ = 0;
 };
 
-/// One gauge in Prometheus's text format.
-std::string render_gauge(std::string_view name, std::string_view help, uint64_t value);
-
 }  // namespace kvgraft::server

@@ -20,11 +20,8 @@ bool is_in(std::string_view set, char c) { return set.find(c) != std::string_vie
 
 /// Jinja reads every line ending as "\n", and drops the last.
 std::string normalize_newlines(std::string_view source) {
-  std::string result;
-  for (size_t i = 0; i < source.size(); ++i) {
-    if (source.substr(i).starts_with("\r\n")) continue;
-    result += source[i] == '\r' ? '\n' : source[i];
-  }
+  std::string result(source);
+  unify_line_ends(result);
   if (result.ends_with('\n')) result.pop_back();
   return result;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace kvgraft::hub {

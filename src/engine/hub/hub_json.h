@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json.h"
 
 namespace kvgraft::hub {
 
@@ -15,19 +16,7 @@ using HubJson = nlohmann::json;
 
 /// Throws InvalidInput, naming `what`, if `text` is not JSON or is nested absurdly deep.
 inline HubJson parse_hub_json(std::string_view text, std::string_view what) {
-  constexpr int kMaxDepth = 64;  // Copying and comparing recurse.
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') in_string = !in_string;
-    if (in_string) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
-      fail(ErrorKind::InvalidInput, "{} is nested more than {} deep", what, kMaxDepth);
-    }
-  }
+  check_json_limits(text, what, SIZE_MAX);
   HubJson json = HubJson::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!json.is_structured()) fail(ErrorKind::InvalidInput, "{} is not valid JSON", what);
   return json;

@@ -169,17 +169,4 @@ void Repository::fetch_rest(const RemoteFile& file, const fs::path& partial) {
   require_ok(client_.send(get), fmt::format("file {} in {}", excerpt(file.path), name_));
 }
 
-bool is_plain_name(std::string_view name) {
-  return !name.empty() && name.size() <= 200 && !name.starts_with('.') &&
-         std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == '/'; });
-}
-
-std::string sha256_of_file(const fs::path& path) {
-  File file = File::open(path);
-  Sha256 hash;
-  std::vector<std::byte> buffer(1 << 20);
-  while (const size_t count = file.read(buffer)) hash.update(std::span(buffer).first(count));
-  return to_hex(hash.finish());
-}
-
 }  // namespace kvgraft::hub

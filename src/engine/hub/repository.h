@@ -47,9 +47,4 @@ class Repository {
   std::vector<RemoteFile> files_;
 };
 
-/// Whether a stranger's `name` is safe to use for a file in a folder of ours.
-bool is_plain_name(std::string_view name);
-
-std::string sha256_of_file(const std::filesystem::path& path);
-
 }  // namespace kvgraft::hub

@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "engine/hub/hub_json.h"
-#include "engine/hub/repository.h"
 
 namespace kvgraft::hub {
 namespace {

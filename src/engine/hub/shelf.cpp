@@ -4,9 +4,9 @@
 #include <thread>
 
 #include "base/cancel.h"
+#include "base/http.h"
 #include "base/log.h"
 #include "engine/hub/hub_json.h"
-#include "engine/hub/repository.h"
 
 namespace kvgraft::hub {
 namespace fs = std::filesystem;
