@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/environment.h"
+#include "base/text.h"
 
 namespace kvgraft::log {
 namespace {
@@ -13,7 +14,13 @@ namespace {
 spdlog::logger make_logger() {
   spdlog::logger logger("kvgraft", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger.set_pattern("%n: %v");
-  logger.set_level(spdlog::level::from_str(environment("KVGRAFT_LOG").value_or("info")));
+  const std::string name = environment("KVGRAFT_LOG").value_or("info");
+  const spdlog::level::level_enum level = spdlog::level::from_str(name);
+  if (level == spdlog::level::off && name != "off") {  // As spdlog reads any unknown name.
+    logger.warn("warning: KVGRAFT_LOG is debug, info, warn or off, not '{}'", excerpt(name));
+  } else {
+    logger.set_level(level);
+  }
   return logger;
 }
 

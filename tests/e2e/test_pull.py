@@ -103,6 +103,29 @@ def test_a_cached_model_needs_no_network(kvgraft, hub):
     assert hub.requests == []
 
 
+def test_a_plain_name_keeps_its_weights_when_another_type_is_pulled(kvgraft, hub):
+    hub.files = checkpoint() | {"tiny-Q4_K_M.gguf": BLOB}
+    path = pull(kvgraft, NAME)
+    assert pull(kvgraft, f"{NAME}:q8_0") != path
+    assert pull(kvgraft, NAME) == path
+    path.unlink()
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+
+
+def test_a_checkpoints_plain_name_and_q8_0_are_one_file(kvgraft, hub):
+    hub.files = checkpoint()
+    assert pull(kvgraft, NAME, "--quant", "q8_0") == pull(kvgraft, NAME)
+    assert len(hub.downloads()) == len(hub.files)
+
+
+def test_a_mistyped_log_level_silences_nothing(kvgraft):
+    def log(level):
+        return kvgraft("pull", tiny_model(), "--quant", "q4_0", env={"KVGRAFT_LOG": level}).stderr
+
+    assert "not 'wran'" in log("wran") and "used as it is" in log("wran")
+    assert log("off") == ""
+
+
 def test_an_address_from_the_browser_names_its_file(kvgraft, hub):
     hub.files["tiny-Q4_0.gguf"] = BLOB + b"4"
     page = f"https://huggingface.co/{NAME}"

@@ -198,9 +198,9 @@ fs::path pull_repository(const ModelName& name, const PullOptions& options) {
   const Shelf shelf(options.cache / "models" / name.place);
   const std::string label(name.quant.empty() ? kDefaultLabel : name.quant);
   const std::string quant(name.quant.empty() ? kDefaultQuant : name.quant);
+  // A plain name keeps to the file that it once chose, whichever types are pulled later.
   const auto cached = [&] {
-    const auto path = shelf.find(quant, options.verify);
-    return path || label == quant ? path : shelf.find(label, options.verify);
+    return shelf.find(shelf.has_receipt(label) ? label : quant, options.verify);
   };
   if (const auto path = cached()) return *path;
 

@@ -20,8 +20,12 @@ fs::path Shelf::receipt_path(std::string_view label) const {
   return folder_ / (http::escape(label) + ".json");
 }
 
+bool Shelf::has_receipt(std::string_view label) const {
+  return size_of_file(receipt_path(label)).has_value();
+}
+
 std::optional<fs::path> Shelf::find(std::string_view label, bool verify) const {
-  if (!size_of_file(receipt_path(label))) return std::nullopt;
+  if (!has_receipt(label)) return std::nullopt;
   const HubJson receipt =
       HubJson::parse(read_file(receipt_path(label), 1 << 20), nullptr, /*allow_exceptions=*/false);
   if (member(receipt, "format") != kFormat || text_of(receipt, "origin") != origin_) {

@@ -21,6 +21,9 @@ class Shelf {
 
   const std::filesystem::path& folder() const { return folder_; }
 
+  /// Whether a model was ever published under `label`, whatever has become of it since.
+  bool has_receipt(std::string_view label) const;
+
   /// The model's first file, if all have their sizes, and with `verify` their hashes too.
   std::optional<std::filesystem::path> find(std::string_view label, bool verify) const;
 
