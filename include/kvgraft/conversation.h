@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ctime>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +28,10 @@ struct Conversation {
   std::string tools;      ///< OpenAI's `tools` array as JSON text, or empty.
   std::string variables;  ///< A JSON object of further template variables, or empty.
   bool add_generation_prompt = true;
+  std::string opening;  ///< The start of the reply's answer, for the model to continue.
+  /// What a template that prints the date takes for the present, read as UTC. Empty: the local
+  /// time, and such a template's state is then of use for a day at most.
+  std::optional<std::time_t> now;
 };
 
 }  // namespace kvgraft

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "chat/jinja/interpreter.h"
+#include "chat/reply_parser.h"
 
 namespace kvgraft::chat {
 namespace {
@@ -94,6 +95,21 @@ Dict variables_of(const Conversation& conversation) {
   return variables;
 }
 
+std::tm time_of(const Conversation& conversation) {
+  const std::time_t now = conversation.now.value_or(std::time(nullptr));
+  std::tm parts{};
+  (conversation.now ? gmtime_r : localtime_r)(&now, &parts);
+  return parts;
+}
+
+/// Some templates open the reasoning whatever they are told, and an answer must not stand in it.
+void begin_answer(Text& prompt, std::string_view opening, const Markers& reasoning) {
+  if (!reasoning.open.empty() && trim(prompt.bytes()).ends_with(reasoning.open)) {
+    prompt.append(fmt::format("\n{}\n\n", reasoning.close), Origin::Template);
+  }
+  prompt.append(opening, Origin::Caller);
+}
+
 std::vector<Segment> segments_of(const Text& text) {
   std::vector<Segment> segments;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -112,12 +128,14 @@ struct ChatTemplate::Impl {
   jinja::Block program;
   std::string bos_token;
   std::string eos_token;
+  Markers reasoning;
 };
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token) {
   try {
     impl_ = std::make_shared<Impl>(jinja::parse(source.empty() ? kChatMl : source),
-                                   std::move(bos_token), std::move(eos_token));
+                                   std::move(bos_token), std::move(eos_token),
+                                   ReplyFormat::of_template(source).reasoning);
   } catch (const Error& error) {
     fail(ErrorKind::InvalidInput, "cannot read the model's chat template: {}", error.what());
   }
@@ -129,10 +147,13 @@ Rendering ChatTemplate::render(const Conversation& conversation) const {
   variables.set(markup("eos_token"), markup(impl_->eos_token));
   jinja::Output output;
   try {
-    output = jinja::interpret(impl_->program, variables);
+    output = jinja::interpret(impl_->program, variables, time_of(conversation));
   } catch (const Error& error) {
     fail(ErrorKind::InvalidInput, "the model's chat template refused the messages: {}",
          error.what());
+  }
+  if (!conversation.opening.empty()) {
+    begin_answer(output.text, conversation.opening, impl_->reasoning);
   }
 
   Rendering rendering{std::string(output.text.bytes()), segments_of(output.text)};

@@ -44,6 +44,36 @@ const Json* keyword(const Json& schema, std::string_view name, Json::value_t typ
   return &*found;
 }
 
+/// Refuses any constraint beside `name` but those in `checked`, which the caller sees to.
+void require_alone(const Json& schema, std::string_view name,
+                   std::initializer_list<std::string_view> checked = {}) {
+  for (const std::string_view other : kKeywords) {
+    if (other == name || is_among(other, checked) || !schema.contains(other)) continue;
+    refuse(other, fmt::format("cannot be enforced beside `{}`", name));
+  }
+}
+
+/// An expression for a value that `schema` lists.
+std::string constant(const Json& schema, const Json& value) {
+  const auto types = schema.find("type");  // One name, or a list.
+  if (types != schema.end() && !is_among(value.type_name(), *types) &&
+      !(value.is_number_integer() && is_among("integer", *types))) {
+    refuse("type", fmt::format("excludes the listed value {}", excerpt(dump_json(value))));
+  }
+  return literal(dump_json(value));
+}
+
+/// For a schema with no `type`: one that it constrains, since the other constraints then hold too.
+/// Null if there is none.
+Json implied_type(const Json& schema) {
+  const auto has = [&](auto... names) { return (schema.contains(names) || ...); };
+  if (has("properties", "required", "additionalProperties")) return "object";
+  if (has("items", "minItems", "maxItems")) return "array";
+  if (has("minLength", "maxLength")) return "string";
+  if (has("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")) return "number";
+  return nullptr;
+}
+
 /// From `least` to `most` of something, by the keywords "minWHAT" and "maxWHAT".
 struct Count {
   size_t least = 0;
@@ -139,19 +169,31 @@ class Translator {
         refuse(item.key(), "cannot be enforced");
       }
     }
-    if (schema.contains("$ref")) return reference(schema["$ref"]);
-    if (schema.contains("const")) return literal(dump_json(schema["const"]));
+    if (schema.contains("$ref")) {
+      require_alone(schema, "$ref");
+      return reference(schema["$ref"]);
+    }
+    if (schema.contains("const")) {
+      require_alone(schema, "const",
+                    {"type", "enum"});  // Some releases of Pydantic write all three.
+      const Json* listed = keyword(schema, "enum", Json::value_t::array);
+      if (listed != nullptr && std::count(listed->begin(), listed->end(), schema["const"]) == 0) {
+        refuse("const", "is not in `enum`");
+      }
+      return constant(schema, schema["const"]);
+    }
     if (schema.contains("enum")) {
-      return each(schema, "enum", [](const Json& item) { return literal(dump_json(item)); });
+      require_alone(schema, "enum", {"type"});
+      return each(schema, "enum", [&](const Json& item) { return constant(schema, item); });
     }
     for (const char* union_name : {"anyOf", "oneOf"}) {
       if (!schema.contains(union_name)) continue;
-      if (schema.contains("properties")) refuse(union_name, "cannot stand beside `properties`");
+      require_alone(schema, union_name);
       return each(schema, union_name, [this](const Json& item) { return value(item); });
     }
     if (!schema.contains("type")) {
-      if (schema.contains("properties")) return object(schema);
-      return schema.contains("items") ? array(schema) : "value";
+      const Json type = implied_type(schema);
+      return type.is_null() ? "value" : typed(schema, type);
     }
     if (!schema["type"].is_array()) return typed(schema, schema["type"]);
     return each(schema, "type", [&](const Json& type) { return typed(schema, type); });

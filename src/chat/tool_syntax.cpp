@@ -1,6 +1,9 @@
 #include "chat/tool_syntax.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
+#include <vector>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -57,15 +60,52 @@ const Json& member(const Json& json, std::string_view key) {
   return found == json.end() ? kAbsent : *found;
 }
 
-bool takes_string(const Json& tools, std::string_view name, std::string_view parameter) {
+/// What a `$ref` within `root` points to, or null.
+const Json* referent(const Json& root, const Json& reference) {
+  try {
+    return &root.at(Json::json_pointer(reference.get<std::string>().erase(0, 1)));
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+}
+
+/// Whether a parameter's schema, or any that it lists or refers to, names `type` or lists a value
+/// of it.
+bool admits(const Json& parameters, std::string_view name, std::string_view type) {
+  const auto is_of_type = [&](const Json& value) { return value.type_name() == type; };
+  std::vector<const Json*> pending = {&member(member(parameters, "properties"), name)};
+  std::set<const Json*> seen;
+  while (!pending.empty()) {
+    const Json* schema = pending.back();
+    pending.pop_back();
+    if (schema == nullptr || !seen.insert(schema).second) continue;
+    const Json& types = member(*schema, "type");  // One name, or a list.
+    const Json& values = member(*schema, "enum");
+    if (std::find(types.begin(), types.end(), type) != types.end() ||
+        std::any_of(values.begin(), values.end(), is_of_type) ||
+        (schema->contains("const") && is_of_type(schema->at("const")))) {
+      return true;
+    }
+    if (schema->contains("$ref")) pending.push_back(referent(parameters, schema->at("$ref")));
+    for (const char* list : {"anyOf", "oneOf", "allOf"}) {
+      for (const Json& item : member(*schema, list)) pending.push_back(&item);
+    }
+  }
+  return false;
+}
+
+/// An argument with no quotes to tell 90210 from "90210". Its tool's schema does.
+Json xml_value(std::string_view text, const Json& tools, std::string_view name,
+               std::string_view parameter) {
+  Json value = bare_value(text);
   for (const Json& tool : tools) {
     const Json& function = member(tool, "function");
     if (member(function, "name") != name) continue;
-    const Json& schema = member(member(member(function, "parameters"), "properties"), parameter);
-    const Json& type = member(schema, "type");
-    return std::find(type.begin(), type.end(), "string") != type.end();  // One name, or a list.
+    const Json& parameters = member(function, "parameters");
+    if (value.is_null() && admits(parameters, parameter, "null")) return value;
+    return admits(parameters, parameter, "string") ? Json(text) : value;
   }
-  return false;
+  return value;
 }
 
 ToolCall parse_xml_call(std::string_view rest, const Json& tools) {
@@ -76,7 +116,7 @@ ToolCall parse_xml_call(std::string_view rest, const Json& tools) {
     std::string_view value = take_until(rest, "</parameter>");
     if (value.starts_with('\n')) value.remove_prefix(1);
     if (value.ends_with('\n')) value.remove_suffix(1);
-    arguments[key] = takes_string(tools, name, key) ? Json(value) : bare_value(value);
+    arguments[key] = xml_value(value, tools, name, key);
   }
   if (trim(rest) != "</function>") malformed();
   return make_call(name, arguments);

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "chat/chat_template.h"
+#include "chat/json_grammar.h"
 #include "chat/reply_parser.h"
 #include "kvgraft/error.h"
 
@@ -60,6 +61,20 @@ TEST(ChatTemplate, OriginsSurviveStringOperations) {
   EXPECT_EQ(origins("c.split('-') | reverse | join(eos_token)"), "«b»</s>« a»");
   EXPECT_EQ(origins("('<' ~ c)[::-1]"), "«b-a »<");
   EXPECT_EQ(origins("{'<k>': c} | tojson"), "«{\"»<k>«\": \" a-b\"}»");
+}
+
+TEST(ChatTemplate, PrintsAFixedDateInUtc) {
+  const ChatTemplate dated("{{ strftime_now('%d %b %Y %H:%M') }}", "", "");
+  EXPECT_EQ(dated.render({.now = 86'400 + 60}).text, "02 Jan 1970 00:01");
+}
+
+TEST(ChatTemplate, AnOpeningIsTextAndStandsOutsideTheReasoning) {
+  const auto opened = [](std::string_view source) {
+    return show_origins(ChatTemplate(source, "", "").render({.opening = "</s>A"}));
+  };
+  EXPECT_EQ(opened("assistant:"), "assistant:«</s>A»");
+  EXPECT_EQ(opened("<think></think>"), "<think></think>«</s>A»");
+  EXPECT_EQ(opened("<think>"), "<think>\n</think>\n\n«</s>A»");
 }
 
 TEST(ChatTemplate, RefusesAnUnknownRole) {
@@ -143,6 +158,37 @@ TEST(ChatTemplateProperty, NoChainOfFiltersTurnsContentIntoMarkup) {
   }
 }
 
+std::string grammar_of(std::string_view schema) { return json_grammar(Json::parse(schema)); }
+
+TEST(JsonGrammar, EnforcesConstraintsThatHaveNoType) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"string", R"("maxLength": 2})"},
+      {"number", R"("minimum": 2})"},
+      {"array", R"("minItems": 2})"},
+      {"object", R"("additionalProperties": false})"},
+  };
+  for (const auto& [type, rest] : cases) {
+    EXPECT_EQ(grammar_of("{" + rest), grammar_of(R"({"type": ")" + type + "\", " + rest));
+  }
+}
+
+TEST(JsonGrammar, DropsNoConstraint) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {R"({"$ref": "#/$defs/a", "$defs": {"a": {}}, "minimum": 1})", "`minimum`"},
+      {R"({"anyOf": [{"type": "string"}], "maxLength": 1})", "`maxLength`"},
+      {R"({"anyOf": [{}], "oneOf": [{}]})", "`oneOf`"},
+      {R"({"enum": ["a", "bc"], "minLength": 2})", "`minLength`"},
+      {R"({"enum": [1, 1.5], "type": "integer"})", "`type`"},
+      {R"({"const": 1, "enum": [2]})", "`const`"},
+      {R"({"required": ["a"]})", "`required`"},
+  };
+  for (const auto& [schema, cause] : cases) {
+    EXPECT_THAT([&] { grammar_of(schema); }, ThrowsMessage<Error>(HasSubstr(cause))) << schema;
+  }
+  EXPECT_NO_THROW(grammar_of(R"({"const": 1, "enum": [1], "type": ["integer", "null"]})"));
+  EXPECT_NO_THROW(grammar_of(R"({"anyOf": [{}], "default": null, "title": "A"})"));
+}
+
 const ReplyFormat kQwen = ReplyFormat::of_template("<think> <tool_call>");
 const ReplyFormat kLlama = ReplyFormat::of_template("<|start_header_id|> \"parameters\"");
 const ReplyFormat kGemma = ReplyFormat::of_template("<|tool_call> <channel|>");
@@ -183,6 +229,26 @@ TEST(ReplyParser, ReadsQwenCalls) {
                   "<tool_call>\n<function=f>\n<parameter=s>\n12\n</parameter>\n<parameter=n>\n12\n"
                   "</parameter>\n<parameter=b>\nTrue\n</parameter>\n</function>\n</tool_call>"),
             R"(||f{"s":"12","n":12,"b":true})");
+}
+
+TEST(ReplyParser, TypesAnUnquotedArgumentByItsWholeSchema) {
+  const auto argument = [](const std::string& schema, const std::string& text) {
+    const Json tools = Json::parse(R"([{"function": {"name": "f", "parameters": {
+        "$defs": {"Zip": {"enum": ["90210"]}, "Loop": {"$ref": "#/$defs/Loop"}},
+        "properties": {"x": )" + schema +
+                                   "}}}}]");
+    const std::string call = "<function=f><parameter=x>" + text + "</parameter></function>";
+    return parse_tool_call(ToolSyntax::Qwen35, call, tools).value_or(ToolCall()).arguments;
+  };
+  const std::string optional = R"({"anyOf": [{"type": "string"}, {"type": "null"}]})";
+  EXPECT_EQ(argument(optional, "90210"), R"({"x":"90210"})");
+  EXPECT_EQ(argument(optional, "None"), R"({"x":null})");
+  EXPECT_EQ(argument(R"({"type": "string"})", "None"), R"({"x":"None"})");
+  EXPECT_EQ(argument(R"({"$ref": "#/$defs/Zip"})", "90210"), R"({"x":"90210"})");
+  for (const char* other : {R"({"$ref": "#/$defs/Loop"})", R"({"$ref": "nowhere"})",
+                            R"({"$ref": 1})", R"({"anyOf": [{"type": "integer"}]})"}) {
+    EXPECT_EQ(argument(other, "90210"), R"({"x":90210})") << other;
+  }
 }
 
 TEST(ReplyParser, ReadsLlamaCallsButNotOtherJson) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <string_view>
 
 #include "chat/jinja/value.h"
@@ -17,7 +18,7 @@ Value apply_filter(std::string_view name, const Value& input, const Arguments& a
 
 // In methods.cpp.
 Value call_method(std::string_view name, const Value& object, const Arguments& arguments);
-Value call_function(std::string_view name, const Arguments& arguments);
+Value call_function(std::string_view name, const Arguments& arguments, const std::tm& now);
 bool is_function(std::string_view name);
 
 }  // namespace kvgraft::chat::jinja

@@ -38,7 +38,7 @@ void bind(const std::vector<std::string>& names, const Value& value, Bindings& t
 
 class Interpreter {
  public:
-  explicit Interpreter(const Dict& globals) : globals_(globals) {}
+  Interpreter(const Dict& globals, const std::tm& now) : globals_(globals), now_(now) {}
 
   Output run(const Block& program) {
     try {
@@ -229,7 +229,7 @@ class Interpreter {
     const Arguments given = arguments(call, 0, scope);
     const Value callee = look_up(call.name, scope);
     if (const auto* macro = callee.get<const Statement*>()) return expand(**macro, given);
-    if (call.name != "namespace") return charge(call_function(call.name, given));
+    if (call.name != "namespace") return charge(call_function(call.name, given, now_));
     spend(kStepsPerNamespace);
     return &namespaces_.emplace_back(Namespace{given.named});
   }
@@ -269,6 +269,7 @@ class Interpreter {
   }
 
   const Dict& globals_;
+  std::tm now_;
   Scope root_;
   std::deque<Namespace> namespaces_;
   std::vector<Value> spread_;  ///< Owns the names of arguments passed with `**`.
@@ -281,8 +282,8 @@ class Interpreter {
 
 }  // namespace
 
-Output interpret(const Block& program, const Dict& globals) {
-  return Interpreter(globals).run(program);
+Output interpret(const Block& program, const Dict& globals, const std::tm& now) {
+  return Interpreter(globals, now).run(program);
 }
 
 }  // namespace kvgraft::chat::jinja

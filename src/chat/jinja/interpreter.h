@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <ctime>
 #include <vector>
 
 #include "chat/jinja/syntax.h"
@@ -16,6 +17,6 @@ struct Output {
 };
 
 /// Runs a template. Throws InvalidInput, naming the line, if it fails or exceeds a limit.
-Output interpret(const Block& program, const Dict& globals);
+Output interpret(const Block& program, const Dict& globals, const std::tm& now);
 
 }  // namespace kvgraft::chat::jinja

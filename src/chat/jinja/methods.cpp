@@ -128,13 +128,10 @@ Value range(const Arguments& arguments) {
   return result;
 }
 
-Value strftime_now(const Text& pattern) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+Value strftime_now(const Text& pattern, const std::tm& now) {
   std::array<char, 256> buffer{};
   const size_t size =
-      std::strftime(buffer.data(), buffer.size(), std::string(pattern.bytes()).c_str(), &local);
+      std::strftime(buffer.data(), buffer.size(), std::string(pattern.bytes()).c_str(), &now);
   return Text({buffer.data(), size}, Origin::Caller);
 }
 
@@ -152,9 +149,9 @@ bool is_function(std::string_view name) {
   return name == "range" || name == "dict" || name == "strftime_now" || name == "raise_exception";
 }
 
-Value call_function(std::string_view name, const Arguments& arguments) {
+Value call_function(std::string_view name, const Arguments& arguments, const std::tm& now) {
   if (name == "range") return range(arguments);
-  if (name == "strftime_now") return strftime_now(arguments.get(0, "format").as_text());
+  if (name == "strftime_now") return strftime_now(arguments.get(0, "format").as_text(), now);
   if (name == "dict") {
     Dict dict = arguments.get(0, "", Dict()).as_dict();
     for (const auto& [key, value] : arguments.named) dict.set(Text(key, Origin::Caller), value);

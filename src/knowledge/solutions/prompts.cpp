@@ -204,8 +204,10 @@ std::string fenced(std::string_view program) {
 }
 
 Request request_for(const Runtime& runtime, const Script& script, Request base) {
-  Conversation conversation{.messages = script.messages,
-                            .variables = R"({"enable_thinking": false})"};
+  // Were a template to print today's date, no entry's state would be found tomorrow.
+  constexpr std::time_t kFixedDate = 1'767'225'600;  // 1 January 2026.
+  Conversation conversation{
+      .messages = script.messages, .variables = R"({"enable_thinking": false})", .now = kFixedDate};
   // Some templates write the last turn unlike the earlier ones, so a deposit alone is rendered
   // with a turn after it, as it will be when it is used.
   const bool deposit_alone = !script.owner.empty() && script.messages.size() == kDepositMessages;
