@@ -49,12 +49,21 @@ class Runtime {
   std::vector<Token> tokenize(std::string_view text) const;
   std::string detokenize(std::span<const Token> tokens) const;
 
+  /// Throws InvalidInput for settings that `generate` would refuse.
+  void check(const Sampling& sampling) const;
+
+  /// Opens the store now, and throws if it cannot be used.
+  void open_store();
+
   /// Grafts the longest stored prefix of the prompt, computes the rest, generates, and captures
   /// what is new.
   Completion generate(const Request& request);
 
   /// Waits until captured state is on disk.
   void flush();
+
+  /// Waits until a kill could lose at most a block of the state that `completion` captured.
+  void secure(const Completion& completion);
 
  private:
   class Impl;

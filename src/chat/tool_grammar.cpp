@@ -57,21 +57,26 @@ bool is_strict(const Json& function) {
   return function.contains("strict") && function["strict"] == true;
 }
 
-std::string tool_grammar(ToolSyntax syntax, const Json& functions, bool required) {
+std::string tool_grammar(ToolSyntax syntax, const Json& functions, bool required,
+                         const Json& schema) {
   Gbnf rules;
   std::vector<std::string> bodies;
   for (const Json& function : functions) bodies.push_back(call_body(rules, syntax, function));
   const std::string body = rules.add(any_of(bodies));
+  const auto finish = [&](const std::string& one_call, const std::string& free_text) {
+    if (required) return rules.finish(one_call);
+    return rules.finish(schema.is_null() ? free_text
+                                         : any_of({one_call, schema_expression(rules, schema)}));
+  };
   if (syntax == ToolSyntax::Llama3) {
-    return rules.finish(required ? body : fmt::format(R"(ws {} | ws [^{{< \t\n] .*)", body));
+    return finish(body, fmt::format(R"(ws {} | ws [^{{< \t\n] .*)", body));
   }
   const Markers markers = call_markers(syntax);
   // Where arguments are not JSON, the grammar sees to the name and the model to the rest.
   const std::string end = syntax == ToolSyntax::Qwen ? "ws " + literal(markers.close) : ".*";
   const std::string call =
       fmt::format("{} {} {}", syntax == ToolSyntax::Gemma4 ? "" : "ws", body, end);
-  return rules.finish(required ? literal(markers.open) + " " + call
-                               : text_with_calls(rules, markers.open, call));
+  return finish(literal(markers.open) + " " + call, text_with_calls(rules, markers.open, call));
 }
 
 }  // namespace kvgraft::chat

@@ -10,6 +10,7 @@
 #include "base/stopwatch.h"
 #include "chat/chat_template.h"
 #include "engine/engine.h"
+#include "engine/sampler.h"
 #include "kvgraft/hub.h"
 #include "runtime/chain.h"
 #include "runtime/reply.h"
@@ -96,13 +97,13 @@ class Runtime::Impl {
     store_->flush();
   }
 
- private:
   store::BlockStore& open_store() {
     const std::scoped_lock lock(store_mutex_);
     if (!store_) store_.emplace(options_.store);
     return *store_;
   }
 
+ private:
   /// One request's path: take a slot, find, graft, and follow the computation.
   Completion serve(const Request& request, const std::shared_ptr<Job>& job,
                    store::BlockStore* store, Reply& reply) {
@@ -218,8 +219,19 @@ std::string Runtime::detokenize(std::span<const Token> tokens) const {
   return text;
 }
 
+void Runtime::check(const Sampling& sampling) const {
+  const engine::Sampler trial(impl_->vocabulary(), sampling, {});
+}
+
+void Runtime::open_store() { impl_->open_store(); }
+
 Completion Runtime::generate(const Request& request) { return impl_->generate(request); }
 
 void Runtime::flush() { impl_->flush(); }
+
+void Runtime::secure(const Completion& completion) {
+  const Usage& usage = completion.usage;
+  if (usage.computed_tokens + usage.decoded_tokens > store::kBlockTokens) flush();
+}
 
 }  // namespace kvgraft

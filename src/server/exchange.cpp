@@ -9,6 +9,12 @@
 namespace kvgraft::server {
 namespace {
 
+/// The cause may name the server's files, so it goes to the log and not to the client.
+HttpError our_failure(int status, const char* code, const std::exception& cause) {
+  log::warn("a request failed: {}", cause.what());
+  return {status, code, "the server could not do this; its log has the cause"};
+}
+
 HttpError classify(const std::exception& error) {
   if (const auto* http = dynamic_cast<const HttpError*>(&error)) return *http;
   if (const auto* ours = dynamic_cast<const Error*>(&error)) {
@@ -19,17 +25,16 @@ HttpError classify(const std::exception& error) {
         return {400, "context_length_exceeded", error.what()};
       case ErrorKind::NotFound:
         return {404, "not_found", error.what()};
-      case ErrorKind::Busy:
-        return {429, "queue_full", error.what()};
       case ErrorKind::Cancelled:
-        return {503, "cancelled", error.what()};
+        return {503, "cancelled", "the server is stopping, or the client left"};
+      case ErrorKind::Busy:
       case ErrorKind::Corrupt:
       case ErrorKind::Io:
       case ErrorKind::Unavailable:
-        return {503, "unavailable", error.what()};
+        return our_failure(503, "unavailable", error);
     }
   }
-  return {500, "internal_error", error.what()};
+  return our_failure(500, "internal_error", error);
 }
 
 std::string_view type_of(int status) {
@@ -56,7 +61,6 @@ HttpReply error_reply(const std::exception& error) {
                                   {"param", http.param().empty() ? Json() : Json(http.param())},
                                   {"code", http.code()}}}});
   reply.status = http.status();
-  if (reply.status == 500) log::warn("a request failed: {}", http.what());
   if (reply.status == 401) reply.headers["WWW-Authenticate"] = "Bearer";
   if (reply.status == 429) reply.headers["Retry-After"] = "1";
   return reply;

@@ -15,7 +15,7 @@ namespace kvgraft::server {
 Fields::Fields(const Json& object, std::string path) : object_(object), path_(std::move(path)) {
   if (object.is_object()) return;
   if (path_.empty()) fail(ErrorKind::InvalidInput, "the request's body must be a JSON object");
-  fail(ErrorKind::InvalidInput, "`{}` must be an object", path_);
+  throw HttpError(400, "invalid_request", fmt::format("`{}` must be an object", path_), path_);
 }
 
 const Json* Fields::any(std::string_view name) {
@@ -131,6 +131,15 @@ std::string Fields::path_of(std::string_view name) const {
 void Fields::refuse(std::string_view name, std::string_view problem) const {
   const std::string path = path_of(name);
   throw HttpError(400, "invalid_request", fmt::format("`{}` {}", path, problem), path);
+}
+
+void Fields::blame(std::string_view name, const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::InvalidInput) throw;
+    throw HttpError(400, "invalid_request", error.what(), path_of(name));
+  }
 }
 
 }  // namespace kvgraft::server

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -53,6 +54,9 @@ class Fields {
 
   /// Throws a 400: "`name` problem".
   [[noreturn]] void refuse(std::string_view name, std::string_view problem) const;
+
+  /// Runs `work`, and makes an InvalidInput that it throws a 400 that names the field.
+  void blame(std::string_view name, const std::function<void()>& work) const;
 
  private:
   const Json& object_;

@@ -53,6 +53,38 @@ std::vector<Task> read_tasks(Fields& fields) {
   return tasks;
 }
 
+Answer answer_to(const std::string& question, const AskOptions& options, const Visit& visit) {
+  Answer answer = visit.service.knowledge.ask(question, options, visit.call());
+  visit.account(answer.completion);
+  return answer;
+}
+
+Json event_of(std::string_view type, const Json& fields) {
+  Json event = {{"type", type}};
+  event.update(fields);
+  return event;
+}
+
+HttpReply stream_answer(const std::string& question, AskOptions options, const Visit& visit) {
+  bool has_begun = false;
+  const auto send = [&](std::string_view data) {
+    has_begun = true;
+    visit.http.send_event(data);
+  };
+  options.on_text = [&](std::string_view text) {
+    send(dump_json(event_of("delta", {{"delta", text}})));
+  };
+  options.on_wait = [&](size_t /*done*/) { send(""); };
+  try {
+    const Answer answer = answer_to(question, options, visit);
+    send("");  // Makes a stream even of an empty reply.
+    return json_reply(event_of("answer", answer));
+  } catch (const std::exception& error) {
+    if (!has_begun) throw;
+    return json_reply(event_of("error", Json::parse(error_reply(error).body)));
+  }
+}
+
 }  // namespace
 
 HttpReply learn(const Visit& visit) {
@@ -74,7 +106,6 @@ HttpReply learn(const Visit& visit) {
   for (const Task& task : tasks) {
     const Learned learned = service.knowledge.learn(task, options, visit.call());
     service.metrics.count_usage(learned.usage);
-    visit.throw_if_cancelled();
     results.push_back(learned);
   }
   return json_reply({{"results", results}});
@@ -90,7 +121,6 @@ HttpReply add(const Visit& visit) {
 
   const Added added = visit.service.knowledge.add(upload, options, visit.call());
   visit.service.metrics.count_usage(added.usage);
-  visit.throw_if_cancelled();
   return json_reply(added);
 }
 
@@ -98,23 +128,17 @@ HttpReply ask(const Visit& visit) {
   const Json body = visit.json();
   Fields fields(body);
   const std::string question = fields.required_string("question");
-  AskOptions options{.via = parse_via(fields.string("via").value_or("auto")),
+  AskOptions options{.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"})),
                      .run_programs = visit.service.settings.allow_code,
                      .cache_salt = fields.string("cache_salt").value_or("")};
   read(fields, "effort", options.effort, 1, kMaxTries);
   read(fields, "passages", options.passages, 1, kMaxPassages);
   read(fields, "max_tokens", options.max_tokens, 1, kMaxTokens);
-  if (fields.flag("stream").value_or(false)) {
-    const auto& send = visit.http.send_event;
-    options.on_text = [&send](std::string_view text) { send(dump_json({{"delta", text}})); };
-    options.on_wait = [&send](size_t /*done*/) { send(""); };
-  }
+  const bool is_stream = fields.flag("stream").value_or(false);
   fields.refuse_the_rest();
 
-  const Answer answer = visit.service.knowledge.ask(question, options, visit.call());
-  visit.account(answer.completion);
-  if (options.on_wait) options.on_wait(0);  // Makes a stream even of an empty reply.
-  return json_reply(answer);
+  if (is_stream) return stream_answer(question, std::move(options), visit);
+  return json_reply(answer_to(question, options, visit));
 }
 
 HttpReply list_entries(const Visit& visit) {

@@ -36,7 +36,6 @@ struct Visit {
   Json json() const;
 
   Call call() const { return {.tenant = tenant, .cancel = http.cancel}; }
-  void throw_if_cancelled() const;
 
   /// Logs, counts and secures a completion. Throws if it was cancelled: it is then no answer.
   void account(const Completion& completion) const;

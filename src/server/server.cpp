@@ -6,14 +6,13 @@
 #include <filesystem>
 #include <optional>
 
-#include "base/error.h"
 #include "base/log.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "kvgraft/hub.h"
 #include "server/access.h"
 #include "server/listener.h"
 #include "server/routes.h"
-#include "store/block_store.h"
 
 namespace kvgraft::server {
 namespace {
@@ -68,9 +67,11 @@ constexpr auto kEndpoints = std::to_array<Endpoint>({
     {"GET", "/page.css", Gate::Open, page_style},
     {"GET", "/page.js", Gate::Open, page_script},
     {"GET", "/openapi.yaml", Gate::Open, openapi},
-    // llama-server has these as well.
+    // For a client whose base URL lacks the "/v1", or has it where none belongs.
     {"POST", "/chat/completions", Gate::Queued, complete_chat},
+    {"POST", "/completions", Gate::Queued, complete_text},
     {"GET", "/models", Gate::Keyed, list_models},
+    {"GET", "/models/{id}", Gate::Keyed, show_model},
     {"GET", "/v1/health", Gate::Open, health},
 });
 
@@ -96,7 +97,8 @@ class Place {
   Place(std::atomic<size_t>& taken, size_t places) : taken_(taken) {
     if (++taken_ <= places) return;
     --taken_;
-    fail(ErrorKind::Busy, "{} requests are running or waiting already; try again", places);
+    throw HttpError(429, "queue_full",
+                    fmt::format("{} requests are running or waiting already; try again", places));
   }
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
@@ -159,8 +161,12 @@ void serve(const Options& options, const ServerOptions& server, const std::stop_
   // Whatever is wrong with the flags shows now, not at the first request.
   const Access access(server, options.tenant);
   Listener listener(server.host, server.port);
-  store::BlockStore(options.store).flush();
-  Runtime runtime(options);
+  const std::string& teacher = server.teacher;
+  if (!teacher.empty() && !teacher.starts_with("http://") && !teacher.starts_with("https://")) {
+    pull_model(teacher, {.cancel = stop});
+  }
+  Runtime runtime(options, stop);
+  runtime.open_store();
   runtime.generate(
       {.prompt = {{0}}, .max_tokens = 0, .sampling = server.sampling, .use_cache = false});
 

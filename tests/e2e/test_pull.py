@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from checkpoints import CONFIG, checkpoint
-from conftest import tiny_model
+from conftest import BINARY, tiny_model
 
 NAME = "acme/tiny"
 BLOB = b"GGUF" + bytes(range(256)) * 1000
@@ -54,7 +56,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_file(self, data, fault):
         start = int((self.headers["Range"] or "bytes=0-")[6:-1])
-        if isinstance(fault, int):
+        if callable(fault):
+            fault()
+            self.reply(503)
+        elif isinstance(fault, int):
             self.reply(fault)
         elif fault == "flip":
             self.reply(200, data[:-1] + b"!")
@@ -138,6 +143,13 @@ def test_any_command_pulls_a_missing_model(kvgraft, hub):
     hub.files = {"tiny-Q4_K_M.gguf": tiny_model().read_bytes()}
     run = ("run", "-p", "hello", "-n", 2, "--no-cache")
     assert kvgraft.json(*run, "-m", NAME)["logits_sha256"] == kvgraft.json(*run)["logits_sha256"]
+
+
+def test_ctrl_c_stops_serve_in_its_first_download(kvgraft, hub):
+    hub.faults = [lambda: process.send_signal(signal.SIGINT)]
+    command = [BINARY, "serve", "--port", "0", "-m", NAME]
+    with subprocess.Popen(command, env=kvgraft.env, stderr=subprocess.PIPE, text=True) as process:
+        assert "interrupted" in process.stderr.read()
 
 
 def test_the_parts_of_a_split_model_lie_together(kvgraft, hub):

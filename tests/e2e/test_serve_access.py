@@ -94,6 +94,7 @@ def test_bad_flags_stop_the_server_before_it_serves(kvgraft, server, tmp_path):
     assert "--api-key" in error("--host", "0.0.0.0")
     assert "two tenants" in error("--api-key", "k:a,k:b")
     assert "temperature" in error("--temp", -1)
+    assert "absent.gguf" in error("--teacher", "absent.gguf")
     (tmp_path / "file").touch()
     assert "any key" in error("--api-key-file", tmp_path / "file")
     assert "file" in error("--store", tmp_path / "file" / "store", status=1)

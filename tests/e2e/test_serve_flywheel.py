@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+from conftest import tiny_model
 from serving import Server, cached, events, user
 
 QUESTION = "A crate holds 12 jars. How many jars are in 7 crates?"
@@ -94,6 +95,7 @@ def test_adds_lists_answers_from_and_removes_a_document(server):
     with server.stream("/v1/ask", question=question, max_tokens=16) as reply:
         *deltas, answer = events(reply)
     assert (answer["basis"], answer["source"]["name"]) == ("document", "house/notes.md")
+    assert ({event["type"] for event in deltas}, answer["type"]) == ({"delta"}, "answer")
     assert "".join(event["delta"] for event in deltas) == answer["text"]
     assert answer["usage"]["grafted_tokens"] > len(NOTES)
 
@@ -109,6 +111,7 @@ def test_no_request_names_a_file_a_command_or_a_teacher(server, tmp_path):
     for name in "verify_with", "teacher":
         assert server.post("/v1/learn", 400, tasks=[TASK], **{name: "x"})["error"]["param"] == name
     server.ask(QUESTION, status=400, verify_with="true")
+    assert server.ask(QUESTION, status=400, via="x")["error"]["param"] == "via"
     assert server.post("/v1/learn", 400, tasks=[TASK, {}])["error"]["param"] == "tasks[1]"
     assert str(server.kvgraft.store) not in server.http.get("/v1/status").text
 
@@ -128,6 +131,7 @@ def test_the_knowledge_model_labels_its_answers_for_any_chat_client(server):
     assert (reply.basis, reply.source["id"], reply.logits_sha256) == ("recalled", "jars", None)
     with server.client.chat.completions.stream(**options) as stream:
         assert stream.get_final_completion().choices[0].message.content == content
+    assert server.chat(**options, cache_prompt=False)["choices"][0]["message"]["content"] == content
     assert server.chat(**options, status=400, logprobs=True)["error"]["param"] == "logprobs"
 
 
@@ -138,7 +142,37 @@ def test_the_knowledge_model_recalls_only_without_other_context(server):
     instructed = reply({"role": "system", "content": "Answer in dozens."})
     assert (instructed["basis"], instructed["verified"]) == ("adapted", False)
     assert cached(instructed) > len(QUESTION)
+    system = {"role": "system", "content": "Answer in dozens."}
+    cold = server.chat([system, user(QUESTION)], model="+knowledge", cache_prompt=False)
+    assert (cached(cold), cold["logits_sha256"]) == (0, instructed["logits_sha256"])
     # The model is never shown our label.
     replies = ["Hello.", "Hello.\n\n[basis: model; not verified]"]
     plain, labelled = (reply(user("Hi"), {"role": "assistant", "content": c}) for c in replies)
     assert plain["logits_sha256"] == labelled["logits_sha256"]
+
+
+def test_a_local_teacher_takes_over_within_its_own_budget(tmp_path):
+    with Described(tmp_path, "--allow-code", "--teacher", tiny_model("qwen3")) as server:
+        task = {"question": QUESTION, "answer": 84}
+        (result,) = server.post("/v1/learn", tasks=[task], token_budget=10)["results"]
+    assert (result["status"], result["usage"]["decoded_tokens"]) == ("unsolved", 20)
+
+
+def test_a_stream_that_the_server_cuts_short_ends_with_an_error(tmp_path):
+    question = {"question": "Go on.", "max_tokens": 8000}
+    with Server(tmp_path) as server, server.stream("/v1/ask", **question) as reply:
+        stream = events(reply)
+        assert next(stream)["type"] == "delta"
+        server.process.terminate()
+        *_, last = stream
+        assert (last["type"], last["error"]["code"]) == ("error", "cancelled")
+        assert server.process.wait() == 0
+
+
+def test_a_failure_of_the_store_is_told_to_the_log_and_not_to_the_client(tmp_path, capfd):
+    with Described(tmp_path) as server:
+        (tmp_path / "knowledge").touch()
+        error = server.ask(QUESTION, status=503)["error"]
+    assert error["code"] == "unavailable"
+    assert str(tmp_path) not in error["message"]
+    assert str(tmp_path) in capfd.readouterr().err

@@ -2,6 +2,7 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from stores import LONG
 
 MODEL = "llama-q8_0.gguf"
 BOS, EOS = 1, 2
+BAD_CALL = {"name": "f", "arguments": "{"}
 
 
 def token_of(character):
@@ -50,6 +52,14 @@ def test_lists_both_models(server):
     with pytest.raises(openai.NotFoundError):
         server.client.models.retrieve("other")
     assert server.call("GET", "/health") == {"status": "ok"}
+
+
+def test_a_base_url_may_lack_its_v1(server):
+    client = server.client.with_options(base_url=server.url)
+    assert client.models.retrieve(client.models.list().data[0].id).id == MODEL
+    assert client.completions.create(model="", prompt="a", max_tokens=1).tokens
+    assert client.chat.completions.create(model="", messages=[user("a")], max_tokens=1).tokens
+    server.call("GET", "/v1/health")
 
 
 def test_a_chat_has_the_logits_of_a_cold_run_of_its_template(server, chat):
@@ -126,6 +136,11 @@ def test_a_seed_repeats_a_sample_and_a_reply_names_its_seed(server, chat, comple
     assert complete("Once", temperature=1.1, extra_body=samplers).tokens == run["tokens"]
 
 
+def test_computed_tokens_count_the_work_of_every_choice(server):
+    usage = server.complete("Thrice", n=3, cache_prompt=False)["usage"]
+    assert usage["computed_tokens"] == 3 * usage["prompt_tokens"]
+
+
 def test_chat_logprobs_match_the_logits(server, chat, tmp_path):
     text = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n"
     server.kvgraft("run", "--no-cache", "-n", 12, "-p", text, "--dump-logits", tmp_path / "logits")
@@ -183,6 +198,13 @@ def test_json_object(chat):
         (choice,) = chat(response_format={"type": "json_object"}, **options).choices
         assert choice.finish_reason == "stop"
         assert isinstance(json.loads(choice.message.content), dict)
+
+
+def test_a_json_schema_holds_beside_json_object(server):
+    options = {"response_format": {"type": "json_object"}, "json_schema": {"const": {"a": 1}}}
+    assert server.complete("N", **options)["choices"][0]["text"] == '{"a":1}'
+    options["response_format"]["schema"] = {}
+    assert server.complete("N", status=400, **options)["error"]["param"] == "json_schema"
 
 
 def test_a_json_schema_from_pydantic(server):
@@ -286,7 +308,13 @@ def test_overflow_is_context_length_exceeded(chat, complete):
         ("max_tokens", 1.5),
         ("stop", [1]),
         ("grammar", "root ::= " + "(" * 60_000),
+        ("grammar", "root ::= missing"),
+        ("json_schema", {"pattern": "a"}),
+        ("response_format", {"type": "json_object", "schema": {"pattern": "a"}}),
+        ("logit_bias", {"99999": 1}),
         ("messages", []),
+        ("messages", ["Hello"]),
+        ("messages", [user("a"), {"role": "assistant", "tool_calls": [{"function": BAD_CALL}]}]),
         ("messages", [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]),
     ],
     ids=lambda value: str(value)[:16],
@@ -315,6 +343,18 @@ def test_takes_what_llama_servers_clients_send(server):
     body = json.dumps({"prompt": "a", "max_tokens": 1, "user": "u" * 20_000})
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert server.call("POST", "/v1/completions", content=body, headers=form)["tokens"]
+
+
+def test_the_pinned_level_serves_a_cold_runs_logits(tmp_path):
+    pinned, prompt = {"KVGRAFT_EXACTNESS": "pinned"}, "The same bytes, in turns. " * 30
+    with Server(tmp_path / "store", "-c", 1024, env=pinned) as server:
+        with ThreadPoolExecutor() as pool:
+            replies = list(pool.map(server.complete, [prompt] * 3))
+        replies.append(server.complete(prompt))
+        cold = server.complete(prompt, cache_prompt=False)
+    assert cold["exactness"] == "pinned"
+    assert cached(replies[-1]) > 0
+    assert {reply["logits_sha256"] for reply in replies} == {cold["logits_sha256"]}
 
 
 def test_reports_where_a_prompt_diverged(server):

@@ -46,7 +46,7 @@ SCRIPTS = {
 
 
 class Actor(Server):
-    def __init__(self, folder, template, script):
+    def __init__(self, folder, template, script=(), space_prefix=False):
         kinds = gguf.TokenType
         words = [(w, kinds.CONTROL if w[0] == "<" else kinds.NORMAL) for w in script]
         first = len(tiny_models.VOCAB)
@@ -58,6 +58,7 @@ class Actor(Server):
             )
             model = tiny_models.Model(folder / "actor.gguf", "llama", options)
             tiny_models.llama(model)
+            model.writer.add_add_space_prefix(space_prefix)
             model.save()
         super().__init__(folder / "store", "-m", folder / "actor.gguf", "-c", 4096)
         # The bias ranks the script's tokens in order, and the penalty retires each once it is said.
@@ -131,8 +132,51 @@ def test_strict_arguments_fit_their_schema_or_are_refused(actor):
         (choice,) = actor.recite(tools=tools).choices
         assert calls_of(choice) == [("weather", {"city": "Bergen", "days": 2})]
     else:
-        with pytest.raises(openai.BadRequestError, match="strict"):
+        with pytest.raises(openai.BadRequestError, match="strict") as error:
             actor.recite(tools=tools)
+        assert error.value.param == "tools"
+
+
+@pytest.mark.parametrize("actor", ["qwen3", "llama3_1"], indirect=True)
+def test_with_tools_and_a_format_a_reply_is_a_call_or_fits_the_format(actor):
+    options = {"response_format": {"type": "json_object", "schema": {"const": [1]}}}
+    options |= {"logit_bias": {}, "presence_penalty": 0, "temperature": 100, "seed": 0, "n": 24}
+    ids, texts = {}, set()
+    for choice in actor.chat([QUESTION], tools=TOOLS, max_tokens=200, **options)["choices"]:
+        texts.add(choice["message"]["content"])
+        for call in choice["message"].get("tool_calls", ()):
+            assert json.loads(call["function"]["arguments"]) == ARGUMENTS
+            ids[call["id"]] = call["function"]["name"]
+    assert texts == {None, "[1]"}
+    assert set(ids.values()) == {"weather", "tides"}, "different calls have different ids"
+
+
+@pytest.mark.parametrize("actor", ["qwen3", "qwen3_5_think"], indirect=True)
+def test_a_continued_answer_follows_closed_reasoning(actor):
+    reply = actor.chat([user("Hi"), {"role": "assistant", "content": "It is"}])
+    text = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\nIt is"
+    assert reply["logits_sha256"] == actor.complete(text)["logits_sha256"]
+    assert "reasoning_content" not in reply["choices"][0]["message"]
+
+
+def test_a_continued_answer_gets_no_space_from_the_tokenizer(tmp_path):
+    with Actor(tmp_path, tiny_models.CHATML, space_prefix=True) as actor:
+        assert len(actor.post("/tokenize", content="It")["tokens"]) == len(" It")
+        reply = actor.chat([user("Hi"), {"role": "assistant", "content": "It"}])
+        text = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nIt"
+        assert reply["logits_sha256"] == actor.complete(text)["logits_sha256"]
+
+
+def test_knowledge_is_grafted_on_another_day_though_the_template_prints_the_date(tmp_path):
+    notes = tmp_path / "notes.txt"
+    notes.write_text("The boiler's reset code is 4471.")
+    with Actor(tmp_path, "{{ strftime_now('%d %b %Y') }}" + tiny_models.CHATML) as actor:
+        kvgraft, model = actor.kvgraft, ("-m", tmp_path / "actor.gguf")
+    # These two zones never have the same date.
+    kvgraft("add", notes, *model, env={"TZ": "WEST+12"})
+    question = "What is the boiler's reset code?"
+    answer = kvgraft.json("ask", question, "-n", 1, *model, env={"TZ": "EAST-14"})
+    assert answer["usage"]["grafted_tokens"] > len(notes.read_text())
 
 
 @pytest.mark.parametrize("actor", ["qwen3"], indirect=True)

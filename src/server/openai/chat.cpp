@@ -53,7 +53,7 @@ class Choice {
   void add(Message piece, const Logprobs* logprobs) {
     const size_t earlier_calls = message_.tool_calls.size();
     for (size_t i = 0; i < piece.tool_calls.size(); ++i) {
-      piece.tool_calls[i].id = call_id(earlier_calls + i);
+      piece.tool_calls[i].id = call_id(piece.tool_calls[i], earlier_calls + i);
     }
     chat::append(message_, piece);
     if (!envelope_.is_stream()) return;
@@ -64,10 +64,11 @@ class Choice {
     if (!part["delta"].empty() || logprobs != nullptr) envelope_.send(part);
   }
 
-  /// Unique within a conversation, yet the same whenever the request is.
-  std::string call_id(size_t index) const {
+  /// Unique within a conversation, yet the same whenever the prompt and the call are.
+  std::string call_id(const ToolCall& call, size_t index) const {
     Sha256 hash;
-    hash.field(std::to_string(index)).update(std::as_bytes(std::span(chat_.prompt.tokens)));
+    hash.field(std::to_string(index)).field(call.name).field(call.arguments);
+    hash.update(std::as_bytes(std::span(chat_.prompt.tokens)));
     return "call_" + to_hex(hash.finish()).substr(0, kCallIdDigits);
   }
 

@@ -51,13 +51,16 @@ void apply_tools(const Tools& tools, const Fields& fields, ChatRequest& chat) {
   if (chat.format.tools == chat::ToolSyntax::None) {
     fields.refuse("tools", "needs a model that writes calls as Qwen, Llama 3 or Gemma 4 do");
   }
-  if (!request.sampling.grammar.empty()) {
-    fields.refuse("tools", "cannot be combined with a JSON format or a grammar");
+  if (chat.generation.grammar_field == "grammar") {
+    fields.refuse("tools", "cannot be combined with `grammar`");
   }
-  if (tools.required ||
+  const Json& schema = chat.generation.schema;
+  if (tools.required || !schema.is_null() ||
       std::any_of(tools.callable.begin(), tools.callable.end(), chat::is_strict)) {
-    request.sampling.grammar =
-        chat::tool_grammar(chat.format.tools, tools.callable, tools.required);
+    fields.blame("tools", [&] {
+      request.sampling.grammar =
+          chat::tool_grammar(chat.format.tools, tools.callable, tools.required, schema);
+    });
   }
   if (!tools.parallel) request.stop.emplace_back(chat::call_markers(chat.format.tools).close);
   chat.tools = tools.offered;
@@ -81,17 +84,17 @@ std::string read_variables(Fields& fields, const ModelInfo& model, bool may_reas
 }
 
 /// As in llama-server, a conversation that ends with the assistant's text has that continued.
-Prompt render(Conversation conversation, const Runtime& runtime) {
-  const Message last = conversation.messages.back();
-  const bool continues = last.role == "assistant" && last.tool_calls.empty() &&
-                         conversation.add_generation_prompt && conversation.messages.size() > 1;
-  if (!continues) return runtime.chat_prompt(conversation);
-  runtime.chat_prompt(conversation);  // Refuses an overlong text before it is tokenized.
-  conversation.messages.pop_back();
-  Prompt prompt = runtime.chat_prompt(conversation);
-  const std::vector<Token> begun = runtime.tokenize(last.content);
-  prompt.tokens.insert(prompt.tokens.end(), begun.begin(), begun.end());
-  return prompt;
+Conversation read_conversation(Fields& fields) {
+  Conversation conversation{
+      .messages = read_messages(fields),
+      .add_generation_prompt = fields.flag("add_generation_prompt").value_or(true)};
+  Message& last = conversation.messages.back();
+  if (last.role == "assistant" && last.tool_calls.empty() && conversation.add_generation_prompt &&
+      conversation.messages.size() > 1) {
+    conversation.opening = std::move(last.content);
+    conversation.messages.pop_back();
+  }
+  return conversation;
 }
 
 }  // namespace
@@ -110,22 +113,23 @@ ChatRequest read_chat_request(Fields& fields, const Visit& visit) {
   chat.generation.check_volume(fields, 1, 0, runtime.model().context);
 
   const Tools tools = read_tools(fields);
-  // A grammar that binds the reply from its first token leaves no room for reasoning.
-  if (tools.required || !request.sampling.grammar.empty()) chat.format.reasoning = {};
+  Conversation conversation = read_conversation(fields);
+  // An answer that has begun, or that a grammar binds from its first token, has no room to reason.
+  if (!conversation.opening.empty() || tools.required || !request.sampling.grammar.empty()) {
+    chat.format.reasoning = {};
+  }
   apply_tools(tools, fields, chat);
   request.control_text = !chat.format.is_plain();
 
-  Conversation conversation{
-      .messages = read_messages(fields),
-      .tools = tools.offered.empty() ? "" : dump_json(tools.offered),
-      .variables = read_variables(fields, runtime.model(), !chat.format.reasoning.open.empty()),
-      .add_generation_prompt = fields.flag("add_generation_prompt").value_or(true)};
+  if (!tools.offered.empty()) conversation.tools = dump_json(tools.offered);
+  conversation.variables =
+      read_variables(fields, runtime.model(), !chat.format.reasoning.open.empty());
   if (fields.one_of("reasoning_format", {"auto", "deepseek", "none"}) == "none") {
     chat.format.reasoning = {};
   }
   fields.require_neutral({{"echo", false}, {"parse_tool_calls", true}});
   fields.refuse_the_rest();
-  chat.prompt = render(std::move(conversation), runtime);
+  fields.blame("messages", [&] { chat.prompt = runtime.chat_prompt(conversation); });
   return chat;
 }
 

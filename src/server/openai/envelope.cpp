@@ -89,9 +89,10 @@ void Envelope::send(const Json& part) {
 
 void Envelope::close(Json choice, const Completion& completion, const Json& facts) {
   visit_.account(completion);
-  const bool repeats_prompt = index_ % generation_.choices != 0;
-  usage_ +=
-      repeats_prompt ? Usage{.decoded_tokens = completion.usage.decoded_tokens} : completion.usage;
+  Usage usage = completion.usage;
+  // As with OpenAI, a prompt counts once however many choices it has. Work counts whenever done.
+  if (index_ % generation_.choices != 0) usage.prompt_tokens = usage.grafted_tokens = 0;
+  usage_ += usage;
 
   if (!choice.contains("finish_reason")) {
     choice["finish_reason"] = completion.finish == Finish::Length ? "length" : "stop";

@@ -72,7 +72,7 @@ std::map<Token, float> read_logit_bias(Fields& fields) {
 Json read_schema(Fields& fields) {
   Fields format = fields.nested("response_format");
   const std::string type = format.one_of("type", {"text", "json_object", "json_schema"});
-  const Json* schema = fields.object("json_schema");
+  const Json* schema = nullptr;
   if (type == "json_object") {
     schema = format.object("schema");
   } else if (type == "json_schema") {
@@ -81,20 +81,32 @@ Json read_schema(Fields& fields) {
     if (schema == nullptr) named.refuse("schema", "is required");
   }
   format.refuse_the_rest();
+  if (const Json* own = fields.object("json_schema")) {
+    if (schema != nullptr) fields.refuse("json_schema", "cannot stand beside another schema");
+    return *own;
+  }
   if (schema != nullptr) return *schema;
   return type == "text" ? Json() : Json{{"type", "object"}};
 }
 
-std::string read_grammar(Fields& fields) {
-  const Json schema = read_schema(fields);
-  std::string grammar = fields.string("grammar").value_or("");
-  if (grammar.empty()) return schema.is_null() ? "" : chat::json_grammar(schema);
-  if (!schema.is_null()) fields.refuse("grammar", "cannot be combined with a JSON format");
-  if (grammar.size() > kMaxGrammarBytes || std::ranges::count(grammar, '(') > kMaxGrammarGroups) {
-    fields.refuse("grammar", fmt::format("is over the limit of {} and {} groups",
-                                         format_size(kMaxGrammarBytes), kMaxGrammarGroups));
+void read_grammar(Fields& fields, const Runtime& runtime, Generation& generation) {
+  std::string& grammar = generation.request.sampling.grammar;
+  grammar = fields.string("grammar").value_or("");
+  generation.schema = read_schema(fields);
+  if (!generation.schema.is_null()) {
+    if (!grammar.empty()) fields.refuse("grammar", "cannot be combined with a JSON format");
+    generation.grammar_field =
+        fields.any("json_schema") != nullptr ? "json_schema" : "response_format";
+    fields.blame(generation.grammar_field,
+                 [&] { grammar = chat::json_grammar(generation.schema); });
+  } else if (!grammar.empty()) {
+    if (grammar.size() > kMaxGrammarBytes || std::ranges::count(grammar, '(') > kMaxGrammarGroups) {
+      fields.refuse("grammar", fmt::format("is over the limit of {} and {} groups",
+                                           format_size(kMaxGrammarBytes), kMaxGrammarGroups));
+    }
+    generation.grammar_field = "grammar";
+    fields.blame("grammar", [&] { runtime.check({.grammar = grammar}); });
   }
-  return grammar;
 }
 
 Sampling read_sampling(Fields& fields, Sampling sampling) {
@@ -112,7 +124,6 @@ Sampling read_sampling(Fields& fields, Sampling sampling) {
       std::max(0, static_cast<int>(fields.integer("top_k", -1, kMaxInt).value_or(sampling.top_k)));
   sampling.seed = read_seed(fields);
   sampling.logit_bias = read_logit_bias(fields);
-  sampling.grammar = read_grammar(fields);
   return sampling;
 }
 
@@ -162,6 +173,7 @@ void Generation::check_volume(const Fields& fields, size_t prompts, size_t score
 }
 
 Generation read_generation(Fields& fields, const Visit& visit) {
+  const Runtime& runtime = visit.service.runtime;
   Generation generation;
   generation.request = {.max_tokens = read_max_tokens(fields),
                         .sampling = read_sampling(fields, visit.service.settings.sampling),
@@ -171,6 +183,9 @@ Generation read_generation(Fields& fields, const Visit& visit) {
                         .tenant = visit.tenant,
                         .cache_salt = fields.string("cache_salt").value_or(""),
                         .cancel = visit.http.cancel};
+  fields.blame("logit_bias",
+               [&] { runtime.check({.logit_bias = generation.request.sampling.logit_bias}); });
+  read_grammar(fields, runtime, generation);
   generation.choices = static_cast<int>(fields.integer("n", 1, kMaxChoices).value_or(1));
   generation.streaming = read_streaming(fields);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <nlohmann/json.hpp>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +26,8 @@ struct Generation {
   Request request;  ///< Complete but for its prompt and callbacks.
   int choices = 1;  ///< For each prompt.
   Streaming streaming;
+  std::string_view grammar_field;  ///< The field that gave the request a grammar, if one did.
+  Json schema;                     ///< What that grammar was made from, or null.
 
   /// The request for one of a prompt's choices: each has a seed of its own.
   Request request_for(Prompt prompt, int choice) const;

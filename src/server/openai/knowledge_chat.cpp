@@ -44,7 +44,7 @@ void refuse_what_knowledge_lacks(Fields& fields, const Generation& generation) {
   };
   refuse_if(generation.choices > 1, "n");
   refuse_if(generation.request.ignore_eos, "ignore_eos");
-  refuse_if(!generation.request.sampling.grammar.empty(), "response_format");
+  refuse_if(!generation.grammar_field.empty(), generation.grammar_field);
   refuse_if(fields.flag("logprobs").value_or(false), "logprobs");
   const bool may_call = fields.one_of("tool_choice", {"auto", "none"}) == "auto";
   refuse_if(!fields.objects("tools").empty() && may_call, "tools");
@@ -73,11 +73,11 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
         {{"delta", std::exchange(has_begun, true) ? delta_json(piece, 0) : message_json(piece)}});
   };
   const Request& request = generation.request;
-  const AskOptions options{.via = request.use_cache ? Via::Auto : Via::Paste,
-                           .max_tokens = request.max_tokens,
+  const AskOptions options{.max_tokens = request.max_tokens,
                            .run_programs = service.settings.allow_code,
                            .sampling = request.sampling,
                            .stop = request.stop,
+                           .use_cache = request.use_cache,
                            .cache_salt = request.cache_salt,
                            .history = history_of(std::move(messages)),
                            .on_text = send,

@@ -22,11 +22,15 @@ ToolCall read_call(Fields& call) {
   call.one_of("type", {"function"});
   Fields function = call.nested("function");
   const Json* arguments = function.any("arguments");
-  return {.id = call.string("id").value_or(""),
-          .name = function.required_string("name"),
-          .arguments = arguments != nullptr && arguments->is_object()
-                           ? dump_json(*arguments)
-                           : function.string("arguments").value_or("")};
+  ToolCall result{.id = call.string("id").value_or(""),
+                  .name = function.required_string("name"),
+                  .arguments = arguments != nullptr && arguments->is_object()
+                                   ? dump_json(*arguments)
+                                   : function.string("arguments").value_or("")};
+  if (!result.arguments.empty() && !try_parse_json(result.arguments).value_or(Json()).is_object()) {
+    function.refuse("arguments", "must hold a JSON object");
+  }
+  return result;
 }
 
 // Clients send messages back with whatever they noted on them, so other fields are let through.

@@ -31,7 +31,9 @@ paths:
                 stream: {type: boolean, default: false}
       responses:
         "200":
-          description: 'The answer. A stream has events {"delta": TEXT}, and last the answer.'
+          description: >-
+            The answer. Each event of a stream has a `type`: "delta" with a piece of text in `delta`,
+            and last "answer" with the answer's fields, or "error" with `error`. Skip any other type.
           content:
             application/json: {schema: {$ref: "#/components/schemas/Answer"}}
             text/event-stream: {schema: {type: string}}

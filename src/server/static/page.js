@@ -141,9 +141,9 @@ async function ask() {
   try {
     const response = await call("ask", { method: "POST", body, signal: controller.signal });
     for await (const event of events(response)) {
-      if (event.error) throw new Error(event.error.message);
-      if (event.basis) showAnswer(event);
-      else showReply((text += event.delta));
+      if (event.type === "error") throw new Error(event.error.message);
+      if (event.type === "answer") showAnswer(event);
+      if (event.type === "delta") showReply((text += event.delta));
     }
   } catch (error) {
     showProgress("stopped");
