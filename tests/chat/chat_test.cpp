@@ -162,13 +162,15 @@ std::string grammar_of(std::string_view schema) { return json_grammar(Json::pars
 
 TEST(JsonGrammar, EnforcesConstraintsThatHaveNoType) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"string", R"("maxLength": 2})"},
-      {"number", R"("minimum": 2})"},
-      {"array", R"("minItems": 2})"},
-      {"object", R"("additionalProperties": false})"},
+      {"string", R"({"maxLength": 2})"},
+      {"number", R"({"minimum": 2})"},
+      {"array", R"({"minItems": 2})"},
+      {"object", R"({"additionalProperties": false})"},
   };
-  for (const auto& [type, rest] : cases) {
-    EXPECT_EQ(grammar_of("{" + rest), grammar_of(R"({"type": ")" + type + "\", " + rest));
+  for (const auto& [type, schema] : cases) {
+    Json typed = Json::parse(schema);
+    typed["type"] = type;
+    EXPECT_EQ(grammar_of(schema), json_grammar(typed));
   }
 }
 
