@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "kvgraft/json.h"
 #include "kvgraft/options.h"
 
 namespace kvgraft {
@@ -16,7 +19,8 @@ struct ReproduceOptions {
   std::vector<std::string> experiments;  ///< Names, or numbers of rows. Empty: all.
   /// Task files, text files, and folders of them. Our own examples stand in for what they lack.
   std::vector<std::filesystem::path> data;
-  std::string teacher;  ///< As in LearnOptions.
+  std::string teacher;                               ///< As in LearnOptions.
+  uint64_t budget = StoreOptions{.dir = {}}.budget;  ///< For each of the run's own stores.
 
   bool quick = false;      ///< Chooses small values for those below that are 0.
   int samples = 0;         ///< Cases behind each figure.
@@ -31,14 +35,15 @@ struct ReproduceOptions {
 struct Findings {
   bool passed = false;
   std::string summary;  ///< Tables for a terminal.
-  std::string json;     ///< The same as one JSON object.
+  Json json;            ///< The same as one object.
 };
 
 /// Runs the paper's experiments, and writes their plan, raw outputs, scores and report. It passes
-/// if all ran and kvgraft kept its own promises, whether or not the paper's claims held.
+/// if all ran and kvgraft broke none of its promises, whether or not the paper's claims held.
 Findings reproduce(const ReproduceOptions& options);
 
-/// Checks a run's hashes and scores it again, with no model. Throws Corrupt if anything differs.
+/// Checks a run's hashes and scores it again, with no model. Throws Corrupt if a hash or a recorded
+/// figure differs, or the report of a run that this release made.
 Findings verify_run(const std::filesystem::path& run);
 
 /// Repeats a run on its own inputs and sizes, and passes if each logit hash is the recorded one.

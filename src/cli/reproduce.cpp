@@ -20,6 +20,7 @@ Findings findings_for(const CLI::App& app, const ReproduceFlags& flags, const Gl
   if (app.count("--verify") > 0) return verify_run(flags.verify);
   ReproduceOptions options = flags.options;
   options.model = globals.options.model;
+  options.budget = globals.options.store.budget;
   options.program = own_path();
   options.cancel = globals.interrupted;
   if (app.count("--replay") > 0) {
@@ -72,7 +73,11 @@ Action set_up_reproduce(CLI::App& app) {
 
   return [&app, flags](const Globals& globals) {
     const Findings findings = findings_for(app, *flags, globals);
-    std::cout << (globals.json ? findings.json : findings.summary) << '\n';
+    if (globals.json) {
+      print_json(findings.json);
+    } else {
+      std::cout << findings.summary << '\n';
+    }
     return findings.passed ? 0 : 1;
   };
 }

@@ -56,10 +56,11 @@ Completion parse_completion(const std::string& line) {
 }  // namespace
 
 FreshRuns::FreshRuns(fs::path program, ModelOptions model, std::stop_token cancel,
-                     const fs::path& parent)
+                     const fs::path& parent, uint64_t budget)
     : program_(std::move(program)),
       model_(std::move(model)),
       cancel_(std::move(cancel)),
+      budget_(budget),
       dir_(parent) {}
 
 Completion FreshRuns::run(const Run& run) const {
@@ -89,6 +90,7 @@ std::vector<std::string> FreshRuns::arguments(const Run& run) const {
       "--model=" + model_.name,
       "--file=" + (dir_ / kPromptFile).string(),
       run.store.empty() ? "--no-cache" : "--store=" + store_dir(run.store).string(),
+      fmt::format("--budget={}", budget_),
       fmt::format("--n-predict={}", run.tokens),
       fmt::format("--threads={}", run.threads > 0 ? run.threads : model_.threads),
       fmt::format("--ctx-size={}", model_.context),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <stop_token>
 #include <string>
@@ -26,7 +27,8 @@ class FreshRuns {
   };
 
   FreshRuns(std::filesystem::path program, ModelOptions model, std::stop_token cancel,
-            const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+            const std::filesystem::path& parent = std::filesystem::temp_directory_path(),
+            uint64_t budget = StoreOptions{.dir = {}}.budget);
 
   std::filesystem::path store_dir(std::string_view name) const { return dir_ / name; }
 
@@ -39,6 +41,7 @@ class FreshRuns {
   std::filesystem::path program_;
   ModelOptions model_;
   std::stop_token cancel_;
+  uint64_t budget_;
   TempDir dir_;
 };
 

@@ -79,6 +79,8 @@ def test_tasks_with_no_program_are_solved_and_failures_still_count(kvgraft, tmp_
     assert "0 of its 1 tasks" in result["experiments"][0]["notes"][0]
     assert figure(result, "ladder", "with the library", "correct") == 0
     assert {c["outcome"] for c in result["experiments"][1]["criteria"]} == {"not measured"}
+    text = kvgraft("reproduce", 6, *flags[5:], "-o", tmp_path / "again").stdout
+    assert "not measured. The report" in text and "every promise holds" not in text
 
 
 def test_the_report_stands_alone(whole_run):
@@ -120,12 +122,33 @@ def test_verify_needs_no_model_and_names_an_altered_file(kvgraft, whole_run, run
         ("raw/position.jsonl", '"offset"', '"other"', "has no offset"),
         ("raw/prefill.jsonl", "{", "[", "is damaged"),
         ("plan.json", '"relation": "="', '"relation": ">"', "scores.json is not what"),
+        ("report.html", ">holds<", ">fails<", "report.html is not what"),
         ("plan.json", '"format": 1', '"format": 2', "newer kvgraft"),
     ],
 )
 def test_verify_scores_again_behind_valid_hashes(kvgraft, run, name, old, new, words):
     forge(run, name, old, new)
     assert words in kvgraft("reproduce", "--verify", run, status=1).stderr
+
+
+def test_a_run_of_another_release_is_held_to_its_recorded_figures(kvgraft, run):
+    forge(run, "plan.json", '"kvgraft": "', '"kvgraft": "old-')
+    text = (run / "scores.json").read_text()
+    scores = json.loads(text)
+    scores["plan_sha256"] = hashlib.sha256((run / "before.sha256").read_bytes()).hexdigest()
+    del scores["experiments"][0]["figures"][1]
+    forge(run, "scores.json", text, json.dumps(scores))
+    assert "report says was not checked" in kvgraft("reproduce", "--verify", run).stdout
+
+    forge(run, "raw/transfer.jsonl", '"answer":"56"', '"answer":"57"')
+    assert "kvgraft old-" in kvgraft("reproduce", "--verify", run, status=1).stderr
+    assert kvgraft.json("reproduce", "--replay", run, 3)["passed"]
+
+
+@pytest.mark.parametrize("row", ["exactness", "portability"])
+def test_the_budget_reaches_the_stores_of_a_run(kvgraft, tmp_path, row):
+    flags = (row, *SMALL, *MACHINE, "--budget", 0, "-o", tmp_path / "r")
+    assert "promise is broken" in kvgraft("reproduce", *flags, status=1).stdout
 
 
 def test_replay_finds_the_recorded_logits_on_other_threads(kvgraft, run):

@@ -25,13 +25,14 @@ constexpr size_t kQueryTokens = 8;
 constexpr const char* kCold = "cold";
 constexpr const char* kGrafted = "grafted";
 constexpr const char* kSameAsCold = "same logits as cold";
-constexpr const char* kMostGrafted = "most of the prompt grafted";
+constexpr const char* kMostGrafted = "over 40% grafted";
 
 /// The shortest prefix that is sure to be grafted: the pinned level resumes only on its grid.
 size_t shortest_prefix(const Lab& lab) {
   return 16 + (lab.model().exactness == Exactness::Pinned ? store::kBlockTokens : 0);
 }
 
+/// Not half: on its grid the pinned level may graft only 256 of some 520 tokens.
 bool is_mostly_grafted(const Record& record) {
   return 5 * record.number("grafted_tokens") > 2 * record.number("prompt_tokens");
 }

@@ -20,7 +20,7 @@ Lab::Lab(const ReproduceOptions& options, Sizes sizes, Inputs inputs, RunFolder 
       sizes_(sizes),
       inputs_(std::move(inputs)),
       folder_(std::move(folder)),
-      fresh_runs_(options.program, options.model, options.cancel, folder_.path()),
+      fresh_runs_(options.program, options.model, options.cancel, folder_.path(), options.budget),
       meter_(options.model.gpu_layers != 0),
       model_(runtime().model()) {
   for (const Token token : runtime().tokenize(inputs_.text + "\n\n")) {
@@ -92,7 +92,8 @@ void Lab::unload() {
 }
 
 Options Lab::runtime_options() const {
-  return {.model = options_.model, .store = {.dir = fresh_runs_.store_dir(kStore)}};
+  return {.model = options_.model,
+          .store = {.dir = fresh_runs_.store_dir(kStore), .budget = options_.budget}};
 }
 
 }  // namespace kvgraft::experiments

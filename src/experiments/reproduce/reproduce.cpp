@@ -9,7 +9,6 @@
 #include "base/cancel.h"
 #include "base/file.h"
 #include "base/http.h"
-#include "base/json.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -148,7 +147,15 @@ Findings compare(const RunFolder& original, const RunFolder& repeat, const Steps
   const bool passed = recorded > 0 && different == 0;
   summary += fmt::format("\n{}: {} of {} logit hashes are the recorded ones.",
                          passed ? "Replayed" : "NOT replayed", recorded - different, recorded);
-  return {passed, summary, dump_json({{"passed", passed}, {"experiments", rows}})};
+  return {passed, summary, {{"passed", passed}, {"experiments", rows}}};
+}
+
+std::string conclusion_of(const Assessment& assessment) {
+  if (!assessment.passed()) return "An experiment did not finish, or a promise is broken.";
+  const size_t unmeasured = assessment.unmeasured_promises();
+  if (unmeasured == 0) return "Every experiment ran, and every promise holds.";
+  return fmt::format("Every experiment ran, and no promise is broken, but {} {} not measured.",
+                     unmeasured, unmeasured == 1 ? "was" : "were");
 }
 
 }  // namespace
@@ -167,27 +174,35 @@ Findings reproduce(const ReproduceOptions& options) {
   Json json = assessment;
   json["report"] = report;
   return {assessment.passed(),
-          fmt::format("{}{} The report is {}", text_report(assessment),
-                      assessment.passed() ? "Every experiment ran, and every promise holds."
-                                          : "An experiment did not finish, or a promise is broken.",
+          fmt::format("{}{} The report is {}", text_report(assessment), conclusion_of(assessment),
                       report.string()),
-          dump_json(json)};
+          std::move(json)};
 }
 
 Findings verify_run(const std::filesystem::path& run) {
   const experiments::Assessment assessment = experiments::RunFolder(run).verify();
+  const bool report_checked = assessment.protocol.is_of_this_release();
+  Json json = assessment;
+  json["report_checked"] = report_checked;
   return {true,
-          fmt::format("{}Verified: each file has its hash, and the raw outputs give the scores.\n"
-                      "The plan and the inputs have the hash {}",
-                      text_report(assessment), assessment.plan_sha256),
-          dump_json(assessment)};
+          fmt::format(
+              "{}Verified: each file has its hash, and the raw outputs give the scores{}.\n"
+              "The plan and the inputs have the hash {}",
+              text_report(assessment),
+              report_checked
+                  ? " and the report"
+                  : fmt::format(". What the report says was not checked, as kvgraft {} wrote it",
+                                excerpt(assessment.protocol.kvgraft)),
+              assessment.plan_sha256),
+          std::move(json)};
 }
 
 // The teacher is never taken from the run: a stranger's URL would be sent the user's key.
 Findings replay_run(const std::filesystem::path& run, const ReproduceOptions& options) {
   using namespace experiments;
   const RunFolder original(run);
-  const Protocol plan = original.verify().protocol;
+  original.check_hashes();
+  const Protocol plan = original.protocol();
   const Steps steps = select(plan.experiments, options.experiments);
   if (!plan.teacher.empty() && options.teacher.empty()) {
     log::warn("the run had the teacher {}, and this replay has none", excerpt(plan.teacher));

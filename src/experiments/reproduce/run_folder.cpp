@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "experiments/reproduce/report.h"
+#include "kvgraft/options.h"
 
 namespace kvgraft::experiments {
 
@@ -117,7 +118,30 @@ auto reading(const fs::path& path, const Read& read) try {
 
 Json json_in(std::string_view text) { return try_parse_json(text).value_or(Json()); }
 
+/// The path of the first thing in `recorded` that `scored` lacks. It may have more, anywhere.
+std::optional<std::string> first_lacking(const Json& recorded, const Json& scored) {
+  if (recorded.is_object() && scored.is_object()) {
+    for (const auto& [key, value] : recorded.items()) {
+      if (const auto path = first_lacking(value, scored.value(key, Json()))) {
+        return fmt::format("/{}{}", key, *path);
+      }
+    }
+    return std::nullopt;
+  }
+  if (recorded.is_array() && scored.is_array()) {
+    size_t next = 0;
+    for (size_t i = 0; i < recorded.size(); ++i) {
+      while (next < scored.size() && first_lacking(recorded[i], scored[next])) ++next;
+      if (next++ == scored.size()) return fmt::format("/{}", i);
+    }
+    return std::nullopt;
+  }
+  return recorded == scored ? std::nullopt : std::optional<std::string>("");
+}
+
 }  // namespace
+
+bool Protocol::is_of_this_release() const { return kvgraft == version(); }
 
 bool Assessment::passed() const {
   const auto is_broken = [](const auto& verdict) {
@@ -126,6 +150,16 @@ bool Assessment::passed() const {
   return std::ranges::all_of(results, [&](const Result& result) {
     return result.error.empty() && std::ranges::none_of(result.verdicts, is_broken);
   });
+}
+
+size_t Assessment::unmeasured_promises() const {
+  size_t count = 0;
+  for (const Result& result : results) {
+    for (const auto& [criterion, outcome] : result.verdicts) {
+      count += criterion.is_promise && outcome == Outcome::NotMeasured;
+    }
+  }
+  return count;
 }
 
 void to_json(Json& json, const Assessment& assessment) {
@@ -163,17 +197,34 @@ Assessment RunFolder::seal() const {
   return assessment;
 }
 
-Assessment RunFolder::verify() const {
+void RunFolder::check_hashes() const {
   if (!fs::exists(path_ / kPlan)) {
     fail(ErrorKind::NotFound, "{} is no run: it has no {}", path_.string(), kPlan);
   }
   check_hashes(kBefore, {kPlan, kTasks, kText});
   check_hashes(kAfter, outputs());
+}
+
+Assessment RunFolder::verify() const {
+  check_hashes();
+  const Protocol plan = protocol();
+  try {
+    return rescore();
+  } catch (const Error& error) {
+    if (plan.is_of_this_release()) throw;
+    fail(error.kind(), "{}; kvgraft {} made the run and this is {}, so verify it with that release",
+         error.what(), excerpt(plan.kvgraft), version());
+  }
+}
+
+Assessment RunFolder::rescore() const {
   Assessment assessment = assess();
-  const Json differences = Json::diff(json_in(read(kScores)), assessment);
-  if (!differences.empty()) {
+  if (const auto where = first_lacking(json_in(read(kScores)), assessment)) {
     fail(ErrorKind::Corrupt, "{} is not what the raw outputs give, at '{}'",
-         (path_ / kScores).string(), excerpt(differences[0]["path"].get<std::string>()));
+         (path_ / kScores).string(), excerpt(*where));
+  }
+  if (assessment.protocol.is_of_this_release() && read(kReport) != html_report(assessment)) {
+    fail(ErrorKind::Corrupt, "{} is not what the raw outputs give", report().string());
   }
   return assessment;
 }

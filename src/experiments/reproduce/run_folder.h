@@ -40,6 +40,8 @@ struct Protocol {
   std::string energy;  ///< Its source.
   Sizes sizes;
   std::vector<Step> experiments;
+
+  bool is_of_this_release() const;
 };
 
 /// One experiment, scored.
@@ -58,6 +60,7 @@ struct Assessment {
 
   /// Whether every experiment ran to its end, and no promise was broken.
   bool passed() const;
+  size_t unmeasured_promises() const;
 };
 
 void to_json(Json& json, const Assessment& assessment);
@@ -81,7 +84,10 @@ class RunFolder {
   /// Scores the records, and writes the rest.
   Assessment seal() const;
 
-  /// Checks each hash, and each recorded figure and verdict against the records. Throws Corrupt.
+  /// Throws Corrupt unless each file has its hash.
+  void check_hashes() const;
+  /// Also checks each recorded figure and verdict against the records, and the report if this
+  /// release wrote it.
   Assessment verify() const;
 
   Protocol protocol() const;
@@ -98,6 +104,7 @@ class RunFolder {
   void check_hashes(std::string_view list, const std::vector<std::string>& names) const;
   std::vector<std::string> outputs() const;
   Assessment assess() const;
+  Assessment rescore() const;
 
   std::filesystem::path path_;
 };
