@@ -90,7 +90,7 @@ void write_sample() {
   }
   const auto scope = store::Scope::of("model", "");
   const store::Block first({scope, scope.root(), 0, {1, 2}});
-  bundle.add_block(first, {&solution.key, 1});
+  bundle.add_block(first, std::array{solution.owner()});
   bundle.add_block(store::Block({scope, first.header().id(), 2, {3}}), {});
   bundle.commit();
 }

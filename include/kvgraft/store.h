@@ -35,7 +35,7 @@ struct StoreStatus {
   Ledger ledger;  ///< Of `Options::tenant`.
 };
 
-/// Takes the same short time whatever the store's size, and creates nothing.
+/// Reads no block and no entry's text, and creates no store.
 StoreStatus store_status(const Options& options);
 
 struct Freed {
@@ -43,9 +43,13 @@ struct Freed {
   uint64_t bytes = 0;
 };
 
-/// Evicts down to the budget and removes stray files. With `prompts`, also evicts all state that is
-/// not that of knowledge. Blocks in use stay.
-Freed collect_garbage(const Options& options, bool prompts = false);
+struct GcOptions {
+  bool prompts = false;  ///< Also evict all state that is not that of knowledge.
+};
+
+/// Evicts down to the budget and removes stray files. Blocks in use stay; if that leaves any trace
+/// of the `prompts` that were to go, this throws Busy once it has removed the rest.
+Freed collect_garbage(const Options& options, const GcOptions& choices = {});
 
 /// As a number of blocks to recompute: every one.
 inline constexpr size_t kAllBlocks = SIZE_MAX;
@@ -94,6 +98,7 @@ struct TransferReport {
 };
 
 /// Writes the knowledge and state of `Options::tenant` to a bundle, which appears whole or not.
+/// Throws NotFound if the tenant has neither a library nor state.
 TransferReport export_bundle(const Options& options, const std::filesystem::path& file,
                              const TransferOptions& choices = {});
 

@@ -119,10 +119,10 @@ Action set_up_status(CLI::App& /*app*/) {
 }
 
 Action set_up_gc(CLI::App& app) {
-  auto prompts = std::make_shared<bool>();
-  app.add_flag("--prompts", *prompts, "Also evict all state that is not that of knowledge");
-  return [prompts](const Globals& globals) {
-    const Freed freed = collect_garbage(globals.options, *prompts);
+  auto choices = std::make_shared<GcOptions>();
+  app.add_flag("--prompts", choices->prompts, "Also evict all state that is not that of knowledge");
+  return [choices](const Globals& globals) {
+    const Freed freed = collect_garbage(globals.options, *choices);
     if (globals.json) {
       print_json(freed);
     } else {

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "knowledge/documents/documents.h"
@@ -88,7 +89,7 @@ void require_time(int64_t time_ms) {
 /// The head of a record. Throws Json::exception or Error.
 StoredEntry head_of(const Json& record) {
   if (record.at("format") != kRecordFormat) {
-    fail(ErrorKind::Unavailable, "a record has format {}, and this release reads {}",
+    fail(ErrorKind::Corrupt, "a record has format {}, and this release reads {}",
          excerpt(record["format"].dump()), kRecordFormat);
   }
   const std::string kind = record.at("kind");
@@ -116,6 +117,21 @@ std::string entry_key(EntryKind kind, std::string_view identity) {
 
 std::string default_id(std::string_view key) { return std::string(key.substr(0, kIdDigits)); }
 
+std::string owner_of(std::string_view key, std::string_view digest) {
+  return fmt::format("{}-{}", key, digest);
+}
+
+std::string_view key_of_owner(std::string_view owner) { return owner.substr(0, kKeyDigits); }
+
+std::string content_hash(const Json& record) {
+  return to_hex(sha256(bytes_of(dump_json(record.value("content", Json())))));
+}
+
+bool is_too_new(const Json& record) {
+  const Json format = record.is_object() ? record.value("format", Json()) : Json();
+  return format.is_number() && format > kRecordFormat;
+}
+
 Library::Library(const fs::path& store_dir, std::string_view tenant)
     : database_(open(file_of(store_dir, tenant), tenant)) {}
 
@@ -123,13 +139,19 @@ bool Library::exists(const fs::path& store_dir, std::string_view tenant) {
   return size_of_file(file_of(store_dir, tenant)).has_value();
 }
 
-std::vector<std::string> Library::tenants(const fs::path& store_dir) {
+std::vector<std::string> Library::tenants(const fs::path& store_dir,
+                                          const std::function<void(const Error&)>& damaged) {
   std::vector<std::string> names;
   for (const fs::path& file : list_dir(store_dir / "knowledge")) {
     if (file.extension() != ".db") continue;
-    sqlite::Database database = open(store_dir / "knowledge" / file.filename(), "");
-    if (auto row = database.query("SELECT name FROM tenant"); row.step()) {
-      names.push_back(row.text(0));
+    try {
+      sqlite::Database database = open(store_dir / "knowledge" / file.filename(), "");
+      if (auto row = database.query("SELECT name FROM tenant"); row.step()) {
+        names.push_back(row.text(0));
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Corrupt) throw;
+      damaged(error);
     }
   }
   return names;
@@ -173,16 +195,14 @@ StoredEntry Library::put(EntryKind kind, std::string_view key, std::string_view 
   return at(database_.last_insert_id());
 }
 
-std::vector<std::string> Library::remove(const StoredEntry& entry) {
+void Library::remove(const StoredEntry& entry) {
   sqlite::Transaction transaction(database_);
-  std::vector<std::string> stale;
   if (const auto current = find_key(entry.key)) {
-    stale = erase(*current);
+    erase(*current);
     bury({entry.key, std::max(now_ms(), current->updated_ms + 1)});
   }
   transaction.commit();
   scrub();
-  return stale;
 }
 
 void Library::scrub() {
@@ -223,6 +243,15 @@ Json Library::record(const StoredEntry& entry) {
                                                         : solutions::content(*this, entry)}};
 }
 
+std::string Library::hash(const StoredEntry& entry) {
+  try {
+    return content_hash(record(entry));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Corrupt) throw;
+    return "";
+  }
+}
+
 std::vector<Tombstone> Library::tombstones() {
   std::vector<Tombstone> all;
   for (auto rows = database_.query("SELECT key, removed_ms FROM tombstones"); rows.step();) {
@@ -233,7 +262,7 @@ std::vector<Tombstone> Library::tombstones() {
 
 std::vector<std::string> Library::owners(const StoredEntry& entry) {
   return entry.kind == EntryKind::Document ? documents::owners(*this, entry)
-                                           : std::vector{entry.key};
+                                           : solutions::owners(*this, entry);
 }
 
 Library::Merged Library::merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
@@ -264,7 +293,10 @@ void Library::merge_record(const Json& record, bool revive, Merged& merged) {
   const auto ours = find_key(head.key);
   const bool buried = removed_ms(head.key) >= head.updated_ms;
   if (ours && ours->kind != head.kind) fail(ErrorKind::Corrupt, "a record has another's key");
-  if ((ours && ours->updated_ms >= head.updated_ms) || (buried && !revive)) {
+  const bool ours_wins =
+      ours && (ours->updated_ms == head.updated_ms ? hash(*ours) >= content_hash(record)
+                                                   : ours->updated_ms > head.updated_ms);
+  if (ours_wins || (buried && !revive)) {
     ++merged.kept;
     return;
   }
@@ -285,7 +317,8 @@ std::vector<std::string> Library::check(bool repair) {
   const auto in_an_index = [](const std::string& problem) {
     return fold_case(problem).find("fts5") != std::string::npos;
   };
-  if (repair && !problems.empty() && std::ranges::all_of(problems, in_an_index)) {
+  if (repair && (problems.empty() ? solutions::has_stale_index(*this)
+                                  : std::ranges::all_of(problems, in_an_index))) {
     sqlite::Transaction transaction(database_);
     solutions::reindex(*this);
     documents::reindex(*this);

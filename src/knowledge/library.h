@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/sqlite.h"
+#include "kvgraft/error.h"
 #include "kvgraft/knowledge.h"
 
 namespace kvgraft::knowledge {
@@ -21,11 +23,22 @@ struct StoredEntry : Entry {
   std::string key;
 };
 
-/// The key of the solution to a canonical question, or of the document with a name.
+/// The key of the solution to a question, or of the document with a name.
 std::string entry_key(EntryKind kind, std::string_view identity);
 
 /// What an entry is called if nobody named it.
 std::string default_id(std::string_view key);
+
+/// The owner of the state of one text of an entry. Another text has another owner, so state that
+/// outlives its text anywhere is known to be stale.
+std::string owner_of(std::string_view key, std::string_view digest);
+std::string_view key_of_owner(std::string_view owner);
+
+/// The SHA-256 of a record's content. Of two records with one key and time, the greater wins.
+std::string content_hash(const Json& record);
+
+/// Whether a later release wrote the record, which then cannot be judged.
+bool is_too_new(const Json& record);
 
 /// That an entry was removed, so that an older copy elsewhere does not bring it back.
 struct Tombstone {
@@ -44,8 +57,9 @@ class Library {
   Library(const std::filesystem::path& store_dir, std::string_view tenant);
 
   static bool exists(const std::filesystem::path& store_dir, std::string_view tenant);
-  /// Every tenant that has a library there.
-  static std::vector<std::string> tenants(const std::filesystem::path& store_dir);
+  /// Every tenant that has a library there. A damaged file is passed to `damaged`, and left out.
+  static std::vector<std::string> tenants(const std::filesystem::path& store_dir,
+                                          const std::function<void(const Error&)>& damaged);
 
   sqlite::Database& database() { return database_; }
 
@@ -61,8 +75,8 @@ class Library {
                   std::string_view title);
 
   /// Removes an entry in a transaction of its own, leaves a tombstone, and scrubs its text from
-  /// the file. Returns the owners of its state, which the caller then removes from the store.
-  std::vector<std::string> remove(const StoredEntry& entry);
+  /// the file. Its state is the caller's to remove; see `owners`.
+  void remove(const StoredEntry& entry);
 
   /// Overwrites what deleted rows left in the write-ahead log. Call it outside a transaction.
   void scrub();
@@ -74,8 +88,10 @@ class Library {
   // Moving knowledge between libraries.
 
   /// The entry, self-contained: {"format": 1, "kind", "key", "id", "title", "updated_ms",
-  /// "content"}. Equal entries give equal JSON.
+  /// "content"}. Equal entries give equal JSON. Throws Corrupt if it fails its hashes.
   Json record(const StoredEntry& entry);
+  /// The `content_hash` of its record; empty, which loses to any, if it is damaged.
+  std::string hash(const StoredEntry& entry);
   std::vector<Tombstone> tombstones();
   /// Who owns the entry's state in the store; see `Owner`.
   std::vector<std::string> owners(const StoredEntry& entry);
@@ -87,13 +103,13 @@ class Library {
     std::vector<std::string> stale_owners;  ///< State that the caller now removes from the store.
   };
   /// Applies records and tombstones, all or nothing, in a transaction of its own. The later time
-  /// wins; with `revive`, a record also beats our tombstone. Throws Corrupt on a malformed or too
-  /// new record. Pass a stranger's records through `verify_record` first.
+  /// wins, and then the greater hash; with `revive`, a record also beats our tombstone. Throws
+  /// Corrupt on a malformed record. Pass a stranger's records through `verify_record` first.
   Merged merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
                bool revive = false);
 
   /// What is damaged in the file, one line each. A damaged search index is no loss, and is rebuilt
-  /// if `repair` is set.
+  /// if `repair` is set, as is one from a release that compared questions in another way.
   std::vector<std::string> check(bool repair);
 
  private:
@@ -105,10 +121,5 @@ class Library {
 
   sqlite::Database database_;
 };
-
-/// Checks a solution's record again, in the sandbox; a document's passes. Returns why it fails, or
-/// nothing. A solution that only a user's own command had checked is run, and `merge` stores it
-/// as it is. Throws Unavailable if there is no sandbox.
-std::optional<std::string> verify_record(const Json& record);
 
 }  // namespace kvgraft::knowledge

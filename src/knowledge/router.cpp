@@ -12,20 +12,23 @@ constexpr size_t kMaxSameWording = 4;
 Routed find_solution(Library& library, std::string_view question) {
   Routed routed;
   std::vector<std::string>& steps = routed.route.explanation;
-  if (auto solution = solutions::find(library, question)) {
+  auto [solution, ambiguous] = solutions::find(library, question);
+  if (solution) {
     steps.push_back(fmt::format("This question is deposited as {}.", solution->id));
     routed.match = Match::Exact;
     routed.solutions.push_back(std::move(*solution));
     return routed;
   }
-  routed.solutions = solutions::with_same_wording(library, question, kMaxSameWording);
+  if (!ambiguous)
+    routed.solutions = solutions::with_same_wording(library, question, kMaxSameWording);
   if (!routed.solutions.empty()) {
     steps.push_back(
         fmt::format("{} has the same wording with other numbers.", routed.solutions.front().id));
     routed.match = Match::SameWording;
     return routed;
   }
-  steps.emplace_back("No deposit has this wording.");
+  steps.emplace_back(ambiguous ? "Deposits that differ from it only in form have different answers."
+                               : "No deposit has this wording.");
   if (auto similar = solutions::most_similar(library, question)) {
     steps.push_back(fmt::format("The nearest, {}, covers {:.0f}% of its words; {:.0f}% are needed.",
                                 similar->solution.id, 100 * similar->coverage, 100 * kMinCoverage));

@@ -10,7 +10,7 @@ namespace kvgraft::knowledge {
 
 enum class Match {
   None,
-  Exact,        ///< The very question is deposited.
+  Exact,        ///< The question is deposited; see `solutions::find`.
   SameWording,  ///< It is deposited with other numbers.
   Similar,      ///< A deposit shares most of its words.
   Passage,

@@ -58,7 +58,7 @@ Fixed take_fixed(ByteView& bytes) {
 }
 
 /// `bytes` holds at least the preface of a block whose whole length is `total`.
-BlockPreface decode_preface(ByteView bytes, uint64_t total) {
+BlockPreface decode_preface(ByteView bytes, uint64_t total, const std::optional<BlockId>& id) {
   ByteView rest = bytes;
   const Fixed fixed = take_fixed(rest);
   BlockPreface preface{.header = BlockHeader{.scope = fixed.scope,
@@ -73,17 +73,18 @@ BlockPreface decode_preface(ByteView bytes, uint64_t total) {
   if (take<Checksum>(rest, 1).front() != actual) damaged("its header fails its checksum");
   if (const std::string_view flaw = flaw_of(preface.header); !flaw.empty()) damaged(flaw);
   if (encoded_size(preface.header) != total) damaged("it has the wrong length");
+  if (id && preface.header.id() != *id) damaged("it holds another block");
   return preface;
 }
 
-BlockPreface read_preface(const File& file) {
+BlockPreface read_preface(const File& file, const BlockId& id) {
   std::vector<std::byte> bytes(sizeof(Fixed));
   file.read_at(0, bytes);
   ByteView front = bytes;
   const Fixed fixed = take_fixed(front);
   bytes.resize(preface_size(fixed.tokens, fixed.planes));
   file.read_at(0, bytes);
-  return decode_preface(bytes, file.size());
+  return decode_preface(bytes, file.size(), id);
 }
 
 void verify_part(const BlockPreface& preface, size_t index, ByteView bytes) {
@@ -119,8 +120,14 @@ std::string encode_block(const Block& block) {
   return encode_preface(block).append(text_of(block.payload()));
 }
 
-Block decode_block(ByteView bytes) {
-  const BlockPreface preface = decode_preface(bytes, bytes.size());
+Block decode_block(ByteView bytes, const std::optional<BlockId>& id) {
+  ByteView front = bytes;
+  if (const Fixed fixed = take<Fixed>(front, 1).front();
+      fixed.magic == kMagic && fixed.format > kFormat) {
+    fail(ErrorKind::Unavailable, "it has format {}, and this release reads {}; upgrade kvgraft",
+         fixed.format, kFormat);
+  }
+  const BlockPreface preface = decode_preface(bytes, bytes.size(), id);
   Block block(preface.header);
   std::ranges::copy(bytes.subspan(preface.size), block.payload().begin());
   for (size_t i = 0; i < block.parts(); ++i) verify_part(preface, i, block.plane(i));
@@ -128,9 +135,9 @@ Block decode_block(ByteView bytes) {
 }
 
 BlockFile::BlockFile(const std::filesystem::path& path, const BlockId& id)
-    : file_(File::open(path)), preface_(read_preface(file_)), offsets_(part_offsets(header())) {
-  if (header().id() != id) damaged("it holds another block");
-}
+    : file_(File::open(path)),
+      preface_(read_preface(file_, id)),
+      offsets_(part_offsets(header())) {}
 
 void BlockFile::read_part(size_t index, std::span<std::byte> into) const {
   file_.read_at(preface_.size + offsets_[index], into);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,14 +27,16 @@ struct BlockPreface {
 std::string encode_preface(const Block& block);
 
 std::string encode_block(const Block& block);
-Block decode_block(ByteView bytes);
+/// Checks that it is the block `id`, if that is given. Throws Unavailable for a newer format.
+Block decode_block(ByteView bytes, const std::optional<BlockId>& id = std::nullopt);
 
 uint64_t encoded_size(const BlockHeader& header);
 
 /// A block on disk, whose parts are read as needed.
 class BlockFile {
  public:
-  /// Reads the preface, and checks that it is that of the block `id`.
+  /// Reads the preface, and checks that it is that of the block `id`. The catalog's format stands
+  /// for that of its blocks, so here any other is damage.
   BlockFile(const std::filesystem::path& path, const BlockId& id);
 
   const BlockHeader& header() const { return preface_.header; }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -22,7 +23,7 @@ constexpr std::chrono::seconds kQueuePatience{2};
 
 }  // namespace
 
-/// Requests look up through `reader`, and so never wait for the lock that `writer` takes.
+/// Callers use `reader` and the queue uses `writer`, so a lookup need not wait for every write.
 class BlockStore::Impl {
  public:
   explicit Impl(const StoreOptions& options)
@@ -42,9 +43,11 @@ class BlockStore::Impl {
   Match find_anywhere(const Query& query) {
     Match match = find_on_disk(query);
     if (!remote) return match;
-    const bool fetched = remote->fetch(query, match, [this](Block block) {
-      enqueue(std::make_shared<const Block>(std::move(block)), {});
-      update([](Catalog& catalog) { catalog.count(counter::kFetchedBlocks); });
+    const bool fetched = remote->fetch(query, match, room_beside_knowledge(), [this](Block block) {
+      const auto shared = std::make_shared<const Block>(std::move(block));
+      queue.push(shared->payload().size(), [this, shared] {
+        if (write(*shared, {})) writer.catalog().count(counter::kFetchedBlocks);
+      });
     });
     if (fetched) match = find_on_disk(query);
     // New blocks are of use to others only if the bucket has all that comes before them.
@@ -52,16 +55,19 @@ class BlockStore::Impl {
     return match;
   }
 
-  void enqueue(const std::shared_ptr<const Block>& block, std::string_view owner) {
-    std::vector<std::string> owners;
-    if (!owner.empty()) owners.emplace_back(owner);
-    queue.push(block->payload().size(), [this, block, owners] {
-      if (writer.write(*block, owners) == Disk::Outcome::NoRoom &&
-          !std::exchange(said_full, true)) {
-        log::info("some state was not saved: it does not fit the budget of {}",
-                  format_size(budget));
-      }
-    });
+  uint64_t room_beside_knowledge() {
+    const std::scoped_lock lock(reader_mutex);
+    return reader.room_beside_knowledge();
+  }
+
+  /// For the jobs in `queue`. Returns whether the block was written.
+  bool write(const Block& block, const std::string& owner) {
+    const bool replace = unreadable.erase(block.header().id()) > 0;
+    const Disk::Outcome outcome = writer.write(block, {&owner, owner.empty() ? 0U : 1U}, replace);
+    if (outcome == Disk::Outcome::NoRoom && !std::exchange(said_full, true)) {
+      log::info("some state was not saved: it does not fit the budget of {}", format_size(budget));
+    }
+    return outcome == Disk::Outcome::Written;
   }
 
   /// Queues a change to the catalog alone.
@@ -81,7 +87,9 @@ class BlockStore::Impl {
   std::mutex reader_mutex;
   Disk reader;
 
-  Disk writer;  ///< Like `said_full`, for the jobs in `queue` alone.
+  // For the jobs in `queue` alone.
+  Disk writer;
+  std::set<BlockId> unreadable;
   bool said_full = false;
   Worker queue{kQueueBytes};
 };
@@ -97,7 +105,8 @@ Match BlockStore::find(const Query& query) {
   impl_->served = true;
   try {
     Match match = impl_->find_anywhere(query);
-    impl_->queue.push(0, [impl = impl_.get(), chain = match.chain] {
+    impl_->queue.push(0, [impl = impl_.get(), model = query.scope.model, chain = match.chain] {
+      impl->writer.catalog().use(model);
       if (!chain.empty()) impl->writer.catalog().touch(chain.back().id);
       impl->writer.trim();
     });
@@ -115,10 +124,15 @@ bool BlockStore::read(Match& match, std::span<const PlaneTarget> planes,
   if (!damage) return true;
 
   const Link link = match.chain[damage->link];
-  log::warn("the stored state of tokens {} to {} is damaged ({}); computing it again", link.start,
-            link.end, damage->why);
-  impl_->hot.clear();
-  impl_->queue.push(0, [impl = impl_.get(), id = link.id] { impl->writer.remove_damaged(id); });
+  const bool lost = is_loss(damage->error);
+  log::warn("the stored state of tokens {} to {} is {} ({}); computing it again", link.start,
+            link.end, lost ? "damaged" : "unreadable", damage->error.what());
+  if (lost) {
+    impl_->hot.clear();
+    impl_->queue.push(0, [impl = impl_.get(), id = link.id] { impl->writer.remove_damaged(id); });
+  } else {
+    impl_->queue.push(0, [impl = impl_.get(), id = link.id] { impl->unreadable.insert(id); });
+  }
   shorten(match, damage->link);
   return false;
 }
@@ -127,7 +141,9 @@ BlockId BlockStore::put(Block block, std::string_view owner) {
   const BlockId id = block.header().id();
   const auto shared = std::make_shared<const Block>(std::move(block));
   impl_->hot.put(id, shared);
-  impl_->enqueue(shared, owner);
+  impl_->queue.push(
+      shared->payload().size(),
+      [impl = impl_.get(), shared, name = std::string(owner)] { impl->write(*shared, name); });
   if (impl_->remote) {
     impl_->queue.push(0, [impl = impl_.get(), id, snapshot = !shared->snapshot().empty()] {
       impl->remote->share(id, snapshot);
@@ -160,8 +176,7 @@ void BlockStore::flush() { impl_->queue.wait(); }
 
 bool BlockStore::has_room_for_knowledge(uint64_t bytes) {
   flush();
-  const std::scoped_lock lock(impl_->reader_mutex);
-  return impl_->reader.has_room_beside_knowledge(bytes);
+  return bytes <= impl_->room_beside_knowledge();
 }
 
 void BlockStore::remove_owners(std::string_view tenant, std::span<const std::string> owners) {

@@ -25,12 +25,14 @@ class BlockStore {
   /// Finishes the queued writes and uploads.
   ~BlockStore();
 
-  /// The longest usable prefix. It sees every block that was `put` before.
+  /// The longest usable prefix. It sees every block that was `put` before, unless their writing
+  /// takes more than another two seconds.
   Match find(const Query& query);
 
   /// Reads and verifies the state of `match.tokens` positions, and the snapshot there if the query
-  /// needed one. On damage, forgets the block, shortens `match` and returns false; the targets
-  /// then hold nothing of use:
+  /// needed one. If a block is damaged or unreadable, shortens `match` and returns false; the
+  /// targets then hold nothing of use. The first is removed, and the second replaced when it is
+  /// next `put`.
   ///
   ///   while (match.tokens > 0 && !store.read(match, targets_for(match.tokens), snapshot)) {}
   bool read(Match& match, std::span<const PlaneTarget> planes, std::vector<std::byte>& snapshot);

@@ -43,6 +43,7 @@ CREATE TABLE claims (
   PRIMARY KEY (block, owner)) WITHOUT ROWID;
 CREATE INDEX claims_by_owner ON claims (owner);
 
+CREATE TABLE models (id BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE loose (id BLOB PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE disowned (id BLOB PRIMARY KEY, tenant BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
@@ -65,14 +66,14 @@ CREATE TRIGGER block_erased AFTER DELETE ON blocks BEGIN
   INSERT OR IGNORE INTO loose VALUES (old.id);
 END;
 CREATE TRIGGER claim_added AFTER INSERT ON claims BEGIN
-  UPDATE blocks SET owned = 1 WHERE number = new.block;
+  UPDATE blocks SET owned = model IN models WHERE number = new.block;
 END;
 CREATE TRIGGER claim_erased AFTER DELETE ON claims BEGIN
-  UPDATE blocks SET owned = EXISTS (SELECT 1 FROM claims WHERE block = number)
+  UPDATE blocks SET owned = owned AND EXISTS (SELECT 1 FROM claims WHERE block = number)
     WHERE number = old.block;
 END;
 )sql";
-constexpr int kSchemaStatements = 14;  // Those that start with CREATE.
+constexpr int kSchemaStatements = 15;  // Those that start with CREATE.
 
 int64_t now_us() {
   const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
@@ -204,6 +205,20 @@ std::optional<BlockId> Catalog::victim(bool even_owned,
   return std::nullopt;
 }
 
+void Catalog::use(const Digest& model) {
+  if (uses(model)) return;
+  sqlite::Transaction transaction(database_);
+  database_.run("INSERT OR IGNORE INTO models VALUES (?)", model);
+  database_.run(
+      "UPDATE blocks SET owned = 1 WHERE number IN (SELECT block FROM claims) AND model = ?",
+      model);
+  transaction.commit();
+}
+
+bool Catalog::uses(const Digest& model) {
+  return database_.integer("SELECT ? IN models", model) != 0;
+}
+
 void Catalog::claim(const Claim& claim) {
   database_.run("INSERT OR IGNORE INTO claims SELECT number, ? FROM blocks WHERE id = ?",
                 claim.owner, claim.block);
@@ -233,7 +248,10 @@ void Catalog::disown(const Digest& tenant, std::span<const std::string> owners) 
     }
   }
   for (const BlockId& id : suspects) {
-    if (database_.integer("SELECT NOT owned FROM blocks WHERE id = ?", id) == 0) continue;
+    const int64_t unclaimed = database_.integer(
+        "SELECT NOT EXISTS (SELECT 1 FROM claims WHERE block = number) FROM blocks WHERE id = ?",
+        id);
+    if (unclaimed == 0) continue;
     erase(id);
     database_.run("INSERT OR IGNORE INTO disowned VALUES (?, ?)", id, tenant);
   }
@@ -272,9 +290,11 @@ bool Catalog::recount() {
     return database_.run(fmt::format("UPDATE {0} SET ({1}) = ({2}) WHERE ({1}) IS NOT ({2})", table,
                                      columns, truth));
   };
-  int64_t wrong = correct("blocks", "children, owned",
-                          "SELECT count(*), EXISTS (SELECT 1 FROM claims WHERE block = "
-                          "blocks.number) FROM blocks AS child WHERE child.parent = blocks.id");
+  int64_t wrong =
+      correct("blocks", "children, owned",
+              "SELECT count(*), blocks.model IN models AND EXISTS (SELECT 1 FROM claims "
+              "WHERE block = blocks.number) FROM blocks AS child "
+              "WHERE child.parent = blocks.id");
   wrong += correct("totals", "blocks, bytes, owned_bytes",
                    "SELECT count(*), ifnull(sum(b.bytes), 0), ifnull(sum(b.owned * b.bytes), 0) "
                    "FROM blocks AS b");

@@ -86,6 +86,11 @@ class Catalog {
   /// owner come after all others, and only if `even_owned`.
   std::optional<BlockId> victim(bool even_owned, const std::function<bool(const BlockId&)>& accept);
 
+  /// Notes that state of `model` is of use here. Until then its blocks count as a prompt's,
+  /// whoever claims them, so what a sync brought for other machines' models keeps nothing out.
+  void use(const Digest& model);
+  bool uses(const Digest& model);
+
   void claim(const Claim& claim);
   std::vector<Claim> claims(const Digest& tenant);
   /// Drops the claims of `owners`, and erases the blocks that are then nobody's.

@@ -46,6 +46,10 @@ std::optional<BlockId> Paths::id_of(const fs::path& file) {
   return id;
 }
 
+bool is_loss(const Error& error) {
+  return error.kind() == ErrorKind::Corrupt || error.kind() == ErrorKind::NotFound;
+}
+
 std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id) {
   try {
     return BlockFile(paths.block(id), id).read();
@@ -75,15 +79,14 @@ Match Disk::find(const Query& query) {
   return match;
 }
 
-Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owners) {
+Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owners, bool replace) {
   const BlockRecord record = BlockRecord::of(block.header());
   const File writers = lock();
   const std::optional<BlockRecord> present = catalog_.get(record.id);
-  const bool wanted = !present || (record.has_snapshot && !present->has_snapshot);
+  const bool wanted = !present || replace || (record.has_snapshot && !present->has_snapshot);
   if (wanted) {
     if (!catalog_.has_parent_of(block.header())) return Outcome::NoParent;
-    const bool could_fit =
-        owners.empty() ? has_room_beside_knowledge(record.bytes) : record.bytes <= capacity_;
+    const bool could_fit = record.bytes <= (owners.empty() ? room_beside_knowledge() : capacity_);
     const std::array spared = {record.parent, record.id};
     if (!could_fit || !make_room(record.bytes, !owners.empty(), spared)) return Outcome::NoRoom;
     publish(block, record.id);
@@ -113,9 +116,9 @@ void Disk::publish(const Block& block, const BlockId& id) {
   }
 }
 
-bool Disk::has_room_beside_knowledge(uint64_t bytes) {
+uint64_t Disk::room_beside_knowledge() {
   const Totals totals = catalog_.totals();
-  return totals.owned_bytes + totals.catalog_bytes + bytes <= capacity_;
+  return capacity_ - std::min(capacity_, totals.owned_bytes + totals.catalog_bytes);
 }
 
 bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared) {
@@ -150,9 +153,10 @@ void Disk::trim() {
   make_room(0, true);
 }
 
-void Disk::evict_prompts() {
+bool Disk::evict_prompts() {
   const File writers = lock();
   make_room(capacity_, false);
+  return !catalog_.victim(false, [](const BlockId&) { return true; });
 }
 
 uint64_t Disk::remove(const BlockId& id) {
@@ -196,7 +200,7 @@ void Disk::sweep() {
       continue;
     }
     try {
-      catalog_.put(open(id).header());  // It was being replaced by one with a snapshot.
+      catalog_.put(open(id).header());  // It was being replaced.
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Io) throw;  // Damage is for the block's next reader to report.
     }

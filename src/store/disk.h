@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/file.h"
+#include "kvgraft/error.h"
 #include "store/block_file.h"
 #include "store/catalog.h"
 #include "store/match.h"
@@ -22,6 +23,8 @@ class Paths {
   std::filesystem::path catalog() const { return state_ / "catalog.db"; }
   std::filesystem::path blocks() const { return state_ / "blocks"; }
   std::filesystem::path block(const BlockId& id) const { return blocks() / (to_hex(id) + ".kvb"); }
+  /// The catalog while it is being rebuilt.
+  std::filesystem::path draft_catalog() const { return state_ / "rebuilt.db"; }
   /// The one block that is being written.
   std::filesystem::path incoming() const { return state_ / "incoming.tmp"; }
   /// Is there while the bucket with this digest of its address hangs.
@@ -29,12 +32,18 @@ class Paths {
     return state_ / ("silent-" + to_hex(bucket).substr(0, 16));
   }
 
+  /// Whether there is any state, which the catalog alone is too: it holds the tokens.
+  bool exist() const { return size_of_file(blocks()) || size_of_file(catalog()); }
+
   /// The block that a file in `blocks()` is named after.
   static std::optional<BlockId> id_of(const std::filesystem::path& file);
 
  private:
   std::filesystem::path state_;
 };
+
+/// Whether an error in reading a block shows that it is damaged or gone. Any other may pass.
+bool is_loss(const Error& error);
 
 /// A block that is to be passed on. Nothing if it has been evicted, or, with a warning, is damaged.
 std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id);
@@ -57,17 +66,18 @@ class Disk {
 
   enum class Outcome { Written, Present, NoParent, NoRoom };
   /// Stores a block, evicting for it. Only a block with an owner evicts blocks that have one.
-  Outcome write(const Block& block, std::span<const std::string> owners = {});
+  /// With `replace`, it is written even if it is present.
+  Outcome write(const Block& block, std::span<const std::string> owners = {}, bool replace = false);
 
-  /// Whether `bytes` more fit beside the blocks that have owners.
-  bool has_room_beside_knowledge(uint64_t bytes);
+  /// How many bytes fit beside the blocks that have owners.
+  uint64_t room_beside_knowledge();
   /// Whether `bytes` more fit with no eviction.
   bool has_room(uint64_t bytes) { return catalog_.totals().bytes() + bytes <= capacity_; }
 
   /// Evicts until the budget holds, or all that is left is in use.
   void trim();
-  /// Evicts all that has no owner and is not in use.
-  void evict_prompts();
+  /// Evicts all that has no owner and is not in use. False if any was.
+  bool evict_prompts();
 
   /// Removes a block and all that descend from it, in use or not, and returns how many.
   uint64_t remove(const BlockId& id);

@@ -61,7 +61,7 @@ void index_blocks(const Paths& paths, Catalog catalog) {
 void rebuild_catalog(const Paths& paths) {
   File writers = File::open(paths.blocks());
   writers.lock();
-  const fs::path draft = paths.catalog().replace_filename("rebuilt.db");
+  const fs::path draft = paths.draft_catalog();
   remove_database(draft);
   index_blocks(paths, Catalog(draft));
   remove_database(paths.catalog());
@@ -69,14 +69,14 @@ void rebuild_catalog(const Paths& paths) {
 }
 
 /// What is wrong with a block of the catalog. Nothing if it is sound, or has been evicted.
-std::optional<std::string> block_flaw(Disk& disk, const BlockId& id) {
+std::optional<Error> block_flaw(Disk& disk, const BlockId& id) {
   const std::optional<BlockRecord> record = disk.catalog().get(id);
   if (!record) return std::nullopt;
   try {
     if (BlockRecord::of(disk.open(id).read().header()) == *record) return std::nullopt;
-    return "it differs from its record in the catalog";
+    return Error(ErrorKind::Corrupt, "it differs from its record in the catalog");
   } catch (const Error& error) {
-    return error.kind() == ErrorKind::NotFound ? "its file is missing" : error.what();
+    return error.kind() == ErrorKind::NotFound ? Error(error.kind(), "its file is missing") : error;
   }
 }
 
@@ -98,12 +98,17 @@ CheckReport check_state(const StoreOptions& options, const std::stop_token& canc
   Progress progress("checking state", ids.size());
   for (const BlockId& id : ids) {
     throw_if_cancelled(cancel);
-    std::optional<std::string> flaw = block_flaw(disk, id);
+    std::optional<Error> flaw = block_flaw(disk, id);
     if (flaw) {  // Unless a writer was just replacing or evicting it.
       const File writers = disk.lock();
       flaw = block_flaw(disk, id);
     }
-    if (flaw) report.problems.push_back(remove_damaged(disk, id, *flaw));
+    if (flaw && is_loss(*flaw)) {
+      report.problems.push_back(remove_damaged(disk, id, flaw->what()));
+    } else if (flaw) {
+      report.problems.push_back(
+          {fmt::format("{}; if that lasts, delete the file and check again", flaw->what()), false});
+    }
     progress.set(++report.blocks);
   }
 
@@ -123,6 +128,7 @@ Problem remove_damaged(Disk& disk, const BlockId& id, std::string_view why) {
 Freed remove_strays(Disk& disk) {
   const File writers = disk.lock();
   remove_file(disk.paths().incoming());
+  remove_database(disk.paths().draft_catalog());
   Freed freed;
   for (const fs::path& file : list_dir(disk.paths().blocks())) {
     const std::optional<BlockId> id = Paths::id_of(file);

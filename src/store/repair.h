@@ -10,7 +10,8 @@
 namespace kvgraft::store {
 
 /// Reads every block and the whole catalog. Removes blocks that are damaged, with those that
-/// descend from them, and rebuilds a damaged or missing catalog from the blocks.
+/// descend from them, and rebuilds a damaged or missing catalog from the blocks. A block that
+/// merely cannot be read is reported and left.
 CheckReport check_state(const StoreOptions& options, const std::stop_token& cancel = {});
 
 /// Disk::remove_damaged, with its report.

@@ -83,7 +83,7 @@ std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> p
   const size_t links = std::ranges::count_if(
       match.chain, [&](const Link& link) { return link.start < match.tokens; });
 
-  std::vector<std::string> failures(links);
+  std::vector<std::optional<Error>> failures(links);
   const size_t threads =
       std::min<size_t>(bytes / kBytesPerThread, std::min(available_cores(), kMaxThreads));
   parallel_for(links, threads, [&](size_t i) {
@@ -92,11 +92,11 @@ std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> p
       copy_rows(source, match, match.chain[i], planes);
       if (match.needs_snapshot && i + 1 == links) copy_snapshot(source, snapshot);
     } catch (const Error& error) {
-      failures[i] = error.what();
+      failures[i] = error;
     }
   });
   for (size_t i = 0; i < links; ++i) {
-    if (!failures[i].empty()) return Damage{i, failures[i]};
+    if (const auto& error = failures[i]) return Damage{i, *error};
   }
   return std::nullopt;
 }

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "store/disk.h"
@@ -13,7 +12,7 @@ namespace kvgraft::store {
 
 struct Damage {
   size_t link = 0;  ///< Its index in the chain.
-  std::string why;
+  Error error;
 };
 
 /// Copies the state of `match` into the targets, verified and on several threads. Returns the

@@ -5,8 +5,10 @@ import hashlib
 import io
 import json
 import os
+import sqlite3
 import struct
 import tarfile
+from contextlib import closing
 
 from conftest import ROOT
 
@@ -44,6 +46,14 @@ def is_grafted(result):
 
 def ids(kvgraft, *flags):
     return sorted(entry["id"] for entry in kvgraft.lines("ls", *flags))
+
+
+def alter_library(kvgraft, sql):
+    with closing(sqlite3.connect(kvgraft.store / "knowledge" / "default.db")) as database, database:
+        assert database.execute(sql).rowcount > 0
+
+
+DAMAGE_SOLUTIONS = "UPDATE solutions SET content = replace(content, 'crates * ', 'crates + ')"
 
 
 def block_files(kvgraft):

@@ -11,7 +11,17 @@ import pytest
 from conftest import Kvgraft, tiny_model
 from seaweed import environment_for, free_ports, seaweed
 from serving import Server, cached
-from stores import PROMPT, block_files, ids, is_grafted, learn, run, task
+from stores import (
+    DAMAGE_SOLUTIONS,
+    PROMPT,
+    alter_library,
+    block_files,
+    ids,
+    is_grafted,
+    learn,
+    run,
+    task,
+)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +82,83 @@ def test_a_removal_does_not_come_back_but_learning_again_does(team):
     for machine in (b, a):
         machine("sync", team.url)
     assert a.json("ask", task(1)["question"])["verified"]
+
+
+def test_the_state_of_a_removed_program_does_not_come_back(team):
+    a = team.machines[0]
+    learn(a, 1)
+    a("sync", team.url)
+    a("rm", "crates-1")
+    a("learn", "-", stdin=json.dumps(task(1) | {"program": "n = 6\nm = 3\nprint(n * m)"}))
+    own = block_files(a)
+    a("sync", team.url)
+    assert block_files(a) == own and len(team.keys("state")) == len(own)
+
+
+def test_versions_with_equal_times_converge(team):
+    a, b, _ = team.machines
+    learn(a, 1, flags=["--lazy"])
+    other = task(1) | {"id": "other", "program": "n = 6\nm = 3\nprint(n * m)"}
+    b("learn", "-", "--lazy", stdin=json.dumps(other))
+    for machine in (a, b):
+        alter_library(machine, "UPDATE entries SET updated_ms = 7")
+    for machine in (a, b, a):
+        machine("sync", team.url)
+    assert a.json("show", "crates-1")["program"] == b.json("show", "other")["program"]
+    assert len(team.keys("knowledge")) == 1
+    for machine in (a, b):
+        report = machine.json("sync", team.url)
+        assert report["sent"]["entries"] == report["received"]["entries"] == 0
+
+
+def test_sync_mends_a_damaged_entry_and_sends_none(team):
+    a = team.machines[0]
+    learn(a, 1, flags=["--lazy"])
+    a("sync", team.url)
+    learn(a, 2, flags=["--lazy"])
+    alter_library(a, DAMAGE_SOLUTIONS)
+    assert "did not send crates-2" in a("sync", team.url, status=1).stderr
+    assert a.json("ask", task(1)["question"])["verified"]
+    assert len(team.keys("knowledge")) == 1
+
+
+def test_what_a_later_release_wrote_stays_in_the_bucket(team):
+    a, b, _ = team.machines
+    learn(a, 1, flags=["--lazy"])
+    run(a)
+    a("sync", team.url)
+    (record,) = team.keys("knowledge")
+    team.s3.put(record, b'{"format": 2}')
+    block = next(key for key in team.keys("state") if ".256.512." in key)
+    team.s3.put(block, b"KVGRAFTB\2" + team.s3.get(block)[9:])
+    before = team.s3.keys(team.prefix)
+    assert b("sync", team.url, status=1).stderr.count("upgrade") == 2
+    assert team.s3.keys(team.prefix) == before
+
+
+def test_the_state_of_a_model_that_was_never_used_displaces_nothing(team):
+    a, b, c = team.machines
+    theirs, tight = ["-m", tiny_model("qwen3")], ["--budget", "1500K"]
+    learn(a, *range(1, 9), flags=theirs)
+    a("sync", team.url)
+    run(b, *tight)
+    assert b.json("sync", team.url, *tight, "--state", "knowledge")["skipped_blocks"] > 0
+    assert is_grafted(run(b, *tight))
+
+    c("sync", team.url)
+    assert len(block_files(c)) == len(block_files(a))
+    assert c.json("status")["owned_bytes"] == 0
+    run(c, *theirs, prompt="Used")
+    assert c.json("status")["owned_bytes"] == a.json("status")["owned_bytes"]
+
+
+def test_remote_fetches_only_what_it_can_keep(team):
+    a, b, _ = team.machines
+    run(a, "--remote", team.url)
+    flags = ["--remote", team.url, "--budget", "700K"]
+    for _ in range(2):
+        assert run(b, *flags)["usage"]["grafted_tokens"] == 256
+    assert b.json("status")["fetched_blocks"] == 1
 
 
 def test_a_changed_document_replaces_its_old_text_and_state(team, tmp_path):

@@ -7,6 +7,8 @@ import tarfile
 import pytest
 from conftest import Kvgraft, tiny_model
 from stores import (
+    DAMAGE_SOLUTIONS,
+    alter_library,
     block_files,
     forged,
     ids,
@@ -71,6 +73,30 @@ def test_prompts_can_be_left_out_and_the_budget_holds(source, kvgraft, tmp_path)
     report = kvgraft.json("import", source.bundle, "--budget", "600K")
     assert report["skipped_blocks"] > 0 and report["received"]["entries"] == 3
     assert kvgraft.json("status")["state_bytes"] <= 600 << 10
+
+
+@pytest.mark.parametrize("damage", [DAMAGE_SOLUTIONS, "UPDATE passages SET text = 'Bats sleep.'"])
+def test_a_damaged_entry_is_not_exported_and_an_import_mends_it(source, kvgraft, tmp_path, damage):
+    kvgraft("import", source.bundle, "--state", "none")
+    alter_library(kvgraft, damage)
+    assert "its hash" in kvgraft("export", tmp_path / "bad.tar", status=1).stderr
+    assert kvgraft.json("import", source.bundle, "--state", "none")["received"]["entries"] > 0
+    assert kvgraft.json("check")["ok"]
+    assert kvgraft.json("route", "When do owls hunt?")["source"]["text"].endswith("at night.")
+
+
+def test_knowledge_is_exported_while_state_is_broken(kvgraft, tmp_path):
+    learn(kvgraft, 1)
+    (kvgraft.store / "state" / "catalog.db").write_bytes(b"")
+    assert kvgraft.json("export", tmp_path / "b.tar", "--state", "none")["sent"]["entries"] == 1
+
+
+def test_blocks_beyond_the_context_stop_no_audit(source, kvgraft):
+    report = kvgraft.json("import", source.bundle, "--audit", "all", "-c", 512)
+    assert report["received"]["blocks"] == report["recomputed"] > 0 < report["skipped_blocks"]
+    kvgraft("import", source.bundle, "--audit", source.sent["blocks"] - 1, "-c", 512)
+    assert len(block_files(kvgraft)) == source.sent["blocks"]
+    assert "beyond the context" in kvgraft("check", "--recompute", "all", "-c", 512).stderr
 
 
 def last_of(members, folder):
@@ -140,5 +166,8 @@ def test_what_is_no_bundle_gets_one_line_and_touches_nothing(source, kvgraft, tm
 def test_a_mistyped_export_keeps_the_last_bundle(source, kvgraft, tmp_path):
     before = source.bundle.read_bytes()
     assert "no folder" in kvgraft("export", source.bundle, status=2).stderr
-    assert source.bundle.read_bytes() == before
+    assert "holds nothing" in kvgraft("export", source.bundle, "--store", tmp_path, status=2).stderr
+    assert "holds nothing" in source("export", source.bundle, "--tenant", "typo", status=2).stderr
+    assert source.bundle.read_bytes() == before and not any(tmp_path.iterdir())
+    assert source.json("export", tmp_path / "state.tar", "--tenant", "another")["sent"]["blocks"]
     assert "no folder" in source("export", tmp_path / "missing" / "bundle.tar", status=2).stderr

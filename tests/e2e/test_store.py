@@ -13,8 +13,10 @@ from contextlib import closing
 import pytest
 from conftest import BINARY, Kvgraft, tiny_model
 from stores import (
+    DAMAGE_SOLUTIONS,
     LONG,
     PROMPT,
+    alter_library,
     block_files,
     forged,
     ids,
@@ -51,6 +53,20 @@ def test_status_counts_hits_and_gc_frees_prompts_then_state_but_never_knowledge(
     kvgraft("gc", "--budget", "0")
     assert block_files(kvgraft) == []
     assert kvgraft.json("ask", task(1)["question"])["verified"]
+
+
+def test_gc_erases_prompts_from_a_catalog_whose_blocks_were_deleted(kvgraft):
+    run(kvgraft)
+    tokens = block_files(kvgraft)[0].read_bytes()[160:224]
+    shutil.rmtree(kvgraft.store / "state" / "blocks")
+    kvgraft("gc", "--prompts")
+    assert not any(tokens in data for data in snapshot(kvgraft.store).values())
+
+
+def test_a_deposit_that_fails_a_new_check_is_named(kvgraft):
+    learn(kvgraft, 1, flags=["--lazy"])
+    wrong = task(1) | {"answer": 19}
+    assert "rm crates-1" in kvgraft.json("learn", "-", stdin=json.dumps(wrong))["reason"]
 
 
 def test_the_budget_holds_across_models_and_tenants(kvgraft):
@@ -141,6 +157,16 @@ def test_damaged_knowledge_is_reported_and_never_replaced(kvgraft, size):
     assert "damaged" in kvgraft("learn", "-", stdin=task_lines(2), status=1).stderr
     assert "NOT REPAIRED" in kvgraft("check", status=1).stdout
     assert library.read_bytes() == damaged
+
+
+def test_one_damaged_library_hides_no_other(kvgraft):
+    for tenant in ("", "a", "b"):
+        learn(kvgraft, 1, flags=["--lazy", "--tenant", tenant])
+    for library in sorted(kvgraft.store.glob("knowledge/*.db")):
+        if library.stem != "default":
+            os.truncate(library, 0)
+    alter_library(kvgraft, DAMAGE_SOLUTIONS)
+    assert len(kvgraft.json("check", status=1)["problems"]) == 3
 
 
 @pytest.mark.parametrize("file", ["knowledge/default.db", "state/catalog.db"])

@@ -12,9 +12,10 @@ namespace {
 
 class RouterTest : public testing::Test {
  protected:
-  void deposit(const std::string& id, const std::string& question) {
+  void deposit(const std::string& id, const std::string& question, const std::string& answer = "") {
     sqlite::Transaction transaction(library.database());
-    Solution solution{.task = Task{.id = id, .question = question, .program = "print(1)"}};
+    Solution solution{.task = Task{.id = id, .question = question, .program = "print(1)"},
+                      .answer = answer};
     solutions::put(library, solution);
     transaction.commit();
   }
@@ -69,6 +70,24 @@ TEST_F(RouterTest, ReadsAQuestionAsTextNotAsAQuery) {
   for (const char* question : {"\"", "NEAR(x* OR ^y) text:z", "'; DROP TABLE entries; --", "?"}) {
     EXPECT_EQ(choice(question).first, Match::None) << question;
   }
+  expect_each_step();
+}
+
+TEST_F(RouterTest, TheSameBytesWinAndOtherFormsAreRecalledOnlyIfAllAgree) {
+  deposit("one", "Say it back: red fox?", "a");
+  deposit("two", "Say it back:  red fox?", "a");
+  EXPECT_EQ(choice("Say it back:   red fox?").first, Match::Exact);
+  deposit("two", "Say it back:  red fox?", "b");
+  EXPECT_EQ(choice(" Say it back: red fox?\n").second, "one");
+  EXPECT_EQ(choice("Say it back:  red fox?").second, "two");
+  EXPECT_EQ(choice("Say it back:   red fox?").first, Match::Similar);
+  EXPECT_EQ(solution_key("a\r\nb\rc"), solution_key("a\nb\nc"));
+}
+
+TEST_F(RouterTest, CheckDerivesTheWordingsOfAnotherReleaseAgain) {
+  deposit_examples();
+  library.database().run("UPDATE solutions SET canonical = 0, shape = 0");
+  EXPECT_TRUE(library.check(true).empty());
   expect_each_step();
 }
 

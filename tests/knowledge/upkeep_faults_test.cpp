@@ -2,8 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include "kvgraft/error.h"
 #include "kvgraft/runtime.h"
 #include "kvgraft/store.h"
+#include "store/disk.h"
 #include "support/faults.h"
 #include "support/paths.h"
 
@@ -105,6 +107,33 @@ TEST_P(UpkeepFaultTest, AnImportAddsAllEntriesOrNone) {
     const size_t entries = Knowledge(in(dir)).list().size();
     EXPECT_TRUE(entries == 2 || (entries == 0 && !acknowledged)) << entries;
   });
+}
+
+TEST(UpkeepTest, GcSaysSoIfAPromptRemains) {
+  const TempDir dir;
+  const Options options{.store = StoreOptions{.dir = dir.path()}};
+  const auto scope = store::Scope::of("model", "");
+  const std::vector<Token> tokens = {1, 2};
+  store::Disk disk(dir.path(), options.store.budget);
+  disk.write(store::Block({scope, scope.root(), 0, tokens}));
+  {
+    const store::Match pinned = disk.find({.scope = scope, .tokens = tokens});
+    EXPECT_THROW(collect_garbage(options, {.prompts = true}), Error);
+  }
+  EXPECT_EQ(collect_garbage(options, {.prompts = true}).blocks, 1);
+}
+
+TEST(UpkeepTest, ACancelledLearnThrows) {
+  const TempDir dir;
+  const std::stop_source source;
+  source.request_stop();
+  try {
+    Knowledge({.store = StoreOptions{.dir = dir.path()}})
+        .learn(kTask, {.lazy = true}, {.cancel = source.get_token()});
+    ADD_FAILURE();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), ErrorKind::Cancelled);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, UpkeepFaultTest,

@@ -171,6 +171,36 @@ TEST_F(BlockStoreTest, DamageShortensTheGraftAndIsRewritten) {
   EXPECT_EQ(model.stored(store, tokens), 1100);
 }
 
+TEST_F(BlockStoreTest, AnUnreadableBlockKeepsItsDescendantsAndIsRewritten) {
+  BlockStore store(options);
+  model.run(store, run_of(0, 1000));
+  const fs::path file = file_of(store, run_of(0, 1000), 1);
+  fs::remove(file);
+  fs::create_symlink(file, file);  // Even root cannot open this.
+  EXPECT_EQ(model.stored(store, run_of(0, 1000)), 256);
+  EXPECT_EQ(model.run(store, run_of(0, 512)), 256);
+  EXPECT_EQ(model.stored(store, run_of(0, 1000)), 1000);
+}
+
+TEST_F(BlockStoreTest, KnowledgeOfAModelThatWasNeverUsedKeepsNoPromptOut) {
+  use_large_rows();
+  options.budget = 4 * kMiB;  // Room for three blocks.
+  FakeModel other = model;
+  other.scope = store::Scope::of("other", "");
+  store::Disk disk(dir.path(), options.budget);
+  for (const std::string owner : {"a", "b", "c"}) {
+    disk.write(other.block(other.scope.root(), run_of(owner[0], 256), 0), {&owner, 1});
+  }
+  BlockStore store(options);
+  model.run(store, run_of(0, 512));
+  EXPECT_EQ(model.stored(store, run_of(0, 512)), 512);
+
+  EXPECT_EQ(other.stored(store, run_of('c', 256)), 256);
+  model.run(store, run_of(1000, 768));
+  EXPECT_EQ(other.stored(store, run_of('c', 256)), 256) << "once used, it outlasts prompts";
+  EXPECT_TRUE(disk.catalog().recount());
+}
+
 TEST_F(BlockStoreTest, FiftyTurnsWriteLittleMoreThanTheFinalState) {
   BlockStore store(options);
   model.row_sizes = {512};

@@ -63,6 +63,17 @@ TEST_F(RepairTest, AnyFlippedBitAndAnyTruncationOfABlockIsNoticed) {
   }
 }
 
+TEST_F(RepairTest, ReportsAnUnreadableBlockAndLeavesIt) {
+  const fs::path file = paths.block(store::Catalog(paths.catalog()).ids().at(1));
+  fs::rename(file, dir / "aside");
+  fs::create_symlink(file, file);
+  const std::vector<Problem> problems = store::check_state(options).problems;
+  ASSERT_EQ(problems.size(), 1);
+  EXPECT_FALSE(problems[0].repaired);
+  fs::rename(dir / "aside", file);
+  EXPECT_EQ(stored(), 600);
+}
+
 TEST_F(RepairTest, RemovesADamagedBlockWithItsDescendantsAndStrays) {
   fs::resize_file(paths.block(store::Catalog(paths.catalog()).ids().at(1)), 5000);
   write_file(paths.blocks() / "stray", {});

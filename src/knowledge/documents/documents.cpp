@@ -22,16 +22,19 @@ std::string digest_of(const Piece& piece) {
   return to_hex(Sha256().field(piece.title).field(piece.text).finish()).substr(0, kDigestDigits);
 }
 
-std::string owner_of(const StoredEntry& entry, std::string_view digest) {
-  return fmt::format("{}-{}", entry.key, digest);
-}
-
 struct Row {
   int64_t number = 0;
   int64_t entry = 0;
   std::string digest;
   Piece piece;
+
+  bool is_sound() const { return digest_of(piece) == digest; }
 };
+
+std::string damage_of(const StoredEntry& entry, const Row& row) {
+  return fmt::format("{}, {}: the text does not match its hash; rm and add it again", entry.title,
+                     row.piece.location);
+}
 
 template <class... Args>
 void for_each_row(Library& library, const std::function<void(Row)>& visit,
@@ -66,22 +69,25 @@ void index(Library& library, const StoredEntry& entry, int64_t number, const Pie
   }
 }
 
-void unindex(Library& library, const StoredEntry& entry, const Row& row) {
+void erase_row(Library& library, const StoredEntry& entry, const Row& row) {
   sqlite::Database& database = library.database();
   const std::string title = indexed_title(entry, row.piece);
   const std::string_view text = row.piece.text;
+  const bool sound = row.is_sound();
   for (auto rows = database.query("SELECT number, start, size FROM paragraphs WHERE passage = ?",
                                   row.number);
-       rows.step();) {
+       sound && rows.step();) {
     const size_t start = std::min<size_t>(rows.integer(1), text.size());
     TextIndex(database, kIndex).erase(rows.integer(0), title, text.substr(start, rows.integer(2)));
   }
   database.run("DELETE FROM paragraphs WHERE passage = ?", row.number);
+  database.run("DELETE FROM passages WHERE number = ?", row.number);
+  if (!sound) reindex(library);  // The index forgets a row only by the text that it was given.
 }
 
 Passage passage_of(const StoredEntry& entry, const Row& row) {
   return {.source = {entry.id, entry.title, row.piece.shown(), row.piece.location},
-          .owner = owner_of(entry, row.digest)};
+          .owner = owner_of(entry.key, row.digest)};
 }
 
 }  // namespace
@@ -113,7 +119,9 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
 
   // A passage that only moved keeps its row, and with it its place in the index.
   std::multimap<std::string, int64_t> unused;
-  for_each_row(library, entry, [&](Row row) { unused.emplace(std::move(row.digest), row.number); });
+  for_each_row(library, entry, [&](const Row& row) {
+    unused.emplace(row.is_sound() ? row.digest : "", row.number);
+  });
   std::set<std::string> current;
   for (size_t place = 0; place < pieces.size(); ++place) {
     const Piece& piece = pieces[place];
@@ -129,12 +137,12 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
   }
 
   std::vector<std::string> stale;
-  for (const auto& [digest, number] : unused) {
-    for_each_row(
-        library, [&](const Row& row) { unindex(library, entry, row); }, "WHERE number = ?", number);
-    database.run("DELETE FROM passages WHERE number = ?", number);
-    if (!current.contains(digest)) stale.push_back(owner_of(entry, digest));
-  }
+  const auto drop = [&](const Row& row) {
+    erase_row(library, entry, row);
+    if (!current.contains(row.digest)) stale.push_back(owner_of(entry.key, row.digest));
+  };
+  for (const auto& [digest, number] : unused)
+    for_each_row(library, drop, "WHERE number = ?", number);
   return stale;
 }
 
@@ -189,6 +197,7 @@ Json content(Library& library, const StoredEntry& entry) {
   if (!from) fail(ErrorKind::NotFound, "'{}' has just been removed", entry.id);
   Json pieces = Json::array();
   for_each_row(library, entry, [&](const Row& row) {
+    if (!row.is_sound()) throw Error(ErrorKind::Corrupt, damage_of(entry, row));
     pieces.push_back(
         {{"title", row.piece.title}, {"location", row.piece.location}, {"text", row.piece.text}});
   });
@@ -216,14 +225,13 @@ std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
   for (auto rows = library.database().query("SELECT DISTINCT digest FROM passages WHERE entry = ?",
                                             entry.row);
        rows.step();) {
-    all.push_back(owner_of(entry, rows.text(0)));
+    all.push_back(owner_of(entry.key, rows.text(0)));
   }
   return all;
 }
 
 void erase(Library& library, const StoredEntry& entry) {
-  for_each_row(library, entry, [&](const Row& row) { unindex(library, entry, row); });
-  library.database().run("DELETE FROM passages WHERE entry = ?", entry.row);
+  for_each_row(library, entry, [&](const Row& row) { erase_row(library, entry, row); });
   library.database().run("DELETE FROM documents WHERE entry = ?", entry.row);
 }
 
@@ -238,9 +246,7 @@ void reindex(Library& library) {
 std::vector<std::string> problems(Library& library) {
   std::vector<std::string> found;
   const auto check = [&](const Row& row) {
-    if (digest_of(row.piece) == row.digest) return;
-    found.push_back(fmt::format("{}, {}: the text does not match its hash; rm and add it again",
-                                library.at(row.entry).title, row.piece.location));
+    if (!row.is_sound()) found.push_back(damage_of(library.at(row.entry), row));
   };
   for_each_row(library, check, "");
   return found;

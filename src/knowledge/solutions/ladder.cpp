@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -37,10 +38,15 @@ class Ladder {
       result_.status = climb();
     } catch (const Error&) {
       if (!session_.cancelled()) throw;
-      result_.reason = "interrupted";
     }
     if (solution_) deposit(*solution_);
-    if (!result_.entry.empty()) result_.reason.clear();
+    throw_if_cancelled(limits_.cancel);
+    if (!result_.entry.empty()) {
+      result_.reason.clear();
+    } else if (!refuted_.empty()) {
+      result_.reason += fmt::format(
+          "; {0} fails this check but is still recalled, until `kvgraft rm {0}`", refuted_);
+    }
     return std::move(result_);
   }
 
@@ -68,9 +74,11 @@ class Ladder {
     return solved ? LearnStatus::Deposited : LearnStatus::Unsolved;
   }
 
-  /// A deposit that fails the task's new checks is not known, and a new solution replaces it.
+  /// A deposit that fails the task's new checks is not known. A new solution replaces it if their
+  /// questions are the very same, and otherwise stands beside it.
   bool is_known() {
-    const std::optional<Solution> old = solutions::find(session_.library(), task_.question);
+    const std::optional<Solution> old =
+        solutions::find(session_.library(), task_.question).solution;
     if (!old) return false;
     const bool nothing_new = (task_.answer.empty() || task_.answer == old->task.answer) &&
                              (task_.test.empty() || task_.test == old->task.test) &&
@@ -80,7 +88,7 @@ class Ladder {
       if (!verdict.passed()) {
         log::warn("{} is deposited for this question but fails its new check: {}", old->id,
                   verdict.reason);
-        replaces_ = true;
+        refuted_ = old->id;
         return false;
       }
     }
@@ -168,12 +176,12 @@ class Ladder {
 
   void deposit(Solution& solution) {
     sqlite::Transaction transaction(session_.library().database());
-    solutions::put(session_.library(), solution);
+    const std::vector<std::string> stale = solutions::put(session_.library(), solution);
     transaction.commit();
     result_.entry = solution.id;
     result_.rung = solution.rung;
-    if (replaces_) session_.forget({&solution.key, 1});
-    if (!options_.lazy) capture(solution);
+    session_.forget(stale);
+    if (!options_.lazy && !session_.cancelled()) capture(solution);
   }
 
   void capture(const Solution& solution) {
@@ -199,7 +207,7 @@ class Ladder {
   Limits limits_;
   Learned result_;
   std::optional<Solution> solution_;
-  bool replaces_ = false;
+  std::string refuted_;                      // The id of the deposit that fails the task's checks.
   std::map<std::string, Verdict> verdicts_;  // Of the programs tried so far.
   std::string feedback_;                     // On the last of them.
 };

@@ -121,7 +121,7 @@ Script deposit_script(const Solution& solution) {
   std::string reply = fenced(solution.task.program);
   if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
   return {.messages = {system(kSystem), posed(solution.task), assistant(reply)},
-          .owner = solution.key};
+          .owner = solution.owner()};
 }
 
 Script adapt_script(const Solution& solution, const Task& task, std::span<const Message> history) {

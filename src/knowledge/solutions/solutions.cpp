@@ -1,5 +1,7 @@
 #include "knowledge/solutions/solutions.h"
 
+#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -18,12 +20,40 @@ constexpr size_t kTitleBytes = 100;
 std::string hash_of(std::string_view text) { return to_hex(sha256(bytes_of(text))); }
 
 /// A hash collision costs nothing, since the wording is compared again.
-int64_t shape_hash(std::string_view shape) {
-  return std::stoll(hash_of(shape).substr(0, 15), nullptr, 16);
+int64_t wording_hash(std::string_view wording) {
+  return std::stoll(hash_of(wording).substr(0, 15), nullptr, 16);
 }
 
 /// Numbers say nothing about which method fits.
 std::string indexed_text(std::string_view question) { return mask_numerals(question, " "); }
+
+/// The columns that are derived from a question, by rules that a release may change.
+struct Derived {
+  int64_t canonical = 0;
+  int64_t shape = 0;
+  std::string words;
+
+  static Derived from(std::string_view question) {
+    return {wording_hash(canonical_question(question)), wording_hash(shape_of(question)),
+            indexed_text(question)};
+  }
+  bool operator==(const Derived&) const = default;
+};
+
+/// What the rows that differ should hold, by their numbers.
+std::map<int64_t, Derived> stale_rows(Library& library) {
+  std::map<int64_t, Derived> stale;
+  for (auto rows = library.database().query(
+           "SELECT number, canonical, shape, words, content ->> 'question' FROM solutions "
+           "WHERE json_valid(content)");
+       rows.step();) {
+    const Derived derived = Derived::from(rows.text(4));
+    if (derived != Derived{rows.integer(1), rows.integer(2), rows.text(3)}) {
+      stale[rows.integer(0)] = derived;
+    }
+  }
+  return stale;
+}
 
 Json hashes_of(const Solution& solution) {
   const Task& task = solution.task;
@@ -33,6 +63,10 @@ Json hashes_of(const Solution& solution) {
           {"program", hash_of(task.program)},
           {"answer", hash_of(solution.answer)},
           {"verifier", to_hex(verifier.finish())}};
+}
+
+std::string digest_of(const Solution& solution) {
+  return hash_of(dump_json(hashes_of(solution))).substr(0, 32);
 }
 
 Json json_of(const Solution& solution) {
@@ -65,17 +99,19 @@ std::vector<Solution> select(Library& library, std::string_view condition, const
   return found;
 }
 
-/// Replaces an entry's rows. Returns whether it had any.
-bool write(Library& library, const StoredEntry& entry, const Solution& solution) {
+/// Replaces an entry's rows, and returns the owners of state that is now stale.
+std::vector<std::string> write(Library& library, const StoredEntry& entry,
+                               const Solution& solution) {
   sqlite::Database& database = library.database();
-  const bool existed = database.integer("SELECT 1 FROM solutions WHERE entry = ?", entry.row) != 0;
-  if (existed) solutions::erase(library, entry);
-  const std::string& question = solution.task.question;
-  database.run("INSERT INTO solutions (entry, shape, words, content) VALUES (?, ?, ?, ?)",
-               entry.row, shape_hash(shape_of(question)), indexed_text(question),
-               dump_json(json_of(solution)));
-  TextIndex(database, kIndex).insert(database.last_insert_id(), "", indexed_text(question));
-  return existed;
+  std::vector<std::string> stale = solutions::owners(library, entry);
+  if (!stale.empty()) solutions::erase(library, entry);
+  const std::string digest = digest_of(solution);
+  const Derived derived = Derived::from(solution.task.question);
+  database.run("INSERT INTO solutions VALUES (NULL, ?, ?, ?, ?, ?, ?)", entry.row, digest,
+               derived.canonical, derived.shape, derived.words, dump_json(json_of(solution)));
+  TextIndex(database, kIndex).insert(database.last_insert_id(), "", derived.words);
+  std::erase(stale, owner_of(entry.key, digest));
+  return stale;
 }
 
 }  // namespace
@@ -85,8 +121,16 @@ Source Solution::source() const {
   return {id, id, restates_question ? task.program : task.question + "\n\n" + task.program};
 }
 
+std::string Solution::owner() const { return owner_of(key, digest_of(*this)); }
+
 std::string solution_key(std::string_view question) {
-  return entry_key(EntryKind::Solution, canonical_question(question));
+  std::string text;
+  char last = 0;
+  for (const char byte : trim(question)) {
+    if (byte != '\n' || last != '\r') text += byte == '\r' ? '\n' : byte;
+    last = byte;
+  }
+  return entry_key(EntryKind::Solution, text);
 }
 
 Solution solution_from_json(const Json& content) {
@@ -123,31 +167,41 @@ std::string schema() {
   return R"(
     CREATE TABLE solutions (
       number INTEGER PRIMARY KEY, entry INTEGER NOT NULL UNIQUE REFERENCES entries,
-      shape INTEGER NOT NULL, words TEXT NOT NULL, content TEXT NOT NULL);
+      digest TEXT NOT NULL, canonical INTEGER NOT NULL, shape INTEGER NOT NULL,
+      words TEXT NOT NULL, content TEXT NOT NULL);
+    CREATE INDEX solution_wordings ON solutions (canonical);
     CREATE INDEX solution_shapes ON solutions (shape);
     CREATE TABLE failures (attempt TEXT PRIMARY KEY) WITHOUT ROWID;
   )" + TextIndex::schema(kIndex);
 }
 
-void put(Library& library, Solution& solution) {
+std::vector<std::string> put(Library& library, Solution& solution) {
   const Task& task = solution.task;
   const StoredEntry entry = library.put(EntryKind::Solution, solution_key(task.question), task.id,
                                         excerpt(task.question, kTitleBytes));
-  write(library, entry, solution);
   solution.id = entry.id;
   solution.key = entry.key;
+  return write(library, entry, solution);
 }
 
-std::optional<Solution> find(Library& library, std::string_view question) {
+Lookup find(Library& library, std::string_view question) {
   std::vector<Solution> found = select(library, "WHERE key = ?", solution_key(question));
-  if (found.empty()) return std::nullopt;
-  return std::move(found.front());
+  if (found.empty()) {
+    const std::string canonical = canonical_question(question);
+    found = select(library, "WHERE canonical = ? ORDER BY number DESC", wording_hash(canonical));
+    std::erase_if(
+        found, [&](const Solution& s) { return canonical_question(s.task.question) != canonical; });
+  }
+  if (found.empty()) return {};
+  const auto differs = [&](const Solution& other) { return other.answer != found.front().answer; };
+  if (std::ranges::any_of(found, differs)) return {.ambiguous = true};
+  return {.solution = std::move(found.front())};
 }
 
 std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit) {
   const std::string shape = shape_of(question);
   std::vector<Solution> found =
-      select(library, "WHERE shape = ? ORDER BY number DESC LIMIT ?", shape_hash(shape), limit);
+      select(library, "WHERE shape = ? ORDER BY number DESC LIMIT ?", wording_hash(shape), limit);
   std::erase_if(found, [&](const Solution& s) { return shape_of(s.task.question) != shape; });
   return found;
 }
@@ -184,7 +238,13 @@ std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
   if (solution_key(solution.task.question) != entry.key) {
     fail(ErrorKind::Corrupt, "the key of '{}' is not that of its question", excerpt(entry.id));
   }
-  return write(library, entry, solution) ? std::vector{entry.key} : std::vector<std::string>{};
+  return write(library, entry, solution);
+}
+
+std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
+  auto row = library.database().query("SELECT digest FROM solutions WHERE entry = ?", entry.row);
+  if (!row.step()) return {};
+  return {owner_of(entry.key, row.text(0))};
 }
 
 void erase(Library& library, const StoredEntry& entry) {
@@ -196,7 +256,14 @@ void erase(Library& library, const StoredEntry& entry) {
   database.run("DELETE FROM solutions WHERE entry = ?", entry.row);
 }
 
+bool has_stale_index(Library& library) { return !stale_rows(library).empty(); }
+
 void reindex(Library& library) {
+  for (const auto& [number, derived] : stale_rows(library)) {
+    library.database().run(
+        "UPDATE solutions SET canonical = ?, shape = ?, words = ? WHERE number = ?",
+        derived.canonical, derived.shape, derived.words, number);
+  }
   TextIndex index(library.database(), kIndex);
   index.clear();
   for (auto rows = library.database().query("SELECT number, words FROM solutions"); rows.step();) {

@@ -25,8 +25,12 @@ struct Solution {
   /// Whether the answer is what the program prints, rather than the program itself.
   bool prints_answer() const { return task.test.empty() || !task.answer.empty(); }
   Source source() const;
+  /// Of its state. It lasts as long as its question, program, answer and checks do.
+  std::string owner() const;
 };
 
+/// Questions have the same key only if they have the same bytes, but for their line ends and the
+/// space around them.
 std::string solution_key(std::string_view question);
 
 /// The inverse of `solutions::content`. Throws Corrupt if it is malformed or fails its own hashes.
@@ -38,10 +42,15 @@ namespace solutions {
 std::string schema();
 
 /// Adds or replaces the solution to its question, in the caller's transaction. `task.id` suggests
-/// its id; the id and key that it gets are written back.
-void put(Library& library, Solution& solution);
+/// its id; the id and key that it gets are written back. Returns the owners of stale state.
+std::vector<std::string> put(Library& library, Solution& solution);
 
-std::optional<Solution> find(Library& library, std::string_view question);
+struct Lookup {
+  std::optional<Solution> solution;
+  bool ambiguous = false;  ///< Deposits of the same canonical form have different answers.
+};
+/// The deposit of this very question, or else one of the same canonical form if all those agree.
+Lookup find(Library& library, std::string_view question);
 
 /// Those whose question differs from this one in its numbers alone, newest first.
 std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit);
@@ -60,7 +69,10 @@ bool has_failed(Library& library, std::string_view attempt);
 Json content(Library& library, const StoredEntry& entry);
 std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
                                      const Json& content);
+std::vector<std::string> owners(Library& library, const StoredEntry& entry);
 void erase(Library& library, const StoredEntry& entry);
+/// Whether this release derives anything else from a question than what is stored.
+bool has_stale_index(Library& library);
 void reindex(Library& library);
 std::vector<std::string> problems(Library& library);
 

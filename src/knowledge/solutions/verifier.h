@@ -41,4 +41,9 @@ bool is_code(const Task& task);
 /// `program` as a file that stands alone: behind the question, if that is code which it lacks.
 std::string whole_program(const Task& task, std::string_view program);
 
+/// Checks a solution's record again, in the sandbox; a document's passes. Returns why it fails, or
+/// nothing. A solution that only a user's own command had checked is merely run. Throws
+/// Unavailable if there is no sandbox.
+std::optional<std::string> verify_record(const Json& record);
+
 }  // namespace kvgraft::knowledge

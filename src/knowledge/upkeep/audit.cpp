@@ -29,18 +29,22 @@ std::set<BlockId> draw_with_ancestors(const Headers& blocks, size_t count) {
   return chosen;
 }
 
-bool is_true(const Block& stored, runtime::Recomputer& recomputer,
-             std::span<const BlockHeader> chain) {
+enum class Truth { True, False, BeyondContext };
+
+Truth truth_of(const Block& stored, runtime::Recomputer& recomputer,
+               std::span<const BlockHeader> chain) {
   try {
     const Block truth = recomputer.recompute(chain);
     // A block need not have a snapshot, which comes last.
     const ByteView expected = truth.payload().first(
         truth.payload().size() - (stored.snapshot().empty() ? truth.snapshot().size() : 0));
-    return stored.header().row_sizes == truth.header().row_sizes &&
-           text_of(stored.payload()) == text_of(expected);
+    const bool equal = stored.header().row_sizes == truth.header().row_sizes &&
+                       text_of(stored.payload()) == text_of(expected);
+    return equal ? Truth::True : Truth::False;
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::ContextOverflow) return Truth::BeyondContext;
     if (error.kind() != ErrorKind::InvalidInput) throw;
-    return false;  // It has a token that the model lacks.
+    return Truth::False;  // It has a token that the model lacks.
   }
 }
 
@@ -73,13 +77,19 @@ Audit audit(runtime::Recomputer& recomputer, const Headers& blocks, size_t count
     if (!stored) continue;
     while (!chain.empty() && chain.back().end() > stored->header().start) chain.pop_back();
     chain.push_back(stored->header());
-    if (is_true(*stored, recomputer, chain)) {
+    const Truth truth = truth_of(*stored, recomputer, chain);
+    if (truth != Truth::False) {
       const auto [first, last] = children.equal_range(id);
       for (auto child = first; child != last; ++child) open.push_back(child->second);
     } else {
       result.false_blocks.push_back(id);
     }
-    progress.set(++result.recomputed);
+    if (truth == Truth::BeyondContext) {
+      result.beyond_context.push_back(id);
+    } else {
+      ++result.recomputed;
+    }
+    progress.advance();
   }
   return result;
 }

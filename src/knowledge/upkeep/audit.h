@@ -19,7 +19,8 @@ Digest model_of(const runtime::Recomputer& recomputer);
 
 struct Audit {
   size_t recomputed = 0;
-  std::vector<store::BlockId> false_blocks;  ///< Their descendants were not looked at.
+  std::vector<store::BlockId> false_blocks;    ///< Their descendants were not looked at.
+  std::vector<store::BlockId> beyond_context;  ///< Drawn, but they could not be computed.
 };
 
 /// Draws `count` of `blocks` at random, computes them and their ancestors from their tokens, and

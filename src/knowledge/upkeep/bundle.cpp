@@ -130,11 +130,9 @@ void Bundle::index_blocks(std::span<const BlockId> ids) {
 store::Block Bundle::read(const BlockId& id) const {
   const std::string bytes = archive_.read(member_of(id), store::kMaxEncodedSize);
   try {
-    store::Block block = store::decode_block(bytes_of(bytes));
-    if (block.header().id() != id) fail(ErrorKind::Corrupt, "it holds another block");
-    return block;
+    return store::decode_block(bytes_of(bytes), id);
   } catch (const Error& error) {
-    fail(error.kind(), "block {:.12} is damaged: {}", to_hex(id), error.what());
+    fail(error.kind(), "block {:.12} is refused: {}", to_hex(id), error.what());
   }
 }
 

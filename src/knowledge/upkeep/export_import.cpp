@@ -78,6 +78,11 @@ Headers verify_state(Transfer& transfer, const Bundle& bundle, const ModelOption
          to_hex(result.false_blocks.front()));
   }
   transfer.report().recomputed = result.recomputed;
+  // A full audit lets in only what it has proved. For a sample these are as if not drawn.
+  if (choices.audit >= blocks.size()) {
+    for (const BlockId& id : result.beyond_context) blocks.erase(id);
+    transfer.skip(result.beyond_context.size(), "beyond the context, so not audited (see -c)");
+  }
   return blocks;
 }
 
@@ -106,6 +111,7 @@ void import_state(Transfer& transfer, const Bundle& bundle, const Headers& accep
       if (owners.empty() == owned || (header.start > 0 && parent == new_ids.end())) continue;
       const store::Block block = rehomed(bundle.read(id), transfer.tenant(),
                                          header.start > 0 ? parent->second : BlockId());
+      transfer.disk().catalog().use(header.scope.model);
       if (transfer.receive(block, owners)) new_ids[id] = block.header().id();
     }
   }
@@ -128,6 +134,20 @@ void require_folder(const fs::path& folder) {
   if (!size_of_file(folder)) fail(ErrorKind::NotFound, "there is no folder {}", folder.string());
 }
 
+/// A mistyped store or tenant must not replace a backup with nothing.
+void require_tenant(const Options& options) {
+  const StoreOptions& store = options.store;
+  require_folder(store.dir);
+  if (Library::exists(store.dir, options.tenant)) return;
+  const Digest tenant = store::tenant_digest(options.tenant);
+  if (store::Paths(store.dir).exist() &&
+      !store::Disk(store.dir, store.budget).catalog().ids(tenant).empty()) {
+    return;
+  }
+  fail(ErrorKind::NotFound, "{} holds nothing{} to export", store.dir.string(),
+       options.tenant.empty() ? "" : fmt::format(" of tenant {:?}", options.tenant));
+}
+
 void require_plain_file(const fs::path& file) {
   std::error_code ignored;
   if (fs::exists(file, ignored) && !fs::is_regular_file(file, ignored)) {
@@ -141,11 +161,11 @@ TransferReport export_bundle(const Options& options, const std::filesystem::path
                              const TransferOptions& choices) {
   require_plain_file(file);
   require_folder(fs::absolute(file).parent_path());
-  require_folder(options.store.dir);  // A mistyped store must not replace a backup with nothing.
+  require_tenant(options);
   Transfer transfer(options, choices);
   BundleWriter bundle(file);
   export_knowledge(transfer, bundle);
-  export_state(transfer, bundle);
+  if (choices.state != StateChoice::None) export_state(transfer, bundle);
   bundle.commit();
   return transfer.report();
 }
@@ -155,6 +175,7 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
   require_plain_file(file);
   const auto bundle = refusing_damage(file, [&] { return Bundle(file); });
   Transfer transfer(options, choices);
+  transfer.disk();  // State that is broken or too new must stop us before anything changes.
   const Headers accepted = refusing_damage(file, [&] {
     verify_knowledge(transfer, bundle);
     Headers blocks = verify_state(transfer, bundle, options.model, choices);

@@ -14,46 +14,34 @@ namespace {
 namespace fs = std::filesystem;
 using knowledge::Library;
 
-bool has_state(const fs::path& store_dir) {
-  return size_of_file(store::Paths(store_dir).blocks()).has_value();
+/// Visits each tenant's library. Damage in one goes to `damaged`, and keeps no other from its turn.
+void for_each_library(const fs::path& store_dir,
+                      const std::function<void(Library&, const std::string& tenant)>& visit,
+                      const std::function<void(const Error&)>& damaged) {
+  for (const std::string& tenant : Library::tenants(store_dir, damaged)) {
+    try {
+      Library library(store_dir, tenant);
+      visit(library, tenant);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Corrupt) throw;
+      damaged(error);
+    }
+  }
 }
 
 std::vector<Problem> check_knowledge(const fs::path& store_dir) {
   std::vector<Problem> problems;
-  const auto reporting_damage = [&](const auto& step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Corrupt) throw;
-      problems.push_back({error.what(), false});
+  const auto check = [&](Library& library, const std::string& tenant) {
+    const std::vector<std::string> found = library.check(/*repair=*/true);
+    const bool repaired = found.empty() || library.check(/*repair=*/false).empty();
+    const std::string whose = tenant.empty() ? "" : fmt::format(" of tenant {:?}", tenant);
+    for (const std::string& line : found) {
+      problems.push_back({fmt::format("the knowledge{}: {}", whose, line), repaired});
     }
   };
-  std::vector<std::string> tenants;
-  reporting_damage([&] { tenants = Library::tenants(store_dir); });
-  for (const std::string& tenant : tenants) {
-    reporting_damage([&] {
-      Library library(store_dir, tenant);
-      const std::vector<std::string> found = library.check(/*repair=*/true);
-      const bool repaired = found.empty() || library.check(/*repair=*/false).empty();
-      const std::string whose = tenant.empty() ? "" : fmt::format(" of tenant {:?}", tenant);
-      for (const std::string& line : found) {
-        problems.push_back({fmt::format("the knowledge{}: {}", whose, line), repaired});
-      }
-    });
-  }
+  for_each_library(store_dir, check,
+                   [&](const Error& error) { problems.push_back({error.what(), false}); });
   return problems;
-}
-
-void remove_dead_state(Options options) {
-  try {
-    for (const std::string& tenant : Library::tenants(options.store.dir)) {
-      options.tenant = tenant;
-      knowledge::Transfer(options, {}).remove_dead_state();
-    }
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Corrupt) throw;
-    log::warn("{}", error.what());  // Space can be freed all the same.
-  }
 }
 
 void audit_store(const Options& options, size_t count, const std::stop_token& cancel,
@@ -76,6 +64,10 @@ void audit_store(const Options& options, size_t count, const std::stop_token& ca
   const auto read = std::bind_front(store::read_if_sound, disk.paths());
   const knowledge::Audit audit = knowledge::audit(recomputer, blocks, count, read, cancel);
   report.recomputed = audit.recomputed;
+  if (!audit.beyond_context.empty()) {
+    log::warn("{} blocks lie beyond the context, and were not recomputed (see -c)",
+              audit.beyond_context.size());
+  }
   for (const store::BlockId& id : audit.false_blocks) {
     report.problems.push_back(store::remove_damaged(disk, id, "it is not the state of its tokens"));
   }
@@ -87,7 +79,7 @@ StoreStatus store_status(const Options& options) {
   const fs::path& dir = options.store.dir;
   StoreStatus status{.dir = dir, .budget = options.store.budget};
   if (Library::exists(dir, options.tenant)) status.ledger = Library(dir, options.tenant).ledger();
-  if (!has_state(dir)) return status;
+  if (!store::Paths(dir).exist()) return status;
 
   namespace counter = store::counter;
   store::Disk disk(dir, options.store.budget);
@@ -106,15 +98,22 @@ StoreStatus store_status(const Options& options) {
   return status;
 }
 
-Freed collect_garbage(const Options& options, bool prompts) {
-  if (!has_state(options.store.dir)) return {};
+Freed collect_garbage(const Options& options, const GcOptions& choices) {
+  if (!store::Paths(options.store.dir).exist()) return {};
   store::Disk disk(options.store.dir, options.store.budget);
   Freed freed = store::remove_strays(disk);
   const store::Totals before = disk.catalog().totals();
-  remove_dead_state(options);
-  if (prompts) disk.evict_prompts();
+  const auto clear = [&](Library& library, const std::string& tenant) {
+    knowledge::remove_dead_state(library, disk, store::tenant_digest(tenant));
+  };
+  for_each_library(options.store.dir, clear,
+                   [](const Error& error) { log::warn("{}", error.what()); });
+  const bool evicted = !choices.prompts || disk.evict_prompts();
   disk.trim();
-  disk.catalog().database().scrub();
+  const bool scrubbed = disk.catalog().database().scrub();
+  if (choices.prompts && !(evicted && scrubbed)) {
+    fail(ErrorKind::Busy, "some prompts remain, as another process is using them; try again");
+  }
   // Another process may have added more than this one took away.
   const store::Totals after = disk.catalog().totals();
   freed.blocks += before.blocks - std::min(before.blocks, after.blocks);
@@ -126,7 +125,7 @@ CheckReport check_store(const Options& options, size_t recompute, const std::sto
   // Knowledge first: if it is too new, nothing may be touched.
   const std::vector<Problem> problems = check_knowledge(options.store.dir);
   CheckReport report;
-  if (has_state(options.store.dir)) report = store::check_state(options.store, cancel);
+  if (store::Paths(options.store.dir).exist()) report = store::check_state(options.store, cancel);
   report.problems.insert(report.problems.begin(), problems.begin(), problems.end());
   if (recompute > 0 && report.blocks > 0) audit_store(options, recompute, cancel, report);
   return report;

@@ -28,7 +28,9 @@ class StateSync {
   std::vector<store::Claim> take_dead_claims();
   void remove_stale();
   void send();
-  void receive(bool owned);
+  void receive();
+  /// False if there is no room for it.
+  bool receive(const store::BlockName& name, std::span<const std::string> owners, bool may_evict);
 
   Transfer& transfer_;
   store::Bucket& bucket_;

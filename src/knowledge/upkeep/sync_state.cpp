@@ -36,12 +36,11 @@ StateSync::StateSync(Transfer& transfer, store::Bucket& bucket)
 }
 
 void StateSync::run() {
-  transfer_.remove_dead_state();
+  remove_dead_state(transfer_.library(), transfer_.disk(), transfer_.tenant());
   list_blocks();
   remove_stale();
   send();
-  receive(/*owned=*/true);
-  receive(/*owned=*/false);
+  receive();
 }
 
 std::string StateSync::claims_folder() const {
@@ -124,34 +123,45 @@ void StateSync::send() {
   });
 }
 
-// Prompt state only fills free space. If it evicted, each sync would fetch what the last pushed
-// out.
-void StateSync::receive(bool owned) {
-  if (!transfer_.wants(owned)) return;
-  store::Disk& disk = transfer_.disk();
+// Only knowledge's state for a model that is used here may evict. If any other did, each sync would
+// fetch what the last pushed out.
+void StateSync::receive() {
   const Owners known(transfer_.library());
   Ownership ownership = by_block(claims_);
+  const auto rank = [&](const BlockName& name) {
+    return std::pair(transfer_.disk().catalog().uses(name.model), !ownership[name.id].empty());
+  };
+  std::map<std::pair<bool, bool>, std::vector<BlockName>, std::greater<>> ranks;
+  for (const BlockName& name : blocks_) ranks[rank(name)].push_back(name);
+
   Progress progress("receiving state", blocks_.size());
   uint64_t without_room = 0;
-  for (const BlockName& name : blocks_) {
-    progress.advance();
-    if (ownership[name.id].empty() == owned) continue;
-    const std::vector<std::string> owners = known.live(ownership[name.id]);
-    if (owned && owners.empty()) continue;  // Its entry was refused.
-
-    if (const auto ours = disk.catalog().get(name.id);
-        ours && ours->has_snapshot >= name.has_snapshot) {
-      for (const std::string& owner : owners) disk.catalog().claim({name.id, owner});
-    } else if (without_room > 0) {
-      ++without_room;
-    } else if (name.start == 0 || disk.catalog().get(name.parent)) {
-      const std::optional<store::Block> block = store::download(bucket_, transfer_.tenant(), name);
-      if (!block) continue;
-      const bool may = owned || disk.has_room(store::BlockRecord::of(block->header()).bytes);
-      if (!may || !transfer_.receive(*block, owners)) ++without_room;
+  for (const auto& [kind, names] : ranks) {
+    const auto [used, owned] = kind;
+    for (const BlockName& name : names) {
+      progress.advance();
+      const std::vector<std::string> owners = known.live(ownership[name.id]);
+      const bool refused = owned && owners.empty();  // As its entry was.
+      if (transfer_.wants(owned) && !refused && !receive(name, owners, used && owned))
+        ++without_room;
     }
   }
   transfer_.skip(without_room, "beyond the budget");
+}
+
+bool StateSync::receive(const BlockName& name, std::span<const std::string> owners,
+                        bool may_evict) {
+  store::Disk& disk = transfer_.disk();
+  if (const auto ours = disk.catalog().get(name.id);
+      ours && ours->has_snapshot >= name.has_snapshot) {
+    for (const std::string& owner : owners) disk.catalog().claim({name.id, owner});
+    return true;
+  }
+  if (may_evict ? name.bytes > disk.room_beside_knowledge() : !disk.has_room(name.bytes))
+    return false;
+  if (name.start > 0 && !disk.catalog().get(name.parent)) return true;
+  const std::optional<store::Block> block = store::download(bucket_, transfer_.tenant(), name);
+  return !block || transfer_.receive(*block, owners);
 }
 
 }  // namespace kvgraft::knowledge

@@ -4,6 +4,7 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "knowledge/solutions/verifier.h"
 
 namespace kvgraft::knowledge {
 
@@ -27,16 +28,28 @@ std::vector<std::string> Owners::live(std::vector<std::string> owners) const {
   return owners;
 }
 
-// An owner is its entry's key, and for a passage a hyphen and more.
 bool Owners::is_dead(const std::string& owner) const {
-  return !live_.contains(owner) && keys_.contains(owner.substr(0, owner.find('-')));
+  return !live_.contains(owner) && keys_.contains(std::string(key_of_owner(owner)));
+}
+
+void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant) {
+  // Claims first: an entry is written before its state, so none of these is merely too new.
+  const std::vector<store::Claim> claims = disk.catalog().claims(tenant);
+  const Owners owners(library);
+  std::vector<std::string> dead;
+  for (const store::Claim& claim : claims) {
+    if (owners.is_dead(claim.owner)) dead.push_back(claim.owner);
+  }
+  if (!dead.empty()) disk.remove_owners(tenant, dead);
 }
 
 Transfer::Transfer(const Options& options, const TransferOptions& choices)
-    : choices_(choices),
+    : store_(options.store),
+      choices_(choices),
       tenant_(store::tenant_digest(options.tenant)),
-      library_(options.store.dir, options.tenant),
-      disk_(options.store.dir, options.store.budget) {}
+      library_(options.store.dir, options.tenant) {}
+
+store::Disk& Transfer::disk() { return disk_ ? *disk_ : disk_.emplace(store_.dir, store_.budget); }
 
 void Transfer::throw_if_cancelled() const { kvgraft::throw_if_cancelled(choices_.cancel); }
 
@@ -45,7 +58,7 @@ bool Transfer::wants(bool owned) const {
 }
 
 std::vector<store::BlockId> Transfer::outgoing_blocks(const Ownership& ownership) {
-  std::vector<store::BlockId> ids = disk_.catalog().ids(tenant_);
+  std::vector<store::BlockId> ids = disk().catalog().ids(tenant_);
   std::erase_if(ids, [&](const store::BlockId& id) { return !wants(ownership.contains(id)); });
   return ids;
 }
@@ -56,11 +69,13 @@ void Transfer::count_sent(const store::BlockHeader& header) {
 }
 
 std::optional<std::string> Transfer::objection_to(const Json& record) {
+  if (is_too_new(record))
+    fail(ErrorKind::Unavailable, "an entry has a newer format; upgrade kvgraft");
   if (!record.is_object() || !record.contains("key") || !record["key"].is_string()) {
     return "it is not an entry";
   }
   const std::optional<StoredEntry> ours = library_.find_key(record["key"].get<std::string>());
-  if (ours && library_.record(*ours) == record) return std::nullopt;
+  if (ours && library_.hash(*ours) == content_hash(record)) return std::nullopt;
   return verify_record(record);
 }
 
@@ -69,26 +84,15 @@ void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> t
   const Library::Merged merged = library_.merge(records, tombstones, revive);
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
-  if (!merged.stale_owners.empty()) disk_.remove_owners(tenant_, merged.stale_owners);
-}
-
-void Transfer::remove_dead_state() {
-  // Claims first: an entry is written before its state, so none of these is merely too new.
-  const std::vector<store::Claim> claims = disk_.catalog().claims(tenant_);
-  const Owners owners(library_);
-  std::vector<std::string> dead;
-  for (const store::Claim& claim : claims) {
-    if (owners.is_dead(claim.owner)) dead.push_back(claim.owner);
-  }
-  if (!dead.empty()) disk_.remove_owners(tenant_, dead);
+  if (!merged.stale_owners.empty()) disk().remove_owners(tenant_, merged.stale_owners);
 }
 
 bool Transfer::receive(const store::Block& block, std::span<const std::string> owners) {
   using Outcome = store::Disk::Outcome;
   const uint64_t bytes = store::encoded_size(block.header());
-  const bool present = disk_.catalog().get(block.header().id()).has_value();
-  if (!present && !disk_.has_room_beside_knowledge(store::footprint(bytes))) return false;
-  const Outcome outcome = disk_.write(block, owners);
+  const bool present = disk().catalog().get(block.header().id()).has_value();
+  if (!present && store::footprint(bytes) > disk().room_beside_knowledge()) return false;
+  const Outcome outcome = disk().write(block, owners);
   if (outcome == Outcome::Written) {
     ++report_.received.blocks;
     report_.received.bytes += bytes;

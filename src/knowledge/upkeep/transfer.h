@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -26,13 +27,16 @@ class Owners {
 
   /// Those of `owners` that an entry has.
   std::vector<std::string> live(std::vector<std::string> owners) const;
-  /// Whether it was that of a removed entry, or of a passage that its document no longer has.
+  /// Whether it was that of a removed entry, or of a text that its entry no longer has.
   bool is_dead(const std::string& owner) const;
 
  private:
   std::set<std::string> live_;
   std::set<std::string> keys_;  ///< Of entries and of tombstones.
 };
+
+/// Removes the state of dead owners, which a process leaves if it is killed as it replaces them.
+void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant);
 
 /// One tenant's part of a store, and the tally of what enters and leaves it: all that bundles and
 /// buckets have in common.
@@ -41,7 +45,8 @@ class Transfer {
   Transfer(const Options& options, const TransferOptions& choices);
 
   Library& library() { return library_; }
-  store::Disk& disk() { return disk_; }
+  /// Opened on first use, so that knowledge can be read while state is broken.
+  store::Disk& disk();
   const Digest& tenant() const { return tenant_; }
   TransferReport& report() { return report_; }
 
@@ -53,12 +58,11 @@ class Transfer {
   std::vector<store::BlockId> outgoing_blocks(const Ownership& ownership);
   void count_sent(const store::BlockHeader& header);
 
-  /// Why a stranger's record may not enter the library, or nothing.
+  /// Why a stranger's record may not enter the library, or nothing. Throws Unavailable if it is too
+  /// new to say.
   std::optional<std::string> objection_to(const Json& record);
   /// Library::merge, and the removal of the state that it makes stale.
   void merge(std::span<const Json> records, std::span<const Tombstone> tombstones, bool revive);
-  /// Removes the state of dead owners, which a process leaves if it is killed as it replaces them.
-  void remove_dead_state();
 
   /// Stores a block, but never at the cost of knowledge's state. False if there is no room.
   bool receive(const store::Block& block, std::span<const std::string> owners);
@@ -66,10 +70,11 @@ class Transfer {
   void skip(uint64_t blocks, std::string_view why);
 
  private:
+  StoreOptions store_;
   TransferOptions choices_;
   Digest tenant_;
   Library library_;
-  store::Disk disk_;
+  std::optional<store::Disk> disk_;
   TransferReport report_;
 };
 

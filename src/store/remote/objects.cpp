@@ -37,27 +37,38 @@ std::string trail_of(std::span<const Token> tokens) {
 }
 
 BlockName BlockName::of(const BlockRecord& record) {
-  return {record.parent, trail_of(record.tokens), record.start, record.end(),
-          record.id,     record.has_snapshot};
+  return {.model = record.model,
+          .parent = record.parent,
+          .trail = trail_of(record.tokens),
+          .start = record.start,
+          .end = record.end(),
+          .id = record.id,
+          .bytes = record.bytes,
+          .has_snapshot = record.has_snapshot};
 }
 
 std::optional<BlockName> BlockName::parse(std::string_view name) {
-  const std::vector<std::string_view> fields = fields_of(name);
-  if (fields.size() != 6 || !fields[1].starts_with('t')) return std::nullopt;
+  const size_t slash = name.find('/');
+  const std::vector<std::string_view> fields = fields_of(name.substr(slash + 1));
+  if (fields.size() != 7 || !fields[1].starts_with('t')) return std::nullopt;
   BlockName parsed{.trail = std::string(fields[1].substr(1)),
                    .start = parse_number(fields[2]).value_or(SIZE_MAX),
                    .end = parse_number(fields[3]).value_or(0),
-                   .has_snapshot = fields[5] == "snapshot"};
-  const bool valid = from_hex(fields[0], parsed.parent) && from_hex(fields[4], parsed.id) &&
-                     parsed.start < parsed.end && parsed.end <= block_limit(parsed.start) &&
+                   .bytes = parse_number(fields[5]).value_or(0),
+                   .has_snapshot = fields[6] == "snapshot"};
+  const bool valid = from_hex(name.substr(0, slash), parsed.model) && parsed.bytes > 0 &&
+                     parsed.bytes <= kMaxEncodedSize && from_hex(fields[0], parsed.parent) &&
+                     from_hex(fields[4], parsed.id) && parsed.start < parsed.end &&
+                     parsed.end <= block_limit(parsed.start) &&
                      parsed.trail.find_first_not_of("0123456789abcdef") == std::string::npos &&
-                     (parsed.has_snapshot || fields[5] == "rows");
+                     (parsed.has_snapshot || fields[6] == "rows");
   return valid ? std::optional(parsed) : std::nullopt;
 }
 
 std::string BlockName::key(const Digest& tenant) const {
-  return fmt::format("{}{}.t{}.{}.{}.{}.{}", state_folder(tenant), to_hex(parent), trail, start,
-                     end, to_hex(id), has_snapshot ? "snapshot" : "rows");
+  return fmt::format("{}{}/{}.t{}.{}.{}.{}.{}.{}", state_folder(tenant), to_hex(model),
+                     to_hex(parent), trail, start, end, to_hex(id), bytes,
+                     has_snapshot ? "snapshot" : "rows");
 }
 
 std::optional<Block> download(Bucket& bucket, const Digest& tenant, const BlockName& name) {
@@ -67,11 +78,14 @@ std::optional<Block> download(Bucket& bucket, const Digest& tenant, const BlockN
     Block block = decode_block(bytes_of(*bytes));
     const BlockHeader& header = block.header();
     if (BlockName::of(BlockRecord::of(header)) != name || header.scope.tenant != tenant) {
-      fail(ErrorKind::Corrupt, "it holds another block");
+      fail(ErrorKind::Corrupt, "it is not what its key says");
     }
     return block;
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Corrupt) throw;
+    if (error.kind() != ErrorKind::Corrupt) {
+      log::warn("a block in the bucket was not used: {}", error.what());
+      return std::nullopt;
+    }
     log::warn("a block in the bucket is damaged ({}); removing it", error.what());
   }
   bucket.remove(name.key(tenant));

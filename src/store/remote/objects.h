@@ -29,11 +29,13 @@ std::string trail_of(std::span<const Token> tokens);
 
 /// What a key says about a block.
 struct BlockName {
+  Digest model{};
   BlockId parent{};
   std::string trail;
   size_t start = 0;
   size_t end = 0;
   BlockId id{};
+  uint64_t bytes = 0;  ///< On disk.
   bool has_snapshot = false;
 
   static BlockName of(const BlockRecord& record);
@@ -45,7 +47,8 @@ struct BlockName {
 };
 
 /// Nothing if the object has gone. One that is damaged, or is not what its key says, is removed
-/// with a warning, so that whoever computes the block next replaces it.
+/// with a warning, so that whoever computes the block next replaces it. One of a newer format is
+/// left where it is.
 std::optional<Block> download(Bucket& bucket, const Digest& tenant, const BlockName& name);
 
 void upload(Bucket& bucket, const Block& block);

@@ -36,6 +36,19 @@ Link link_of(const BlockName& name, std::span<const Token> window, std::string_v
   return {name.id, name.start, name.end, name.start + shared, name.has_snapshot};
 }
 
+/// The start of a chain that fits `room`, or nothing if that would graft no more than `local`.
+std::vector<BlockName> worth_keeping(std::vector<BlockName> chain, uint64_t room,
+                                     const Match& local) {
+  size_t usable = 0;
+  for (size_t i = 0; i < chain.size() && chain[i].bytes <= room; ++i) {
+    room -= chain[i].bytes;
+    const bool resumes = chain[i].has_snapshot || !local.needs_snapshot;
+    if (i + 1 == chain.size() || (resumes && chain[i].end > local.tokens)) usable = i + 1;
+  }
+  chain.resize(usable);
+  return chain;
+}
+
 bool is_recent(const fs::path& marker) {
   std::error_code missing;
   const fs::file_time_type written = fs::last_write_time(marker, missing);
@@ -56,12 +69,13 @@ RemoteTier::RemoteTier(std::string_view url, Paths paths)
 
 // A popular parent has more children than a page holds. The trail then narrows the listing to
 // those that start like the query.
-std::vector<BlockName> RemoteTier::list_children(const Digest& tenant, const BlockId& parent,
+std::vector<BlockName> RemoteTier::list_children(const Scope& scope, const BlockId& parent,
                                                  std::string_view trail) {
   std::vector<BlockName> children;
   for (size_t digits = 0;; digits = std::max<size_t>(2, 2 * digits)) {
-    const std::string stem = fmt::format("{}.t{}", to_hex(parent), trail.substr(0, digits));
-    const Listing page = bucket_.list_page(state_folder(tenant) + stem);
+    const std::string stem =
+        fmt::format("{}/{}.t{}", to_hex(scope.model), to_hex(parent), trail.substr(0, digits));
+    const Listing page = bucket_.list_page(state_folder(scope.tenant) + stem);
     for (const std::string& rest : page.names) {
       if (auto name = BlockName::parse(stem + rest)) children.push_back(std::move(*name));
     }
@@ -85,7 +99,7 @@ std::vector<BlockName> RemoteTier::missing_blocks(const Query& query, const Matc
     }
     if (from_root || start >= local.parent_end) {
       const std::string trail = trail_of(window);
-      for (const BlockName& name : list_children(query.scope.tenant, parent, trail)) {
+      for (const BlockName& name : list_children(query.scope, parent, trail)) {
         const auto had = links.find(name.id);
         const bool better = had == links.end() || (name.has_snapshot && query.needs_snapshot &&
                                                    !had->second.has_snapshot);
@@ -111,13 +125,13 @@ std::vector<BlockName> RemoteTier::missing_blocks(const Query& query, const Matc
   return missing;
 }
 
-bool RemoteTier::fetch(const Query& query, const Match& local,
+bool RemoteTier::fetch(const Query& query, const Match& local, uint64_t room,
                        const std::function<void(Block)>& keep) {
   if (local.tokens >= std::min(query.limit, query.tokens.size()) || !is_up()) return false;
   const Clock::time_point began = Clock::now();
   bool any = false;
   try {
-    const std::vector<BlockName> names = missing_blocks(query, local);
+    const std::vector<BlockName> names = worth_keeping(missing_blocks(query, local), room, local);
     for (size_t first = 0; first < names.size(); first += kParallelDownloads) {
       std::vector<std::optional<Block>> blocks(std::min(kParallelDownloads, names.size() - first));
       parallel_for(blocks.size(), blocks.size(), [&](size_t i) {

@@ -25,8 +25,9 @@ class RemoteTier {
   ~RemoteTier() { closing_.request_stop(); }
 
   /// If the bucket has more of the query than `local`, hands `keep` the blocks that the disk
-  /// lacks, parents first, and returns true.
-  bool fetch(const Query& query, const Match& local, const std::function<void(Block)>& keep);
+  /// lacks, parents first and up to `room` bytes of them, and returns true.
+  bool fetch(const Query& query, const Match& local, uint64_t room,
+             const std::function<void(Block)>& keep);
 
   /// Queues a block of the disk for upload, unless the bucket has it.
   void share(const BlockId& id, bool has_snapshot);
@@ -34,7 +35,7 @@ class RemoteTier {
  private:
   using Clock = std::chrono::steady_clock;
 
-  std::vector<BlockName> list_children(const Digest& tenant, const BlockId& parent,
+  std::vector<BlockName> list_children(const Scope& scope, const BlockId& parent,
                                        std::string_view trail);
   std::vector<BlockName> missing_blocks(const Query& query, const Match& local);
   void send(const BlockId& id);
