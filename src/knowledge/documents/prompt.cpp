@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "knowledge/solutions/prompts.h"
+#include "knowledge/script.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -13,9 +13,8 @@ constexpr std::string_view kPreamble =
 constexpr std::string_view kAcknowledgement = "I have read the passage. What is your question?";
 
 Script script_of(const Passage& passage) {
-  return {.messages = {{.role = "system", .content = std::string(kPreamble)},
-                       {.role = "user", .content = passage.source.text},
-                       {.role = "assistant", .content = std::string(kAcknowledgement)}},
+  return {.messages = {from_system(kPreamble), from_user(passage.source.text),
+                       from_assistant(kAcknowledgement)},
           .owner = passage.owner};
 }
 
@@ -56,7 +55,7 @@ Request question_request(const Runtime& runtime, std::span<const Passage> passag
   const size_t room = context - std::min<size_t>(context / 4, std::max(base.max_tokens, 1));
   Script script = script_of(passages.front());
   append_history(script, history);
-  script.messages.push_back({.role = "user"});
+  script.messages.push_back(from_user(""));
   const auto request_with = [&](size_t runners_up) {
     script.messages.back().content = posed(passages.subspan(1, runners_up), question);
     return request_with_preamble(runtime, script, base);

@@ -15,8 +15,6 @@ namespace {
 constexpr std::string_view kSystem = "You solve problems by writing short Python programs.";
 constexpr std::string_view kFence = "```";
 constexpr std::string_view kOpenFence = "```python\n";
-/// The system message, the question and the solution.
-constexpr size_t kDepositMessages = 3;
 /// More numbers than this are data, which a program holds better in a list.
 constexpr size_t kMaxListedNumbers = 16;
 
@@ -54,10 +52,6 @@ paid = full_price * (1 - percent_off / 100)
 print(paid))"},
 };
 
-Message user(std::string text) { return {.role = "user", .content = std::move(text)}; }
-Message assistant(std::string text) { return {.role = "assistant", .content = std::move(text)}; }
-Message system(std::string_view text) { return {.role = "system", .content = std::string(text)}; }
-
 std::vector<Numeral> listed_numbers(std::string_view question) {
   std::vector<Numeral> numerals = find_digits(question);
   if (numerals.size() > kMaxListedNumbers) numerals.clear();
@@ -68,8 +62,8 @@ std::vector<Numeral> listed_numbers(std::string_view question) {
 Message posed(std::string_view question) {
   std::vector<std::string> numbers;
   for (const Numeral& numeral : listed_numbers(question)) numbers.push_back(numeral.text);
-  if (numbers.empty()) return user(std::string(question));
-  return user(fmt::format("{}\nNumbers: {}", question, fmt::join(numbers, ", ")));
+  if (numbers.empty()) return from_user(question);
+  return from_user(fmt::format("{}\nNumbers: {}", question, fmt::join(numbers, ", ")));
 }
 
 bool wants_functions(const Task& task) {
@@ -79,9 +73,9 @@ bool wants_functions(const Task& task) {
 Message posed(const Task& task) {
   if (!wants_functions(task)) return posed(task.question);
   // Code is not repeated here: it opens the reply.
-  if (is_code(task)) return user("Write this function in full.");
-  if (task.entry_point.empty()) return user(task.question);
-  return user(fmt::format("{}\nCall the function {}.", task.question, task.entry_point));
+  if (is_code(task)) return from_user("Write this function in full.");
+  if (task.entry_point.empty()) return from_user(task.question);
+  return from_user(fmt::format("{}\nCall the function {}.", task.question, task.entry_point));
 }
 
 /// A program that first names each of the question's numbers, so that it can be rebound.
@@ -109,18 +103,10 @@ void ask_for_program(Script& script, const Task& task, Message question) {
 
 }  // namespace
 
-void append_history(Script& script, std::span<const Message> history) {
-  // Many templates allow a system message only at the start, so a later one is given as a turn.
-  for (const Message& message : history) {
-    script.messages.push_back(message.role == "system" ? user(message.content) : message);
-    if (message.role == "system") script.messages.push_back(assistant("Understood."));
-  }
-}
-
 Script deposit_script(const Solution& solution) {
   std::string reply = fenced(solution.task.program);
   if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
-  return {.messages = {system(kSystem), posed(solution.task), assistant(reply)},
+  return {.messages = {from_system(kSystem), posed(solution.task), from_assistant(reply)},
           .owner = solution.owner()};
 }
 
@@ -137,16 +123,16 @@ Script adapt_script(const Solution& solution, const Task& task, std::span<const 
 }
 
 Script solve_script(const Task& task) {
-  Script script{.messages = {system(kSystem)}};
+  Script script{.messages = {from_system(kSystem)}};
   if (wants_functions(task)) {
     ask_for_program(script, task, posed(task));
     return script;
   }
   for (const Example& example : kExamples) {
-    script.messages.push_back(user(std::string(example.question)));
-    script.messages.push_back(assistant(fenced(example.program)));
+    script.messages.push_back(from_user(example.question));
+    script.messages.push_back(from_assistant(fenced(example.program)));
   }
-  ask_for_program(script, task, user(task.question));
+  ask_for_program(script, task, from_user(task.question));
   script.advice =
       " Assign each of the problem's numbers to a name, compute from those names, and print only "
       "the result.";
@@ -154,16 +140,17 @@ Script solve_script(const Task& task) {
 }
 
 Script retry_script(Script script, std::string_view program, std::string_view feedback) {
-  script.messages.push_back(assistant(fenced(program)));
+  script.messages.push_back(from_assistant(fenced(program)));
   script.messages.push_back(
-      user(fmt::format("That failed: {}. Read the problem again and correct it.", feedback)));
+      from_user(fmt::format("That failed: {}. Read the problem again and correct it.", feedback)));
   return script;
 }
 
 Script recall_script(const Solution& solution) {
   Script script = deposit_script(solution);
   // Asked plainly, a small model guesses afresh now and then. Made to quote itself, it copies.
-  script.messages.push_back(user(solution.task.question + "\nRepeat the answer that you gave."));
+  script.messages.push_back(
+      from_user(solution.task.question + "\nRepeat the answer that you gave."));
   script.opening = "The answer that I gave was \"Answer:";
   // A space is a token of its own before a digit, and part of the token before anything else.
   if (is_digit(solution.answer[0])) script.opening += ' ';
@@ -174,9 +161,9 @@ Script recall_script(const Solution& solution) {
 Script fill_script(const Solution& solution, std::string_view question, const Form& form,
                    bool narrow) {
   Script script = deposit_script(solution);
-  script.messages.push_back(
-      user(fmt::format("{}\nWhich variables of your program change? These are the changes:\n{}",
-                       question, list_of_changes(form))));
+  script.messages.push_back(from_user(
+      fmt::format("{}\nWhich variables of your program change? These are the changes:\n{}",
+                  question, list_of_changes(form))));
   script.opening = "In my program,\n";
   script.grammar = grammar_of(form, narrow);
   return script;
@@ -184,7 +171,7 @@ Script fill_script(const Solution& solution, std::string_view question, const Fo
 
 Script bare_script(std::string_view question, std::span<const Message> history) {
   Script script{.messages = {history.begin(), history.end()}};
-  script.messages.push_back(user(std::string(question)));
+  script.messages.push_back(from_user(question));
   return script;
 }
 
@@ -201,36 +188,6 @@ std::string code_in(std::string_view reply) {
 
 std::string fenced(std::string_view program) {
   return fmt::format("{}{}\n{}", kOpenFence, trim(program), kFence);
-}
-
-Request request_for(const Runtime& runtime, const Script& script, Request base) {
-  // Were a template to print today's date, no entry's state would be found tomorrow.
-  constexpr std::time_t kFixedDate = 1'767'225'600;  // 1 January 2026.
-  Conversation conversation{
-      .messages = script.messages, .variables = R"({"enable_thinking": false})", .now = kFixedDate};
-  // Some templates write the last turn unlike the earlier ones, so a deposit alone is rendered
-  // with a turn after it, as it will be when it is used.
-  const bool deposit_alone = !script.owner.empty() && script.messages.size() == kDepositMessages;
-  if (deposit_alone) conversation.messages.push_back(user("?"));
-  Prompt prompt = runtime.chat_prompt(conversation);
-
-  // Counted from the end, since a template may fold the system message into the first turn.
-  const size_t later_turns = conversation.messages.size() - kDepositMessages;
-  if (!script.owner.empty() && prompt.boundaries.size() > later_turns) {
-    const size_t turns = prompt.boundaries.size() - later_turns;
-    base.owner = Owner{script.owner, prompt.boundaries[turns - 1]};
-    if (deposit_alone) {
-      prompt.tokens.resize(base.owner->tokens);
-      prompt.boundaries.resize(turns);
-    }
-  }
-  const std::vector<Token> opening = runtime.tokenize(script.opening);
-  prompt.tokens.insert(prompt.tokens.end(), opening.begin(), opening.end());
-
-  base.prompt = std::move(prompt);
-  base.stop.insert(base.stop.end(), script.stop.begin(), script.stop.end());
-  if (!script.grammar.empty()) base.sampling.grammar = script.grammar;
-  return base;
 }
 
 }  // namespace kvgraft::knowledge

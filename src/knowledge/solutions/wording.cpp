@@ -141,7 +141,8 @@ class NumeralScanner {
 bool has_rows_of_numbers(std::string_view text) {
   bool after_number = false;
   for (std::string_view line : split_lines(text)) {
-    if ((line = trim(line)).empty()) continue;
+    line = trim(line);
+    if (line.empty()) continue;
     if (after_number && (is_digit(line.front()) || line.front() == '-')) return true;
     after_number = is_digit(line.back());
   }

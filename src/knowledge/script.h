@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvgraft/runtime.h"
+
+namespace kvgraft::knowledge {
+
+/// A conversation, and how the model's next reply must go.
+struct Script {
+  std::vector<Message> messages;
+  std::string opening;  ///< The start of the reply, which we write for the model.
+  std::string grammar;
+  std::vector<std::string> stop;
+  /// The entry that the first three messages hold, if any: a system message and one exchange.
+  std::string owner;
+  std::string advice;  ///< Added to the system message for a large model, which can follow it.
+};
+
+inline Message from_system(std::string_view text) {
+  return {.role = "system", .content = std::string(text)};
+}
+inline Message from_user(std::string_view text) {
+  return {.role = "user", .content = std::string(text)};
+}
+inline Message from_assistant(std::string_view text) {
+  return {.role = "assistant", .content = std::string(text)};
+}
+
+/// Adds the turns of a conversation that came before the question.
+void append_history(Script& script, std::span<const Message> history);
+
+/// `base` with the script as its prompt, and with the entry as the owner of its part.
+Request request_for(const Runtime& runtime, const Script& script, Request base);
+
+}  // namespace kvgraft::knowledge
