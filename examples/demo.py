@@ -37,6 +37,11 @@ def cost(result: Any) -> str:
     return f"{usage['grafted_tokens']:>4} grafted, {usage['computed_tokens']:>4} computed"
 
 
+def example(file: str, name: str) -> Any:
+    tasks = map(json.loads, (EXAMPLES / file).read_text().splitlines())
+    return next(task for task in tasks if task["id"] == name)
+
+
 def graft_a_text(kvgraft: Kvgraft) -> bool:
     print("1. A long text is read once. A new process then continues it past an unseen ending.")
     text = (EXAMPLES / "handbook.md").read_text()
@@ -53,10 +58,7 @@ def graft_a_text(kvgraft: Kvgraft) -> bool:
 
 def learn_a_problem(kvgraft: Kvgraft) -> bool:
     print("\n2. A problem is verified in a sandbox, and deposited.")
-    task, variant = (
-        json.loads((EXAMPLES / name).read_text().splitlines()[0])
-        for name in ("tasks.jsonl", "variants.jsonl")
-    )
+    task, variant = example("tasks.jsonl", "coat"), example("variants.jsonl", "coat-1")
     show("problem", textwrap.fill(task["question"], 80))
     show("status", kvgraft("learn", "-", stdin=json.dumps(task))["status"])
 
