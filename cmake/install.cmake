@@ -7,8 +7,10 @@ set(KVGRAFT_PRIVATE_DIR lib/kvgraft)
 set(package_dir lib/cmake/kvgraft)
 set(rpath "$ORIGIN/../${KVGRAFT_PRIVATE_DIR}/lib:$ORIGIN/../lib")
 
+# One path serves the build too. CMake would pad a separate one with empty entries, and to the
+# loader each of those means the working folder.
 set_target_properties(kvgraft kvgraft_cli PROPERTIES
-  INSTALL_RPATH "${rpath}" INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH "$ORIGIN:${rpath}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 # Programs keep compiling against later releases, but a new field in a struct changes the ABI.
 set_target_properties(kvgraft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 

@@ -2,6 +2,13 @@ def test_version(kvgraft):
     assert kvgraft("--version").stdout.startswith("kvgraft 0.")
 
 
+def test_loads_no_library_from_the_working_folder(kvgraft, tmp_path, monkeypatch):
+    for name in ("libcurl.so.4", "libstdc++.so.6"):
+        (tmp_path / name).write_text("not a library")
+    monkeypatch.chdir(tmp_path)
+    assert kvgraft("--version").stdout.startswith("kvgraft ")
+
+
 def test_unknown_command_is_one_line_of_bad_usage(kvgraft):
     (line,) = kvgraft("frobnicate", status=2).stderr.splitlines()
     assert "frobnicate" in line
