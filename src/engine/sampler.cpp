@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "engine/backend.h"
 #include "engine/vocabulary.h"
+#include "kernels/rows.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -85,7 +86,7 @@ llama_sampler* make_grammar(const Vocabulary& vocabulary, const std::string& sou
 }
 
 Token likeliest(std::span<const float> logits) {
-  return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+  return static_cast<Token>(std::ranges::find(logits, kernels::maximum(logits)) - logits.begin());
 }
 
 }  // namespace
@@ -142,7 +143,7 @@ bool Sampler::fits_grammar(Token token) const {
 }
 
 Logprobs log_probabilities(std::span<const float> logits, Token token, size_t alternatives) {
-  const float peak = logits[likeliest(logits)];
+  const float peak = kernels::maximum(logits);
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - peak);
   const double normalizer = peak + std::log(total);
@@ -162,8 +163,11 @@ Logprobs log_probabilities(std::span<const float> logits, Token token, size_t al
   return result;
 }
 
+// With no early way out, the compiler can use vectors.
 bool are_numbers(std::span<const float> logits) {
-  return std::ranges::all_of(logits, [](float logit) { return logit < kInfinity; });
+  int all = 1;
+  for (const float logit : logits) all &= static_cast<int>(logit < kInfinity);
+  return all != 0;
 }
 
 }  // namespace kvgraft::engine

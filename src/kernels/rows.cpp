@@ -100,6 +100,8 @@ void softmax(In x, float factor, Out out) {
 
 float sum(In x) { return sum_of(x.data(), x.size()); }
 
+float maximum(In x) { return max_of(x.data(), x.size()); }
+
 void to_halves(In x, std::span<uint16_t> out) {
   const hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> dh;
   const hn::RebindToUnsigned<decltype(dh)> d16;
@@ -124,6 +126,7 @@ HWY_EXPORT(rms_norm);
 HWY_EXPORT(l2_norm);
 HWY_EXPORT(softmax);
 HWY_EXPORT(sum);
+HWY_EXPORT(maximum);
 HWY_EXPORT(to_halves);
 
 void combine(Arithmetic op, std::span<const float> a, std::span<const float> b,
@@ -149,6 +152,8 @@ void softmax(std::span<const float> x, float scale, std::span<float> out) {
 }
 
 float sum(std::span<const float> x) { return HWY_DYNAMIC_DISPATCH(sum)(x); }
+
+float maximum(std::span<const float> x) { return HWY_DYNAMIC_DISPATCH(maximum)(x); }
 
 void to_halves(std::span<const float> x, std::span<uint16_t> out) {
   HWY_DYNAMIC_DISPATCH(to_halves)(x, out);

@@ -28,6 +28,9 @@ void softmax(std::span<const float> x, float scale, std::span<float> out);
 
 float sum(std::span<const float> x);
 
+/// The greatest of `x`, which must hold no NaN.
+float maximum(std::span<const float> x);
+
 /// Rounds to the nearest float16. What is out of range becomes the largest finite one, so that an
 /// overflowing value cannot reach, through a weight of zero, the tokens that do not see it.
 void to_halves(std::span<const float> x, std::span<uint16_t> out);

@@ -122,6 +122,12 @@ TEST(Activations, MatchTheirDefinitions) {
   });
 }
 
+RC_GTEST_PROP(Maximum, IsTheGreatestAtAnyLength, ()) {
+  const auto length = *rc::gen::inRange<size_t>(1, 100);
+  const std::vector<float> x = Noise(length).floats(length, 12);
+  RC_ASSERT(maximum(x) == std::ranges::max(x));
+}
+
 TEST(Elementary, AgreesWithTheCLibrary) {
   for (const double x : Noise(2).floats(2000, 40)) {
     EXPECT_NEAR(elementary::exp(x) / std::exp(x), 1, 1e-14);
