@@ -94,11 +94,12 @@ struct TransferReport {
   uint64_t recomputed = 0;
   uint64_t skipped_blocks = 0;
   uint64_t refused_entries = 0;    ///< By a sync, as damaged or failing their verifier.
-  std::vector<std::string> notes;  ///< Why anything was skipped or refused.
+  std::vector<std::string> notes;  ///< What was skipped, refused or overruled, and why.
 };
 
 /// Writes the knowledge and state of `Options::tenant` to a bundle, which appears whole or not.
-/// Throws NotFound if the tenant has neither a library nor state.
+/// Throws NotFound if the tenant has no state, and no library or only an empty one to replace a
+/// file with.
 TransferReport export_bundle(const Options& options, const std::filesystem::path& file,
                              const TransferOptions& choices = {});
 

@@ -105,6 +105,10 @@ StoredEntry head_of(const Json& record) {
   return head;
 }
 
+std::string name_of(const Entry& entry) {
+  return excerpt(entry.kind == EntryKind::Document ? entry.title : entry.id, 400);
+}
+
 void append(std::vector<std::string>& to, const std::vector<std::string>& more) {
   to.insert(to.end(), more.begin(), more.end());
 }
@@ -296,7 +300,9 @@ void Library::merge_record(const Json& record, bool revive, Merged& merged) {
   const bool ours_wins =
       ours && (ours->updated_ms == head.updated_ms ? hash(*ours) >= content_hash(record)
                                                    : ours->updated_ms > head.updated_ms);
-  if (ours_wins || (buried && !revive)) {
+  const bool takes_theirs = !ours_wins && (!buried || revive);
+  if (ours) note_conflict(*ours, record, takes_theirs, merged);
+  if (!takes_theirs) {
     ++merged.kept;
     return;
   }
@@ -305,11 +311,29 @@ void Library::merge_record(const Json& record, bool revive, Merged& merged) {
   if (!buried) {
     database_.run("UPDATE entries SET updated_ms = ? WHERE row = ?", head.updated_ms, entry.row);
   }
+  if (buried)
+    merged.notes.push_back(fmt::format("brought back {}, which had been removed", name_of(entry)));
   const Json& content = record.at("content");
   append(merged.stale_owners, head.kind == EntryKind::Document
                                   ? documents::put_content(*this, entry, content)
                                   : solutions::put_content(*this, entry, content));
   ++merged.added;
+}
+
+void Library::note_conflict(const StoredEntry& ours, const Json& theirs, bool theirs_wins,
+                            Merged& merged) {
+  const std::string our_hash = hash(ours);
+  if (our_hash.empty() || our_hash == content_hash(theirs)) return;
+  if (!theirs_wins) {
+    merged.notes.push_back(
+        fmt::format("kept the later {}; rm it first to take the other", name_of(ours)));
+  } else if (ours.kind == EntryKind::Solution) {
+    const std::string was = solutions::content(*this, ours).at("answer");
+    const std::string now = theirs.at("content").at("answer");
+    if (was == now) return;
+    merged.notes.push_back(fmt::format("a later {} changed its answer from {:?} to {:?}",
+                                       name_of(ours), excerpt(was), excerpt(now)));
+  }
 }
 
 std::vector<std::string> Library::check(bool repair) {

@@ -100,6 +100,7 @@ class Library {
     size_t added = 0;  ///< New, or newer than ours.
     size_t kept = 0;   ///< Ours was as new, or was removed later.
     size_t removed = 0;
+    std::vector<std::string> notes;         ///< Conflicts that the user should hear of.
     std::vector<std::string> stale_owners;  ///< State that the caller now removes from the store.
   };
   /// Applies records and tombstones, all or nothing, in a transaction of its own. The later time
@@ -113,6 +114,7 @@ class Library {
   std::vector<std::string> check(bool repair);
 
  private:
+  void note_conflict(const StoredEntry& ours, const Json& theirs, bool theirs_wins, Merged& merged);
   void merge_record(const Json& record, bool revive, Merged& merged);
   /// When the entry with `key` was removed, or -1.
   int64_t removed_ms(std::string_view key);

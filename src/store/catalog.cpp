@@ -233,6 +233,14 @@ std::vector<Claim> Catalog::claims(const Digest& tenant) {
   return claims;
 }
 
+std::vector<Claim> Catalog::claims_on(const BlockId& id) {
+  std::vector<Claim> claims;
+  sqlite::Statement rows =
+      database_.query("SELECT owner FROM claims JOIN blocks ON number = block WHERE id = ?", id);
+  while (rows.step()) claims.push_back({id, rows.text(0)});
+  return claims;
+}
+
 void Catalog::disown(const Digest& tenant, std::span<const std::string> owners) {
   // A block whose owners were lost with an earlier catalog may be anyone's.
   std::vector<BlockId> suspects =

@@ -93,6 +93,7 @@ class Catalog {
 
   void claim(const Claim& claim);
   std::vector<Claim> claims(const Digest& tenant);
+  std::vector<Claim> claims_on(const BlockId& id);
   /// Drops the claims of `owners`, and erases the blocks that are then nobody's.
   void disown(const Digest& tenant, std::span<const std::string> owners);
   /// The blocks that `disown` has erased, so that a bucket can be told; until `forget_disowned`.

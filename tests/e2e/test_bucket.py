@@ -246,6 +246,21 @@ def test_two_servers_share_their_state(team):
     assert grafted["logits_sha256"] == cold["logits_sha256"]
 
 
+def test_a_removal_reaches_the_state_that_a_server_shared(team, tmp_path):
+    a, b, _ = team.machines
+    (tmp_path / "owls.txt").write_text("Owls hunt at night.")
+    a("add", tmp_path / "owls.txt", "--lazy")
+    for machine in (a, b):
+        machine("sync", team.url)
+    with Server(b.store, "--remote", team.url, env=environment_for(team.s3.port)) as server:
+        server.post("/v1/ask", question="When do owls hunt?", max_tokens=1)
+    assert team.keys("state")
+    a("rm", tmp_path / "owls.txt")
+    for machine in (a, b, a):
+        machine("sync", team.url)
+    assert team.keys("state") == block_files(a) == block_files(b) == []
+
+
 def test_a_damaged_object_is_recomputed_and_replaced(team):
     a, b, c = team.machines
     cold = run(a, "--remote", team.url)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import tarfile
 
 import pytest
@@ -163,11 +164,37 @@ def test_what_is_no_bundle_gets_one_line_and_touches_nothing(source, kvgraft, tm
     assert not kvgraft.store.exists()
 
 
+def test_an_import_names_what_it_overrules_keeps_and_brings_back(kvgraft, tmp_path):
+    learn(kvgraft, 1)
+    kvgraft("export", tmp_path / "old.tar")
+    later = Kvgraft(tmp_path / "later")
+    later("learn", "-", stdin=json.dumps(task(1) | {"answer": 9, "program": "n = 6\nprint(n + 3)"}))
+    later("export", tmp_path / "later.tar")
+
+    def notes(bundle):
+        return kvgraft.json("import", tmp_path / bundle, "--state", "none")["notes"]
+
+    assert notes("old.tar") == []
+    assert notes("later.tar") == ['a later crates-1 changed its answer from "18" to "9"']
+    assert notes("old.tar") == ["kept the later crates-1; rm it first to take the other"]
+    kvgraft("rm", "crates-1")
+    assert notes("old.tar") == ["brought back crates-1, which had been removed"]
+
+
+def test_an_export_says_when_it_holds_prompts(source, tmp_path):
+    bundle = tmp_path / "bundle.tar"
+    assert "state of prompts" in source("export", bundle).stderr
+    assert "state of prompts" not in source("export", bundle, "--state", "knowledge").stderr
+
+
 def test_a_mistyped_export_keeps_the_last_bundle(source, kvgraft, tmp_path):
     before = source.bundle.read_bytes()
     assert "no folder" in kvgraft("export", source.bundle, status=2).stderr
     assert "holds nothing" in kvgraft("export", source.bundle, "--store", tmp_path, status=2).stderr
     assert "holds nothing" in source("export", source.bundle, "--tenant", "typo", status=2).stderr
+    kvgraft("route", "Does this make an empty library?")
+    assert "holds nothing" in kvgraft("export", source.bundle, status=2).stderr
+    shutil.rmtree(kvgraft.store)
     assert source.bundle.read_bytes() == before and not any(tmp_path.iterdir())
     assert source.json("export", tmp_path / "state.tar", "--tenant", "another")["sent"]["blocks"]
     assert "no folder" in source("export", tmp_path / "missing" / "bundle.tar", status=2).stderr

@@ -27,6 +27,7 @@ void export_knowledge(Transfer& transfer, BundleWriter& bundle) {
 void export_state(Transfer& transfer, BundleWriter& bundle) {
   Ownership ownership = by_block(transfer.disk().catalog().claims(transfer.tenant()));
   const std::vector<BlockId> ids = transfer.outgoing_blocks(ownership);
+  mention_prompts(ids, ownership);
   Progress progress("exporting state", ids.size());
   for (const BlockId& id : ids) {
     transfer.throw_if_cancelled();
@@ -135,10 +136,13 @@ void require_folder(const fs::path& folder) {
 }
 
 /// A mistyped store or tenant must not replace a backup with nothing.
-void require_tenant(const Options& options) {
+void require_tenant(const Options& options, bool replaces) {
   const StoreOptions& store = options.store;
   require_folder(store.dir);
-  if (Library::exists(store.dir, options.tenant)) return;
+  if (Library::exists(store.dir, options.tenant) &&
+      (!replaces || !Library(store.dir, options.tenant).list(0, 1).empty())) {
+    return;
+  }
   const Digest tenant = store::tenant_digest(options.tenant);
   if (store::Paths(store.dir).exist() &&
       !store::Disk(store.dir, store.budget).catalog().ids(tenant).empty()) {
@@ -161,7 +165,7 @@ TransferReport export_bundle(const Options& options, const std::filesystem::path
                              const TransferOptions& choices) {
   require_plain_file(file);
   require_folder(fs::absolute(file).parent_path());
-  require_tenant(options);
+  require_tenant(options, size_of_file(file).value_or(0) > 0);
   Transfer transfer(options, choices);
   BundleWriter bundle(file);
   export_knowledge(transfer, bundle);

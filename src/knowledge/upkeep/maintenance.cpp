@@ -122,6 +122,8 @@ Freed collect_garbage(const Options& options, const GcOptions& choices) {
 }
 
 CheckReport check_store(const Options& options, size_t recompute, const std::stop_token& cancel) {
+  if (!size_of_file(options.store.dir))
+    log::warn("there is no store at {}", options.store.dir.string());
   // Knowledge first: if it is too new, nothing may be touched.
   const std::vector<Problem> problems = check_knowledge(options.store.dir);
   CheckReport report;

@@ -14,16 +14,13 @@ void sync_knowledge(Transfer& transfer, store::Bucket& bucket);
 
 class StateSync {
  public:
-  /// Lists the bucket's claims. That must precede `sync_knowledge`: others send an entry before its
-  /// claims, so the library then knows the entry behind each claim in this list.
+  /// Lists the bucket's claims. That must precede `sync_knowledge`: a sync sends an entry before
+  /// its claims, so the library then knows the entry behind each claim that one has sent.
   StateSync(Transfer& transfer, store::Bucket& bucket);
 
   void run();
 
  private:
-  std::string claims_folder() const;
-  std::string key_of(const store::Claim& claim) const;
-
   void list_blocks();
   std::vector<store::Claim> take_dead_claims();
   void remove_stale();

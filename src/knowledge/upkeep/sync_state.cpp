@@ -16,21 +16,12 @@ using store::Claim;
 
 constexpr size_t kConnections = 4;
 
-std::optional<Claim> parse_claim(std::string_view name) {
-  const std::vector<std::string_view> fields = store::fields_of(name);
-  if (fields.size() != 2) return std::nullopt;
-  Claim claim{.owner = std::string(fields[1].size() / 2, '\0')};
-  const bool valid = from_hex(fields[0], claim.block) &&
-                     from_hex(fields[1], std::as_writable_bytes(std::span(claim.owner)));
-  return valid ? std::optional(claim) : std::nullopt;
-}
-
 }  // namespace
 
 StateSync::StateSync(Transfer& transfer, store::Bucket& bucket)
     : transfer_(transfer), bucket_(bucket) {
-  for (const std::string& name : bucket_.list(claims_folder())) {
-    if (const std::optional<Claim> claim = parse_claim(name)) claims_.push_back(*claim);
+  for (const std::string& name : bucket_.list(store::claims_folder(transfer_.tenant()))) {
+    if (const std::optional<Claim> claim = store::parse_claim(name)) claims_.push_back(*claim);
   }
   std::ranges::sort(claims_);
 }
@@ -41,15 +32,6 @@ void StateSync::run() {
   remove_stale();
   send();
   receive();
-}
-
-std::string StateSync::claims_folder() const {
-  return store::tenant_folder(transfer_.tenant()) + "claims/";
-}
-
-std::string StateSync::key_of(const Claim& claim) const {
-  return fmt::format("{}{}.{}", claims_folder(), to_hex(claim.block),
-                     to_hex(bytes_of(claim.owner)));
 }
 
 void StateSync::list_blocks() {
@@ -89,7 +71,7 @@ void StateSync::remove_stale() {
     bucket_.remove(block.key(transfer_.tenant()));
   }
   std::erase_if(blocks_, is_stale);
-  for (const Claim& claim : dead_claims) bucket_.remove(key_of(claim));
+  for (const Claim& claim : dead_claims) bucket_.remove(store::key_of(claim, transfer_.tenant()));
   for (const BlockId& id : disowned) catalog.forget_disowned(id);
 }
 
@@ -98,20 +80,22 @@ void StateSync::send() {
   std::map<BlockId, bool> has_snapshot;
   for (const BlockName& block : blocks_) has_snapshot[block.id] |= block.has_snapshot;
 
-  // Claims first: a block without them could not be told from a prompt's once its entry is gone.
   const std::vector<Claim> ours = disk.catalog().claims(transfer_.tenant());
   std::vector<Claim> claims;
   for (const Claim& claim : ours) {
     const bool belongs = transfer_.wants(/*owned=*/true) || has_snapshot.contains(claim.block);
     if (belongs && !std::ranges::binary_search(claims_, claim)) claims.push_back(claim);
   }
-  parallel_for(claims.size(), kConnections, [&](size_t i) { bucket_.put(key_of(claims[i]), {}); });
+  parallel_for(claims.size(), kConnections,
+               [&](size_t i) { bucket_.put(store::key_of(claims[i], transfer_.tenant()), {}); });
 
-  std::vector<BlockId> ids = transfer_.outgoing_blocks(by_block(ours));
+  const Ownership ownership = by_block(ours);
+  std::vector<BlockId> ids = transfer_.outgoing_blocks(ownership);
   std::erase_if(ids, [&](const BlockId& id) {
     const auto record = disk.catalog().get(id);
     return !record || (has_snapshot.contains(id) && has_snapshot[id] >= record->has_snapshot);
   });
+  mention_prompts(ids, ownership);
   Progress progress("sending state", ids.size());
   std::mutex mutex;
   parallel_for(ids.size(), kConnections, [&](size_t i) {

@@ -1,9 +1,11 @@
 #include "knowledge/upkeep/transfer.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "knowledge/solutions/verifier.h"
 
 namespace kvgraft::knowledge {
@@ -12,6 +14,13 @@ Ownership by_block(std::span<const store::Claim> claims) {
   Ownership ownership;
   for (const store::Claim& claim : claims) ownership[claim.block].push_back(claim.owner);
   return ownership;
+}
+
+void mention_prompts(std::span<const store::BlockId> ids, const Ownership& ownership) {
+  if (std::ranges::all_of(ids, [&](const store::BlockId& id) { return ownership.contains(id); }))
+    return;
+  log::info(
+      "this includes the state of prompts, which reveals them; --state knowledge leaves it out");
 }
 
 Owners::Owners(Library& library) {
@@ -84,6 +93,7 @@ void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> t
   const Library::Merged merged = library_.merge(records, tombstones, revive);
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
+  report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());
   if (!merged.stale_owners.empty()) disk().remove_owners(tenant_, merged.stale_owners);
 }
 

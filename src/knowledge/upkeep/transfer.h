@@ -19,6 +19,9 @@ using Ownership = std::map<store::BlockId, std::vector<std::string>>;
 
 Ownership by_block(std::span<const store::Claim> claims);
 
+/// Tells the user if any of the blocks that are about to leave the store are those of prompts.
+void mention_prompts(std::span<const store::BlockId> ids, const Ownership& ownership);
+
 /// What a library says about the owners of state, at one moment. An owner that is neither live nor
 /// dead belongs to an entry that this library has never had.
 class Owners {

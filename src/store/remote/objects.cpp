@@ -13,6 +13,8 @@ std::string tenant_folder(const Digest& tenant) { return fmt::format("v1/{}/", t
 
 std::string state_folder(const Digest& tenant) { return tenant_folder(tenant) + "state/"; }
 
+std::string claims_folder(const Digest& tenant) { return tenant_folder(tenant) + "claims/"; }
+
 std::vector<std::string_view> fields_of(std::string_view name) {
   std::vector<std::string_view> fields;
   for (const auto field : std::views::split(name, '.')) {
@@ -69,6 +71,20 @@ std::string BlockName::key(const Digest& tenant) const {
   return fmt::format("{}{}/{}.t{}.{}.{}.{}.{}.{}", state_folder(tenant), to_hex(model),
                      to_hex(parent), trail, start, end, to_hex(id), bytes,
                      has_snapshot ? "snapshot" : "rows");
+}
+
+std::string key_of(const Claim& claim, const Digest& tenant) {
+  return fmt::format("{}{}.{}", claims_folder(tenant), to_hex(claim.block),
+                     to_hex(bytes_of(claim.owner)));
+}
+
+std::optional<Claim> parse_claim(std::string_view name) {
+  const std::vector<std::string_view> fields = fields_of(name);
+  if (fields.size() != 2) return std::nullopt;
+  Claim claim{.owner = std::string(fields[1].size() / 2, '\0')};
+  const bool valid = from_hex(fields[0], claim.block) &&
+                     from_hex(fields[1], std::as_writable_bytes(std::span(claim.owner)));
+  return valid ? std::optional(claim) : std::nullopt;
 }
 
 std::optional<Block> download(Bucket& bucket, const Digest& tenant, const BlockName& name) {

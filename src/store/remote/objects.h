@@ -14,9 +14,11 @@
 /// blocks without reading any. docs/formats.md has the layout.
 namespace kvgraft::store {
 
-/// The folder of all of a tenant's objects, and that of its blocks. Each ends in a slash.
+/// The folder of all of a tenant's objects, and those of its blocks and claims. Each ends in a
+/// slash.
 std::string tenant_folder(const Digest& tenant);
 std::string state_folder(const Digest& tenant);
+std::string claims_folder(const Digest& tenant);
 
 /// The fields of an object's name, which dots separate.
 std::vector<std::string_view> fields_of(std::string_view name);
@@ -45,6 +47,12 @@ struct BlockName {
 
   bool operator==(const BlockName&) const = default;
 };
+
+/// A claim goes up before its block. Without it the block could not be told from a prompt's, and
+/// would outlive its entry.
+std::string key_of(const Claim& claim, const Digest& tenant);
+/// Reads a key, less its `claims_folder`.
+std::optional<Claim> parse_claim(std::string_view name);
 
 /// Nothing if the object has gone. One that is damaged, or is not what its key says, is removed
 /// with a warning, so that whoever computes the block next replaces it. One of a newer format is

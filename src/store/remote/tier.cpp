@@ -160,12 +160,14 @@ void RemoteTier::share(const BlockId& id, bool has_snapshot) {
 void RemoteTier::send(const BlockId& id) {
   const std::optional<Block> block = read_if_sound(paths_, id);
   if (!block) return;
-  const BlockHeader& header = block->header();
+  const Digest& tenant = block->header().scope.tenant;
+  if (!catalog_) catalog_.emplace(paths_.catalog());
+  const std::vector<Claim> claims = catalog_->claims_on(id);
   const Clock::time_point began = Clock::now();
   try {
-    if (!bucket_.has(BlockName::of(BlockRecord::of(header)).key(header.scope.tenant))) {
-      upload(bucket_, *block);
-    }
+    if (bucket_.has(BlockName::of(BlockRecord::of(block->header())).key(tenant))) return;
+    for (const Claim& claim : claims) bucket_.put(key_of(claim, tenant), {});
+    upload(bucket_, *block);
   } catch (const Error& error) {
     // Credentials that may only read leave the bucket worth reading.
     if (error.kind() == ErrorKind::Unavailable) throw;

@@ -29,7 +29,7 @@ class RemoteTier {
   bool fetch(const Query& query, const Match& local, uint64_t room,
              const std::function<void(Block)>& keep);
 
-  /// Queues a block of the disk for upload, unless the bucket has it.
+  /// Queues a block of the disk for upload with its claims, unless the bucket has it.
   void share(const BlockId& id, bool has_snapshot);
 
  private:
@@ -51,6 +51,7 @@ class RemoteTier {
   Bucket probed_bucket_;  ///< The same one, whose requests end with `closing_`.
   Paths paths_;
   std::filesystem::path silence_marker_;
+  std::optional<Catalog> catalog_;  ///< For the jobs in `background_` alone.
 
   std::mutex mutex_;
   std::set<std::pair<BlockId, bool>> known_;
