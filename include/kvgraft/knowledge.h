@@ -58,7 +58,7 @@ struct Learned {
   LearnStatus status = LearnStatus::Unsolved;
   std::string entry;   ///< The id of the deposit, if there is one.
   std::string rung;    ///< What solved it: ready, rebound, adapted, greedy, sampled or teacher.
-  std::string reason;  ///< Why there is no deposit.
+  std::string reason;  ///< Why there is no deposit, and which old one fails the task's checks.
   Usage usage;
 };
 

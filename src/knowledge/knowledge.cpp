@@ -192,9 +192,16 @@ Json Knowledge::show(std::string_view id, const Call& call) {
 Entry Knowledge::remove(std::string_view id, const Call& call) {
   Impl::Session session(*impl_, call);
   const knowledge::StoredEntry entry = session.entry(id);
+  Library& library = session.library();
+  const bool has_question = entry.kind == EntryKind::Solution && !library.hash(entry).empty();
+  const Json content = has_question ? library.record(entry).at("content") : Json::object();
   // State goes first: should we be killed in between, the entry is still there to remove again.
-  session.forget(session.library().owners(entry));
-  session.library().remove(entry);
+  session.forget(library.owners(entry));
+  library.remove(entry);
+  if (const auto twin =
+          knowledge::solutions::find(library, content.value("question", "")).solution) {
+    log::warn("{} has the same question, and is still recalled", twin->id);
+  }
   return static_cast<const Entry&>(entry);
 }
 

@@ -123,13 +123,16 @@ void read_json(std::string_view text, size_t at, Records& records) {
     // A record that does not open its line says nothing about how the others are indented.
     const size_t indent = text.find_first_not_of(" \t", line_start) == at ? at - line_start : 0;
     const size_t end = end_of_record(text, at, indent);
-    records.add(at, [&] { return parse_record(text.substr(at, end - at)); });
+    records.add(at, [&] {
+      if (text[at] != '{') fail(ErrorKind::InvalidInput, "the record is not a JSON object");
+      return parse_record(text.substr(at, end - at));
+    });
     at = end;
   }
 }
 
 bool opens_json(std::string_view line) {
-  const size_t first = line.find_first_not_of(" \t[");
+  const size_t first = line.find_first_not_of(" \t[]");
   return first == kNone ? line.find('[') != kNone : line[first] == '{';
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import gguf
 import pytest
 from conftest import BINARY, tiny_model
+from stores import alter_library
 
 KETTLE = "The copper kettle is descaled with citric acid every Thursday."
 FERRY = "The Zanzibar ferry leaves from pier nineteen at dawn."
@@ -283,6 +284,16 @@ def test_a_wrong_path_is_bad_input_and_costs_nothing_else(kvgraft, folder):
     assert len(kvgraft.lines("ls")) == 2
     (folder / "none").mkdir()
     assert "no document" in kvgraft("add", folder / "none", status=2).stderr
+
+
+def test_a_damaged_passage_is_passed_over_until_it_is_added_again(kvgraft, tmp_path):
+    (tmp_path / "owls.txt").write_text("Owls hunt at night.")
+    kvgraft("add", tmp_path / "owls.txt")
+    alter_library(kvgraft, "UPDATE passages SET text = 'Owls hunt at noon.'")
+    assert source(kvgraft, "When do owls hunt?") is None
+    assert kvgraft.json("add", tmp_path / "owls.txt")["status"] == "updated"
+    assert source(kvgraft, "When do owls hunt?")["text"].endswith("at night.")
+    assert kvgraft.json("check")["ok"]
 
 
 def test_a_deleted_file_is_pointed_out(kvgraft, folder):

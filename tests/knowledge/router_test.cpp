@@ -12,9 +12,10 @@ namespace {
 
 class RouterTest : public testing::Test {
  protected:
-  void deposit(const std::string& id, const std::string& question, const std::string& answer = "") {
+  void deposit(const std::string& id, const std::string& question, const std::string& answer = "",
+               const std::string& program = "print(1)") {
     sqlite::Transaction transaction(library.database());
-    Solution solution{.task = Task{.id = id, .question = question, .program = "print(1)"},
+    Solution solution{.task = Task{.id = id, .question = question, .program = program},
                       .answer = answer};
     solutions::put(library, solution);
     transaction.commit();
@@ -82,6 +83,29 @@ TEST_F(RouterTest, TheSameBytesWinAndOtherFormsAreRecalledOnlyIfAllAgree) {
   EXPECT_EQ(choice("Say it back:  red fox?").second, "two");
   EXPECT_EQ(choice("Say it back:   red fox?").first, Match::Similar);
   EXPECT_EQ(solution_key("a\r\nb\rc"), solution_key("a\nb\nc"));
+}
+
+TEST_F(RouterTest, TypingInOneCaseIsAStyleAndChangingSomeWordsIsNot) {
+  deposit("gene", "Ann crosses Aabb with aabb. Of 80 plants, how many show it?");
+  for (const char* same : {"ann crosses aabb with aabb. of 80 plants, how many show it",
+                           "ANN CROSSES AABB WITH AABB. OF 80 PLANTS, HOW MANY SHOW IT?",
+                           "Ann crosses Aabb with aabb.\nof 80 plants, how many show it?"}) {
+    EXPECT_EQ(choice(same).first, Match::Exact) << same;
+  }
+  EXPECT_EQ(choice("Ann crosses AABB with aabb. Of 80 plants, how many show it?").first,
+            Match::Similar);
+  EXPECT_EQ(choice("Ann crosses AABB with aabb. Of 60 plants, how many show it?").first,
+            Match::Similar);
+}
+
+TEST_F(RouterTest, TextThatTheProgramQuotesMustBeSpelledAlike) {
+  deposit("cat", "Repeat Tom cat 3 times?", "", "n = 3\nprint('Tom cat' * n)");
+  deposit("dog", "What do 3 dogs of Tom weigh?", "", "# Tom's dogs\nprint(f'{3 * 9}')");
+  EXPECT_EQ(choice("repeat Tom cat 3 times").first, Match::Exact);
+  EXPECT_EQ(choice("Repeat Tom cat 2 times?").first, Match::SameWording);
+  EXPECT_EQ(choice("repeat tom cat 3 times?").first, Match::Similar);
+  EXPECT_EQ(choice("Repeat Tom  cat 2 times?").first, Match::Similar);
+  EXPECT_EQ(choice("what do 4 dogs of tom weigh?").first, Match::SameWording);
 }
 
 TEST_F(RouterTest, CheckDerivesTheWordingsOfAnotherReleaseAgain) {

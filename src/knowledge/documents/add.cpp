@@ -56,7 +56,8 @@ class Ingestion {
     const std::string sha = to_hex(sha256(bytes_of(bytes)));
     const std::optional<StoredEntry> old = entry_of(name);
     if (const auto known = old ? origin(session_.library(), *old) : std::nullopt;
-        known && known->sha256 == sha && known->passage_tokens == passage_tokens()) {
+        known && known->sha256 == sha && known->passage_tokens == passage_tokens() &&
+        is_intact(session_.library(), *old)) {
       return result(*old, AddStatus::Unchanged, *known);
     }
 

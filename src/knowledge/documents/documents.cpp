@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "knowledge/documents/ranking.h"
 #include "knowledge/text_index.h"
@@ -32,7 +33,7 @@ struct Row {
 };
 
 std::string damage_of(const StoredEntry& entry, const Row& row) {
-  return fmt::format("{}, {}: the text does not match its hash; rm and add it again", entry.title,
+  return fmt::format("{}, {}: the text does not match its hash; add it again", entry.title,
                      row.piece.location);
 }
 
@@ -153,6 +154,12 @@ std::optional<Origin> origin(Library& library, const StoredEntry& entry) {
   return Origin{row.text(0), static_cast<size_t>(row.integer(1)), row.text(2)};
 }
 
+bool is_intact(Library& library, const StoredEntry& entry) {
+  bool intact = true;
+  for_each_row(library, entry, [&](const Row& row) { intact = intact && row.is_sound(); });
+  return intact;
+}
+
 size_t count_passages(Library& library, const StoredEntry& entry) {
   return library.database().integer("SELECT count(*) FROM passages WHERE entry = ?", entry.row);
 }
@@ -181,6 +188,7 @@ std::vector<Passage> search(Library& library, std::string_view question, size_t 
   TextIndex index(library.database(), kIndex);
   for (const Hit& hit : rank_paragraphs(library.database(), index, question, limit)) {
     const auto keep = [&](const Row& row) {
+      if (!row.is_sound()) return log::warn("{}", damage_of(library.at(row.entry), row));
       if (!digests.insert(row.digest).second) return;
       found.emplace_back(passage_of(library.at(row.entry), row)).coverage = hit.coverage;
     };

@@ -31,6 +31,8 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
                              const std::vector<Piece>& pieces);
 
 std::optional<Origin> origin(Library& library, const StoredEntry& entry);
+/// Whether each passage still matches its hash.
+bool is_intact(Library& library, const StoredEntry& entry);
 size_t count_passages(Library& library, const StoredEntry& entry);
 /// In reading order.
 std::vector<Passage> passages(Library& library, const StoredEntry& entry);

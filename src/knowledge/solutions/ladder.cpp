@@ -1,6 +1,7 @@
 #include "knowledge/solutions/ladder.h"
 
 #include <map>
+#include <tuple>
 
 #include "base/cancel.h"
 #include "base/error.h"
@@ -41,21 +42,19 @@ class Ladder {
     }
     if (solution_) deposit(*solution_);
     throw_if_cancelled(limits_.cancel);
-    if (!result_.entry.empty()) {
-      result_.reason.clear();
-    } else if (!refuted_.empty()) {
-      result_.reason += fmt::format(
-          "; {0} fails this check but is still recalled, until `kvgraft rm {0}`", refuted_);
+    if (!result_.entry.empty()) result_.reason.clear();
+    if (!refuted_.empty() && refuted_ != result_.entry) {
+      result_.reason +=
+          fmt::format("{0}{1} fails this check but is still recalled, until `kvgraft rm {1}`",
+                      result_.reason.empty() ? "" : "; ", refuted_);
     }
     return std::move(result_);
   }
 
  private:
   LearnStatus climb() {
-    const bool verifiable =
-        !task_.answer.empty() || !task_.test.empty() || !options_.verify_with.empty();
     if (is_known()) return LearnStatus::Known;
-    if (!verifiable) {
+    if (!is_verifiable()) {
       result_.reason = "it has no answer and no test, and no checker was named";
       return LearnStatus::Unverifiable;
     }
@@ -74,8 +73,12 @@ class Ladder {
     return solved ? LearnStatus::Deposited : LearnStatus::Unsolved;
   }
 
-  /// A deposit that fails the task's new checks is not known. A new solution replaces it if their
-  /// questions are the very same, and otherwise stands beside it.
+  bool is_verifiable() const {
+    return !task_.answer.empty() || !task_.test.empty() || !options_.verify_with.empty();
+  }
+
+  /// A task is not known if its deposit fails its checks, or if it brings another program. A new
+  /// solution replaces the old if their questions are the very same, and else stands beside it.
   bool is_known() {
     const std::optional<Solution> old =
         solutions::find(session_.library(), task_.question).solution;
@@ -92,8 +95,20 @@ class Ladder {
         return false;
       }
     }
+    if (brings_another_program(old->task)) return false;
     result_.entry = old->id;
     return true;
+  }
+
+  /// If so, the task takes on the old checks that it lacks, so that no evidence is lost.
+  bool brings_another_program(const Task& old) {
+    if (task_.program.empty() || trim(whole_program(task_, task_.program)) == trim(old.program)) {
+      return false;
+    }
+    if (task_.answer.empty()) task_.answer = old.answer;
+    if (task_.test.empty())
+      std::tie(task_.test, task_.entry_point) = std::tie(old.test, old.entry_point);
+    return is_verifiable();
   }
 
   bool adapt() {

@@ -42,7 +42,7 @@ struct Conversion {
   double factor;
 };
 
-constexpr std::array<Conversion, 11> kConversions = {{{"sec", "min", 60},
+constexpr std::array<Conversion, 14> kConversions = {{{"sec", "min", 60},
                                                       {"min", "hour", 60},
                                                       {"sec", "hour", 3600},
                                                       {"hour", "day", 24},
@@ -52,7 +52,10 @@ constexpr std::array<Conversion, 11> kConversions = {{{"sec", "min", 60},
                                                       {"week", "year", 52},
                                                       {"month", "year", 12},
                                                       {"inch", "f", 12},
-                                                      {"cent", "dollar", 100}}};
+                                                      {"cent", "dollar", 100},
+                                                      {"cm", "per_m", 100},
+                                                      {"ml", "per_l", 1000},
+                                                      {"", "per_k", 1000}}};
 
 /// Like `days_per_week = 7`, which need not be the 7 of the question.
 bool is_a_conversion(const Parameter& parameter) {
@@ -347,6 +350,9 @@ std::string Rebinding::evaluate(const Reading& reading) {
   std::string answer = printed_answer(outcome.output, lines_);
   if (answer.empty() || (parse_number(old_answer_) && !parse_number(answer))) {
     doubt("its program prints no number for these");
+  }
+  if (answer.find("e+") != answer.npos && std::ranges::all_of(old_answer_, is_digit)) {
+    doubt("its program's floats lose digits on numbers this large");
   }
   return answer;
 }

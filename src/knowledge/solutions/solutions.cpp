@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "knowledge/solutions/wording.h"
 #include "knowledge/text_index.h"
@@ -86,17 +87,43 @@ Json json_of(const Solution& solution) {
             {"sha256", hashes_of(solution)}}}};
 }
 
+constexpr std::string_view kSelect =
+    "SELECT id, key, content FROM solutions JOIN entries ON entries.row = entry";
+
+/// Reads a row of `kSelect`.
+Solution solution_in(sqlite::Statement& row) try {
+  Solution solution = solution_from_json(try_parse_json(row.text(2)).value_or(Json()));
+  solution.id = row.text(0);
+  solution.key = row.text(1);
+  return solution;
+} catch (const Error& error) {
+  fail(error.kind(), "{}: {}; learn or import it again", row.text(0), error.what());
+}
+
+/// A damaged solution is passed over with a warning.
 template <class... Args>
 std::vector<Solution> select(Library& library, std::string_view condition, const Args&... args) {
-  const std::string sql = fmt::format(
-      "SELECT id, key, content FROM solutions JOIN entries ON entries.row = entry {}", condition);
   std::vector<Solution> found;
+  const std::string sql = fmt::format("{} {}", kSelect, condition);
   for (auto rows = library.database().query(sql, args...); rows.step();) {
-    found.push_back(solution_from_json(try_parse_json(rows.text(2)).value_or(Json())));
-    found.back().id = rows.text(0);
-    found.back().key = rows.text(1);
+    try {
+      found.push_back(solution_in(rows));
+    } catch (const Error& error) {
+      log::warn("{}", error.what());
+    }
   }
   return found;
+}
+
+/// Keeps the solutions whose question has this one's `form`, and differs from it in style alone.
+void keep_alike(std::vector<Solution>& solutions, std::string_view question,
+                std::string (*form)(std::string_view)) {
+  std::erase_if(solutions, [&, wanted = form(question)](const Solution& solution) {
+    const Task& task = solution.task;
+    return form(task.question) != wanted ||
+           !differs_in_style_alone(question, task.question,
+                                   quotes_from(task.program, task.question));
+  });
 }
 
 /// Replaces an entry's rows, and returns the owners of state that is now stale.
@@ -124,12 +151,8 @@ Source Solution::source() const {
 std::string Solution::owner() const { return owner_of(key, digest_of(*this)); }
 
 std::string solution_key(std::string_view question) {
-  std::string text;
-  char last = 0;
-  for (const char byte : trim(question)) {
-    if (byte != '\n' || last != '\r') text += byte == '\r' ? '\n' : byte;
-    last = byte;
-  }
+  std::string text(trim(question));
+  unify_line_ends(text);
   return entry_key(EntryKind::Solution, text);
 }
 
@@ -187,10 +210,9 @@ std::vector<std::string> put(Library& library, Solution& solution) {
 Lookup find(Library& library, std::string_view question) {
   std::vector<Solution> found = select(library, "WHERE key = ?", solution_key(question));
   if (found.empty()) {
-    const std::string canonical = canonical_question(question);
-    found = select(library, "WHERE canonical = ? ORDER BY number DESC", wording_hash(canonical));
-    std::erase_if(
-        found, [&](const Solution& s) { return canonical_question(s.task.question) != canonical; });
+    found = select(library, "WHERE canonical = ? ORDER BY number DESC",
+                   wording_hash(canonical_question(question)));
+    keep_alike(found, question, canonical_question);
   }
   if (found.empty()) return {};
   const auto differs = [&](const Solution& other) { return other.answer != found.front().answer; };
@@ -199,10 +221,9 @@ Lookup find(Library& library, std::string_view question) {
 }
 
 std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit) {
-  const std::string shape = shape_of(question);
-  std::vector<Solution> found =
-      select(library, "WHERE shape = ? ORDER BY number DESC LIMIT ?", wording_hash(shape), limit);
-  std::erase_if(found, [&](const Solution& s) { return shape_of(s.task.question) != shape; });
+  std::vector<Solution> found = select(library, "WHERE shape = ? ORDER BY number DESC LIMIT ?",
+                                       wording_hash(shape_of(question)), limit);
+  keep_alike(found, question, shape_of);
   return found;
 }
 
@@ -227,9 +248,9 @@ bool has_failed(Library& library, std::string_view attempt) {
 }
 
 Json content(Library& library, const StoredEntry& entry) {
-  const std::vector<Solution> found = select(library, "WHERE entry = ?", entry.row);
-  if (found.empty()) fail(ErrorKind::NotFound, "'{}' has just been removed", entry.id);
-  return json_of(found.front());
+  auto row = library.database().query(fmt::format("{} WHERE entry = ?", kSelect), entry.row);
+  if (!row.step()) fail(ErrorKind::NotFound, "'{}' has just been removed", entry.id);
+  return json_of(solution_in(row));
 }
 
 std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
@@ -273,11 +294,11 @@ void reindex(Library& library) {
 
 std::vector<std::string> problems(Library& library) {
   std::vector<std::string> found;
-  for (auto rows = library.database().query("SELECT entry FROM solutions"); rows.step();) {
+  for (auto rows = library.database().query(kSelect); rows.step();) {
     try {
-      select(library, "WHERE entry = ?", rows.integer(0));
+      solution_in(rows);
     } catch (const Error& error) {
-      found.push_back(fmt::format("{}: {}", library.at(rows.integer(0)).id, error.what()));
+      found.emplace_back(error.what());
     }
   }
   return found;

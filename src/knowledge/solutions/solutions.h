@@ -49,7 +49,7 @@ struct Lookup {
   std::optional<Solution> solution;
   bool ambiguous = false;  ///< Deposits of the same canonical form have different answers.
 };
-/// The deposit of this very question, or else one of the same canonical form if all those agree.
+/// The deposit of this very question, or else one that differs in style alone if all those agree.
 Lookup find(Library& library, std::string_view question);
 
 /// Those whose question differs from this one in its numbers alone, newest first.

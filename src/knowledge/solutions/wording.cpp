@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <set>
 
 #include "base/text.h"
 #include "knowledge/words.h"
@@ -18,6 +19,13 @@ constexpr std::array<std::string_view, 20> kOnes = {
     "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"};
 constexpr std::array<std::string_view, 8> kTens = {"twenty", "thirty",  "forty",  "fifty",
                                                    "sixty",  "seventy", "eighty", "ninety"};
+
+constexpr std::string_view kOpenBrackets = "([{";
+/// Stands for a number. No text holds this byte, so no question can spell it.
+constexpr std::string_view kNumberMark = "\xFF";
+
+bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 
 std::optional<int> spelled_value(std::string_view word) {
   if (const auto* found = std::ranges::find(kOnes, word); found != kOnes.end()) {
@@ -46,10 +54,11 @@ bool digit_follows(std::string_view text, size_t at, char separator) {
 }
 
 /// The end of the whole part that starts at `begin`. Commas belong to it only if every group has
-/// three digits, so "1,250" is one number and "1,250,3" is a list.
+/// three digits, so "1,250" is one number, and "1,250,3" and "[1,250]" are lists.
 size_t end_of_whole_part(std::string_view text, size_t begin) {
   const size_t first = skip_digits(text, begin);
-  const bool in_list = begin >= 2 && text[begin - 1] == ',' && is_digit(text[begin - 2]);
+  const bool in_list = (begin >= 2 && text[begin - 1] == ',' && is_digit(text[begin - 2])) ||
+                       (begin >= 1 && kOpenBrackets.find(text[begin - 1]) != kOpenBrackets.npos);
   if (first - begin > 3 || first == begin || text[begin] == '0' || in_list) return first;
   size_t end = first;
   for (; digit_follows(text, end, ','); end += 4) {
@@ -160,18 +169,17 @@ bool is_verbatim(std::string_view text) {
     if (text.find(mark) != std::string_view::npos) return true;
   }
   return has_rows_of_numbers(text) ||
-         mentions_any(text,
-                      "ascii base64 bytes capital capitals character characters checksum cipher "
-                      "crc32 decode decrypt encode encrypt hash letter letters lines lowercase md5 "
-                      "password reverse rot13 sha sha1 sha256 spaces string unicode uppercase");
+         mentions_any(
+             text,
+             "ascii base64 bytes capital capitals character characters checksum cipher "
+             "crc32 decode decrypt encode encrypt hash letter letters line lines lowercase md5 "
+             "password reverse rot13 sha sha1 sha256 spaces string unicode uppercase");
 }
 
 /// Short and mixed-case words and likely units keep their case, for "mW" is not "MW", nor "MBps"
 /// "Mbps", nor "5 Mohm" "5 mohm".
 std::string fold_word(std::string_view word, bool after_number) {
   std::string folded = fold_case(word);
-  const auto is_upper = [](char letter) { return letter >= 'A' && letter <= 'Z'; };
-  const auto is_lower = [](char letter) { return letter >= 'a' && letter <= 'z'; };
   const bool mixed =
       std::ranges::any_of(word.substr(1), is_upper) && std::ranges::any_of(word, is_lower);
   const bool plain =
@@ -179,6 +187,38 @@ std::string fold_word(std::string_view word, bool after_number) {
   const bool has_prefix = after_number && word.size() > 1 && is_upper(word[0]) && is_lower(word[1]);
   const bool is_symbol = word.size() <= (after_number ? 3 : 2) || is_digit(word[0]) || has_prefix;
   return plain || (!mixed && !is_symbol) ? folded : std::string(word);
+}
+
+bool is_in_one_case(std::string_view text) {
+  const auto is_shouted = [](std::string_view word) {
+    return std::ranges::all_of(word, [](char byte) { return is_upper(byte) || is_digit(byte); });
+  };
+  return fold_case(text) == text || std::ranges::all_of(split_words(text), is_shouted);
+}
+
+std::string uncapitalised(std::string_view text) {
+  size_t first = 0;
+  if (!text.empty()) next_character(text, first);
+  return fold_case(text.substr(0, first)).append(text.substr(first));
+}
+
+/// A question as it was typed, but for its numbers, its first letter and its question mark.
+std::string spelling_of(std::string_view question) {
+  std::string text = uncapitalised(normalize_unicode(trim(question)));
+  unify_line_ends(text);
+  while (text.ends_with('?') || text.ends_with(' ')) text.pop_back();
+  return mask_numerals(text, kNumberMark);
+}
+
+/// The words of `text`, without the capitals that open sentences.
+std::vector<std::string> cased_words(std::string_view text) {
+  std::vector<std::string> words;
+  for (const std::string_view word : split_words(text)) {
+    const size_t before = text.substr(0, word.data() - text.data()).find_last_not_of(" \n");
+    const bool opens_sentence = before != text.npos && is_one_of(text.substr(before, 1), ". ? !");
+    words.push_back(opens_sentence ? uncapitalised(word) : std::string(word));
+  }
+  return words;
 }
 
 }  // namespace
@@ -221,8 +261,32 @@ std::string canonical_question(std::string_view question) {
 }
 
 std::string shape_of(std::string_view question) {
-  // No text holds this byte, so no question can spell the mark.
-  return mask_numerals(canonical_question(question), "\xFF");
+  return mask_numerals(canonical_question(question), kNumberMark);
+}
+
+bool differs_in_style_alone(std::string_view asked, std::string_view known, bool text_is_data) {
+  const std::string ours = spelling_of(asked);
+  const std::string theirs = spelling_of(known);
+  if (text_is_data) return ours == theirs;
+  return is_in_one_case(asked) || cased_words(ours) == cased_words(theirs);
+}
+
+bool quotes_from(std::string_view program, std::string_view question) {
+  std::string code;
+  for (const std::string_view line : split_lines(program)) {
+    const size_t first = line.find_first_of("#'\"");
+    code.append(line.substr(0, first != line.npos && line[first] == '#' ? first : line.npos)) +=
+        ' ';
+  }
+  const size_t open = code.find_first_of("'\"");
+  if (open == code.npos) return false;
+  const std::string quoted = fold_case(code.substr(open, code.find_last_of("'\"") - open));
+  const std::string folded = fold_case(question);
+  const std::vector<std::string_view> words = split_words(folded);
+  const std::set<std::string_view> asked(words.begin(), words.end());
+  return std::ranges::any_of(split_words(quoted), [&](std::string_view word) {
+    return !is_digit(word[0]) && asked.contains(word);
+  });
 }
 
 std::string mask_numerals(std::string_view text, std::string_view mark) {

@@ -35,12 +35,20 @@ std::vector<Numeral> find_numerals(std::string_view text);
 /// The numerals of `text` that are written in digits.
 std::vector<Numeral> find_digits(std::string_view text);
 
-/// A question without the differences that cannot change its answer: Unicode form, and for plain
-/// prose also spacing and most letter case.
+/// A question without the differences that seldom change its answer: Unicode form, and for plain
+/// prose also spacing and most letter case. `differs_in_style_alone` has the last word.
 std::string canonical_question(std::string_view question);
 
 /// The canonical question with a mark in place of each number.
 std::string shape_of(std::string_view question);
+
+/// Whether nothing is meant by how the spacing and case of `asked` differ from those of `known`,
+/// which has the same shape. Typing all in one case is a style, and changing the case of some words
+/// is not. If `text_is_data`, only the first letter and the question mark may differ.
+bool differs_in_style_alone(std::string_view asked, std::string_view known, bool text_is_data);
+
+/// Whether a program may hold words of `question` in a string, and so depend on their spelling.
+bool quotes_from(std::string_view program, std::string_view question);
 
 /// `text` with `mark` in place of each number.
 std::string mask_numerals(std::string_view text, std::string_view mark);
