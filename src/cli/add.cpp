@@ -58,7 +58,8 @@ int add(const Globals& globals, const AddFlags& flags) {
   for (const auto& [status, count] : counts) {
     summary += fmt::format("{} {}, ", count, to_string(status));
   }
-  log::info("{}{} passages, {} tokens computed", summary, passages, usage.computed_tokens);
+  log::info("{}{} passage{}, {} tokens computed", summary, passages, passages == 1 ? "" : "s",
+            usage.computed_tokens);
   return 0;
 }
 

@@ -147,6 +147,7 @@ Command ask_command() {
         ->capture_default_str();
     app.add_option("--verify-with", options.verify_with, "Your own checker; exit code 0 passes")
         ->type_name("COMMAND");
+    app.add_flag("!--no-cache", options.use_cache, "Read and write no state");
     return [flags](const Globals& globals) { return ask(globals, *flags); };
   };
   return {"ask", "Answer a question from the knowledge",

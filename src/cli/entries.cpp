@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -80,17 +81,23 @@ int show(const Globals& globals, const std::string& name) {
 int remove(const Globals& globals, const std::vector<std::string>& names) {
   Knowledge knowledge(globals.options);
   const std::vector<Entry> entries = knowledge.list();
+  std::vector<std::string> ids;
+  for (const std::string& name : names)
+    std::ranges::copy(ids_for(name, entries), std::back_inserter(ids));
+  // A name that stands for nothing fails, so it goes last and keeps no other from its turn.
+  std::set<std::string> present;
+  for (const Entry& entry : entries) present.insert(entry.id);
+  std::ranges::stable_partition(ids, [&](const std::string& id) { return present.contains(id); });
+
   std::set<std::string> gone;
-  for (const std::string& name : names) {
-    for (const std::string& id : ids_for(name, entries)) {
-      if (!gone.insert(id).second) continue;
-      const Entry removed = knowledge.remove(id);
-      if (globals.json) {
-        print_json(removed);
-      } else {
-        const bool by_path = removed.kind == EntryKind::Document;
-        std::cout << "removed " << (by_path ? excerpt(removed.title, 400) : removed.id) << '\n';
-      }
+  for (const std::string& id : ids) {
+    if (!gone.insert(id).second) continue;
+    const Entry removed = knowledge.remove(id);
+    if (globals.json) {
+      print_json(removed);
+    } else {
+      const bool by_path = removed.kind == EntryKind::Document;
+      std::cout << "removed " << (by_path ? excerpt(removed.title, 400) : removed.id) << '\n';
     }
   }
   return 0;

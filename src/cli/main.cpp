@@ -43,10 +43,17 @@ void add_global_flags(CLI::App& app, Globals& globals) {
   app.add_flag("--json", globals.json, "Print results as JSON")->group(kGroup);
 }
 
-// The arguments, last first as CLI11 takes them. It would read llama.cpp's -ngl as -n.
-std::vector<std::string> arguments(int argc, char** argv) {
+// The arguments, last first as CLI11 takes them. It would read llama.cpp's -ngl as -n. Flags that
+// stand before the command are moved behind it; `any_command` tells which of them take a value.
+std::vector<std::string> arguments(int argc, char** argv, const CLI::App& any_command) {
   std::vector<std::string> list(argv + 1, argv + argc);
   std::ranges::replace(list, std::string("-ngl"), std::string("--gpu-layers"));
+  auto command = list.begin();
+  while (command != list.end() && command->starts_with('-')) {
+    const CLI::Option* flag = any_command.get_option_no_throw(*command++);
+    if (flag != nullptr && flag->get_expected_min() > 0 && command != list.end()) ++command;
+  }
+  if (command != list.end()) std::rotate(list.begin(), command, command + 1);
   std::ranges::reverse(list);
   return list;
 }
@@ -55,6 +62,7 @@ int run(int argc, char** argv) {
   Globals globals{.interrupted = watch_for_interrupt()};
   CLI::App app("Exact KV-cache grafting for local language models.", "kvgraft");
   app.set_version_flag("--version", "kvgraft " + std::string(version()));
+  app.footer("kvgraft COMMAND --help lists its flags, among them -m, --store and --json.");
   app.require_subcommand(0, 1);
 
   std::map<const CLI::App*, Action> actions;
@@ -66,7 +74,7 @@ int run(int argc, char** argv) {
   }
 
   try {
-    app.parse(arguments(argc, argv));
+    app.parse(arguments(argc, argv, *app.get_subcommand("status")));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

@@ -86,6 +86,7 @@ Action set_up_serve(CLI::App& app) {
   app.add_option("--hot", flags->hot, "Cap on recently used state kept in memory")
       ->type_name("SIZE")
       ->capture_default_str();
+  app.add_flag("!--no-cache", server.use_cache, "Read and write no state for any prompt");
   app.add_option("--remote", flags->remote, "Share state through s3://bucket/prefix")
       ->type_name("URL");
   app.add_option("-a,--alias", server.alias, "The model's id in the API")->type_name("NAME");

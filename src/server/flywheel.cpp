@@ -130,6 +130,7 @@ HttpReply ask(const Visit& visit) {
   const std::string question = fields.required_string("question");
   AskOptions options{.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"})),
                      .run_programs = visit.service.settings.allow_code,
+                     .use_cache = visit.service.settings.use_cache,
                      .cache_salt = fields.string("cache_salt").value_or("")};
   read(fields, "effort", options.effort, 1, kMaxTries);
   read(fields, "passages", options.passages, 1, kMaxPassages);

@@ -15,6 +15,7 @@ struct ServerOptions {
   int port = 8080;                   ///< 0: any free one.
   int queue = 64;                    ///< Requests that may wait beyond `ModelOptions::parallel`.
   std::string alias;                 ///< The model's id. Empty: its hub name or its file's name.
+  bool use_cache = true;             ///< False overrules every request.
   Sampling sampling;                 ///< For what a request leaves out.
   std::vector<std::string> keys;     ///< Each "KEY:TENANT", or "KEY" for `Options::tenant`.
   std::vector<std::string> hosts;    ///< Host names to accept on loopback, besides its own.

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from conftest import BINARY, ROOT, tiny_model
+from stores import alter_library
 
 EXAMPLES = ROOT / "examples"
 PROGRAM = "boxes = 26\npens = 37\nprint(boxes * pens)\n"
@@ -92,6 +93,59 @@ def test_a_corrected_answer_replaces_the_deposit(kvgraft):
     learn(kvgraft, TASK | {"answer": 63, "program": PROGRAM.replace("*", "+")})
     assert learn(kvgraft, READY)["status"] == "deposited"
     assert kvgraft.json("ask", TASK["question"])["answer"] == "962"
+
+
+def test_a_corrected_program_replaces_the_deposit_if_it_passes_the_old_checks(kvgraft):
+    learn(kvgraft, TASK | {"program": "boxes = 26\nprint(boxes * 37)"})
+    unchecked = {"question": TASK["question"]}
+    assert learn(kvgraft, unchecked | {"program": "n = 26\nprint(n)"})["status"] == "rejected"
+    assert learn(kvgraft, unchecked | {"program": PROGRAM})["status"] == "deposited"
+    assert learn(kvgraft, READY)["status"] == "known"
+    assert kvgraft.json("ask", VARIANT, env=NO_MODEL)["answer"] == "40"
+
+
+def test_a_deposit_in_another_spelling_is_pointed_out(kvgraft):
+    learn(kvgraft, TASK | {"answer": 63, "program": PROGRAM.replace("*", "+")})
+    right = learn(kvgraft, READY | {"id": "right", "question": TASK["question"].lower()})
+    assert right["status"] == "deposited" and "until `kvgraft rm pens`" in right["reason"]
+    assert "pens has the same question" in kvgraft("rm", "right").stderr
+
+
+def test_a_damaged_deposit_is_passed_over_until_it_is_learned_again(kvgraft):
+    learn(kvgraft, READY)
+    alter_library(kvgraft, "UPDATE solutions SET content = replace(content, '962', '963')")
+    routed = kvgraft("route", TASK["question"], "--json")
+    assert json.loads(routed.stdout) == {"source": None} and "pens: " in routed.stderr
+    assert learn(kvgraft, READY)["status"] == "deposited"
+    assert kvgraft.json("check")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("question", "program", "answer", "variant"),
+    [
+        ("What is 12 over 4?", "a = 12\nb = 4\nprint(a / b)", 3, f"What is {10**17 + 2} over 2?"),
+        (
+            "A pole of 3 m costs $100. How many cm is it?",
+            "m = 3\nCM_PER_M = 100\nprint(m * CM_PER_M)",
+            300,
+            "A pole of 3 m costs $80. How many cm is it?",
+        ),
+    ],
+)
+def test_lost_digits_and_constants_are_not_rebound(kvgraft, question, program, answer, variant):
+    learn(kvgraft, {"question": question, "program": program, "answer": answer})
+    assert kvgraft.json("ask", variant, "-n", 1)["basis"] == "adapted"
+
+
+def test_rm_goes_on_past_a_mistyped_id(kvgraft):
+    learn(kvgraft, READY)
+    assert "no entry 'typo'" in kvgraft("rm", "typo", "pens", status=2).stderr
+    assert kvgraft.lines("ls") == []
+
+
+def test_ask_stores_nothing_without_the_cache(kvgraft):
+    kvgraft("ask", VARIANT, "-n", 2, "--no-cache")
+    assert kvgraft.json("status")["blocks"] == 0
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma3", "qwen35"])

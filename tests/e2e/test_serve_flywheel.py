@@ -176,3 +176,10 @@ def test_a_failure_of_the_store_is_told_to_the_log_and_not_to_the_client(tmp_pat
     assert error["code"] == "unavailable"
     assert str(tmp_path) not in error["message"]
     assert str(tmp_path) in capfd.readouterr().err
+
+
+def test_a_server_without_the_cache_stores_no_prompt(kvgraft):
+    with Server(kvgraft.store, "--no-cache") as server:
+        server.complete("A private prompt", cache_prompt=True)
+        server.post("/v1/ask", question="A private question?", max_tokens=2)
+    assert kvgraft.json("status")["blocks"] == 0

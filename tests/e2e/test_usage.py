@@ -9,6 +9,12 @@ def test_loads_no_library_from_the_working_folder(kvgraft, tmp_path, monkeypatch
     assert kvgraft("--version").stdout.startswith("kvgraft ")
 
 
+def test_common_flags_may_stand_before_the_command(kvgraft, tmp_path):
+    flags = ["--tenant", "run", "--json", f"--store={tmp_path}", "-ngl", 0]
+    assert kvgraft(*flags, "status").stdout == kvgraft("status", *flags).stdout
+    assert "--prompts" in kvgraft("--help", "gc").stdout
+
+
 def test_unknown_command_is_one_line_of_bad_usage(kvgraft):
     (line,) = kvgraft("frobnicate", status=2).stderr.splitlines()
     assert "frobnicate" in line

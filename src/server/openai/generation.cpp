@@ -175,14 +175,15 @@ void Generation::check_volume(const Fields& fields, size_t prompts, size_t score
 Generation read_generation(Fields& fields, const Visit& visit) {
   const Runtime& runtime = visit.service.runtime;
   Generation generation;
-  generation.request = {.max_tokens = read_max_tokens(fields),
-                        .sampling = read_sampling(fields, visit.service.settings.sampling),
-                        .stop = read_stops(fields),
-                        .ignore_eos = fields.flag("ignore_eos").value_or(false),
-                        .use_cache = fields.flag("cache_prompt").value_or(true),
-                        .tenant = visit.tenant,
-                        .cache_salt = fields.string("cache_salt").value_or(""),
-                        .cancel = visit.http.cancel};
+  generation.request = {
+      .max_tokens = read_max_tokens(fields),
+      .sampling = read_sampling(fields, visit.service.settings.sampling),
+      .stop = read_stops(fields),
+      .ignore_eos = fields.flag("ignore_eos").value_or(false),
+      .use_cache = fields.flag("cache_prompt").value_or(true) && visit.service.settings.use_cache,
+      .tenant = visit.tenant,
+      .cache_salt = fields.string("cache_salt").value_or(""),
+      .cancel = visit.http.cancel};
   fields.blame("logit_bias",
                [&] { runtime.check({.logit_bias = generation.request.sampling.logit_bias}); });
   read_grammar(fields, runtime, generation);
