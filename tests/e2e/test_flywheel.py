@@ -125,6 +125,18 @@ def test_a_damaged_deposit_is_passed_over_until_it_is_learned_again(kvgraft):
     [
         ("What is 12 over 4?", "a = 12\nb = 4\nprint(a / b)", 3, f"What is {10**17 + 2} over 2?"),
         (
+            "8 people greet each other. How often?",
+            "n = 8\nprint(n * 7)",
+            56,
+            "9 people greet each other. How often?",
+        ),
+        (
+            "Give half of 12 eggs to 2 friends. What is left?",
+            "eggs = 12\nparts = 2\nprint(eggs / parts)",
+            6,
+            "Give half of 12 eggs to 3 friends. What is left?",
+        ),
+        (
             "A pole of 3 m costs $100. How many cm is it?",
             "m = 3\nCM_PER_M = 100\nprint(m * CM_PER_M)",
             300,

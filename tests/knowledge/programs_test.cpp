@@ -160,7 +160,7 @@ TEST(Rebinding, IsNeverWrongOnRandomFormulas) {
   const auto number = [&] { return 3 + random() % 5; };
   const auto sign = [&] { return "+-*"[random() % 3]; };
   int rebound = 0;
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 300; ++round) {
     const std::string formula = fmt::format("(a {} b) {} c + {}", sign(), sign(), number());
     const auto draw = [&] {
       const auto [a, b, c] = std::array{number(), number(), number()};

@@ -249,10 +249,15 @@ void Rebinding::rule_out_hidden_numbers() const {
     const bool given = std::ranges::any_of(slots_, [&](const Slot& slot) {
       return value == slot.old.value || (slot.old.hundredths && value == slot.old.scaled_value());
     });
+    // Like the 7 others that each of 8 people greets.
+    const bool is_one_off = std::ranges::any_of(slots_, [&](const Slot& slot) {
+      return slot.changed() && std::abs(value - slot.old.value) == 1;
+    });
     const bool commonplace =
         value <= 2 ? value == std::floor(value)
-                   : trusted && ((value <= 12 && value == std::floor(value)) || value == 1000 ||
-                                 std::ranges::count(kConversions, value, &Conversion::factor) > 0);
+                   : trusted && !is_one_off &&
+                         ((value <= 12 && value == std::floor(value)) || value == 1000 ||
+                          std::ranges::count(kConversions, value, &Conversion::factor) > 0);
     return given || commonplace;
   });
 

@@ -38,7 +38,7 @@ std::optional<int> spelled_value(std::string_view word) {
 }
 
 std::optional<int> implied_value(std::string_view word) {
-  if (is_one_of(word, "twice double doubled doubles")) return 2;
+  if (is_one_of(word, "twice double doubled doubles half halved halves")) return 2;
   if (is_one_of(word, "thrice triple tripled triples")) return 3;
   if (is_one_of(word, "dozen dozens")) return 12;
   return std::nullopt;
