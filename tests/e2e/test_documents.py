@@ -286,6 +286,19 @@ def test_a_wrong_path_is_bad_input_and_costs_nothing_else(kvgraft, folder):
     assert "no document" in kvgraft("add", folder / "none", status=2).stderr
 
 
+def test_html_in_another_encoding_is_skipped_and_odd_names_can_be_removed(kvgraft, tmp_path):
+    folder = tmp_path / "pages"
+    folder.mkdir()
+    page = '<meta charset="{0}"><p>{1}</p>'
+    (folder / "ru.html").write_bytes(page.format("windows-1251", "Москва").encode("cp1251"))
+    odd = folder / "caf\udce9.html"
+    odd.write_bytes(page.format("ISO-8859-1", "Café").encode("cp1252"))
+    added, skipped = kvgraft.lines("add", folder, "--lazy")
+    assert added["status"] == "added" and "windows-1251" in skipped["reason"]
+    kvgraft("rm", odd)
+    assert kvgraft.lines("ls") == []
+
+
 def test_a_damaged_passage_is_passed_over_until_it_is_added_again(kvgraft, tmp_path):
     (tmp_path / "owls.txt").write_text("Owls hunt at night.")
     kvgraft("add", tmp_path / "owls.txt")

@@ -70,8 +70,24 @@ class Screen {
   size_t line_bytes_ = 0;
 };
 
+/// Read as Windows-1252, a page in another encoding would be stored as nonsense.
+void check_charset(std::string_view html) {
+  constexpr std::string_view kKey = "charset=";
+  if (is_utf8(html)) return;
+  const std::string head = fold_case(repair_utf8(html.substr(0, kHeadBytes)));
+  const size_t key = head.find(kKey);
+  const size_t begin = key == head.npos ? key : head.find_first_not_of("\"' ", key + kKey.size());
+  if (begin == head.npos) return;
+  const std::string name = head.substr(begin, head.find_first_of("\"' ;/>", begin) - begin);
+  if (!name.starts_with("utf") &&
+      !is_one_of(name, "ascii cp1252 iso-8859-1 iso-8859-15 latin1 us-ascii windows-1252")) {
+    fail(ErrorKind::InvalidInput, "it is in {}; save it as UTF-8", excerpt(name));
+  }
+}
+
 Reading read_as(Format format, std::string_view bytes, const std::stop_token& cancel) {
   if (format == Format::Pdf) return read_pdf(bytes, cancel);
+  if (format == Format::Html) check_charset(bytes);
   std::string text = decode_text(bytes);
   // Ctrl-Z ends old DOS files. A zero byte would end the text early for C libraries.
   std::erase_if(text, [](char byte) { return byte == '\0' || byte == '\x1A'; });
