@@ -104,6 +104,17 @@ def test_a_corrected_program_replaces_the_deposit_if_it_passes_the_old_checks(kv
     assert kvgraft.json("ask", VARIANT, env=NO_MODEL)["answer"] == "40"
 
 
+def test_another_program_escapes_no_old_check(kvgraft):
+    task = {"question": "Write double(n).", "test": "assert double(3) == 6"}
+    checker = ["--verify-with", "true"]
+    learn(kvgraft, task | {"program": "def double(n): return 2 * n"}, *checker)
+    other = task | {"program": "def double(n): return n + n"}
+    assert learn(kvgraft, other)["status"] == "unverifiable"
+    weaker = task | {"test": "assert double(2) == 4", "program": "def double(n): return n * n"}
+    assert learn(kvgraft, weaker, *checker)["status"] == "rejected"
+    assert learn(kvgraft, other, *checker)["status"] == "deposited"
+
+
 def test_a_deposit_in_another_spelling_is_pointed_out(kvgraft):
     learn(kvgraft, TASK | {"answer": 63, "program": PROGRAM.replace("*", "+")})
     right = learn(kvgraft, READY | {"id": "right", "question": TASK["question"].lower()})

@@ -85,10 +85,12 @@ TEST(Wording, IgnoresOnlyWhatCannotChangeTheAnswer) {
 }
 
 TEST(Wording, HasTheSameShapeOnlyWithOtherNumbers) {
+  EXPECT_EQ(shape_of("Double it (2,500 km)."), shape_of("Double it (7 km)."));
   EXPECT_EQ(shape_of("Add 1,200 to five."), shape_of("Add 0.5 to 17."));
   for (const auto& [one, other] : Pairs{{"What is 7 + 2?", "What is 7 - 2?"},
                                         {"Add 5 to 3.", "Add -5 to 3."},
                                         {"Sum [1200].", "Sum [100,200]."},
+                                        {"Double it (2,500).", "Double it (3,500)."},
                                         {"Take 5 off 80.", "Take 5% off 80."},
                                         {"It is twice 4.", "It is thrice 4."},
                                         {"How many more A than B?", "How many more B than A?"}}) {

@@ -86,16 +86,18 @@ TEST_F(RouterTest, TheSameBytesWinAndOtherFormsAreRecalledOnlyIfAllAgree) {
 }
 
 TEST_F(RouterTest, TypingInOneCaseIsAStyleAndChangingSomeWordsIsNot) {
-  deposit("gene", "Ann crosses Aabb with aabb. Of 80 plants, how many show it?");
-  for (const char* same : {"ann crosses aabb with aabb. of 80 plants, how many show it",
-                           "ANN CROSSES AABB WITH AABB. OF 80 PLANTS, HOW MANY SHOW IT?",
-                           "Ann crosses Aabb with aabb.\nof 80 plants, how many show it?"}) {
+  deposit("ann", "Ann sows 80 seeds. How many does Ann reap?");
+  for (const char* same :
+       {"ann sows 80 seeds. how many does ann reap", "ANN SOWS 80 SEEDS. HOW MANY DOES ANN REAP?",
+        "Ann sows 80 seeds.\nhow many does Ann reap?"}) {
     EXPECT_EQ(choice(same).first, Match::Exact) << same;
   }
-  EXPECT_EQ(choice("Ann crosses AABB with aabb. Of 80 plants, how many show it?").first,
-            Match::Similar);
-  EXPECT_EQ(choice("Ann crosses AABB with aabb. Of 60 plants, how many show it?").first,
-            Match::Similar);
+  deposit("gene", "Cross AABB with aabb. Which of 80 plants show it?");
+  for (const char* other : {"Cross Aabb with aabb. Which of 80 plants show it?",
+                            "Cross aabb with aabb. Which of 60 plants show it?",
+                            "cross aabb with aabb. which of 80 plants show it?"}) {
+    EXPECT_EQ(choice(other).first, Match::Similar) << other;
+  }
 }
 
 TEST_F(RouterTest, TextThatTheProgramQuotesMustBeSpelledAlike) {

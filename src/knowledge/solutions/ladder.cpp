@@ -1,7 +1,6 @@
 #include "knowledge/solutions/ladder.h"
 
 #include <map>
-#include <tuple>
 
 #include "base/cancel.h"
 #include "base/error.h"
@@ -54,7 +53,12 @@ class Ladder {
  private:
   LearnStatus climb() {
     if (is_known()) return LearnStatus::Known;
-    if (!is_verifiable()) {
+    if (rival_ && rival_->checked_by_command && options_.verify_with.empty()) {
+      result_.reason = fmt::format(
+          "a command checked {}, so another program needs --verify-with too", rival_->id);
+      return LearnStatus::Unverifiable;
+    }
+    if (task_.answer.empty() && task_.test.empty() && options_.verify_with.empty()) {
       result_.reason = "it has no answer and no test, and no checker was named";
       return LearnStatus::Unverifiable;
     }
@@ -73,19 +77,17 @@ class Ladder {
     return solved ? LearnStatus::Deposited : LearnStatus::Unsolved;
   }
 
-  bool is_verifiable() const {
-    return !task_.answer.empty() || !task_.test.empty() || !options_.verify_with.empty();
-  }
-
   /// A task is not known if its deposit fails its checks, or if it brings another program. A new
   /// solution replaces the old if their questions are the very same, and else stands beside it.
   bool is_known() {
     const std::optional<Solution> old =
         solutions::find(session_.library(), task_.question).solution;
     if (!old) return false;
-    const bool nothing_new = (task_.answer.empty() || task_.answer == old->task.answer) &&
-                             (task_.test.empty() || task_.test == old->task.test) &&
-                             options_.verify_with.empty();
+    const bool nothing_new =
+        (task_.answer.empty() || task_.answer == old->task.answer) &&
+        (task_.test.empty() || task_.test == old->task.test) &&
+        (task_.entry_point.empty() || task_.entry_point == old->task.entry_point) &&
+        options_.verify_with.empty();
     if (!nothing_new) {
       const Verdict verdict = verify(task_, old->task.program, options_.verify_with, limits_);
       if (!verdict.passed()) {
@@ -95,20 +97,16 @@ class Ladder {
         return false;
       }
     }
-    if (brings_another_program(old->task)) return false;
-    result_.entry = old->id;
-    return true;
-  }
-
-  /// If so, the task takes on the old checks that it lacks, so that no evidence is lost.
-  bool brings_another_program(const Task& old) {
-    if (task_.program.empty() || trim(whole_program(task_, task_.program)) == trim(old.program)) {
-      return false;
+    if (task_.program.empty() || whole_program(task_, task_.program) == old->task.program) {
+      result_.entry = old->id;
+      return true;
     }
-    if (task_.answer.empty()) task_.answer = old.answer;
-    if (task_.test.empty())
-      std::tie(task_.test, task_.entry_point) = std::tie(old.test, old.entry_point);
-    return is_verifiable();
+    // The task takes on the old checks that it lacks, so that no evidence is lost.
+    rival_ = old;
+    if (task_.answer.empty()) task_.answer = old->task.answer;
+    if (task_.test.empty()) task_.test = old->task.test;
+    if (task_.entry_point.empty()) task_.entry_point = old->task.entry_point;
+    return false;
   }
 
   bool adapt() {
@@ -173,7 +171,7 @@ class Ladder {
   bool passes(std::string_view code, std::string_view rung, const std::string& model) {
     const std::string program = whole_program(task_, code);
     const auto [tried, is_new] = verdicts_.try_emplace(program);
-    if (is_new) tried->second = verify(task_, program, options_.verify_with, limits_);
+    if (is_new) tried->second = judge(program);
     const Verdict& verdict = tried->second;
     result_.reason = verdict.reason;
     feedback_ = verdict.feedback;
@@ -189,12 +187,23 @@ class Ladder {
     return true;
   }
 
+  Verdict judge(const std::string& program) const {
+    if (rival_ && !rival_->task.test.empty() && rival_->task.test != task_.test) {
+      Verdict on_old_tests = verify(rival_->task, program, "", limits_);
+      if (!on_old_tests.passed()) return on_old_tests;
+    }
+    return verify(task_, program, options_.verify_with, limits_);
+  }
+
   void deposit(Solution& solution) {
     sqlite::Transaction transaction(session_.library().database());
     const std::vector<std::string> stale = solutions::put(session_.library(), solution);
     transaction.commit();
     result_.entry = solution.id;
     result_.rung = solution.rung;
+    if (rival_ && rival_->id == solution.id) log::info("replaced the program of {}", solution.id);
+    if (rival_ && rival_->id != solution.id)
+      log::warn("{} has the same question, and is still recalled", rival_->id);
     session_.forget(stale);
     if (!options_.lazy && !session_.cancelled()) capture(solution);
   }
@@ -222,7 +231,8 @@ class Ladder {
   Limits limits_;
   Learned result_;
   std::optional<Solution> solution_;
-  std::string refuted_;                      // The id of the deposit that fails the task's checks.
+  std::optional<Solution> rival_;  // The deposit that passes, where the task has another program.
+  std::string refuted_;            // The id of the deposit that fails the task's checks.
   std::map<std::string, Verdict> verdicts_;  // Of the programs tried so far.
   std::string feedback_;                     // On the last of them.
 };

@@ -20,7 +20,6 @@ constexpr std::array<std::string_view, 20> kOnes = {
 constexpr std::array<std::string_view, 8> kTens = {"twenty", "thirty",  "forty",  "fifty",
                                                    "sixty",  "seventy", "eighty", "ninety"};
 
-constexpr std::string_view kOpenBrackets = "([{";
 /// Stands for a number. No text holds this byte, so no question can spell it.
 constexpr std::string_view kNumberMark = "\xFF";
 
@@ -54,17 +53,23 @@ bool digit_follows(std::string_view text, size_t at, char separator) {
 }
 
 /// The end of the whole part that starts at `begin`. Commas belong to it only if every group has
-/// three digits, so "1,250" is one number, and "1,250,3" and "[1,250]" are lists.
+/// three digits, so "1,250" is one number and "1,250,3" is a list.
 size_t end_of_whole_part(std::string_view text, size_t begin) {
   const size_t first = skip_digits(text, begin);
-  const bool in_list = (begin >= 2 && text[begin - 1] == ',' && is_digit(text[begin - 2])) ||
-                       (begin >= 1 && kOpenBrackets.find(text[begin - 1]) != kOpenBrackets.npos);
+  const bool in_list = begin >= 2 && text[begin - 1] == ',' && is_digit(text[begin - 2]);
   if (first - begin > 3 || first == begin || text[begin] == '0' || in_list) return first;
   size_t end = first;
   for (; digit_follows(text, end, ','); end += 4) {
     if (skip_digits(text, end + 1) != end + 4) return first;
   }
   return end;
+}
+
+/// "[100,200]" and "(2,500)" may hold one number or two, so they count as wording.
+bool may_be_a_list(std::string_view text, size_t begin, size_t end) {
+  if (begin == 0 || text.substr(begin, end - begin).find(',') == text.npos) return false;
+  const char before = text[begin - 1];
+  return before == '[' || before == '{' || (before == '(' && text.substr(end).starts_with(')'));
 }
 
 std::string plain_digits(std::string_view written) {
@@ -102,6 +107,7 @@ class NumeralScanner {
     for (; digit_follows(text_, end, '.'); ++points) end = skip_digits(text_, end + 1);
     done_ = end;
     if (points > 1) return;  // A date or a version.
+    if (may_be_a_list(text_, begin, end)) return;
     add(begin, end, Numeral::Form::Digits, plain_digits(text_.substr(begin, end - begin)));
   }
 
@@ -169,11 +175,10 @@ bool is_verbatim(std::string_view text) {
     if (text.find(mark) != std::string_view::npos) return true;
   }
   return has_rows_of_numbers(text) ||
-         mentions_any(
-             text,
-             "ascii base64 bytes capital capitals character characters checksum cipher "
-             "crc32 decode decrypt encode encrypt hash letter letters line lines lowercase md5 "
-             "password reverse rot13 sha sha1 sha256 spaces string unicode uppercase");
+         mentions_any(text,
+                      "ascii base64 bytes capital capitals character characters checksum cipher "
+                      "crc32 decode decrypt encode encrypt hash letter letters lines lowercase md5 "
+                      "password reverse rot13 sha sha1 sha256 spaces string unicode uppercase");
 }
 
 /// Short and mixed-case words and likely units keep their case, for "mW" is not "MW", nor "MBps"
@@ -268,7 +273,12 @@ bool differs_in_style_alone(std::string_view asked, std::string_view known, bool
   const std::string ours = spelling_of(asked);
   const std::string theirs = spelling_of(known);
   if (text_is_data) return ours == theirs;
-  return is_in_one_case(asked) || cased_words(ours) == cased_words(theirs);
+  const std::vector<std::string> words = cased_words(theirs);
+  const auto is_a_code = [](std::string_view word) {
+    return std::ranges::any_of(word.substr(1), is_upper);
+  };
+  const bool has_codes = !is_in_one_case(known) && std::ranges::any_of(words, is_a_code);
+  return (is_in_one_case(asked) && !has_codes) || cased_words(ours) == words;
 }
 
 bool quotes_from(std::string_view program, std::string_view question) {

@@ -43,8 +43,9 @@ std::string canonical_question(std::string_view question);
 std::string shape_of(std::string_view question);
 
 /// Whether nothing is meant by how the spacing and case of `asked` differ from those of `known`,
-/// which has the same shape. Typing all in one case is a style, and changing the case of some words
-/// is not. If `text_is_data`, only the first letter and the question mark may differ.
+/// which has the same shape. Typing all in one case is a style, unless `known` has a code like
+/// "AABB". Changing the case of some words is not. If `text_is_data`, only the first letter and the
+/// question mark may differ.
 bool differs_in_style_alone(std::string_view asked, std::string_view known, bool text_is_data);
 
 /// Whether a program may hold words of `question` in a string, and so depend on their spelling.
