@@ -306,6 +306,10 @@ std::string escape(std::string_view text, std::string_view keep) {
   return escaped;
 }
 
+bool is_url(std::string_view text) {
+  return text.starts_with("http://") || text.starts_with("https://");
+}
+
 std::string redact(std::string_view url) {
   std::string text(url.substr(0, url.find_first_of("?#\r\n")));
   const size_t scheme = text.find("://");

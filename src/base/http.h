@@ -89,6 +89,8 @@ class Client {
 /// Percent-encodes all but the unreserved characters of RFC 3986 and those in `keep`.
 std::string escape(std::string_view text, std::string_view keep = "");
 
+bool is_url(std::string_view text);
+
 /// A URL without its password and query, which may be secret: for messages.
 std::string redact(std::string_view url);
 

@@ -122,6 +122,10 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
+std::string decode_name(std::string_view bytes) {
+  return is_utf8(bytes) ? std::string(bytes) : decode_text(bytes);
+}
+
 std::string decode_text(std::string_view bytes) {
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   const auto order = utf16_order(bytes);

@@ -15,6 +15,9 @@ bool looks_binary(std::string_view bytes);
 /// valid UTF-8 with no mark, and its lines end in "\n". Damaged characters become U+FFFD.
 std::string decode_text(std::string_view bytes);
 
+/// A file's name as UTF-8. Old archives hold files whose names are not.
+std::string decode_name(std::string_view bytes);
+
 /// Makes each "\r\n" and lone "\r" a "\n".
 void unify_line_ends(std::string& text);
 

@@ -30,8 +30,8 @@ void print(const Added& added, bool json) {
   }
   if (json) return print_json(added);
   if (added.status == AddStatus::Skipped) return;
-  std::cout << fmt::format("{:<9}  {}  ({} passage{})\n", to_string(added.status), name,
-                           added.passages, added.passages == 1 ? "" : "s")
+  std::cout << fmt::format("{:<9}  {}  ({})\n", to_string(added.status), name,
+                           count_of(added.passages, "passage", "passages"))
             << std::flush;
 }
 
@@ -58,7 +58,7 @@ int add(const Globals& globals, const AddFlags& flags) {
   for (const auto& [status, count] : counts) {
     summary += fmt::format("{} {}, ", count, to_string(status));
   }
-  log::info("{}{} passage{}, {} tokens computed", summary, passages, passages == 1 ? "" : "s",
+  log::info("{}{}, {} tokens computed", summary, count_of(passages, "passage", "passages"),
             usage.computed_tokens);
   return 0;
 }

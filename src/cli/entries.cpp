@@ -52,9 +52,8 @@ void print_outline(const Json& json, const std::string& indent) {
 /// Documents go by their absolute paths, and people type relative ones.
 std::string absolute_name(const std::string& path) {
   std::error_code error;
-  const std::string name =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  return is_utf8(name) ? name : decode_text(name);
+  return decode_name(
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).native());
 }
 
 /// The ids that `name` stands for: its own, that of the document at that path, or those of all

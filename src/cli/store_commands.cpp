@@ -29,10 +29,6 @@ void add_block_count(CLI::App& app, const std::string& flag, size_t& count,
   app.add_option_function<std::string>(flag, parse, help)->type_name("N|all");
 }
 
-std::string count_of(uint64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
 std::string blocks_of(uint64_t count) { return count_of(count, "block", "blocks"); }
 
 std::string share_of(uint64_t part, uint64_t whole) {

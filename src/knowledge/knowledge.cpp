@@ -193,15 +193,13 @@ Entry Knowledge::remove(std::string_view id, const Call& call) {
   Impl::Session session(*impl_, call);
   const knowledge::StoredEntry entry = session.entry(id);
   Library& library = session.library();
-  const bool has_question = entry.kind == EntryKind::Solution && !library.hash(entry).empty();
-  const Json content = has_question ? library.record(entry).at("content") : Json::object();
+  const std::optional<std::string> question = knowledge::solutions::question_of(library, entry);
   // State goes first: should we be killed in between, the entry is still there to remove again.
   session.forget(library.owners(entry));
   library.remove(entry);
-  if (const auto twin =
-          knowledge::solutions::find(library, content.value("question", "")).solution) {
-    log::warn("{} has the same question, and is still recalled", twin->id);
-  }
+  const auto twin =
+      question ? knowledge::solutions::find(library, *question).solution : std::nullopt;
+  if (twin) log::warn("{} has the same question, and is still recalled", twin->id);
   return static_cast<const Entry&>(entry);
 }
 

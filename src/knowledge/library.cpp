@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -297,15 +298,15 @@ void Library::merge_record(const Json& record, bool revive, Merged& merged) {
   const auto ours = find_key(head.key);
   const bool buried = removed_ms(head.key) >= head.updated_ms;
   if (ours && ours->kind != head.kind) fail(ErrorKind::Corrupt, "a record has another's key");
+  const std::string our_hash = ours ? hash(*ours) : "";
+  const std::string their_hash = ours ? content_hash(record) : "";
   const bool ours_wins =
-      ours && (ours->updated_ms == head.updated_ms ? hash(*ours) >= content_hash(record)
-                                                   : ours->updated_ms > head.updated_ms);
+      ours && std::tie(ours->updated_ms, our_hash) >= std::tie(head.updated_ms, their_hash);
   const bool takes_theirs = !ours_wins && (!buried || revive);
-  if (ours) note_conflict(*ours, record, takes_theirs, merged);
-  if (!takes_theirs) {
-    ++merged.kept;
-    return;
+  if (ours && !our_hash.empty() && our_hash != their_hash) {
+    note_conflict(*ours, record, takes_theirs, merged);
   }
+  if (!takes_theirs) return;
   const StoredEntry entry = put(head.kind, head.key, head.id, head.title);
   // A revived entry keeps the new time that `put` gave it, to beat the tombstone's copies too.
   if (!buried) {
@@ -322,8 +323,6 @@ void Library::merge_record(const Json& record, bool revive, Merged& merged) {
 
 void Library::note_conflict(const StoredEntry& ours, const Json& theirs, bool theirs_wins,
                             Merged& merged) {
-  const std::string our_hash = hash(ours);
-  if (our_hash.empty() || our_hash == content_hash(theirs)) return;
   if (!theirs_wins) {
     merged.notes.push_back(
         fmt::format("kept the later {}; rm it first to take the other", name_of(ours)));

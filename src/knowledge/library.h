@@ -98,7 +98,6 @@ class Library {
 
   struct Merged {
     size_t added = 0;  ///< New, or newer than ours.
-    size_t kept = 0;   ///< Ours was as new, or was removed later.
     size_t removed = 0;
     std::vector<std::string> notes;         ///< Conflicts that the user should hear of.
     std::vector<std::string> stale_owners;  ///< State that the caller now removes from the store.

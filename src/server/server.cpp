@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/http.h"
 #include "base/log.h"
 #include "base/size.h"
 #include "base/text.h"
@@ -161,9 +162,8 @@ void serve(const Options& options, const ServerOptions& server, const std::stop_
   // Whatever is wrong with the flags shows now, not at the first request.
   const Access access(server, options.tenant);
   Listener listener(server.host, server.port);
-  const std::string& teacher = server.teacher;
-  if (!teacher.empty() && !teacher.starts_with("http://") && !teacher.starts_with("https://")) {
-    pull_model(teacher, {.cancel = stop});
+  if (!server.teacher.empty() && !http::is_url(server.teacher)) {
+    pull_model(server.teacher, {.cancel = stop});
   }
   Runtime runtime(options, stop);
   runtime.open_store();

@@ -22,11 +22,6 @@ namespace fs = std::filesystem;
 constexpr size_t kFewestPassageTokens = 64;
 constexpr size_t kMaxNameBytes = 1024;
 
-/// Names are UTF-8, and old archives hold files whose names are not.
-std::string name_of(const fs::path& path) {
-  return is_utf8(path.native()) ? path.native() : decode_text(path.native());
-}
-
 /// The steps that one document goes through.
 class Ingestion {
  public:
@@ -40,7 +35,7 @@ class Ingestion {
   using OnSplit = std::function<void(size_t)>;
 
   Added index_file(const Found& file, const OnSplit& on_split) {
-    const std::string name = name_of(file.path);
+    const std::string name = decode_name(file.path.native());
     if (!file.why_not.empty()) return skipped(name, file.why_not);
     std::string bytes;
     try {
@@ -138,10 +133,10 @@ class Ingestion {
 void warn_of_deleted_files(Library& library, const Walk& walked) {
   std::vector<std::string> seen;
   seen.reserve(walked.found.size());
-  for (const Found& found : walked.found) seen.push_back(name_of(found.path));
+  for (const Found& found : walked.found) seen.push_back(decode_name(found.path.native()));
   std::ranges::sort(seen);
   for (const fs::path& folder : walked.folders) {
-    for (const std::string& name : names_under(library, name_of(folder / ""))) {
+    for (const std::string& name : names_under(library, decode_name((folder / "").native()))) {
       std::error_code error;
       if (std::ranges::binary_search(seen, name) || fs::exists(name, error)) continue;
       log::warn("{} is gone, but is answered from until you rm it", excerpt(name, kMaxNameBytes));

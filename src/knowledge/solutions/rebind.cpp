@@ -256,7 +256,7 @@ void Rebinding::rule_out_hidden_numbers() const {
     const bool commonplace =
         value <= 2 ? value == std::floor(value)
                    : trusted && !is_one_off &&
-                         ((value <= 12 && value == std::floor(value)) || value == 1000 ||
+                         ((value <= 12 && value == std::floor(value)) ||
                           std::ranges::count(kConversions, value, &Conversion::factor) > 0);
     return given || commonplace;
   });

@@ -220,6 +220,14 @@ Lookup find(Library& library, std::string_view question) {
   return {.solution = std::move(found.front())};
 }
 
+std::optional<std::string> question_of(Library& library, const StoredEntry& entry) try {
+  auto row = library.database().query(fmt::format("{} WHERE entry = ?", kSelect), entry.row);
+  return row.step() ? std::optional(solution_in(row).task.question) : std::nullopt;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::Corrupt) throw;
+  return std::nullopt;
+}
+
 std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit) {
   std::vector<Solution> found = select(library, "WHERE shape = ? ORDER BY number DESC LIMIT ?",
                                        wording_hash(shape_of(question)), limit);

@@ -52,6 +52,9 @@ struct Lookup {
 /// The deposit of this very question, or else one that differs in style alone if all those agree.
 Lookup find(Library& library, std::string_view question);
 
+/// Nothing if the entry is no solution, or is damaged.
+std::optional<std::string> question_of(Library& library, const StoredEntry& entry);
+
 /// Those whose question differs from this one in its numbers alone, newest first.
 std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit);
 

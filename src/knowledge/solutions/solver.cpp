@@ -150,7 +150,7 @@ std::unique_ptr<Solver> own_solver(Session& session) {
 }
 
 std::unique_ptr<Solver> teacher_solver(Session& session, const LearnOptions& options) {
-  if (options.teacher.starts_with("http://") || options.teacher.starts_with("https://")) {
+  if (http::is_url(options.teacher)) {
     return std::make_unique<RemoteSolver>(session, options);
   }
   return std::make_unique<LocalSolver>(session, options.teacher);
