@@ -9,39 +9,47 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 # Exactness forbids the compiler to fuse a multiply and an add behind our back.
 add_compile_options(-Wall -Wextra $<$<BOOL:${KVGRAFT_WERROR}>:-Werror>
                     -Wno-missing-field-initializers -ffp-contract=off)
+add_link_options(LINKER:--as-needed)
 
 include(cmake/dependencies.cmake)
 include(cmake/sources.cmake)
+include(cmake/libraries.cmake)
 
-# One folder a layer; each uses only those before it, so a test may build the first few alone.
-if(NOT DEFINED KVGRAFT_LAYERS)
-  set(KVGRAFT_LAYERS base kernels engine store chat runtime knowledge experiments server)
-endif()
-add_library(kvgraft SHARED)
-add_library(kvgraft::kvgraft ALIAS kvgraft)
-foreach(layer IN LISTS KVGRAFT_LAYERS)
-  kvgraft_add_folder(kvgraft src/${layer})
+# One folder a layer, each a static library that sees only those before it.
+set(KVGRAFT_CORE_LAYERS base kernels engine hub store chat runtime
+                        library sandbox solutions documents answering upkeep)
+set(below kvgraft_internals)
+foreach(layer IN LISTS KVGRAFT_CORE_LAYERS)
+  kvgraft_add_layer(${layer} ${below})
+  set(below kvgraft_${layer})
 endforeach()
-kvgraft_embed(src/knowledge/sandbox/driver.py)
+kvgraft_add_layer(experiments ${below})
+kvgraft_add_layer(server ${below} httplib::httplib)
+target_compile_definitions(kvgraft_base PRIVATE KVGRAFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kvgraft_library PUBLIC kvgraft_answering)  # It still calls both kinds by name.
+
+kvgraft_embed(src/sandbox/driver.py)
 kvgraft_embed(src/experiments/reproduce/examples.jsonl)
 kvgraft_embed(src/experiments/reproduce/report.html)
 foreach(file page.html page.css page.js openapi.yaml)
   kvgraft_embed(src/server/static/${file})
 endforeach()
-target_include_directories(kvgraft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_definitions(kvgraft PRIVATE KVGRAFT_VERSION="${PROJECT_VERSION}")
-target_compile_features(kvgraft INTERFACE cxx_std_20)
-target_link_libraries(kvgraft PRIVATE kvgraft_internals INTERFACE nlohmann_json::nlohmann_json)
+
+kvgraft_add_public_library(core kvgraft-core ${KVGRAFT_CORE_LAYERS})
+kvgraft_add_public_library(kvgraft kvgraft ${KVGRAFT_CORE_LAYERS} experiments)
 
 add_executable(kvgraft_cli)
 kvgraft_add_folder(kvgraft_cli src/cli)
 set_target_properties(kvgraft_cli PROPERTIES OUTPUT_NAME kvgraft)
 target_compile_definitions(kvgraft_cli PRIVATE CLI11_COMPILE)
-target_link_libraries(kvgraft_cli PRIVATE kvgraft kvgraft_internals CLI11::CLI11)
+target_link_libraries(kvgraft_cli PRIVATE kvgraft_experiments kvgraft_server CLI11::CLI11)
 
 include(cmake/install.cmake)
 

@@ -7,7 +7,7 @@ dependencies:
   # The portable level is granted only on the llama.cpp release that the tests ran against.
   - llama.cpp=9222=cpu*
   - libhwy=1.4
-  - libsqlite>=3.45
+  - libsqlite>=3.51.3
   - xxhash>=0.8
   - openssl>=3
   - cpp-httplib=0.43
@@ -16,6 +16,7 @@ dependencies:
   - cli11>=2.4
   - spdlog>=1.14
   - indicators>=2.3
+  - icu>=75
   - libutf8proc>=2.9
   - libarchive>=3.7
   - libxml2-devel>=2.12

@@ -2,10 +2,10 @@ find_package(benchmark REQUIRED)
 
 add_executable(kernel_bench EXCLUDE_FROM_ALL kernels.cpp)
 target_include_directories(kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(kernel_bench PRIVATE kvgraft kvgraft_internals benchmark::benchmark)
+target_link_libraries(kernel_bench PRIVATE kvgraft_kernels benchmark::benchmark)
 
 add_executable(store_bench EXCLUDE_FROM_ALL store.cpp)
-target_link_libraries(store_bench PRIVATE kvgraft kvgraft_internals)
+target_link_libraries(store_bench PRIVATE kvgraft_upkeep)
 
 add_executable(fill_library EXCLUDE_FROM_ALL fill_library.cpp)
-target_link_libraries(fill_library PRIVATE kvgraft kvgraft_internals)
+target_link_libraries(fill_library PRIVATE kvgraft_upkeep)

@@ -4,7 +4,7 @@
 #include <iostream>
 #include <iterator>
 
-#include "knowledge/solutions/solutions.h"
+#include "solutions/solutions.h"
 
 int main(int argc, char** argv) try {
   using namespace kvgraft;

@@ -5,6 +5,7 @@ find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(httplib REQUIRED)
 find_package(hwy REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc i18n)
 find_package(indicators REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(LibXml2 REQUIRED)
@@ -20,12 +21,14 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(kvgraft_internals INTERFACE)
-target_include_directories(kvgraft_internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(kvgraft_internals INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(kvgraft_internals INTERFACE
   CURL::libcurl
   fmt::fmt
-  httplib::httplib
   hwy::hwy
+  ICU::i18n
+  ICU::uc
   indicators::indicators
   LibArchive::LibArchive
   LibXml2::LibXml2

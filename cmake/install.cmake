@@ -9,12 +9,10 @@ set(rpath "$ORIGIN/../${KVGRAFT_PRIVATE_DIR}/lib:$ORIGIN/../lib")
 
 # One path serves the build too. CMake would pad a separate one with empty entries, and to the
 # loader each of those means the working folder.
-set_target_properties(kvgraft kvgraft_cli PROPERTIES
+set_target_properties(kvgraft kvgraft-core kvgraft_cli PROPERTIES
   INSTALL_RPATH "$ORIGIN:${rpath}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
-# Programs keep compiling against later releases, but a new field in a struct changes the ABI.
-set_target_properties(kvgraft PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-install(TARGETS kvgraft EXPORT kvgraft LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS kvgraft kvgraft-core EXPORT kvgraft LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS kvgraft_cli RUNTIME DESTINATION bin)
 install(DIRECTORY include/kvgraft DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/kvgraft)
@@ -23,8 +21,9 @@ install(FILES LICENSE DESTINATION share/doc/kvgraft)
 install(CODE "
   set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
   if(EXISTS \"\${root}/${KVGRAFT_PRIVATE_DIR}/lib\")
-    file(RPATH_SET FILE \"\${root}/bin/kvgraft\" NEW_RPATH [[${rpath}]])
-    file(RPATH_SET FILE \"\${root}/lib/$<TARGET_FILE_NAME:kvgraft>\" NEW_RPATH [[${rpath}]])
+    foreach(file bin/kvgraft lib/$<TARGET_FILE_NAME:kvgraft> lib/$<TARGET_FILE_NAME:kvgraft-core>)
+      file(RPATH_SET FILE \"\${root}/\${file}\" NEW_RPATH [[${rpath}]])
+    endforeach()
   endif()")
 
 configure_package_config_file(cmake/kvgraft-config.cmake.in kvgraft-config.cmake

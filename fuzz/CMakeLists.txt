@@ -2,10 +2,10 @@
 add_executable(fuzz_test
   blocks.cpp bundles.cpp safetensors.cpp task_files.cpp templates.cpp properties_test.cpp)
 target_compile_options(fuzz_test PRIVATE -O0)
-target_link_libraries(fuzz_test PRIVATE test_support)
+target_link_libraries(fuzz_test PRIVATE kvgraft_upkeep test_support)
 add_test(NAME fuzz COMMAND fuzz_test)
 
 # Never built here: this tells clang-tidy how to read the file.
 add_library(fuzz_entry OBJECT EXCLUDE_FROM_ALL libfuzzer.cpp)
 target_compile_definitions(fuzz_entry PRIVATE KVGRAFT_FUZZ_TARGET=blocks)
-target_link_libraries(fuzz_entry PRIVATE kvgraft)
+target_link_libraries(fuzz_entry PRIVATE kvgraft_internals)

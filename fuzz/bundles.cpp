@@ -7,10 +7,10 @@
 #include <ranges>
 
 #include "base/temp_dir.h"
-#include "knowledge/documents/documents.h"
-#include "knowledge/solutions/solutions.h"
-#include "knowledge/upkeep/bundle.h"
+#include "documents/documents.h"
+#include "solutions/solutions.h"
 #include "target.h"
+#include "upkeep/bundle.h"
 
 namespace kvgraft::fuzz {
 namespace {

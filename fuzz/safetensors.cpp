@@ -1,4 +1,4 @@
-#include "engine/hub/safetensors.h"
+#include "hub/safetensors.h"
 
 #include "target.h"
 

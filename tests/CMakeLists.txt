@@ -20,21 +20,21 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE
   KVGRAFT_TINY_MODELS="${tiny_models}" KVGRAFT_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 target_link_libraries(test_support PUBLIC
-  kvgraft kvgraft_internals GTest::gmock_main rapidcheck rapidcheck_gtest)
+  kvgraft_base GTest::gmock_main rapidcheck rapidcheck_gtest)
 
 # One test program a layer.
-foreach(layer base kernels engine store chat runtime knowledge experiments server)
+foreach(layer IN LISTS KVGRAFT_CORE_LAYERS ITEMS experiments server)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer})
     add_executable(${layer}_test)
     kvgraft_add_folder(${layer}_test tests/${layer})
-    target_link_libraries(${layer}_test PRIVATE test_support)
+    target_link_libraries(${layer}_test PRIVATE kvgraft_${layer} test_support)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
 
 add_executable(render_templates tools/render_templates.cpp)
-target_link_libraries(render_templates PRIVATE kvgraft kvgraft_internals)
+target_link_libraries(render_templates PRIVATE kvgraft_chat)
 
 # Built on request.
 add_executable(print_kernel_hashes EXCLUDE_FROM_ALL tools/print_kernel_hashes.cpp)
-target_link_libraries(print_kernel_hashes PRIVATE test_support)
+target_link_libraries(print_kernel_hashes PRIVATE kvgraft_kernels test_support)

@@ -9,6 +9,7 @@
 #include "kvgraft/completion.h"
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 struct BenchOptions {
@@ -44,3 +45,4 @@ BenchResult bench(Options options, const BenchOptions& bench_options = {});
 void to_json(Json& json, const BenchResult& result);
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 
 #include "kvgraft/json.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 using Token = int32_t;
@@ -133,3 +134,4 @@ void to_json(Json& json, const Timings& timings);
 void to_json(Json& json, const Completion& completion);
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 struct ToolCall {
@@ -35,3 +36,4 @@ struct Conversation {
 };
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

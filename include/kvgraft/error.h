@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 enum class ErrorKind {
@@ -34,3 +35,4 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

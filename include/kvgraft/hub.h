@@ -7,6 +7,7 @@
 
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 struct PullOptions {
@@ -26,3 +27,4 @@ struct PullOptions {
 std::filesystem::path pull_model(std::string_view name, const PullOptions& options = {});
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

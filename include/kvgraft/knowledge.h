@@ -17,6 +17,7 @@
 #include "kvgraft/json.h"
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 class Runtime;
@@ -224,3 +225,4 @@ void to_json(Json& json, const Entry& entry);
 void to_json(Json& json, const Ledger& ledger);
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 /// This release, as "major.minor.patch".
@@ -39,3 +40,4 @@ struct Options {
 };
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

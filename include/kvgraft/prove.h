@@ -10,6 +10,7 @@
 #include "kvgraft/json.h"
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 /// One run of a proof, made in a process of its own.
@@ -49,3 +50,4 @@ void to_json(Json& json, const Trial& trial);
 void to_json(Json& json, const Proof& proof);
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include "kvgraft/json.h"
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 struct ReproduceOptions {
@@ -51,3 +52,4 @@ Findings verify_run(const std::filesystem::path& run);
 Findings replay_run(const std::filesystem::path& run, const ReproduceOptions& options);
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

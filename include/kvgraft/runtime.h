@@ -12,6 +12,7 @@
 #include "kvgraft/conversation.h"
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 namespace kvgraft {
 
 struct ModelInfo {
@@ -71,3 +72,4 @@ class Runtime {
 };
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

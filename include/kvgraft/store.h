@@ -12,6 +12,7 @@
 #include "kvgraft/knowledge.h"
 #include "kvgraft/options.h"
 
+#pragma GCC visibility push(default)
 /// Looking after a store, and moving it between machines. Every function is thread-safe, and safe
 /// while other processes use the store. A cancelled one throws, and leaves the store sound.
 namespace kvgraft {
@@ -118,3 +119,4 @@ void to_json(Json& json, const CheckReport& report);
 void to_json(Json& json, const TransferReport& report);
 
 }  // namespace kvgraft
+#pragma GCC visibility pop

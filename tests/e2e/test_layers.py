@@ -26,9 +26,9 @@ def test_a_layer_uses_only_those_before_it():
     assert upward == []
 
 
-def test_only_the_engine_includes_llama_cpp():
+def test_only_the_engine_and_the_hub_include_llama_cpp():
     users = {name.parts[0] for name, header in includes() if re.match("llama|ggml|gguf", header)}
-    assert users == {"engine"}
+    assert users == {"engine", "hub"}
 
 
 def test_the_store_and_the_templates_know_no_model():

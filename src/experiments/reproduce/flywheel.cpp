@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
-#include "knowledge/sandbox/python.h"
-#include "knowledge/solutions/answers.h"
-#include "knowledge/solutions/solver.h"
+#include "sandbox/python.h"
+#include "solutions/answers.h"
+#include "solutions/solver.h"
 
 namespace kvgraft::experiments {
 namespace {

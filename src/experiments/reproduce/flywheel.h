@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "experiments/reproduce/lab.h"
-#include "knowledge/solutions/prompts.h"
+#include "solutions/prompts.h"
 
 /// The ways in which the experiments deposit and ask. Each answer is a metered record.
 namespace kvgraft::experiments {

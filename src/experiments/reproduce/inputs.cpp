@@ -10,9 +10,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "experiments/sample_text.h"
-#include "knowledge/solutions/answers.h"
-#include "knowledge/solutions/wording.h"
 #include "kvgraft/knowledge.h"
+#include "solutions/answers.h"
+#include "solutions/wording.h"
 
 namespace kvgraft::experiments {
 namespace {

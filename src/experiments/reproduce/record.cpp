@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "knowledge/solutions/answers.h"
+#include "solutions/answers.h"
 
 namespace kvgraft::experiments {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "experiments/reproduce/flywheel.h"
-#include "knowledge/ballot.h"
+#include "solutions/ballot.h"
 
 namespace kvgraft::experiments {
 namespace {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "kvgraft/knowledge.h"
+#include "library/session.h"
+
+namespace kvgraft::knowledge {
+
+/// Tries ever dearer ways to a program that passes the task's checks, and deposits the first:
+/// known already; the ready candidate; a routed deposit, rebound or adapted; one greedy program;
+/// seeded samples with the failure fed back; the teacher.
+Learned learn(Session& session, const Task& task, const LearnOptions& options);
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "documents/split.h"
+#include "library/library.h"
+
+/// The library's tables of documents and their passages.
+namespace kvgraft::knowledge::documents {
+
+/// What a document's passages were made from.
+struct Origin {
+  std::string sha256;  ///< Of the file's bytes.
+  size_t passage_tokens = 0;
+  std::string unread;  ///< As in Reading.
+};
+
+struct Passage {
+  Source source;
+  std::string owner;    ///< Of its state. It lasts as long as its title and text do.
+  double coverage = 0;  ///< See Hit.
+};
+
+std::string schema();
+
+/// Makes `pieces` the entry's passages, and returns the owners of state that is now stale.
+std::vector<std::string> put(Library& library, const StoredEntry& entry, const Origin& origin,
+                             const std::vector<Piece>& pieces);
+
+std::optional<Origin> origin(Library& library, const StoredEntry& entry);
+/// Whether each passage still matches its hash.
+bool is_intact(Library& library, const StoredEntry& entry);
+size_t count_passages(Library& library, const StoredEntry& entry);
+/// In reading order.
+std::vector<Passage> passages(Library& library, const StoredEntry& entry);
+
+/// The names of the documents that start with `prefix`.
+std::vector<std::string> names_under(Library& library, std::string_view prefix);
+
+/// Best first; empty to abstain.
+std::vector<Passage> search(Library& library, std::string_view question, size_t limit);
+
+// What Library needs of each kind of entry.
+Json content(Library& library, const StoredEntry& entry);
+std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
+                                     const Json& content);
+std::vector<std::string> owners(Library& library, const StoredEntry& entry);
+void erase(Library& library, const StoredEntry& entry);
+void reindex(Library& library);
+/// The documents with a passage that no longer matches its hash, one line each.
+std::vector<std::string> problems(Library& library);
+
+}  // namespace kvgraft::knowledge::documents

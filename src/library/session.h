@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <stop_token>
+#include <string>
+
+#include "kvgraft/runtime.h"
+#include "library/library.h"
+
+namespace kvgraft::knowledge {
+
+/// What one call of `Knowledge` works with: its tenant's library, and models loaded on first use.
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  virtual const Options& options() const = 0;
+  virtual Library& library() = 0;
+  virtual Runtime& runtime() = 0;
+  virtual Runtime& teacher(const std::string& name) = 0;
+
+  /// An empty request for this call's tenant, which ends when the call is cancelled.
+  virtual Request request() const = 0;
+  bool cancelled() const { return request().cancel.stop_requested(); }
+
+  /// Whether the state of `tokens` more fits the budget. The first refusal is logged.
+  virtual bool has_room(size_t tokens) = 0;
+  /// Removes these owners' state from the store. It loads no model.
+  virtual void forget(std::span<const std::string> owners) = 0;
+};
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,193 @@
+#include "solutions/prompts.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "solutions/verifier.h"
+#include "solutions/wording.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+constexpr std::string_view kSystem = "You solve problems by writing short Python programs.";
+constexpr std::string_view kFence = "```";
+constexpr std::string_view kOpenFence = "```python\n";
+/// More numbers than this are data, which a program holds better in a list.
+constexpr size_t kMaxListedNumbers = 16;
+
+struct Example {
+  std::string_view question;
+  std::string_view program;
+};
+
+constexpr Example kExamples[] = {
+    {"A baker makes 4 trays of 15 rolls. She sells 38 rolls and gives half of the rest away. How "
+     "many rolls does she keep?",
+     R"(# The numbers in the problem
+trays = 4
+rolls_per_tray = 15
+rolls_sold = 38
+
+# She makes 4 trays of 15 rolls
+rolls_made = trays * rolls_per_tray
+# She sells 38 of them
+rolls_left = rolls_made - rolls_sold
+# She gives half of the rest away and keeps the other half
+rolls_kept = rolls_left / 2
+print(rolls_kept))"},
+    {"A lamp costs $40 and a rug costs twice as much. With 15% off both, what does Ana pay?",
+     R"(# The numbers in the problem
+lamp_price = 40
+percent_off = 15
+
+# A rug costs twice as much as a lamp
+rug_price = 2 * lamp_price
+# Ana buys both
+full_price = lamp_price + rug_price
+# She gets 15% off
+paid = full_price * (1 - percent_off / 100)
+print(paid))"},
+};
+
+std::vector<Numeral> listed_numbers(std::string_view question) {
+  std::vector<Numeral> numerals = find_digits(question);
+  if (numerals.size() > kMaxListedNumbers) numerals.clear();
+  return numerals;
+}
+
+/// A small model copies numbers from a list far better than it finds them in prose.
+Message posed(std::string_view question) {
+  std::vector<std::string> numbers;
+  for (const Numeral& numeral : listed_numbers(question)) numbers.push_back(numeral.text);
+  if (numbers.empty()) return from_user(question);
+  return from_user(fmt::format("{}\nNumbers: {}", question, fmt::join(numbers, ", ")));
+}
+
+bool wants_functions(const Task& task) {
+  return is_code(task) || (!task.test.empty() && task.answer.empty());
+}
+
+Message posed(const Task& task) {
+  if (!wants_functions(task)) return posed(task.question);
+  // Code is not repeated here: it opens the reply.
+  if (is_code(task)) return from_user("Write this function in full.");
+  if (task.entry_point.empty()) return from_user(task.question);
+  return from_user(fmt::format("{}\nCall the function {}.", task.question, task.entry_point));
+}
+
+/// A program that first names each of the question's numbers, so that it can be rebound.
+std::string program_grammar(std::string_view question) {
+  const std::vector<Numeral> numerals = listed_numbers(question);
+  if (numerals.empty()) return "";
+  std::string root = "root ::= ";
+  for (const Numeral& numeral : numerals) {
+    root +=
+        fmt::format(R"(name " = " {}"{}\n" )", numeral.negative ? R"("-"? )" : "", numeral.text);
+  }
+  return root + "[^`]* \"```\"\nname ::= [a-z] [a-z0-9_]{0,30}\n";
+}
+
+void ask_for_program(Script& script, const Task& task, Message question) {
+  script.messages.push_back(std::move(question));
+  script.opening = kOpenFence;
+  script.stop = {std::string(kFence)};
+  if (is_code(task)) {
+    script.opening += trim(task.question);
+    // What follows a function is a model's own demonstration, which costs tokens and can fail.
+    script.stop.insert(script.stop.end(), {"\nprint(", "\nassert ", "\nif __name__", "\n#"});
+  }
+}
+
+}  // namespace
+
+Script deposit_script(const Solution& solution) {
+  std::string reply = fenced(solution.task.program);
+  if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
+  return {.messages = {from_system(kSystem), posed(solution.task), from_assistant(reply)},
+          .owner = solution.owner()};
+}
+
+Script adapt_script(const Solution& solution, const Task& task, std::span<const Message> history) {
+  Script script = deposit_script(solution);
+  append_history(script, history);
+  ask_for_program(script, task, posed(task));
+  // A model's own programs do not open in that way, and it follows their example badly if forced
+  // to.
+  if (!wants_functions(task) && solution.model.empty()) {
+    script.grammar = program_grammar(task.question);
+  }
+  return script;
+}
+
+Script solve_script(const Task& task) {
+  Script script{.messages = {from_system(kSystem)}};
+  if (wants_functions(task)) {
+    ask_for_program(script, task, posed(task));
+    return script;
+  }
+  for (const Example& example : kExamples) {
+    script.messages.push_back(from_user(example.question));
+    script.messages.push_back(from_assistant(fenced(example.program)));
+  }
+  ask_for_program(script, task, from_user(task.question));
+  script.advice =
+      " Assign each of the problem's numbers to a name, compute from those names, and print only "
+      "the result.";
+  return script;
+}
+
+Script retry_script(Script script, std::string_view program, std::string_view feedback) {
+  script.messages.push_back(from_assistant(fenced(program)));
+  script.messages.push_back(
+      from_user(fmt::format("That failed: {}. Read the problem again and correct it.", feedback)));
+  return script;
+}
+
+Script recall_script(const Solution& solution) {
+  Script script = deposit_script(solution);
+  // Asked plainly, a small model guesses afresh now and then. Made to quote itself, it copies.
+  script.messages.push_back(
+      from_user(solution.task.question + "\nRepeat the answer that you gave."));
+  script.opening = "The answer that I gave was \"Answer:";
+  // A space is a token of its own before a digit, and part of the token before anything else.
+  if (is_digit(solution.answer[0])) script.opening += ' ';
+  script.stop = {"\""};
+  return script;
+}
+
+Script fill_script(const Solution& solution, std::string_view question, const Form& form,
+                   bool narrow) {
+  Script script = deposit_script(solution);
+  script.messages.push_back(from_user(
+      fmt::format("{}\nWhich variables of your program change? These are the changes:\n{}",
+                  question, list_of_changes(form))));
+  script.opening = "In my program,\n";
+  script.grammar = grammar_of(form, narrow);
+  return script;
+}
+
+Script bare_script(std::string_view question, std::span<const Message> history) {
+  Script script{.messages = {history.begin(), history.end()}};
+  script.messages.push_back(from_user(question));
+  return script;
+}
+
+std::string code_in(std::string_view reply) {
+  constexpr std::string_view kEndOfThought = "</think>";
+  if (const size_t end = reply.find(kEndOfThought); end != std::string_view::npos) {
+    reply.remove_prefix(end + kEndOfThought.size());
+  }
+  if (const size_t fence = reply.find(kFence); fence != std::string_view::npos) {
+    reply.remove_prefix(std::min(reply.find('\n', fence), reply.size()));
+  }
+  return std::string(reply.substr(0, reply.find(kFence)));
+}
+
+std::string fenced(std::string_view program) {
+  return fmt::format("{}{}\n{}", kOpenFence, trim(program), kFence);
+}
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,180 @@
+#include "solutions/verifier.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/cancel.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "base/stopwatch.h"
+#include "base/text.h"
+#include "solutions/answers.h"
+#include "solutions/solutions.h"
+#include "solutions/wording.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+constexpr double kCommandSeconds = 600;
+constexpr size_t kMaxProbedParameters = 64;
+constexpr size_t kMaxAnswerVariable = 32 << 10;
+
+Verdict failure(const std::string& reason) { return {.reason = reason, .feedback = reason}; }
+
+Verdict failure(const Outcome& outcome) {
+  Verdict verdict = failure(outcome.error);
+  if (outcome.timed_out) verdict.kind = Verdict::Kind::Timeout;
+  return verdict;
+}
+
+/// Whether the output comes from the question's numbers, rather than being written down.
+bool is_a_method(Python& python, const Analysis& analysis, std::string_view question,
+                 std::string_view program, const std::string& answer, size_t lines) {
+  const std::vector<Numeral> numerals = find_numerals(question);
+  const auto printed = parse_number(answer);
+  size_t probed = 0;
+  for (const Parameter& parameter : analysis.parameters) {
+    const bool given = std::ranges::count(numerals, parameter.value, &Numeral::value) > 0;
+    const bool is_the_answer = printed && std::abs(*printed) == parameter.value;
+    if (is_the_answer && !given) continue;
+    if (affects_output(python, program, parameter, answer, lines)) return true;
+    if (++probed == kMaxProbedParameters) break;
+  }
+  return false;
+}
+
+Verdict check_output(const Task& task, std::string_view program, const Limits& limits) {
+  Python python(limits);
+  const Analysis analysis = python.analyse(program);
+  if (!analysis.error.empty()) return failure(analysis.error);
+  const Outcome outcome = python.run(program);
+  if (!outcome.ok()) return failure(outcome);
+
+  const size_t lines = std::max<size_t>(split_lines(task.answer).size(), 1);
+  const std::string answer = printed_answer(outcome.output, lines);
+  if (answer.empty()) return failure("the program prints nothing");
+  if (!task.answer.empty() && !same_answer(task.answer, answer)) {
+    const std::string printed = "the program prints " + excerpt(answer);
+    return {.reason = printed + ", not " + excerpt(task.answer),
+            .feedback = printed + ", which is wrong"};
+  }
+  if (printed_answer(python.run(program).output, lines) != answer) {
+    return failure("the program prints something else each time");
+  }
+  if (!find_digits(task.question).empty() &&
+      !is_a_method(python, analysis, task.question, program, answer, lines)) {
+    return failure(
+        "the program prints a constant; assign the question's numbers to names and compute from "
+        "those");
+  }
+  return {.kind = Verdict::Kind::Pass, .answer = answer};
+}
+
+std::vector<std::string> checker_environment(std::string_view answer) {
+  std::vector<std::string> variables = {
+      fmt::format("KVGRAFT_ANSWER={}", truncate_utf8(answer, kMaxAnswerVariable))};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (!std::string_view(*variable).starts_with("KVGRAFT_ANSWER=")) {
+      variables.emplace_back(*variable);
+    }
+  }
+  return variables;
+}
+
+}  // namespace
+
+Verdict verify(const Task& task, std::string_view program, std::string_view command,
+               const Limits& limits) {
+  Verdict verdict{.kind = Verdict::Kind::Pass, .answer = std::string(program)};
+  if (!task.test.empty()) {
+    const Outcome outcome = Python(limits).test(program, task);
+    if (!outcome.ok()) return failure(outcome);
+  }
+  if (task.test.empty() || !task.answer.empty()) verdict = check_output(task, program, limits);
+  if (!verdict.passed() || command.empty()) return verdict;
+  return ask_command(command, task, program, verdict.answer, limits);
+}
+
+Verdict ask_command(std::string_view command, const Task& task, std::string_view program,
+                    std::string_view answer, const Limits& limits) {
+  Process checker({"/bin/sh", "-c", std::string(command)}, checker_environment(answer));
+  const Json input = {
+      {"id", task.id}, {"question", task.question}, {"program", program}, {"answer", answer}};
+  checker.send(dump_json(input) + "\n", /*last=*/true);
+  const Stopwatch clock;
+  const auto has_time_left = [&] {
+    throw_if_cancelled(limits.cancel);
+    return clock.elapsed_ms() < kCommandSeconds * 1000;
+  };
+  std::string said;
+  while (const auto line = checker.read_line(has_time_left)) {
+    if (!trim(*line).empty()) said = ": " + excerpt(*line, 200);
+  }
+  const std::optional<int> code = checker.wait(has_time_left);
+  if (!code) return failure({.error = "timeout: the checker did not finish", .timed_out = true});
+  if (*code == 126 || *code == 127) fail(ErrorKind::InvalidInput, "cannot run the checker{}", said);
+  if (*code == 0) return {.kind = Verdict::Kind::Pass, .answer = std::string(answer)};
+  // What the checker says may give the answer away.
+  const std::string refused = "the checker refuses " + excerpt(answer);
+  return {.reason = refused + said, .feedback = refused};
+}
+
+bool affects_output(Python& python, std::string_view program, const Parameter& parameter,
+                    std::string_view answer, size_t lines) {
+  // Near and far, odd and even: one step is not enough for a program that rounds or answers "yes".
+  const double value = parameter.value;
+  for (const double other : {value + 1, value - 1, value * 2, std::floor(value / 2), value + 2,
+                             value * 10 + 3, 7.0, 2.0, 0.0}) {
+    if (other == value || other < 0) continue;
+    const std::string text =
+        other == std::floor(other) ? fmt::format("{:.0f}", other) : fmt::format("{}", other);
+    const Outcome outcome = python.run(edited(program, {{parameter.span, text}}));
+    if (outcome.timed_out) return false;
+    if (outcome.ok() && printed_answer(outcome.output, lines) != answer) return true;
+  }
+  return false;
+}
+
+bool is_code(const Task& task) {
+  const std::vector<std::string_view> lines = split_lines(trim(task.question));
+  // A Markdown heading looks like a comment, so only the first other line tells.
+  const auto first = std::ranges::find_if(
+      lines, [](std::string_view line) { return !trim(line).empty() && !line.starts_with('#'); });
+  if (first == lines.end()) return false;
+  const bool looks_like_python = first->starts_with("def ") || first->starts_with("import ") ||
+                                 first->starts_with("from ") || lines.back().ends_with(R"(""")");
+  return looks_like_python && std::ranges::any_of(lines, [&](std::string_view line) {
+           return line.starts_with("def " + task.entry_point);
+         });
+}
+
+std::string whole_program(const Task& task, std::string_view program) {
+  const std::string_view question = trim(task.question);
+  const size_t first = std::min(program.find_first_not_of("\r\n"), program.size());
+  program = program.substr(first, program.find_last_not_of(" \t\r\n") + 1 - first);
+  if (!is_code(task)) return fmt::format("{}\n", trim(program));
+  if (program.starts_with(question)) return fmt::format("{}\n", program);
+  const bool is_a_body = program.starts_with(' ') || program.starts_with('\t');
+  return fmt::format("{}{}{}\n", question, is_a_body ? "\n" : "\n\n\n", program);
+}
+
+std::optional<std::string> verify_record(const Json& record) {
+  if (!record.is_object() || !record.contains("content")) return "it is malformed";
+  if (record.value("kind", Json()) != "solution") return std::nullopt;
+  const Solution solution = solution_from_json(record["content"]);
+  const Task& task = solution.task;
+  if (task.answer.empty() && task.test.empty() && !solution.checked_by_command) {
+    return "it has no verifier";
+  }
+  const Verdict verdict = verify(task, task.program, "", {});
+  if (!verdict.passed()) return verdict.reason;
+  const bool agrees = solution.prints_answer() ? same_answer(solution.answer, verdict.answer)
+                                               : solution.answer == task.program;
+  if (!agrees) return "its answer is not the one that its program gives";
+  return std::nullopt;
+}
+
+}  // namespace kvgraft::knowledge

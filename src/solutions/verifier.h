@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kvgraft/knowledge.h"
+#include "sandbox/python.h"
+
+namespace kvgraft::knowledge {
+
+struct Verdict {
+  enum class Kind { Pass, Fail, Timeout };
+
+  Kind kind = Kind::Fail;
+  std::string answer;    ///< What the program printed; the program itself if only tests check it.
+  std::string reason;    ///< Why it did not pass, for the user.
+  std::string feedback;  ///< The same for a solver: it never holds what was expected.
+
+  bool passed() const { return kind == Kind::Pass; }
+};
+
+/// Checks `program` against all that applies of the task's answer, its tests and the user's
+/// `command`. Every comparison is made outside the program's process.
+Verdict verify(const Task& task, std::string_view program, std::string_view command,
+               const Limits& limits);
+
+/// Runs the user's own checker, unsandboxed, with the question, program and answer as JSON on its
+/// standard input. Exit code 0 is a pass. Throws InvalidInput if the command cannot be run.
+Verdict ask_command(std::string_view command, const Task& task, std::string_view program,
+                    std::string_view answer, const Limits& limits);
+
+/// Whether some other value of the parameter makes the program give another `answer`, of `lines`
+/// lines.
+bool affects_output(Python& python, std::string_view program, const Parameter& parameter,
+                    std::string_view answer, size_t lines = 1);
+
+/// Whether the question is the start of a Python file, which a solution continues.
+bool is_code(const Task& task);
+
+/// `program` as a file that stands alone: behind the question, if that is code which it lacks.
+std::string whole_program(const Task& task, std::string_view program);
+
+/// Checks a solution's record again, in the sandbox; a document's passes. Returns why it fails, or
+/// nothing. A solution that only a user's own command had checked is merely run. Throws
+/// Unavailable if there is no sandbox.
+std::optional<std::string> verify_record(const Json& record);
+
+}  // namespace kvgraft::knowledge

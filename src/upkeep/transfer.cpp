@@ -1,0 +1,120 @@
+#include "upkeep/transfer.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/cancel.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "solutions/verifier.h"
+
+namespace kvgraft::knowledge {
+
+Ownership by_block(std::span<const store::Claim> claims) {
+  Ownership ownership;
+  for (const store::Claim& claim : claims) ownership[claim.block].push_back(claim.owner);
+  return ownership;
+}
+
+void mention_prompts(std::span<const store::BlockId> ids, const Ownership& ownership) {
+  if (std::ranges::all_of(ids, [&](const store::BlockId& id) { return ownership.contains(id); }))
+    return;
+  log::info(
+      "this includes the state of prompts, which reveals them; --state knowledge leaves it out");
+}
+
+Owners::Owners(Library& library) {
+  const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
+  for (const Tombstone& tombstone : library.tombstones()) keys_.insert(tombstone.key);
+  for (const StoredEntry& entry : library.list()) {
+    keys_.insert(entry.key);
+    for (std::string& owner : library.owners(entry)) live_.insert(std::move(owner));
+  }
+}
+
+std::vector<std::string> Owners::live(std::vector<std::string> owners) const {
+  std::erase_if(owners, [this](const std::string& owner) { return !live_.contains(owner); });
+  return owners;
+}
+
+bool Owners::is_dead(const std::string& owner) const {
+  return !live_.contains(owner) && keys_.contains(std::string(key_of_owner(owner)));
+}
+
+void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant) {
+  // Claims first: an entry is written before its state, so none of these is merely too new.
+  const std::vector<store::Claim> claims = disk.catalog().claims(tenant);
+  const Owners owners(library);
+  std::vector<std::string> dead;
+  for (const store::Claim& claim : claims) {
+    if (owners.is_dead(claim.owner)) dead.push_back(claim.owner);
+  }
+  if (!dead.empty()) disk.remove_owners(tenant, dead);
+}
+
+Transfer::Transfer(const Options& options, const TransferOptions& choices)
+    : store_(options.store),
+      choices_(choices),
+      tenant_(store::tenant_digest(options.tenant)),
+      library_(options.store.dir, options.tenant) {}
+
+store::Disk& Transfer::disk() { return disk_ ? *disk_ : disk_.emplace(store_.dir, store_.budget); }
+
+void Transfer::throw_if_cancelled() const { kvgraft::throw_if_cancelled(choices_.cancel); }
+
+bool Transfer::wants(bool owned) const {
+  return choices_.state == StateChoice::All || (choices_.state == StateChoice::Knowledge && owned);
+}
+
+std::vector<store::BlockId> Transfer::outgoing_blocks(const Ownership& ownership) {
+  std::vector<store::BlockId> ids = disk().catalog().ids(tenant_);
+  std::erase_if(ids, [&](const store::BlockId& id) { return !wants(ownership.contains(id)); });
+  return ids;
+}
+
+void Transfer::count_sent(const store::BlockHeader& header) {
+  ++report_.sent.blocks;
+  report_.sent.bytes += store::encoded_size(header);
+}
+
+std::optional<std::string> Transfer::objection_to(const Json& record) {
+  if (is_too_new(record))
+    fail(ErrorKind::Unavailable, "an entry has a newer format; upgrade kvgraft");
+  if (!record.is_object() || !record.contains("key") || !record["key"].is_string()) {
+    return "it is not an entry";
+  }
+  const std::optional<StoredEntry> ours = library_.find_key(record["key"].get<std::string>());
+  if (ours && library_.hash(*ours) == content_hash(record)) return std::nullopt;
+  return verify_record(record);
+}
+
+void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
+                     bool revive) {
+  const Library::Merged merged = library_.merge(records, tombstones, revive);
+  report_.received.entries += merged.added;
+  report_.received.removals += merged.removed;
+  report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());
+  if (!merged.stale_owners.empty()) disk().remove_owners(tenant_, merged.stale_owners);
+}
+
+bool Transfer::receive(const store::Block& block, std::span<const std::string> owners) {
+  using Outcome = store::Disk::Outcome;
+  const uint64_t bytes = store::encoded_size(block.header());
+  const bool present = disk().catalog().get(block.header().id()).has_value();
+  if (!present && store::footprint(bytes) > disk().room_beside_knowledge()) return false;
+  const Outcome outcome = disk().write(block, owners);
+  if (outcome == Outcome::Written) {
+    ++report_.received.blocks;
+    report_.received.bytes += bytes;
+  }
+  return outcome == Outcome::Written || outcome == Outcome::Present;
+}
+
+void Transfer::skip(uint64_t blocks, std::string_view why) {
+  if (blocks == 0) return;
+  report_.skipped_blocks += blocks;
+  report_.notes.push_back(
+      fmt::format("skipped {} block{} of state: {}", blocks, blocks == 1 ? "" : "s", why));
+}
+
+}  // namespace kvgraft::knowledge

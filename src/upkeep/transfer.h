@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kvgraft/store.h"
+#include "library/library.h"
+#include "store/disk.h"
+
+namespace kvgraft::knowledge {
+
+/// The owners of each block that has any.
+using Ownership = std::map<store::BlockId, std::vector<std::string>>;
+
+Ownership by_block(std::span<const store::Claim> claims);
+
+/// Tells the user if any of the blocks that are about to leave the store are those of prompts.
+void mention_prompts(std::span<const store::BlockId> ids, const Ownership& ownership);
+
+/// What a library says about the owners of state, at one moment. An owner that is neither live nor
+/// dead belongs to an entry that this library has never had.
+class Owners {
+ public:
+  explicit Owners(Library& library);
+
+  /// Those of `owners` that an entry has.
+  std::vector<std::string> live(std::vector<std::string> owners) const;
+  /// Whether it was that of a removed entry, or of a text that its entry no longer has.
+  bool is_dead(const std::string& owner) const;
+
+ private:
+  std::set<std::string> live_;
+  std::set<std::string> keys_;  ///< Of entries and of tombstones.
+};
+
+/// Removes the state of dead owners, which a process leaves if it is killed as it replaces them.
+void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant);
+
+/// One tenant's part of a store, and the tally of what enters and leaves it: all that bundles and
+/// buckets have in common.
+class Transfer {
+ public:
+  Transfer(const Options& options, const TransferOptions& choices);
+
+  Library& library() { return library_; }
+  /// Opened on first use, so that knowledge can be read while state is broken.
+  store::Disk& disk();
+  const Digest& tenant() const { return tenant_; }
+  TransferReport& report() { return report_; }
+
+  void throw_if_cancelled() const;
+
+  /// Whether a block with or without owners is of the state that was chosen.
+  bool wants(bool owned) const;
+  /// The tenant's blocks of the chosen kind, parents first.
+  std::vector<store::BlockId> outgoing_blocks(const Ownership& ownership);
+  void count_sent(const store::BlockHeader& header);
+
+  /// Why a stranger's record may not enter the library, or nothing. Throws Unavailable if it is too
+  /// new to say.
+  std::optional<std::string> objection_to(const Json& record);
+  /// Library::merge, and the removal of the state that it makes stale.
+  void merge(std::span<const Json> records, std::span<const Tombstone> tombstones, bool revive);
+
+  /// Stores a block, but never at the cost of knowledge's state. False if there is no room.
+  bool receive(const store::Block& block, std::span<const std::string> owners);
+  /// Notes that `blocks` were left out, if any were.
+  void skip(uint64_t blocks, std::string_view why);
+
+ private:
+  StoreOptions store_;
+  TransferOptions choices_;
+  Digest tenant_;
+  Library library_;
+  std::optional<store::Disk> disk_;
+  TransferReport report_;
+};
+
+}  // namespace kvgraft::knowledge
