@@ -4,6 +4,7 @@ add_executable(fuzz_test
 target_compile_options(fuzz_test PRIVATE -O0)
 target_link_libraries(fuzz_test PRIVATE kvgraft_upkeep test_support)
 add_test(NAME fuzz COMMAND fuzz_test)
+add_dependencies(unit_tests fuzz_test)
 
 # Never built here: this tells clang-tidy how to read the file.
 add_library(fuzz_entry OBJECT EXCLUDE_FROM_ALL libfuzzer.cpp)

@@ -17,6 +17,17 @@ install_environment() {
   cp "$1" "$2/environment.yml"
 }
 
+# Builds targets in the folder $1, which is first configured with the compiler flags $2.
+build_in() {
+  if [ ! -f "$1/build.ninja" ]; then
+    cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING \
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="$2" \
+      -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \
+      -DCMAKE_C_COMPILER="$prefix/bin/gcc" -DCMAKE_CXX_COMPILER="$prefix/bin/g++" >&2
+  fi
+  cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${@:3}" >&2
+}
+
 install_environment "$root/environment.yml" "$prefix"
 prefix=$(cd "$prefix" && pwd -P)
 export PATH=$prefix/bin:$PATH

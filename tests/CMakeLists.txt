@@ -23,12 +23,14 @@ target_link_libraries(test_support PUBLIC
   kvgraft_base GTest::gmock_main rapidcheck rapidcheck_gtest)
 
 # One test program a layer.
+add_custom_target(unit_tests)
 foreach(layer IN LISTS KVGRAFT_CORE_LAYERS ITEMS experiments server)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer})
     add_executable(${layer}_test)
     kvgraft_add_folder(${layer}_test tests/${layer})
     target_link_libraries(${layer}_test PRIVATE kvgraft_${layer} test_support)
     add_test(NAME ${layer} COMMAND ${layer}_test)
+    add_dependencies(unit_tests ${layer}_test)
   endif()
 endforeach()
 
