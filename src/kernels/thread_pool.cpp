@@ -34,12 +34,18 @@ ThreadPool::ThreadPool(size_t threads) : shares_(std::max<size_t>(1, threads)) {
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::share(size_t count, const void* task, Call call) {
+  size_t first = 0;
+  while (taken_.exchange(true, std::memory_order_acquire)) {
+    call(task, first);
+    if (++first == count) return;
+  }
+  count -= first;
   task_ = task;
   call_ = call;
   unfinished_.store(static_cast<uint32_t>(count), std::memory_order_relaxed);
   for (size_t i = 0; i < size(); ++i) {
-    const uint64_t begin = count * i / size();
-    const uint64_t end = count * (i + 1) / size();
+    const uint64_t begin = first + count * i / size();
+    const uint64_t end = first + count * (i + 1) / size();
     shares_[i].range.store(end << 32 | begin, std::memory_order_release);
   }
   ++loops_;
@@ -47,7 +53,9 @@ void ThreadPool::share(size_t count, const void* task, Call call) {
 
   work(0);
   while (const uint32_t left = unfinished_.load()) await_change(unfinished_, left);
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  const std::exception_ptr failure = std::exchange(failure_, nullptr);
+  taken_.store(false, std::memory_order_release);
+  if (failure) std::rethrow_exception(failure);
 }
 
 void ThreadPool::serve(const std::stop_token& stop, size_t self) {

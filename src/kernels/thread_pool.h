@@ -11,10 +11,13 @@
 
 namespace kvgraft::kernels {
 
-/// Runs loops of short tasks, thousands of loops a second. One thread at a time may call it.
+/// Runs loops of short tasks, thousands of loops a second.
 ///
 /// A loop has no barrier: the caller waits only for tasks that have begun, so a worker that lost
 /// its core to another process holds up one task at most. Idle threads spin briefly, then sleep.
+///
+/// Any number of threads may call it at once. The workers help one of them at a time, while the
+/// others run their own tasks, so a small model never waits behind a large one's long loop.
 class ThreadPool {
  public:
   /// `threads` counts the caller.
@@ -23,7 +26,8 @@ class ThreadPool {
 
   size_t size() const { return shares_.size(); }
 
-  /// Calls `task(i)` for each i in [0, count), and throws what the first failing task threw.
+  /// Calls `task(i)` for each i in [0, count), and throws what the first failing task threw. No
+  /// task is still running when it returns or throws.
   template <class Task>
   void run(size_t count, const Task& task) {
     if (count > 1 && size() > 1) {
@@ -57,6 +61,7 @@ class ThreadPool {
   void work(size_t self);
 
   std::vector<Share> shares_;
+  alignas(64) std::atomic<bool> taken_ = false;  ///< Whether a caller has the workers.
   alignas(64) std::atomic<uint32_t> loops_ = 0;
   const void* task_ = nullptr;
   Call call_ = nullptr;

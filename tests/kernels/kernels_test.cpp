@@ -40,9 +40,8 @@ TEST(Goldens, HoldOnEveryInstructionSetAndThreadCount) {
 }
 
 // AVX-512 takes another path without VNNI, which KVGRAFT_ISA does not tell apart.
-TEST(Goldens, HoldOnAvx512WithoutVnni) {
-  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) GTEST_SKIP() << "this CPU has no AVX-512";
-  hwy::DisableTargets(~(HWY_AVX3 | HWY_SCALAR));
+TEST(Goldens, HoldWithoutVnni) {
+  hwy::DisableTargets(HWY_AVX3_DL);
   EXPECT_EQ(test::kernel_hashes(2), read_file(test::fixture("kernel_hashes.txt"), 1 << 20));
   hwy::DisableTargets(0);
 }
@@ -152,6 +151,35 @@ TEST(ThreadPool, PassesOnAFailureAndGoesOn) {
   std::atomic<size_t> total = 0;
   pool.run(9, [&](size_t i) { total += i; });
   EXPECT_EQ(total, 36U);
+}
+
+TEST(ThreadPool, GivesEachOfSeveralCallersItsOwnTasksAndFailures) {
+  ThreadPool pool(3);
+  const auto call = [&](int caller) {
+    for (size_t loop = 0; loop < 1000; ++loop) {
+      std::vector<int> runs(2 + loop % 23);
+      const auto task = [&](size_t i) {
+        if (caller == 0 && i == loop % runs.size()) throw std::runtime_error("no");
+        ++runs[i];
+      };
+      if (caller == 0) {
+        ASSERT_THROW(pool.run(runs.size(), task), std::runtime_error);
+      } else {
+        pool.run(runs.size(), task);
+        ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
+      }
+    }
+  };
+  const std::jthread callers[] = {std::jthread(call, 0), std::jthread(call, 1),
+                                  std::jthread(call, 2)};
+}
+
+TEST(ThreadPool, ACallerDoesNotWaitForTheLoopOfAnother) {
+  ThreadPool pool(2);
+  std::atomic<size_t> total = 0;
+  pool.run(
+      2, [&](size_t) { std::jthread([&] { pool.run(9, [&](size_t i) { total += i; }); }).join(); });
+  EXPECT_EQ(total, 72U);
 }
 
 }  // namespace
