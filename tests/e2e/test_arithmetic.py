@@ -1,0 +1,263 @@
+"""docs/kernels.md is complete: NumPy that follows it, with none of our code, gets the goldens."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
+
+F = np.float32
+GOLDENS = dict(map(str.split, (ROOT / "tests/fixtures/kernel_hashes.txt").read_text().splitlines()))
+
+
+def golden(values):
+    digest = 0xCBF29CE484222325
+    for byte in np.asarray(values).tobytes():
+        digest = (digest ^ byte) * 0x100000001B3 % 2**64
+    return digest
+
+
+class Noise:
+    def __init__(self, seed):
+        self.state = seed
+
+    def bits(self, *shape):
+        values = []
+        for _ in range(math.prod(shape)):
+            self.state = (self.state * 6364136223846793005 + 1442695040888963407) % 2**64
+            values.append(self.state >> 32)
+        return np.array(values, np.uint32).reshape(shape)
+
+    def floats(self, span, *shape):
+        return self.bits(*shape).view(np.int32).astype(F) * F(2**-31) * F(span)
+
+    def halves(self, *shape):
+        b = self.bits(*shape)
+        exponent = np.where(b % 61 == 0, 0, 12 + (b >> 8 & 3))
+        return (b >> 16 & 0x83FF | exponent << 10).astype(np.uint16).view(np.float16)
+
+
+def fma(a, b, c):
+    """The product is exact in float64. The sum is rounded twice, which these inputs survive."""
+    return (np.float64(F(a)) * np.float64(F(b)) + np.float64(F(c))).astype(F)
+
+
+def chain(pairs):
+    total = F(0)
+    for a, b in pairs:
+        total = fma(a, b, total)
+    return total
+
+
+def rowsum(x, squared=False):
+    p = chain((v, v if squared else 1) for v in np.pad(x, (0, -len(x) % 16)).reshape(-1, 16))
+    while len(p) > 1:
+        p = p[: len(p) // 2] + p[len(p) // 2 :]
+    return p[0]
+
+
+def horner(x, p, *coefficients):
+    for c in coefficients:
+        p = fma(p, x, c)
+    return p
+
+
+def exp(x):
+    clamped = np.clip(F(x), -87, 88)
+    n = fma(clamped, float.fromhex("1.715476"), 3 << 22) - F(3 << 22)
+    r = fma(n, -float.fromhex("1.7f7d1cp-20"), fma(n, -float.fromhex("1.62e4p-1"), clamped))
+    p = horner(r, 1 / 5040, 1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1, 1)
+    return np.where(x < -87, F(0), (p.view(np.int32) + (n.astype(np.int32) << 23)).view(F))
+
+
+def tanh(x):
+    e = exp(abs(x) * -2)
+    near = np.clip(x, -1, 1)
+    series = horner(near * near, 62 / 2835, -17 / 315, 2 / 15, -1 / 3, 1)
+    return np.where(abs(x) < 0.25, series * x, np.copysign((1 - e) / (1 + e), x))
+
+
+def sigmoid(x):
+    return 1 / (1 + exp(-x))
+
+
+def exp64(x):
+    x = min(max(x, -700), 700)
+    n = round(x / math.log(2))
+    r, p = x - n * math.log(2), 1
+    for k in range(14, 0, -1):
+        p = 1 + p * r / k
+    return math.ldexp(p, n)
+
+
+def log64(x):
+    n = math.frexp(x * math.sqrt(2) / 2)[1]
+    m, p = math.ldexp(x, -n), 0
+    z = (m - 1) / (m + 1)
+    for k in range(21, 0, -2):
+        p = p * z * z + 1 / k
+    return n * math.log(2) + 2 * z * p
+
+
+def turn(a):
+    n = round(a * (2 / math.pi))
+    r = a - n * float.fromhex("1.921fb4") - n * float.fromhex("1.4442d18469899p-24")
+    c = s = 1
+    for k in range(16, 0, -2):
+        c = 1 - c * (r * r * (1 / (k * (k - 1))))
+        s = 1 - s * (r * r * (1 / (k * (k + 1))))
+    s *= r
+    return [(c, s), (-s, c), (-c, -s), (s, -c)][n % 4]
+
+
+def random_blocks(kind, count, halves_at):
+    noise = Noise(count)
+    blocks = (noise.bits(count, GGML_QUANT_SIZES[kind][1]) >> 24).astype(np.uint8)
+    places = [at + i for at in halves_at for i in (0, 1)]
+    blocks[:, places] = noise.halves(count, len(halves_at)).view(np.uint8)
+    return blocks
+
+
+def half_at(blocks, at):
+    return blocks[:, at : at + 2].copy().view(np.float16).astype(F)
+
+
+def k_factors(blocks):
+    scales, minimums = quants.Q4_K.get_scale_min(blocks[:, 4:16])
+    return half_at(blocks, 0) * scales, half_at(blocks, 2) * minimums
+
+
+# For each type: where its float16 factors lie, and `s` and `m` as [block][group].
+TYPES = {
+    "f32": ([2], None),
+    "f16": ([0], None),
+    "bf16": ([0], None),
+    "q8_0": ([0], lambda b: (half_at(b, 0), 0)),
+    "q4_0": ([0], lambda b: (half_at(b, 0), 0)),
+    "q5_0": ([0], lambda b: (half_at(b, 0), 0)),
+    "q4_K": ([0, 2], k_factors),
+    "q5_K": ([0, 2], k_factors),
+    "q6_K": ([208], lambda b: (half_at(b, 208) * b[:, 192:208].view(np.int8), 0)),
+}
+
+
+def matmul(name):
+    kind, (halves_at, factors) = GGMLQuantizationType[name.upper()], TYPES[name]
+    per_row = 3 if factors else 77
+    blocks = random_blocks(kind, 2 * 83 * per_row, halves_at)
+    x = Noise(1).floats(1, 23, 1, per_row * GGML_QUANT_SIZES[kind][0])
+    matrix_of = np.arange(23) // 12
+    if not factors:
+        w = quants.dequantize(blocks, kind).reshape(2, 83, -1)[matrix_of]
+        return chain((x[..., k], w[..., k]) for k in range(77))
+
+    s, m = (F(v).reshape(2, 83, -1, 1) for v in np.broadcast_arrays(*factors(blocks)))
+    w = quants.dequantize(blocks, kind).reshape(*s.shape[:3], -1)
+    q = np.rint((np.float64(w) + m) / np.where(s == 0, 1, s))
+    x = x.reshape(23, 1, *w.shape[2:])
+    top = abs(x).max(axis=-1, keepdims=True)
+    c, t = np.rint(x * (127 / top)), top / 127
+    dots = (q[matrix_of] * c).sum(axis=-1, keepdims=True)
+    terms = (dots, s[matrix_of] * t), (m[matrix_of], -t * c.sum(axis=-1, keepdims=True))
+    return chain((a[:, :, g], b[:, :, g]) for g in range(w.shape[2]) for a, b in terms)
+
+
+def attention(positions, last, heads, kv_heads, key_size, value_size, window=10**6, cap=0):
+    noise = Noise(positions)
+    queries = noise.floats(4, positions, heads, key_size) * (F(0.125) / F(cap or 1))
+    keys, values = (
+        noise.halves(positions, kv_heads, size).repeat(heads // kv_heads, axis=1)
+        for size in (key_size, value_size)
+    )
+    outputs = []
+    for position in range(positions - last, positions):
+        top, total, sums = F(-np.inf), F(0), F(0)
+        seen = np.arange(max(0, position + 1 - window), position + 1)
+        for chunk in np.unique(seen // 128):
+            js = seen[seen // 128 == chunk]
+            scores = chain(zip(queries[position].T, keys[js].transpose(2, 0, 1), strict=True))
+            scores = tanh(scores) * F(cap) if cap else scores
+            its_top = scores.max(axis=0)
+            weights = np.zeros((128, heads), F)
+            weights[js % 128] = exp(scores - its_top)
+            its_sums = chain((weights[j % 128], values[j].T) for j in js)
+
+            lower = exp(-abs(its_top - top))
+            old, new = np.where(its_top > top, lower, 1), np.where(its_top > top, 1, lower)
+            sums = fma(its_sums, new, sums * old)
+            total = fma([rowsum(w) for w in weights.T], new, total * old)
+            top = np.maximum(top, its_top)
+        outputs.append((sums * (1 / total) + 0).T)
+    return outputs
+
+
+def rope(dims, base=1e4, adjacent=False, yarn=False, sections=None):
+    head = Noise(3).floats(1, 48)
+    positions = np.reshape([0, 1, 511, 4096, 131071, 1000000, 7, 8], (4 if sections else 1, -1))
+    low, high = (dims * log64(32768 / (n * 2 * math.pi)) / (2 * log64(base)) for n in (32, 1))
+    low, high = max(0, math.floor(low)), min(dims - 1, math.ceil(high))
+    for i in range(dims // 2):
+        step, magnitude, axis = exp64(-2 * i / dims * log64(base)), 1, 0
+        if yarn:
+            kept = 1 - min(max((i - low) / max(0.001, high - low), 0), 1)
+            step, magnitude = step / 3 * (kept + 0.25 * (1 - kept)), 1 - 0.1 * log64(0.25)
+        if sections:
+            j = i % sum(sections)
+            axis = j % 3 if j < 3 * sections[j % 3] else 3
+        pair = [2 * i, 2 * i + 1] if adjacent else [i, i + dims // 2]
+        for position in positions[axis]:
+            (x, y), (cos, sin) = head[pair], F(np.multiply(turn(position * step), magnitude))
+            head[pair] = x * cos - y * sin, x * sin + y * cos
+    return head
+
+
+def recurrence():
+    noise, state = Noise(4), np.zeros((37, 37), F)
+    for token in range(9):
+        query, key, value, g = noise.floats(0.3, 4, 37)
+        decay = exp(g if token % 2 else g[:1])
+        error = (value - chain(zip(state, decay * key, strict=True))) * F(0.7)
+        state = fma(error, key[:, None], state * decay[:, None])
+        out = chain(zip(state, query * (1 / np.sqrt(F(37))), strict=True))
+    taps, inputs = noise.floats(1, 4), noise.floats(1, 40)
+    convolved = sum(inputs[i : i + 37] * taps[i] for i in range(4))
+    return {"delta_step": golden(out) ^ golden(state), "convolve": golden(convolved)}
+
+
+Y = Noise(2).floats(8, 1003)
+X = Y * F([1 if i % 3 else 2.0 ** (i % 47 - 30) for i in range(1003)])
+E = exp(Y * 0.5 - max(Y * 0.5))
+OUTPUTS = {
+    **{f"matmul_{name}": partial(matmul, name) for name in TYPES},
+    "attention_prefill": lambda: attention(300, 70, 4, 2, 64, 64),
+    "attention_decode": lambda: attention(700, 1, 3, 1, 128, 128),
+    "attention_window_cap": lambda: attention(300, 30, 2, 2, 36, 20, window=150, cap=5),
+    "add": lambda: X + Y,
+    "subtract": lambda: X - Y,
+    "multiply": lambda: X * Y,
+    "divide": lambda: X / Y,
+    "sigmoid": lambda: sigmoid(X) * Y,
+    "silu": lambda: X * sigmoid(X) * Y,
+    "gelu": lambda: X * sigmoid(1.5957691216 * X * fma(0.044715 * X, X, 1)) * Y,
+    "tanh": lambda: tanh(X) * Y,
+    "softplus": lambda: F([log64(1 + exp64(x)) if x < 20 else x for x in X.tolist()]) * Y,
+    "rms_norm": lambda: Y * (1 / np.sqrt(rowsum(Y, squared=True) / 1003 + 0.5)),
+    "l2_norm": lambda: Y * (1 / max(np.sqrt(rowsum(Y, squared=True)), 0.5)),
+    "softmax": lambda: E * (1 / rowsum(E)),
+    "sum": lambda: [rowsum(X), rowsum(Y)],
+    "to_halves": lambda: np.clip(X, -65504, 65504).astype(np.float16),
+    "rope": lambda: rope(48, adjacent=True),
+    "rope_yarn": lambda: rope(48, base=1e6, yarn=True),
+    "rope_sections": lambda: rope(32, sections=[6, 5, 4, 0]),
+}
+
+
+@pytest.mark.parametrize("name", OUTPUTS)
+def test_the_page_gives_the_golden(name):
+    assert golden(OUTPUTS[name]()) == int(GOLDENS[name])
+
+
+def test_the_page_gives_the_recurrent_goldens():
+    assert recurrence() == {name: int(GOLDENS[name]) for name in ("delta_step", "convolve")}
