@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "experiments/reproduce/run_folder.h"
+#include "experiments/reproduce/assessment.h"
 
 namespace kvgraft::experiments {
 
