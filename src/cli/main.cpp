@@ -3,11 +3,14 @@
 #include <exception>
 #include <iostream>
 #include <map>
+#include <numeric>
+#include <utility>
 
+#include "base/error.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
-#include "kvgraft/error.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -58,6 +61,31 @@ std::vector<std::string> arguments(int argc, char** argv, const CLI::App& any_co
   return list;
 }
 
+// How many letters must be added, dropped or changed to turn one word into the other.
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 1; at < row.size(); ++at) {
+      const size_t changed = diagonal + (letter != to[at - 1]);
+      diagonal = std::exchange(row[at], std::min({changed, row[at] + 1, row[at - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+void require_command(const std::string& typed) {
+  const auto distance = [word = fold_case(excerpt(typed))](const Command& command) {
+    return edit_distance(word, command.name);
+  };
+  const Command nearest = std::ranges::min(all_commands(), {}, distance);
+  if (nearest.name == typed) return;
+  const bool is_near = distance(nearest) <= (nearest.name.size() + 1) / 2;
+  fail(ErrorKind::InvalidInput, "there is no command '{}'{}", excerpt(typed),
+       is_near ? fmt::format("; did you mean '{}'?", nearest.name) : " (see --help)");
+}
+
 int run(int argc, char** argv) {
   Globals globals{.interrupted = watch_for_interrupt()};
   CLI::App app("Exact KV-cache grafting for local language models.", "kvgraft");
@@ -74,7 +102,9 @@ int run(int argc, char** argv) {
   }
 
   try {
-    app.parse(arguments(argc, argv, *app.get_subcommand("status")));
+    std::vector<std::string> list = arguments(argc, argv, *app.get_subcommand("status"));
+    if (!list.empty() && !list.back().starts_with('-')) require_command(list.back());
+    app.parse(list);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
