@@ -34,12 +34,13 @@ requirements:
     - cli11 >=2.4
     - cpp-httplib 0.43.*
     - fmt
+    - icu >=75
     - indicators >=2.3
     - libarchive >=3.7
     - libcurl >=8
     - libhwy 1.4.*
     - libseccomp
-    - libsqlite >=3.45
+    - libsqlite >=3.51.3
     - libutf8proc >=2.9
     - libxml2-devel >=2.12
     - nlohmann_json >=3.11

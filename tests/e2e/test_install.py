@@ -30,7 +30,7 @@ def prefix(tmp_path_factory):
 
 
 def test_nothing_points_back_at_the_checkout(prefix):
-    for binary in ("bin/kvgraft", "lib/libkvgraft.so"):
+    for binary in ("bin/kvgraft", "lib/libkvgraft.so", "lib/libkvgraft-core.so"):
         (paths,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", prefix / binary))
         assert all(path.startswith("$ORIGIN/") for path in paths.split(":"))
     for file in (prefix / "lib" / "cmake" / "kvgraft").iterdir():
@@ -48,8 +48,32 @@ def test_it_learns_and_answers_with_an_empty_environment(prefix, tmp_path):
     assert kvgraft("ask", "What is 8 times 9?")["answer"] == "72"
 
 
-def test_the_example_builds_against_the_package_and_grafts_exactly(prefix, tmp_path):
+def exported_names(library):
+    """The name that follows `kvgraft::` in each exported symbol, or else the whole symbol."""
+    symbols = run("nm", "--dynamic", "--defined-only", "--demangle", "-j", library).splitlines()
+    return {re.sub(r"^(?:[\w ]+ for )?kvgraft::(\w+).*", r"\1", symbol) for symbol in symbols}
+
+
+@pytest.mark.parametrize("library", ["libkvgraft.so", "libkvgraft-core.so"])
+def test_a_library_exports_only_what_the_headers_declare(prefix, library):
+    headers = "".join(path.read_text() for path in (prefix / "include" / "kvgraft").iterdir())
+    declared = set(re.findall(r"\w+", re.sub("//.*", "", headers)))
+    names = exported_names(prefix / "lib" / library)
+    assert {"Runtime", "Knowledge", "Error", "export_bundle"} <= names <= declared
+    assert not re.search(r"\bImpl::", run("nm", "--dynamic", "-C", prefix / "lib" / library))
+    assert "httplib" not in run("readelf", "--dynamic", prefix / "lib" / library)
+
+
+def test_the_core_leaves_out_the_experiments(prefix):
+    whole, core = (exported_names(prefix / "lib" / f"libkvgraft{s}.so") for s in ("", "-core"))
+    assert {"prove", "bench", "reproduce"} <= whole - core
+
+
+@pytest.mark.parametrize("target", ["kvgraft::kvgraft", "kvgraft::core"])
+def test_the_example_builds_against_the_package_and_grafts_exactly(prefix, tmp_path, target):
     source = shutil.copytree(ROOT / "examples" / "library", tmp_path / "source")
+    lists = source / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace("kvgraft::kvgraft", target))
     build = tmp_path / "build"
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)

@@ -1,36 +1,62 @@
-"""Dependencies point one way, and one folder alone knows llama.cpp."""
+"""Dependencies point one way, between the folders and inside each."""
 
 import re
+from collections import defaultdict
+from graphlib import TopologicalSorter
+from pathlib import Path
 
+import pytest
 from conftest import ROOT
 
-# In the order of the table in the architecture's page.
-ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
-LAYERS = re.findall(r"`(\w+)/`", " ".join(ROWS))
+# The rows of the architecture's table. Folders of one row stand side by side.
+ROWS = re.findall(r"^\| (`\w+/`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+RANK = {layer: rank for rank, row in enumerate(ROWS) for layer in re.findall(r"(\w+)/", row)}
+SOURCE = ROOT / "src"
+FOLDERS = sorted({path.parent.relative_to(SOURCE) for path in SOURCE.rglob("*.cpp")})
+INCLUDES = [
+    (path.relative_to(SOURCE), Path(header))
+    for path in sorted([*SOURCE.rglob("*.h"), *SOURCE.rglob("*.cpp")])
+    for header in re.findall(r'^#include ["<](.+?)[">]', path.read_text(), re.M)
+]
 
 
-def includes():
-    for path in sorted((ROOT / "src").rglob("*")):
-        if path.suffix in (".h", ".cpp"):
-            name = path.relative_to(ROOT / "src")
-            for header in re.findall(r'^#include ["<](.+?)[">]', path.read_text(), re.M):
-                yield name, header
+def users_of(pattern):
+    return {file.parts[0] for file, header in INCLUDES if re.match(pattern, str(header))}
 
 
 def test_a_layer_uses_only_those_before_it():
-    upward = [
-        f"{name} includes {header}"
-        for name, header in includes()
-        if header.split("/")[0] in LAYERS[LAYERS.index(name.parts[0]) + 1 :]
+    assert {folder.parts[0] for folder in FOLDERS} == set(RANK)
+    wrong = [
+        f"{file} includes {header}"
+        for file, header in INCLUDES
+        if header.parts[0] != file.parts[0] and RANK.get(header.parts[0], -1) >= RANK[file.parts[0]]
     ]
-    assert upward == []
+    assert wrong == []
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=str)
+def test_no_circle_inside_a_folder(folder):
+    def part(path):
+        """A header with its source file is one part, and so is a sub-folder."""
+        first, *deeper = path.relative_to(folder).parts
+        return f"{first}/" if deeper else Path(first).stem
+
+    uses = defaultdict(set)
+    for file, header in INCLUDES:
+        if file.is_relative_to(folder) and header.is_relative_to(folder):
+            uses[part(file)] |= {part(header)} - {part(file)}
+    assert set(TopologicalSorter(uses).static_order()) >= set(
+        uses
+    )  # A circle raises, and is named.
 
 
 def test_only_the_engine_and_the_hub_include_llama_cpp():
-    users = {name.parts[0] for name, header in includes() if re.match("llama|ggml|gguf", header)}
-    assert users == {"engine", "hub"}
+    assert users_of("llama|ggml|gguf") == {"engine", "hub"}
 
 
-def test_the_store_and_the_templates_know_no_model():
-    users = {name.parts[0] for name, header in includes() if header.startswith("engine/")}
-    assert not users & {"store", "chat"}
+def test_the_store_the_templates_and_the_sandbox_know_no_model():
+    assert not users_of("engine/") & {"store", "chat", "sandbox"}
+
+
+def test_the_sandbox_knows_no_entry():
+    assert "sandbox" not in users_of("library/|kvgraft/knowledge")

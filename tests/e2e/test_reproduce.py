@@ -168,7 +168,7 @@ def test_the_committed_run_verifies(kvgraft):
     assert kvgraft.json("reproduce", "--verify", RECORDED)["passed"]
 
 
-@pytest.mark.skipif(not os.environ.get("KVGRAFT_TEST_LONG"), reason="downloads a model")
+@pytest.mark.skipif(not os.environ.get("KVGRAFT_TEST_LONG"), reason="takes minutes")
 def test_the_committed_run_replays(kvgraft):
     del kvgraft.env["KVGRAFT_MODEL"]
     assert kvgraft.json("reproduce", "--replay", RECORDED)["passed"]
