@@ -11,7 +11,7 @@
 #include "base/pages.h"
 #include "base/size.h"
 #include "engine/backend.h"
-#include "engine/exact/executor.h"
+#include "engine/exact/cpu_executor.h"
 #include "engine/model.h"
 
 namespace kvgraft::engine {
@@ -103,7 +103,9 @@ class Batch {
 Context::Context(const Model& model, const Shape& shape)
     : model_(model), shape_(shape), context_(nullptr, llama_free) {
   check_memory(model, shape);
-  if (shape.level == Exactness::Portable) executor_ = std::make_unique<Executor>(shape.threads);
+  if (shape.level == Exactness::Portable) {
+    executor_ = std::make_unique<CpuExecutor>(pool_.emplace(shape.threads));
+  }
   llama_context_params params = params_for(shape);
   params.cb_eval = on_node;
   params.cb_eval_user_data = this;

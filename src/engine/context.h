@@ -10,6 +10,7 @@
 
 #include "base/hash.h"
 #include "engine/state_layout.h"
+#include "kernels/thread_pool.h"
 #include "kvgraft/completion.h"
 
 struct llama_context;
@@ -111,6 +112,7 @@ class Context {
 
   const Model& model_;
   Shape shape_;
+  std::optional<kernels::ThreadPool> pool_;
   std::unique_ptr<Executor> executor_;  ///< Null at the pinned level.
   std::unique_ptr<llama_context, void (*)(llama_context*)> context_;
   std::optional<std::string> uncovered_;

@@ -1,7 +1,5 @@
 // Exact must also be right: each op is compared with ggml's own kernel for it.
 
-#include "engine/exact/executor.h"
-
 #include <ggml-alloc.h>
 #include <ggml-cpp.h>
 #include <ggml-cpu.h>
@@ -9,7 +7,9 @@
 
 #include <cmath>
 
+#include "engine/exact/cpu_executor.h"
 #include "kernels/cases.h"
+#include "kvgraft/error.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -67,7 +67,8 @@ class Ops : public testing::Test {
     ggml_backend_buffer_set_usage(weights_.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
   }
 
-  Executor executor{2};
+  kernels::ThreadPool pool{2};
+  CpuExecutor executor{pool};
   ggml_context_ptr context{ggml_init({.mem_size = 64 << 20})};
   ggml_context* c = context.get();
 
@@ -177,6 +178,30 @@ TEST_F(Ops, AnUncoveredNodeIsNamed) {
   compute(ggml_set_name(ggml_sqr(c, random({8})), "square"), &executor);
   EXPECT_EQ(executor.finish(), "SQR in square");
   expect_like_ggml(ggml_silu(c, random({8})));
+}
+
+TEST_F(Ops, WhatAKernelThrowsWaitsUntilGgmlHasReturned) {
+  ggml_tensor* rows = ggml_get_rows(c, random({8, 2}), integers({1}, {2}));
+  EXPECT_NO_THROW(compute(rows, &executor));
+  EXPECT_THROW(executor.finish(), Error);
+  expect_like_ggml(ggml_silu(c, random({8})));
+}
+
+TEST_F(Ops, AnotherDeviceGetsWholeGraphsAndMayThrowAtAnyStep) {
+  struct Device : Executor {
+    bool covers(const ggml_tensor& node) const override {
+      return node.op != GGML_OP_SQR ? true : throw std::bad_alloc();
+    }
+    void compute(std::span<ggml_tensor* const> nodes) override {
+      for (const ggml_tensor* node : nodes) seen.emplace_back(ggml_op_desc(node));
+    }
+    std::vector<std::string> seen;
+  } device;
+  EXPECT_NO_THROW(compute(ggml_sqr(c, random({8})), &device));
+  EXPECT_THROW(device.finish(), std::bad_alloc);
+  compute(ggml_tanh(c, ggml_reshape_2d(c, ggml_silu(c, random({8})), 4, 2)), &device);
+  EXPECT_EQ(device.finish(), std::nullopt);
+  EXPECT_EQ(device.seen, (std::vector<std::string>{"SILU", "TANH"}));
 }
 
 }  // namespace

@@ -1,18 +1,15 @@
 // llama.cpp shows `cb_eval` each node of a graph before ggml computes any of them. We note each
 // one and clear its "compute" flag, so that ggml passes over it. The latest node stands in for a
 // custom op meanwhile. When ggml calls that op, at the end of the graph, it puts the nodes back as
-// they were, since llama.cpp reuses graphs, and runs them all on our own threads.
+// they were, since llama.cpp reuses graphs, and hands them all to the device.
 
 #include "engine/exact/executor.h"
 
+#include <algorithm>
 #include <cstring>
-#include <exception>
 #include <utility>
 
-#include "base/environment.h"
 #include "base/error.h"
-#include "engine/exact/ops.h"
-#include "kernels/isa.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -31,90 +28,48 @@ bool needs_computing(const ggml_tensor& node) {
   return !view && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
 }
 
-exact::Op find_op(const ggml_tensor& node) {
-  for (const auto find :
-       {exact::find_matrix_op, exact::find_row_op, exact::find_move_op, exact::find_sequence_op}) {
-    if (const exact::Op op = find(node)) return op;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
-class Executor::Impl {
- public:
-  explicit Impl(int threads) : pool_(threads) {}
-
-  void take(ggml_tensor& node) {
-    if (!needs_computing(node)) return;
-    const exact::Op op = find_op(node);
-    if (op == nullptr && !uncovered_) {
-      uncovered_ = fmt::format("{} in {}", ggml_op_desc(&node), node.name);
-    }
-    if (!steps_.empty()) {
-      ggml_tensor& previous = *steps_.back().node;
-      previous = latest_;
-      previous.flags &= ~GGML_TENSOR_FLAG_COMPUTE;
-    }
-    steps_.push_back({&node, op});
-    latest_ = node;
-
-    const CustomOp custom{
-        [](ggml_tensor*, int, int, void* self) { static_cast<Impl*>(self)->run(); }, 1, this};
-    node.op = GGML_OP_CUSTOM;
-    std::memcpy(node.op_params, &custom, sizeof custom);
+void Executor::take(ggml_tensor& node) noexcept try {
+  if (!needs_computing(node)) return;
+  nodes_.push_back(&node);
+  if (nodes_.size() > 1) {
+    ggml_tensor& previous = *nodes_[nodes_.size() - 2];
+    previous = latest_;
+    previous.flags &= ~GGML_TENSOR_FLAG_COMPUTE;
   }
-
-  std::optional<std::string> finish() {
-    if (!steps_.empty()) {
-      steps_.clear();
-      fail(ErrorKind::Unavailable, "llama.cpp did not run the model's graph");
-    }
-    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-    return std::exchange(uncovered_, std::nullopt);
-  }
-
- private:
-  struct Step {
-    ggml_tensor* node;
-    exact::Op op;
-  };
-
-  // No exception may unwind through ggml's C code.
-  void run() noexcept {
-    *steps_.back().node = latest_;
-    for (const Step& step : steps_) step.node->flags |= GGML_TENSOR_FLAG_COMPUTE;
-    try {
-      exact::Pass pass{.pool = pool_, .weights = weights_};
-      if (!uncovered_) {
-        for (const Step& step : steps_) step.op(pass, *step.node);
-      }
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
-    steps_.clear();
-  }
-
-  kernels::ThreadPool pool_;
-  exact::PackedWeights weights_;
-  std::vector<Step> steps_;
-  ggml_tensor latest_{};  ///< What the last of `steps_` really is.
-  std::optional<std::string> uncovered_;
-  std::exception_ptr failure_;
-};
-
-Executor::Executor(int threads) {
-  if (const auto isa = environment("KVGRAFT_ISA")) kernels::select_isa(*isa);
-  impl_ = std::make_unique<Impl>(threads);
+  latest_ = node;
+  const CustomOp custom{
+      [](ggml_tensor*, int, int, void* self) { static_cast<Executor*>(self)->run(); }, 1, this};
+  node.op = GGML_OP_CUSTOM;
+  std::memcpy(node.op_params, &custom, sizeof custom);
+} catch (...) {
+  failure_ = std::current_exception();
 }
 
-Executor::~Executor() = default;
-
-void Executor::take(ggml_tensor& node) { impl_->take(node); }
-
-std::optional<std::string> Executor::finish() { return impl_->finish(); }
+std::optional<std::string> Executor::finish() {
+  const bool ran = std::exchange(nodes_, {}).empty();
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  if (!ran) fail(ErrorKind::Unavailable, "llama.cpp did not run the model's graph");
+  return std::exchange(uncovered_, std::nullopt);
+}
 
 // Any change to the bytes that a kernel computes needs a new name here, and new golden hashes.
 std::string Executor::arithmetic() { return "kvgraft-arithmetic-1"; }
+
+void Executor::run() noexcept {
+  *nodes_.back() = latest_;
+  for (ggml_tensor* node : nodes_) node->flags |= GGML_TENSOR_FLAG_COMPUTE;
+  try {
+    const auto lacking = std::ranges::find_if(nodes_, [&](auto* node) { return !covers(*node); });
+    if (lacking != nodes_.end()) {
+      uncovered_ = fmt::format("{} in {}", ggml_op_desc(*lacking), (*lacking)->name);
+    }
+    if (!uncovered_ && !failure_) compute(nodes_);
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  nodes_.clear();
+}
 
 }  // namespace kvgraft::engine

@@ -1,35 +1,52 @@
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
+#include <ggml.h>
 
-struct ggml_tensor;
+#include <exception>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
 
 namespace kvgraft::engine {
 
-/// Runs the graphs of one llama.cpp context on our exact kernels, in place of ggml's.
+/// Runs the graphs of one llama.cpp context on our exact kernels, in place of ggml's. This class
+/// takes each graph from ggml, and a subclass computes it on one kind of device.
 ///
-/// The context must be on the CPU alone, with one ggml thread, flash attention, an F16 cache and
-/// memory-mapped weights; and cell order must be position order, from position 0.
+/// The context must be on the CPU alone, with one ggml thread, flash attention and memory-mapped
+/// weights.
 class Executor {
  public:
-  explicit Executor(int threads);
-  ~Executor();
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
 
   /// Call this from `cb_eval` for each node that it asks about, and return false from there.
-  void take(ggml_tensor& node);
+  void take(ggml_tensor& node) noexcept;
 
-  /// Call this after each `llama_decode`. It throws what the kernels threw. If the graph held a
-  /// node that we do not cover it returns that node's description, and the results are void.
+  /// Call this after each `llama_decode`. It throws what the device threw, which is held until now
+  /// because no exception may unwind through ggml's C code. If the graph held a node that the
+  /// device does not cover, it returns that node's description, and the results are void.
   std::optional<std::string> finish();
 
-  /// Names our arithmetic. State made under another name is never reused.
+  /// Names the arithmetic, which all devices share. State made under another name is never reused.
   static std::string arithmetic();
 
  private:
-  class Impl;
-  std::unique_ptr<Impl> impl_;
+  /// Whether the device can compute `node`, with these types, strides and parameters.
+  virtual bool covers(const ggml_tensor& node) const = 0;
+
+  /// Computes a whole graph of covered nodes, in order. Its inputs lie in host memory, and its
+  /// outputs must be there on return.
+  virtual void compute(std::span<ggml_tensor* const> nodes) = 0;
+
+  void run() noexcept;
+
+  std::vector<ggml_tensor*> nodes_;
+  ggml_tensor latest_{};  ///< The last of `nodes_`, as it was before it became a custom op.
+  std::optional<std::string> uncovered_;
+  std::exception_ptr failure_;
 };
 
 }  // namespace kvgraft::engine

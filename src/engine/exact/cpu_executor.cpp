@@ -1,0 +1,33 @@
+#include "engine/exact/cpu_executor.h"
+
+#include "base/environment.h"
+#include "engine/exact/ops.h"
+#include "kernels/isa.h"
+
+namespace kvgraft::engine {
+namespace {
+
+exact::Op find_op(const ggml_tensor& node) {
+  for (const auto find :
+       {exact::find_matrix_op, exact::find_row_op, exact::find_move_op, exact::find_sequence_op}) {
+    if (const exact::Op op = find(node)) return op;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void select_isa_from_environment() {
+  if (const auto isa = environment("KVGRAFT_ISA")) kernels::select_isa(*isa);
+}
+
+CpuExecutor::CpuExecutor(kernels::ThreadPool& pool) : pool_(pool) { select_isa_from_environment(); }
+
+bool CpuExecutor::covers(const ggml_tensor& node) const { return find_op(node) != nullptr; }
+
+void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
+  exact::Pass pass{.pool = pool_, .weights = weights_};
+  for (const ggml_tensor* node : nodes) find_op (*node)(pass, *node);
+}
+
+}  // namespace kvgraft::engine
