@@ -42,7 +42,14 @@ struct Sampling {
   float frequency_penalty = 0;
   float presence_penalty = 0;
   std::map<Token, float> logit_bias;
-  std::string grammar;  ///< GBNF that the reply must follow, or empty.
+  std::string grammar;       ///< GBNF that the reply must follow, or empty.
+  int repeat_last_n = 64;    ///< Tokens that the penalties look back on. -1: all.
+  float dry_multiplier = 0;  ///< Of the DRY penalty on repeated passages. 0 is off.
+  float dry_base = 1.75F;
+  int dry_allowed_length = 2;
+  int dry_penalty_last_n = -1;
+  std::vector<std::string> dry_sequence_breakers = {"\n", ":", "\"", "*"};
+  bool seed_from_prompt = false;  ///< Mix a hash of the prompt into the seed.
 };
 
 struct TokenLogprob {
@@ -116,6 +123,16 @@ struct Timings {
   double decode_ms = 0;
 };
 
+/// How a request was computed. None of it shows in the logits, and it may differ from run to run.
+struct Counters {
+  size_t steps = 0;            ///< Graphs that held tokens of this request.
+  size_t batched_steps = 0;    ///< Those that it shared with another request.
+  size_t drafted_tokens = 0;   ///< Guessed ahead, and checked by the model.
+  size_t accepted_tokens = 0;  ///< Guessed rightly: each saved a step.
+  size_t restored_tokens = 0;  ///< Grafted from the store. The other grafted ones lay in the slot.
+  size_t hot_tokens = 0;       ///< Restored from memory rather than from disk.
+};
+
 struct Completion {
   std::string text;
   std::vector<Token> tokens;
@@ -127,10 +144,12 @@ struct Completion {
   std::optional<size_t> diverged_at;  ///< Where the prompt left the most similar stored one.
   std::vector<Logprobs> logprobs;
   std::vector<Logprobs> prompt_logprobs;  ///< From the prompt's second token on.
+  Counters counters;
 };
 
 void to_json(Json& json, const Usage& usage);
 void to_json(Json& json, const Timings& timings);
+void to_json(Json& json, const Counters& counters);
 void to_json(Json& json, const Completion& completion);
 
 }  // namespace kvgraft

@@ -20,6 +20,7 @@
 #pragma GCC visibility push(default)
 namespace kvgraft {
 
+class Host;
 class Runtime;
 
 /// What every call of `Knowledge` takes.
@@ -165,6 +166,8 @@ class Knowledge {
   explicit Knowledge(const Options& options);
   /// Shares a loaded model, which must outlive this object and use the same store.
   Knowledge(const Options& options, Runtime& runtime);
+  /// Uses the options, the store and the models of `host`, which must outlive this object.
+  explicit Knowledge(Host& host);
   ~Knowledge();
 
   /// Solves, verifies and deposits one task. A deposit is durable when this returns.

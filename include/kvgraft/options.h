@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -24,6 +25,9 @@ struct StoreOptions {
   std::string remote;                    ///< `s3://bucket/prefix` of a shared tier, or empty.
 };
 
+/// How the cache holds keys or values. Each type is exact, and has state of its own.
+enum class CacheType { F16, Q8_0 };
+
 struct ModelOptions {
   std::string name = "HuggingFaceTB/SmolLM2-360M-Instruct";  ///< A GGUF path or a hub name.
   int threads = 0;                                           ///< 0: one for each core.
@@ -31,12 +35,19 @@ struct ModelOptions {
   int gpu_layers = 0;  ///< Any but 0 selects the pinned level; negative means all.
   int ubatch = 512;    ///< Most tokens computed in one step.
   int parallel = 1;    ///< Requests computed together.
+  CacheType cache_type_k = CacheType::F16;
+  CacheType cache_type_v = CacheType::F16;
+  std::string draft_model;  ///< A smaller model that proposes tokens, or empty. Changes no logit.
 };
 
 struct Options {
   ModelOptions model;
   StoreOptions store;
   std::string tenant;  ///< Separates state and knowledge. Empty is a tenant like any other.
+  /// The model that finds knowledge by meaning, and the one that reorders what it found; or "none".
+  std::string embedder = "sentence-transformers/all-MiniLM-L6-v2";
+  std::string reranker = "cross-encoder/ms-marco-MiniLM-L6-v2";
+  size_t max_models = 0;  ///< Language models that a `Host` keeps loaded. 0: no limit.
 };
 
 }  // namespace kvgraft

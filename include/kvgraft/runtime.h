@@ -12,6 +12,13 @@
 #include "kvgraft/conversation.h"
 #include "kvgraft/options.h"
 
+namespace kvgraft::chat {
+class ChatTemplate;
+}
+namespace kvgraft::runtime {
+class Resources;
+}
+
 #pragma GCC visibility push(default)
 namespace kvgraft {
 
@@ -26,6 +33,8 @@ struct ModelInfo {
   size_t vocabulary = 0;
   size_t state_bytes_per_token = 0;
   double load_ms = 0;
+  Sampling recommended_sampling;  ///< What the model's file recommends; greedy if it is silent.
+  size_t slot_bytes = 0;  ///< The memory that one request's state takes with a full context.
 };
 
 /// A loaded model in front of a store of its state. Thread-safe: concurrent requests are computed
@@ -33,7 +42,7 @@ struct ModelInfo {
 class Runtime {
  public:
   /// Loads the model, pulling it first if need be, which `cancel` can end. The store is opened on
-  /// first use.
+  /// first use. For several models on one store, see `Host`.
   explicit Runtime(const Options& options, const std::stop_token& cancel = {});
   /// Waits until captured state is on disk.
   ~Runtime();
@@ -67,6 +76,13 @@ class Runtime {
   void secure(const Completion& completion);
 
  private:
+  friend class ChatTurn;
+  friend class Host;
+  Runtime(const Options& options, const std::filesystem::path& path,
+          std::shared_ptr<runtime::Resources> resources, const std::stop_token& cancel);
+  const std::shared_ptr<runtime::Resources>& resources() const;
+  const chat::ChatTemplate& chat_template() const;
+
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -13,49 +13,32 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "documents/add.h"
+#include "kvgraft/host.h"
 #include "library/session.h"
+#include "runtime/resources.h"
 #include "solutions/tasks.h"
-#include "store/block_store.h"
 
 namespace kvgraft {
 
 using knowledge::Library;
 
-/// What calls share: models, the block store and idle connections, each made on first use.
+/// What calls share: the models, the block store and idle connections.
 class Knowledge::Impl {
  public:
   class Session;
 
-  Impl(Options options, Runtime* shared) : options_(std::move(options)), runtime_(shared) {}
+  explicit Impl(Host& host) : host_(host) {}
+  explicit Impl(std::unique_ptr<Host> host) : own_host_(std::move(host)), host_(*own_host_) {}
 
-  const Options& options() const { return options_; }
-
-  Runtime& runtime(const std::stop_token& cancel) {
-    const std::scoped_lock lock(models_mutex_);
-    if (runtime_ == nullptr) runtime_ = &load(options_.model.name, cancel);
-    return *runtime_;
-  }
-
-  Runtime& teacher(const std::string& name, const std::stop_token& cancel) {
-    if (name == options_.model.name) return runtime(cancel);
-    const std::scoped_lock lock(models_mutex_);
-    return load(name, cancel);
-  }
-
-  /// The store, once it holds all that our models have captured.
-  store::BlockStore& blocks() {
-    const std::scoped_lock lock(models_mutex_);
-    if (runtime_ != nullptr) runtime_->flush();
-    for (const auto& [name, model] : models_) model->flush();
-    if (!blocks_) blocks_ = std::make_unique<store::BlockStore>(options_.store);
-    return *blocks_;
-  }
+  Host& host() { return host_; }
+  const Options& options() const { return host_.options(); }
+  store::BlockStore& blocks() { return host_.resources().blocks(); }
 
   bool has_room(uint64_t bytes) {
     if (blocks().has_room_for_knowledge(bytes)) return true;
     if (!reported_full_.exchange(true)) {
       log::warn("the budget of {} is full, so further state is computed on first use",
-                format_size(options_.store.budget));
+                format_size(options().store.budget));
     }
     return false;
   }
@@ -65,7 +48,7 @@ class Knowledge::Impl {
       const std::scoped_lock lock(idle_mutex_);
       if (auto idle = idle_.extract(tenant)) return std::move(idle.mapped());
     }
-    return std::make_unique<Library>(options_.store.dir, tenant);
+    return std::make_unique<Library>(options().store.dir, tenant);
   }
 
   void give_back(const std::string& tenant, std::unique_ptr<Library> library) {
@@ -77,22 +60,9 @@ class Knowledge::Impl {
  private:
   static constexpr size_t kMaxIdle = 16;
 
-  Runtime& load(const std::string& name, const std::stop_token& cancel) {
-    if (!models_.contains(name)) {
-      Options options = options_;
-      options.model.name = name;
-      models_.emplace(name, std::make_unique<Runtime>(options, cancel));
-    }
-    return *models_.at(name);
-  }
-
-  const Options options_;
+  const std::unique_ptr<Host> own_host_;
+  Host& host_;
   std::atomic<bool> reported_full_ = false;
-
-  std::mutex models_mutex_;
-  Runtime* runtime_;
-  std::map<std::string, std::unique_ptr<Runtime>> models_;
-  std::unique_ptr<store::BlockStore> blocks_;
 
   std::mutex idle_mutex_;
   std::multimap<std::string, std::unique_ptr<Library>> idle_;
@@ -109,8 +79,13 @@ class Knowledge::Impl::Session : public knowledge::Session {
   }
 
   const Options& options() const override { return shared_.options(); }
-  Runtime& runtime() override { return shared_.runtime(cancel_); }
-  Runtime& teacher(const std::string& name) override { return shared_.teacher(name, cancel_); }
+  Runtime& runtime() override { return teacher(options().model.name); }
+  Runtime& teacher(const std::string& name) override {
+    std::shared_ptr<Runtime>& held = models_[name];
+    if (!held) held = shared_.host().model(name, cancel_);
+    return *held;
+  }
+  runtime::Resources& resources() override { return shared_.host().resources(); }
   Request request() const override { return {.tenant = tenant_, .cancel = cancel_}; }
   bool has_room(size_t tokens) override {
     return shared_.has_room(tokens * runtime().model().state_bytes_per_token);
@@ -138,13 +113,17 @@ class Knowledge::Impl::Session : public knowledge::Session {
   Impl& shared_;
   std::string tenant_;
   std::stop_token cancel_;
+  std::map<std::string, std::shared_ptr<Runtime>> models_;  ///< Kept loaded until the call ends.
   std::unique_ptr<Library> library_;
 };
 
-Knowledge::Knowledge(const Options& options) : impl_(std::make_unique<Impl>(options, nullptr)) {}
+Knowledge::Knowledge(const Options& options)
+    : impl_(std::make_unique<Impl>(std::make_unique<Host>(options))) {}
 
 Knowledge::Knowledge(const Options& options, Runtime& runtime)
-    : impl_(std::make_unique<Impl>(options, &runtime)) {}
+    : impl_(std::make_unique<Impl>(std::make_unique<Host>(options, runtime))) {}
+
+Knowledge::Knowledge(Host& host) : impl_(std::make_unique<Impl>(host)) {}
 
 Knowledge::~Knowledge() = default;
 

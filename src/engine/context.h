@@ -2,18 +2,13 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
-#include "base/hash.h"
-#include "engine/state_layout.h"
+#include "engine/cache.h"
 #include "kernels/thread_pool.h"
 #include "kvgraft/completion.h"
-
-struct llama_context;
 
 namespace kvgraft::engine {
 
@@ -29,9 +24,7 @@ struct Part {
 };
 
 /// Slots that each hold the state of one sequence of tokens, and the means to extend them.
-///
-/// One thread at a time computes, and changes the lengths of slots. Any other may meanwhile read
-/// rows that are already computed, and write the rows of a slot that is not being computed.
+/// One thread at a time may compute.
 class Context {
  public:
   struct Shape {
@@ -42,17 +35,12 @@ class Context {
     int threads = 1;
   };
 
-  /// How `adopt` tells llama.cpp which cells are in use.
-  enum class Adoption {
-    CellsOnly,  ///< By a blob with no rows, which it rejects only after taking its cells.
-    WholeBlob,  ///< By copying the rows out and in again: slower, but documented.
-  };
-
-  /// Must not outlive `model`. Throws Unavailable if memory is short.
-  Context(const Model& model, const Shape& shape);
+  /// Must not outlive `model` or `pool`. Throws Unavailable if memory is short.
+  Context(const Model& model, const Shape& shape, kernels::ThreadPool& pool);
   ~Context();
 
   const Shape& shape() const { return shape_; }
+  Cache& cache() { return cache_; }
 
   /// Runs one graph. The parts must be equally long, in consecutive slots, and fit one batch.
   /// At the portable level, a graph with a node that our kernels lack throws Unavailable.
@@ -64,64 +52,16 @@ class Context {
   /// The logits after a token of the last `compute`, counting through its parts in order.
   std::span<const float> logits(size_t token);
 
-  /// Keeps a slot's first `tokens`. The other rows stay where they are, for `adopt`.
-  /// Recurrent state can be cut only to nothing.
-  void truncate(int slot, size_t tokens);
-
-  /// Moves a slot's tokens `offset` positions on, by rotating their keys. This is never exact, and
-  /// is here for the experiment that shows so.
-  void shift(int slot, size_t offset);
-  /// The most tokens that a slot may hold for that; 0 if llama.cpp cannot shift this model.
-  size_t most_shifted() const;
-
-  /// Learns where state lies from slot 0, which must hold `tokens` tokens; the others must be
-  /// unused. If this returns false, none of the members below may be used.
-  bool learn_layout(size_t tokens);
-  void set_adoption(Adoption adoption) { adoption_ = adoption; }
-
-  /// Bytes for each token, in each plane: the keys or the values of one layer.
-  const std::vector<uint32_t>& row_sizes() const { return row_sizes_; }
-  size_t snapshot_bytes() const { return layout_->snapshot_bytes(); }
-
-  /// Copies rows of a plane, from the token `first` on, out of a slot or into it.
-  void read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const;
-  void write_rows(int slot, size_t plane, size_t first, ByteView rows);
-
-  /// The rows of a slot's first `tokens`, plane after plane, and the way back to row `first`.
-  std::vector<std::byte> save_rows(int slot, size_t tokens) const;
-  void restore_rows(int slot, size_t tokens, ByteView rows, size_t first = 0);
-
-  /// The very memory of the rows `[first, last)`, unless they are on a GPU.
-  std::optional<std::span<std::byte>> rows_in_place(int slot, size_t plane, size_t first,
-                                                    size_t last);
-
-  /// The recurrent state at a slot's end: the same bytes in any slot. Empty for most models.
-  std::vector<std::byte> snapshot(int slot);
-
-  /// Makes a slot's first `tokens` rows, however they came there, its whole sequence. Returns
-  /// false and empties the slot if `snapshot` is not a recurrent state at that length.
-  bool adopt(int slot, size_t tokens, ByteView snapshot);
-
  private:
+  llama_context* create();
   static bool on_node(ggml_tensor* node, bool asking, void* self);
-  void note_cache_tensor(const ggml_tensor& node);
-  std::vector<std::byte> get_blob(int slot, uint32_t flags);
-  bool set_blob(int slot, ByteView blob, uint32_t flags);
-  bool adopt_cells(int slot, size_t tokens, ByteView snapshot);
-  std::unique_lock<std::mutex> lock_device() const;
 
   const Model& model_;
   Shape shape_;
-  std::optional<kernels::ThreadPool> pool_;
   std::unique_ptr<Executor> executor_;  ///< Null at the pinned level.
   std::unique_ptr<llama_context, void (*)(llama_context*)> context_;
+  Cache cache_;
   std::optional<std::string> uncovered_;
-  std::vector<ggml_tensor*> cache_tensors_;
-  std::optional<StateLayout> layout_;
-  std::vector<uint32_t> row_sizes_;
-  Adoption adoption_ = Adoption::CellsOnly;
-  bool on_device_ = false;
-  mutable std::mutex device_mutex_;
 };
 
 }  // namespace kvgraft::engine

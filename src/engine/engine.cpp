@@ -25,7 +25,6 @@ constexpr std::string_view kStateFormat = "kvgraft-state-1";
 
 /// Checks the options, and returns how many layers really go to a GPU.
 int usable_gpu_layers(const ModelOptions& options) {
-  check_range("the number of threads", options.threads, 0, kMostThreads);
   check_range("the context size", options.context, 0, kMostContext);
   check_range("the number of tokens in a step", options.ubatch, 1, kMostContext);
   check_range("the number of parallel requests", options.parallel, 1, kMostSlots);
@@ -54,7 +53,7 @@ Context::Shape shape_for(const Model& model, const ModelOptions& options) {
   return {.tokens = tokens,
           .slots = options.parallel,
           .batch = std::max(kGrid, std::min<size_t>(options.ubatch, tokens)),
-          .threads = options.threads > 0 ? options.threads : available_cores()};
+          .threads = thread_count(options.threads)};
 }
 
 /// Appends `tokens` to slot 0, and hashes the logits after them.
@@ -68,8 +67,16 @@ Digest hash_logits(Context& context, size_t position, std::span<const Token> tok
 
 }  // namespace
 
-Engine::Engine(const std::filesystem::path& path, const ModelOptions& options)
-    : model_(path, usable_gpu_layers(options)), vocabulary_(model_) {
+int thread_count(int wanted) {
+  check_range("the number of threads", wanted, 0, kMostThreads);
+  return wanted > 0 ? wanted : available_cores();
+}
+
+Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
+               kernels::ThreadPool* pool)
+    : pool_(pool != nullptr ? *pool : own_pool_.emplace(thread_count(options.threads))),
+      model_(path, usable_gpu_layers(options)),
+      vocabulary_(model_) {
   const int gpu_layers = usable_gpu_layers(options);
   if (gpu_layers != options.gpu_layers) log::warn("found no GPU, so the model runs on the CPU");
   pinned_reason_ = reason_to_pin(gpu_layers);
@@ -95,7 +102,7 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options)
 
 Digest Engine::start(Context::Shape shape) {
   if (pinned_reason_.empty()) {
-    context_ = std::make_unique<Context>(model_, shape);
+    context_ = std::make_unique<Context>(model_, shape, pool_);
     try {
       return probe();
     } catch (const Error&) {
@@ -106,7 +113,7 @@ Digest Engine::start(Context::Shape shape) {
   }
   shape.level = Exactness::Pinned;
   shape.batch = kGrid;
-  context_ = std::make_unique<Context>(model_, shape);
+  context_ = std::make_unique<Context>(model_, shape, pool_);
   return probe();
 }
 
@@ -123,22 +130,22 @@ Digest Engine::probe() try {
 
   std::vector<std::byte> rows;
   std::vector<std::byte> snapshot;
-  const bool understood = context.learn_layout(kProbeTokens);
+  const bool understood = cache().learn_layout(kProbeTokens, model_.is_recurrent());
   if (understood) {
-    rows = context.save_rows(0, kProbeTokens);
-    snapshot = context.snapshot(0);
+    rows = cache().save_rows(0, kProbeTokens);
+    snapshot = cache().snapshot(0);
   }
   const Digest after_last = hash_logits(context, kProbeTokens, last);
 
-  const auto grafts_exactly = [&](Context::Adoption adoption) {
-    context.set_adoption(adoption);
-    context.restore_rows(0, kProbeTokens, rows);
-    return context.adopt(0, kProbeTokens, snapshot) &&
+  const auto grafts_exactly = [&](Cache::Adoption adoption) {
+    cache().set_adoption(adoption);
+    cache().restore_rows(0, kProbeTokens, rows);
+    return cache().adopt(0, kProbeTokens, snapshot) &&
            hash_logits(context, kProbeTokens, last) == after_last;
   };
-  can_graft_ = understood && (grafts_exactly(Context::Adoption::CellsOnly) ||
-                              grafts_exactly(Context::Adoption::WholeBlob));
-  context.truncate(0, 0);
+  can_graft_ = understood && (grafts_exactly(Cache::Adoption::CellsOnly) ||
+                              grafts_exactly(Cache::Adoption::WholeBlob));
+  cache().truncate(0, 0);
   return Sha256().update(after_prefix).update(after_last).finish();
 } catch (const Error& error) {
   if (!error.is_bad_input()) throw;

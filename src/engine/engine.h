@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/hash.h"
@@ -16,16 +17,21 @@ namespace kvgraft::engine {
 /// At the pinned level, prompts are computed in chunks that end at multiples of this many tokens.
 inline constexpr size_t kGrid = 256;
 
+/// The number of threads that `ModelOptions::threads` stands for. Throws InvalidInput.
+int thread_count(int wanted);
+
 /// A model ready to compute, at the best level of exactness that it and this machine allow.
 class Engine {
  public:
   /// Loads the GGUF at `path` and probes it. Throws InvalidInput for a damaged model or bad
-  /// options.
-  Engine(const std::filesystem::path& path, const ModelOptions& options);
+  /// options. It computes on `pool`, which must outlive it, or else on threads of its own.
+  Engine(const std::filesystem::path& path, const ModelOptions& options,
+         kernels::ThreadPool* pool = nullptr);
 
   const Model& model() const { return model_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   Context& context() { return *context_; }
+  Cache& cache() { return context_->cache(); }
   const Context::Shape& shape() const { return context_->shape(); }
 
   /// Why the level is not portable; empty if it is.
@@ -41,6 +47,8 @@ class Engine {
   Digest start(Context::Shape shape);
   Digest probe();
 
+  std::optional<kernels::ThreadPool> own_pool_;
+  kernels::ThreadPool& pool_;
   Model model_;
   Vocabulary vocabulary_;
   std::unique_ptr<Context> context_;

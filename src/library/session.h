@@ -19,6 +19,7 @@ class Session {
   virtual Library& library() = 0;
   virtual Runtime& runtime() = 0;
   virtual Runtime& teacher(const std::string& name) = 0;
+  virtual runtime::Resources& resources() = 0;
 
   /// An empty request for this call's tenant, which ends when the call is cancelled.
   virtual Request request() const = 0;

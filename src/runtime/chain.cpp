@@ -5,22 +5,22 @@
 
 namespace kvgraft::runtime {
 
-store::Block block_from_slot(const engine::Context& context, int slot, store::BlockHeader header,
+store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockHeader header,
                              ByteView snapshot) {
-  header.row_sizes = context.row_sizes();
+  header.row_sizes = cache.row_sizes();
   header.snapshot_size = snapshot.size();
   store::Block block(std::move(header));
-  for (size_t plane = 0; plane < context.row_sizes().size(); ++plane) {
-    context.read_rows(slot, plane, block.header().start, block.plane(plane));
+  for (size_t plane = 0; plane < cache.row_sizes().size(); ++plane) {
+    cache.read_rows(slot, plane, block.header().start, block.plane(plane));
   }
   std::ranges::copy(snapshot, block.snapshot().begin());
   return block;
 }
 
-Chain::Chain(store::BlockStore& store, engine::Context& context, int slot,
-             const store::Scope& scope, const Request& request, const Plan& plan)
+Chain::Chain(store::BlockStore& store, engine::Cache& cache, int slot, const store::Scope& scope,
+             const Request& request, const Plan& plan)
     : store_(store),
-      context_(context),
+      cache_(cache),
       slot_(slot),
       owner_(request.owner),
       most_captured_(request.most_captured),
@@ -51,15 +51,16 @@ bool Chain::read(size_t first, std::vector<std::byte>& snapshot) {
   const size_t last = match_.tokens;
   std::vector<store::PlaneTarget> targets;
   std::vector<Buffer> staged;  // Rows on their way to a GPU.
-  for (const size_t row_size : context_.row_sizes()) {
-    auto rows = context_.rows_in_place(slot_, targets.size(), first, last);
+  for (const size_t row_size : cache_.row_sizes()) {
+    auto rows = cache_.rows_in_place(slot_, targets.size(), first, last);
     if (!rows) rows = staged.emplace_back((last - first) * row_size).bytes();
     targets.push_back({.row_size = row_size, .first = first, .rows = *rows});
   }
   if (!store_.read(match_, targets, snapshot)) return false;
   for (size_t plane = 0; plane < staged.size(); ++plane) {
-    context_.write_rows(slot_, plane, first, staged[plane].bytes());
+    cache_.write_rows(slot_, plane, first, staged[plane].bytes());
   }
+  restored_ = last - first;
   return true;
 }
 
@@ -84,7 +85,7 @@ void Chain::append(std::span<const Token> tokens, const BlockReady& ready) {
   store::BlockHeader header{
       .scope = scope_, .parent = last_, .start = end_, .tokens = {added.begin(), added.end()}};
   const bool owned = owner_ && end_ < owner_->tokens;
-  last_ = store_.put(block_from_slot(context_, slot_, std::move(header), ready.snapshot),
+  last_ = store_.put(block_from_slot(cache_, slot_, std::move(header), ready.snapshot),
                      owned ? owner_->id : "");
   end_ = ready.end;
   most_captured_ = most_captured;

@@ -4,14 +4,14 @@
 #include <optional>
 #include <span>
 
-#include "engine/context.h"
+#include "engine/cache.h"
 #include "runtime/job.h"
 #include "store/block_store.h"
 
 namespace kvgraft::runtime {
 
 /// The rows `[header.start, header.end())` of a slot, and `snapshot`, as a block.
-store::Block block_from_slot(const engine::Context& context, int slot, store::BlockHeader header,
+store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockHeader header,
                              ByteView snapshot);
 
 /// One request's chain of blocks: those that the store has, and those that the request adds.
@@ -19,10 +19,13 @@ store::Block block_from_slot(const engine::Context& context, int slot, store::Bl
 class Chain {
  public:
   /// Finds the longest stored prefix of the request's prompt. The arguments must outlive it.
-  Chain(store::BlockStore& store, engine::Context& context, int slot, const store::Scope& scope,
+  Chain(store::BlockStore& store, engine::Cache& cache, int slot, const store::Scope& scope,
         const Request& request, const Plan& plan);
 
   size_t found() const { return match_.tokens; }
+  /// How many tokens `restore` read, and how many of them from memory.
+  size_t restored() const { return restored_; }
+  size_t restored_hot() const { return match_.hot_tokens; }
   std::optional<size_t> diverged_at() const { return match_.diverged_at; }
 
   /// Fills the slot from the store, beyond the `in_place` rows that it holds already.
@@ -36,7 +39,7 @@ class Chain {
   void find_end();
 
   store::BlockStore& store_;
-  engine::Context& context_;
+  engine::Cache& cache_;
   int slot_;
   const std::optional<Owner>& owner_;
   size_t most_captured_;
@@ -45,6 +48,7 @@ class Chain {
   store::Match match_;
   store::BlockId last_{};
   size_t end_ = 0;
+  size_t restored_ = 0;
 };
 
 }  // namespace kvgraft::runtime

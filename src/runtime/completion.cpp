@@ -51,6 +51,15 @@ void to_json(Json& json, const Timings& timings) {
           {"decode_ms", to_microsecond(timings.decode_ms)}};
 }
 
+void to_json(Json& json, const Counters& counters) {
+  json = {{"steps", counters.steps},
+          {"batched_steps", counters.batched_steps},
+          {"drafted_tokens", counters.drafted_tokens},
+          {"accepted_tokens", counters.accepted_tokens},
+          {"restored_tokens", counters.restored_tokens},
+          {"hot_tokens", counters.hot_tokens}};
+}
+
 void to_json(Json& json, const Completion& completion) {
   json = {{"text", completion.text},
           {"tokens", completion.tokens},
@@ -58,7 +67,8 @@ void to_json(Json& json, const Completion& completion) {
           {"exactness", completion.exactness ? Json(to_string(*completion.exactness)) : Json()},
           {"logits_sha256", completion.logits_sha256 ? Json(*completion.logits_sha256) : Json()},
           {"usage", completion.usage},
-          {"timings", completion.timings}};
+          {"timings", completion.timings},
+          {"counters", completion.counters}};
   if (completion.diverged_at) json["diverged_at"] = *completion.diverged_at;
 }
 

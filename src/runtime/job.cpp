@@ -39,7 +39,7 @@ size_t Job::prompt_left() const {
 
 void Job::start() {
   since_start_ = {};
-  if (!context_.adopt(slot_, graft_.tokens, std::exchange(graft_.snapshot, {}))) {
+  if (!context_.cache().adopt(slot_, graft_.tokens, std::exchange(graft_.snapshot, {}))) {
     log::warn("the stored state of {} tokens does not fit this model; recomputing", graft_.tokens);
     computed_ = graft_.tokens = 0;
   }
@@ -69,7 +69,9 @@ engine::Part Job::next_prompt_part(size_t most) {
           .outputs = wants_prompt_logprobs_ ? count : static_cast<size_t>(leads_to_reply)};
 }
 
-void Job::absorb(size_t offset, double ms) {
+void Job::absorb(size_t offset, double ms, bool shared) {
+  ++counters_.steps;
+  if (shared) ++counters_.batched_steps;
   if (prompt_left() > 0) {
     absorb_prompt(offset);
   } else {
@@ -109,7 +111,9 @@ void Job::absorb_reply(size_t offset) {
     ++kept;
   } while (!finish_ && kept < part_.size() && part_[kept] == tokens_.back());
   computed_ += kept;
-  if (kept < part_.size()) context_.truncate(slot_, computed_);
+  counters_.drafted_tokens += part_.size() - 1;
+  counters_.accepted_tokens += kept - 1;
+  if (kept < part_.size()) context_.cache().truncate(slot_, computed_);
 }
 
 void Job::generate(std::span<const float> logits) {
@@ -137,14 +141,14 @@ void Job::post_finished_blocks() {
 }
 
 void Job::post_block(size_t end) {
-  mailbox_.post(BlockReady{end, context_.snapshot(slot_)});
+  mailbox_.post(BlockReady{end, context_.cache().snapshot(slot_)});
   graft_.stored = end;
 }
 
 void Job::end(Finish finish) {
   post_finished_blocks();
   if (plan_.use_cache && !plan_.pinned && computed_ > graft_.stored) post_block(computed_);
-  context_.truncate(slot_, 0);
+  context_.cache().truncate(slot_, 0);
   ended_ = true;
   mailbox_.post(Ended{.finish = finish});
 }

@@ -52,7 +52,7 @@ class Job {
   /// The next tokens to compute: at least one, and at most `most` unless a pinned chunk is longer.
   engine::Part next_part(size_t most);
   /// Takes in the last part, whose first token was number `offset` of a batch that took `ms`.
-  void absorb(size_t offset, double ms);
+  void absorb(size_t offset, double ms, bool shared);
   void end(Finish finish);
   void end_with(std::exception_ptr error);
 
@@ -60,6 +60,7 @@ class Job {
   std::span<const Token> tokens() const { return tokens_; }
   size_t grafted() const { return graft_.tokens; }
   double prefill_ms() const { return prefill_ms_; }
+  const Counters& counters() const { return counters_; }
   std::vector<Logprobs> take_prompt_logprobs() { return std::move(prompt_logprobs_); }
 
  private:
@@ -94,6 +95,7 @@ class Job {
 
   Stopwatch since_start_;
   double prefill_ms_ = 0;
+  Counters counters_;
   std::vector<Logprobs> prompt_logprobs_;
 };
 

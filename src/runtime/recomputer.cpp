@@ -28,7 +28,7 @@ store::Block Recomputer::recompute(std::span<const store::BlockHeader> chain) {
       std::ranges::mismatch(computed_, chain, {}, {}, &store::BlockHeader::id).in2 - chain.begin();
   if (engine_->model().is_recurrent() && kept < computed_.size()) kept = 0;
   computed_.resize(kept);
-  context.truncate(0, kept == 0 ? 0 : chain[kept - 1].end());
+  context.cache().truncate(0, kept == 0 ? 0 : chain[kept - 1].end());
 
   // A block at a time, as the pinned level requires.
   for (const store::BlockHeader& header : chain.subspan(kept)) {
@@ -36,7 +36,7 @@ store::Block Recomputer::recompute(std::span<const store::BlockHeader> chain) {
     context.compute(std::array{engine::Part{.position = header.start, .tokens = header.tokens}});
     computed_.push_back(header.id());
   }
-  return block_from_slot(context, 0, chain.back(), context.snapshot(0));
+  return block_from_slot(context.cache(), 0, chain.back(), context.cache().snapshot(0));
 }
 
 }  // namespace kvgraft::runtime

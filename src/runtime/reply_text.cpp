@@ -28,9 +28,13 @@ ReplyText::ReplyText(std::vector<std::string> stops) : stops_(std::move(stops)) 
 std::string ReplyText::add(std::string_view bytes) {
   held_ += bytes;
   size_t first_stop = std::string::npos;
-  for (const std::string& stop : stops_) first_stop = std::min(first_stop, held_.find(stop));
+  for (const std::string& stop : stops_) {
+    const size_t start = held_.find(stop);
+    if (start >= first_stop) continue;
+    first_stop = start;
+    stop_ = stop;
+  }
   if (first_stop != std::string::npos) {
-    stopped_ = true;
     held_.resize(first_stop);
     return finish();
   }

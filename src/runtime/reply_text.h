@@ -18,14 +18,16 @@ class ReplyText {
   /// Returns what was held back.
   std::string finish();
 
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_.empty(); }
+  /// The stop string that ended the text, or an empty one.
+  const std::string& stop() const { return stop_; }
 
  private:
   size_t certain_bytes() const;
 
   std::vector<std::string> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::string stop_;
 };
 
 }  // namespace kvgraft::runtime

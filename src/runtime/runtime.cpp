@@ -13,19 +13,20 @@
 #include "engine/sampler.h"
 #include "kvgraft/hub.h"
 #include "runtime/chain.h"
-#include "runtime/reply.h"
+#include "runtime/reporter.h"
+#include "runtime/resources.h"
 #include "runtime/scheduler.h"
-#include "store/block_store.h"
 
 namespace kvgraft {
 namespace {
 
 using runtime::Chain;
 using runtime::Job;
-using runtime::Reply;
+using runtime::Reporter;
 
 ModelInfo describe(const std::string& name, engine::Engine& engine) {
-  const std::vector<uint32_t>& rows = engine.context().row_sizes();
+  const std::vector<uint32_t>& rows = engine.cache().row_sizes();
+  const size_t token_bytes = std::reduce(rows.begin(), rows.end(), size_t{0});
   return {.name = name,
           .architecture = engine.model().architecture(),
           .exactness = engine.shape().level,
@@ -34,7 +35,8 @@ ModelInfo describe(const std::string& name, engine::Engine& engine) {
           .chat_template = engine.model().chat_template(),
           .context = engine.shape().tokens,
           .vocabulary = engine.vocabulary().size(),
-          .state_bytes_per_token = std::reduce(rows.begin(), rows.end(), size_t{0})};
+          .state_bytes_per_token = token_bytes,
+          .slot_bytes = token_bytes * engine.shape().tokens};
 }
 
 runtime::Holding holding(const store::Scope& scope, std::span<const Token> tokens,
@@ -48,9 +50,11 @@ runtime::Holding holding(const store::Scope& scope, std::span<const Token> token
 
 class Runtime::Impl {
  public:
-  Impl(const Options& options, const std::filesystem::path& model_path, const Stopwatch& loading)
+  Impl(const Options& options, const std::filesystem::path& model_path,
+       std::shared_ptr<runtime::Resources> resources, const Stopwatch& loading)
       : options_(options),
-        engine_(model_path, options.model),
+        resources_(std::move(resources)),
+        engine_(model_path, options.model, &resources_->pool()),
         info_(describe(options.model.name, engine_)),
         slots_(options.model.parallel),
         scheduler_(engine_, slots_, options.model.ubatch) {
@@ -58,6 +62,7 @@ class Runtime::Impl {
   }
 
   const ModelInfo& info() const { return info_; }
+  const std::shared_ptr<runtime::Resources>& resources() const { return resources_; }
   const engine::Vocabulary& vocabulary() const { return engine_.vocabulary(); }
 
   Prompt prompt(const engine::MarkedText& marked) const {
@@ -80,33 +85,20 @@ class Runtime::Impl {
   }
 
   Completion generate(const Request& request) {
-    Reply reply(request);
+    Reporter reporter(request);
     const auto job = std::make_shared<Job>(request, engine_);
-    store::BlockStore* store = job->plan().use_cache ? &open_store() : nullptr;
-    Completion completion = serve(request, job, store, reply);
+    store::BlockStore* store = job->plan().use_cache ? &resources_->blocks() : nullptr;
+    Completion completion = serve(request, job, store, reporter);
     completion.exactness = info_.exactness;
     completion.timings.load_ms = info_.load_ms;
     if (store != nullptr) store->count(completion.usage);
     return completion;
   }
 
-  void flush() {
-    std::unique_lock lock(store_mutex_);
-    if (!store_) return;
-    lock.unlock();
-    store_->flush();
-  }
-
-  store::BlockStore& open_store() {
-    const std::scoped_lock lock(store_mutex_);
-    if (!store_) store_.emplace(options_.store);
-    return *store_;
-  }
-
  private:
   /// One request's path: take a slot, find, graft, and follow the computation.
   Completion serve(const Request& request, const std::shared_ptr<Job>& job,
-                   store::BlockStore* store, Reply& reply) {
+                   store::BlockStore* store, Reporter& reporter) {
     const runtime::Plan& plan = job->plan();
     const auto scope = store::Scope::of(info_.identity, request.tenant.value_or(options_.tenant),
                                         request.cache_salt);
@@ -114,14 +106,14 @@ class Runtime::Impl {
                                 request.cancel, [&] {
                                   if (request.on_wait) request.on_wait(0);
                                 });
-    if (!lease) return reply.finish(Finish::Cancelled);
+    if (!lease) return reporter.finish(Finish::Cancelled);
 
     const Stopwatch restoring;
     std::optional<Chain> chain;
     if (store != nullptr)
-      chain.emplace(*store, engine_.context(), lease->slot(), scope, request, plan);
+      chain.emplace(*store, engine_.cache(), lease->slot(), scope, request, plan);
     if (chain && chain->found() == plan.prompt_tokens) {
-      Completion nothing_to_capture = reply.finish(Finish::Length);
+      Completion nothing_to_capture = reporter.finish(Finish::Length);
       nothing_to_capture.usage.grafted_tokens = plan.prompt_tokens;
       return nothing_to_capture;
     }
@@ -129,8 +121,11 @@ class Runtime::Impl {
     const double restore_ms = restoring.elapsed_ms();
 
     scheduler_.submit(job);
-    Completion completion = reply.finish(follow(request, *job, chain, reply));
+    Completion completion = reporter.finish(follow(request, *job, chain, reporter));
+    completion.counters = job->counters();
     if (chain) {
+      completion.counters.restored_tokens = chain->restored();
+      completion.counters.hot_tokens = chain->restored_hot();
       lease->leave(holding(scope, job->tokens().first(job->progress()), plan));
       completion.diverged_at = chain->diverged_at();
       completion.timings.restore_ms = restore_ms;
@@ -144,7 +139,7 @@ class Runtime::Impl {
 
   /// Reports a job's tokens and stores its blocks until it ends. Even if a callback throws, it
   /// goes on to that end: until then the scheduler is using the slot, and blocks are coming.
-  Finish follow(const Request& request, Job& job, std::optional<Chain>& chain, Reply& reply) {
+  Finish follow(const Request& request, Job& job, std::optional<Chain>& chain, Reporter& reporter) {
     std::exception_ptr failure;
     Stopwatch silence;
     while (true) {
@@ -156,18 +151,18 @@ class Runtime::Impl {
       }
       try {
         if (const auto* token = event ? std::get_if<runtime::Generated>(&*event) : nullptr) {
-          reply.add(*token);
+          reporter.add(*token);
           silence = {};
           continue;
         }
-        if (event) chain->append(reply.tokens(), std::get<runtime::BlockReady>(*event));
+        if (event) chain->append(reporter.tokens(), std::get<runtime::BlockReady>(*event));
         if (request.on_wait && !failure && (!event || silence.elapsed_ms() >= kWaitIntervalMs)) {
           request.on_wait(std::min(job.progress(), job.plan().prompt_tokens));
           silence = {};
         }
       } catch (...) {
         if (!failure) failure = std::current_exception();
-        reply.mute();
+        reporter.mute();
         job.abandon();
       }
     }
@@ -177,22 +172,28 @@ class Runtime::Impl {
       std::chrono::duration<double, std::milli>(runtime::kWaitInterval).count();
 
   const Options options_;
+  const std::shared_ptr<runtime::Resources> resources_;
   engine::Engine engine_;
   ModelInfo info_;
   std::mutex template_mutex_;
   std::optional<chat::ChatTemplate> template_;
-  std::mutex store_mutex_;
-  std::optional<store::BlockStore> store_;
   runtime::Slots slots_;
   runtime::Scheduler scheduler_;
 };
 
-Runtime::Runtime(const Options& options, const std::stop_token& cancel) {
-  const std::filesystem::path path = pull_model(options.model.name, {.cancel = cancel});
-  impl_ = std::make_unique<Impl>(options, path, Stopwatch());
-}
+Runtime::Runtime(const Options& options, const std::stop_token& cancel)
+    : Runtime(options, pull_model(options.model.name, {.cancel = cancel}),
+              std::make_shared<runtime::Resources>(options), cancel) {}
 
-Runtime::~Runtime() = default;
+Runtime::Runtime(const Options& options, const std::filesystem::path& path,
+                 std::shared_ptr<runtime::Resources> resources, const std::stop_token& /*cancel*/)
+    : impl_(std::make_unique<Impl>(options, path, std::move(resources), Stopwatch())) {}
+
+Runtime::~Runtime() { flush(); }
+
+const std::shared_ptr<runtime::Resources>& Runtime::resources() const { return impl_->resources(); }
+
+const chat::ChatTemplate& Runtime::chat_template() const { return impl_->chat_template(); }
 
 const ModelInfo& Runtime::model() const { return impl_->info(); }
 
@@ -201,7 +202,7 @@ Prompt Runtime::raw_prompt(std::string_view text) const {
 }
 
 Prompt Runtime::chat_prompt(const Conversation& conversation) const {
-  const chat::Rendering rendering = impl_->chat_template().render(conversation);
+  const chat::Rendering rendering = chat_template().render(conversation);
   engine::MarkedText marked{.text = rendering.text, .boundaries = rendering.turn_ends};
   for (const chat::Segment& segment : rendering.segments) {
     if (segment.markup) marked.markup.push_back({segment.begin, segment.end});
@@ -223,11 +224,11 @@ void Runtime::check(const Sampling& sampling) const {
   const engine::Sampler trial(impl_->vocabulary(), sampling, {});
 }
 
-void Runtime::open_store() { impl_->open_store(); }
+void Runtime::open_store() { resources()->blocks(); }
 
 Completion Runtime::generate(const Request& request) { return impl_->generate(request); }
 
-void Runtime::flush() { impl_->flush(); }
+void Runtime::flush() { resources()->flush(); }
 
 void Runtime::secure(const Completion& completion) {
   const Usage& usage = completion.usage;

@@ -33,13 +33,16 @@ void attempt(Job& job, const Action& action) {
 class Filler {
  public:
   Filler(engine::Context& context, Slots& slots, int slot)
-      : context_(context), slots_(slots), slot_(slot), first_row_(context.save_rows(slot, 1)) {
-    context_.truncate(slot_, 0);
+      : context_(context),
+        slots_(slots),
+        slot_(slot),
+        first_row_(context.cache().save_rows(slot, 1)) {
+    context_.cache().truncate(slot_, 0);
   }
   Filler(const Filler&) = delete;
   Filler& operator=(const Filler&) = delete;
   ~Filler() {
-    context_.restore_rows(slot_, 1, first_row_);
+    context_.cache().restore_rows(slot_, 1, first_row_);
     slots_.give_back(slot_);
   }
 
@@ -167,7 +170,8 @@ void Scheduler::compute(std::span<Job* const> group, int first_slot, size_t most
   const double ms = stopwatch.elapsed_ms();
   const size_t part_size = parts[0].tokens.size();
   for (size_t i = 0; i < group.size(); ++i) {
-    if (group[i] != nullptr) attempt(*group[i], [&] { group[i]->absorb(i * part_size, ms); });
+    if (group[i] != nullptr)
+      attempt(*group[i], [&] { group[i]->absorb(i * part_size, ms, group.size() > 1); });
   }
 }
 

@@ -46,6 +46,8 @@ struct Match {
   /// Where the query left the most similar stored prompt, if that went on with another token.
   std::optional<size_t> diverged_at;
 
+  size_t hot_tokens = 0;  ///< Positions that `BlockStore::read` took from memory, not from disk.
+
   Scope scope;
   bool needs_snapshot = false;
   std::shared_ptr<const void> pin;

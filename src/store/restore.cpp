@@ -1,6 +1,7 @@
 #include "store/restore.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -22,6 +23,7 @@ class Source {
     if (keep) hot.put(link.id, block_);
   }
 
+  bool was_hot() const { return !file_; }
   const BlockHeader& header() const { return block_ ? block_->header() : file_->header(); }
 
   /// Fills `into` from `offset` within a part of `size` bytes.
@@ -68,7 +70,7 @@ void copy_snapshot(Source& source, std::vector<std::byte>& snapshot) {
 
 }  // namespace
 
-std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> planes,
+std::optional<Damage> restore(Match& match, std::span<const PlaneTarget> planes,
                               std::vector<std::byte>& snapshot, const Paths& paths, HotTier& hot) {
   size_t bytes = 0;
   for (const PlaneTarget& plane : planes) {
@@ -84,12 +86,17 @@ std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> p
       match.chain, [&](const Link& link) { return link.start < match.tokens; });
 
   std::vector<std::optional<Error>> failures(links);
+  std::atomic<size_t> hot_tokens = 0;
   const size_t threads =
       std::min<size_t>(bytes / kBytesPerThread, std::min(available_cores(), kMaxThreads));
   parallel_for(links, threads, [&](size_t i) {
     try {
       Source source(match.chain[i], paths, hot, keep);
       copy_rows(source, match, match.chain[i], planes);
+      if (source.was_hot() && !planes.empty()) {
+        const size_t end = std::min(match.chain[i].end, match.tokens);
+        hot_tokens += end - std::min(end, std::max(match.chain[i].start, planes[0].first));
+      }
       if (match.needs_snapshot && i + 1 == links) copy_snapshot(source, snapshot);
     } catch (const Error& error) {
       failures[i] = error;
@@ -98,6 +105,7 @@ std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> p
   for (size_t i = 0; i < links; ++i) {
     if (const auto& error = failures[i]) return Damage{i, *error};
   }
+  match.hot_tokens = hot_tokens;
   return std::nullopt;
 }
 

@@ -17,7 +17,7 @@ struct Damage {
 
 /// Copies the state of `match` into the targets, verified and on several threads. Returns the
 /// first block of the chain that could not be used, if any.
-std::optional<Damage> restore(const Match& match, std::span<const PlaneTarget> planes,
+std::optional<Damage> restore(Match& match, std::span<const PlaneTarget> planes,
                               std::vector<std::byte>& snapshot, const Paths& paths, HotTier& hot);
 
 }  // namespace kvgraft::store

@@ -34,21 +34,21 @@ INSTANTIATE_TEST_SUITE_P(Context, EachArchitecture, testing::ValuesIn(test::kArc
 TEST_P(EachArchitecture, IsPortableAndGraftable) {
   EXPECT_EQ(engine_.shape().level, Exactness::Portable) << engine_.pinned_reason();
   EXPECT_TRUE(engine_.can_graft());
-  EXPECT_EQ(context_.snapshot_bytes() > 0, GetParam() == "lfm2" || GetParam() == "qwen35");
+  EXPECT_EQ(context_.cache().snapshot_bytes() > 0, GetParam() == "lfm2" || GetParam() == "qwen35");
 }
 
 TEST_P(EachArchitecture, StateMovesToAnotherSlotByEitherAdoption) {
   extend(context_, 0, 0, prefix_);
-  const std::vector<std::byte> rows = context_.save_rows(0, prefix_.size());
-  const std::vector<std::byte> snapshot = context_.snapshot(0);
+  const std::vector<std::byte> rows = context_.cache().save_rows(0, prefix_.size());
+  const std::vector<std::byte> snapshot = context_.cache().snapshot(0);
   const Digest expected = extend(context_, 0, prefix_.size(), suffix_);
 
-  for (const auto adoption : {Context::Adoption::CellsOnly, Context::Adoption::WholeBlob}) {
-    context_.truncate(2, 0);
+  for (const auto adoption : {Cache::Adoption::CellsOnly, Cache::Adoption::WholeBlob}) {
+    context_.cache().truncate(2, 0);
     extend(context_, 2, 0, test::random_tokens(100, 7));
-    context_.set_adoption(adoption);
-    context_.restore_rows(2, prefix_.size(), rows);
-    ASSERT_TRUE(context_.adopt(2, prefix_.size(), snapshot));
+    context_.cache().set_adoption(adoption);
+    context_.cache().restore_rows(2, prefix_.size(), rows);
+    ASSERT_TRUE(context_.cache().adopt(2, prefix_.size(), snapshot));
     EXPECT_EQ(extend(context_, 2, prefix_.size(), suffix_), expected);
   }
 }
@@ -56,16 +56,16 @@ TEST_P(EachArchitecture, StateMovesToAnotherSlotByEitherAdoption) {
 TEST_P(EachArchitecture, StateIsTheSameBytesInAUsedSlotAndBesideNeighbours) {
   const std::vector<Token> other = test::random_tokens(80, 2);
   for (const size_t length : {1, 80}) {
-    for (int slot = 0; slot < 3; ++slot) context_.truncate(slot, 0);
+    for (int slot = 0; slot < 3; ++slot) context_.cache().truncate(slot, 0);
     const Digest alone = extend(context_, 0, 0, prefix_.first(length));
     extend(context_, 1, 0, other);
     extend(context_, 2, 0, other);
-    context_.truncate(2, 0);
+    context_.cache().truncate(2, 0);
     context_.compute(std::array{Part{1, other.size(), std::span(other).first(length), 0},
                                 Part{2, 0, prefix_.first(length), 1}});
     EXPECT_EQ(sha256(std::as_bytes(context_.logits(2 * length - 1))), alone);
-    EXPECT_TRUE(context_.save_rows(2, length) == context_.save_rows(0, length));
-    EXPECT_TRUE(context_.snapshot(2) == context_.snapshot(0));
+    EXPECT_TRUE(context_.cache().save_rows(2, length) == context_.cache().save_rows(0, length));
+    EXPECT_TRUE(context_.cache().snapshot(2) == context_.cache().snapshot(0));
   }
 }
 
@@ -73,21 +73,22 @@ TEST(Context, RefusesASnapshotOfAnotherLengthOrSize) {
   Engine engine(test::tiny_model("qwen35"), options(1));
   Context& context = engine.context();
   extend(context, 0, 0, test::random_tokens(10));
-  std::vector<std::byte> snapshot = context.snapshot(0);
-  EXPECT_FALSE(context.adopt(0, 9, snapshot));
-  EXPECT_FALSE(context.adopt(0, 10, std::span(snapshot).first(snapshot.size() - 4)));
-  EXPECT_FALSE(context.adopt(0, 10, {}));
-  EXPECT_TRUE(context.adopt(0, 10, snapshot));
+  std::vector<std::byte> snapshot = context.cache().snapshot(0);
+  EXPECT_FALSE(context.cache().adopt(0, 9, snapshot));
+  EXPECT_FALSE(context.cache().adopt(0, 10, std::span(snapshot).first(snapshot.size() - 4)));
+  EXPECT_FALSE(context.cache().adopt(0, 10, {}));
+  EXPECT_TRUE(context.cache().adopt(0, 10, snapshot));
   snapshot[0] = std::byte{200};  // The number of cells.
-  EXPECT_FALSE(context.adopt(0, 10, snapshot));
+  EXPECT_FALSE(context.cache().adopt(0, 10, snapshot));
 }
 
 TEST(Context, DoesNotTrustALayoutThatItCannotExplain) {
   Engine engine(test::tiny_model("gemma3"), options(1));
-  Context context(engine.model(), engine.shape());
+  kernels::ThreadPool pool(1);
+  Context context(engine.model(), engine.shape(), pool);
   extend(context, 0, 0, test::random_tokens(10));
-  EXPECT_FALSE(context.learn_layout(9));
-  EXPECT_TRUE(context.learn_layout(10));
+  EXPECT_FALSE(context.cache().learn_layout(9, false));
+  EXPECT_TRUE(context.cache().learn_layout(10, false));
 }
 
 RC_GTEST_PROP(Context, AnySplitGivesTheLogitsOfOnePass, ()) {
@@ -97,10 +98,10 @@ RC_GTEST_PROP(Context, AnySplitGivesTheLogitsOfOnePass, ()) {
                          .first->second.context();
   const auto length = *rc::gen::resize(100, rc::gen::inRange<size_t>(2, 150));
   const std::vector<Token> tokens = test::random_tokens(length, *rc::gen::arbitrary<uint32_t>());
-  context.truncate(0, 0);
+  context.cache().truncate(0, 0);
   const Digest whole = extend(context, 0, 0, tokens);
 
-  context.truncate(0, 0);
+  context.cache().truncate(0, 0);
   Digest split{};
   for (size_t done = 0; done < length;) {
     const size_t step = *rc::gen::inRange<size_t>(1, length - done + 1);

@@ -87,8 +87,17 @@ TEST_P(Graft, SpeculationChangesNothing) {
   Runtime reference(options_);
   // Over two letters every n-gram recurs, so drafts are frequent, and both kept and refused.
   Request request = request_for(random_tokens(30), 70);
-  request.sampling = {.temperature = 0.7F, .seed = 3, .grammar = "root ::= (\"abcab\" [xy])*"};
-  grafts_exactly(runtime, reference, request);
+  request.sampling = {
+      .temperature = 0.7F, .seed = 3, .grammar = "root ::= (\"abcab\" [xy]){5} (\"abba\" [xy]){9}"};
+  const Completion drafted = runtime.generate(request);
+  const Completion plain = cold(reference, request);
+  EXPECT_EQ(drafted.logits_sha256, plain.logits_sha256);
+  EXPECT_EQ(plain.counters.drafted_tokens, 0U);
+  if (!is_recurrent()) {
+    EXPECT_GT(drafted.counters.accepted_tokens, 0U);
+    EXPECT_GT(drafted.counters.drafted_tokens, drafted.counters.accepted_tokens);
+    EXPECT_EQ(drafted.counters.steps + drafted.counters.accepted_tokens, plain.counters.steps);
+  }
   request.sampling = {};
   const std::vector<Token> reply = runtime.generate(request).tokens;
   EXPECT_EQ(grafts_exactly(runtime, reference, request), 29U);
@@ -230,6 +239,21 @@ TEST_F(Reuse, ASlotServesWithoutTheStoreAndIsToppedUpFromIt) {
   Runtime storeless(options_);
   storeless.generate(request_for(random_tokens(100)));
   EXPECT_EQ(grafts_exactly(storeless, reference, request_for(random_tokens(60))), 59U);
+}
+
+TEST_F(Reuse, TheHotTierServesWhatLeftTheSlot) {
+  for (const size_t hot_bytes : {0, 1 << 24}) {
+    options_.store = {.dir = dir_ / std::to_string(hot_bytes), .hot_bytes = hot_bytes};
+    Runtime runtime(options_);
+    const Request request = request_for(random_tokens(300));
+    const Completion first = runtime.generate(request);
+    EXPECT_EQ(runtime.generate(request).counters.restored_tokens, 0U);
+    cold(runtime, request_for(random_tokens(300, 2)));
+    const Completion again = runtime.generate(request);
+    EXPECT_EQ(again.counters.restored_tokens, 299U);
+    EXPECT_EQ(again.counters.hot_tokens, hot_bytes > 0 ? 299U : 0U);
+    EXPECT_EQ(again.logits_sha256, first.logits_sha256);
+  }
 }
 
 TEST_F(Reuse, TenantsAndSaltsShareNothing) {

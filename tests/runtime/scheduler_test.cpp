@@ -6,7 +6,7 @@
 
 #include "engine/engine.h"
 #include "runtime/harness.h"
-#include "runtime/reply.h"
+#include "runtime/reporter.h"
 
 namespace kvgraft::test {
 namespace {
@@ -69,11 +69,11 @@ TEST_P(Batching, AnIdleSlotBetweenTwoJobsKeepsItsRows) {
   engine::Engine engine(options_.model.name, options_.model);
   const std::vector<Token> resident = random_tokens(5, 9);
   engine.context().compute(std::array{engine::Part{.slot = 1, .tokens = resident}});
-  const std::vector<std::byte> rows = engine.context().save_rows(1, resident.size());
+  const std::vector<std::byte> rows = engine.cache().save_rows(1, resident.size());
 
   std::array requests = {request_for(random_tokens(9, 1), 70),
                          request_for(random_tokens(4, 2), 70)};
-  std::array replies = {runtime::Reply(requests[0]), runtime::Reply(requests[1])};
+  std::array replies = {runtime::Reporter(requests[0]), runtime::Reporter(requests[1])};
   std::vector<std::shared_ptr<Job>> jobs;
   Slots slots(3);
   runtime::Scheduler scheduler(engine, slots, 512);
@@ -96,9 +96,10 @@ TEST_P(Batching, AnIdleSlotBetweenTwoJobsKeepsItsRows) {
     while (!job->mailbox().take()) scheduler.wake();
   }
 
-  EXPECT_TRUE(engine.context().save_rows(1, resident.size()) == rows);
+  EXPECT_TRUE(engine.cache().save_rows(1, resident.size()) == rows);
   Runtime reference(options_);
   for (size_t i = 0; i < jobs.size(); ++i) {
+    EXPECT_GT(jobs[i]->counters().batched_steps, 0U);
     EXPECT_EQ(replies[i].finish(Finish::Length).logits_sha256,
               cold(reference, requests[i]).logits_sha256);
   }

@@ -33,9 +33,9 @@ class Workbench {
     if (!engine_.can_graft()) fail(ErrorKind::Unavailable, "this model's state cannot be read");
   }
 
-  bool can_move() const { return context_.most_shifted() > 0; }
+  bool can_move() const { return context_.cache().most_shifted() > 0; }
   size_t movable_tokens() const {
-    return can_move() ? std::min(kBlockTokens, context_.most_shifted()) : kBlockTokens;
+    return can_move() ? std::min(kBlockTokens, context_.cache().most_shifted()) : kBlockTokens;
   }
 
   /// A window of the text, as a prompt of exactly this length.
@@ -51,7 +51,7 @@ class Workbench {
 
   /// Empties the slot. Its first token will stand at `position`.
   Workbench& start(size_t position = 0) {
-    context_.truncate(0, 0);
+    context_.cache().truncate(0, 0);
     position_ = position;
     tokens_ = 0;
     return *this;
@@ -75,23 +75,25 @@ class Workbench {
     return all;
   }
 
-  State capture() { return {tokens_, context_.save_rows(0, tokens_), context_.snapshot(0)}; }
+  State capture() {
+    return {tokens_, context_.cache().save_rows(0, tokens_), context_.cache().snapshot(0)};
+  }
 
   /// Lays the states' rows end to end. Recurrent state cannot be joined, so the last one's is used.
   Workbench& restore(std::initializer_list<State> states) {
     start();
     for (const State& state : states) {
-      context_.restore_rows(0, state.tokens, state.rows, tokens_);
+      context_.cache().restore_rows(0, state.tokens, state.rows, tokens_);
       position_ = tokens_ += state.tokens;
     }
-    if (!context_.adopt(0, tokens_, std::prev(states.end())->snapshot)) {
+    if (!context_.cache().adopt(0, tokens_, std::prev(states.end())->snapshot)) {
       fail(ErrorKind::Unavailable, "the model refuses the state");
     }
     return *this;
   }
 
   Workbench& move(size_t offset) {
-    if (offset > 0) context_.shift(0, offset);
+    if (offset > 0) context_.cache().shift(0, offset);
     position_ += offset;
     return *this;
   }

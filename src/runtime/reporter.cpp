@@ -1,4 +1,4 @@
-#include "runtime/reply.h"
+#include "runtime/reporter.h"
 
 #include <utility>
 
@@ -6,9 +6,9 @@
 
 namespace kvgraft::runtime {
 
-Reply::Reply(const Request& request) : request_(request), tokens_(request.prompt.tokens) {}
+Reporter::Reporter(const Request& request) : request_(request), tokens_(request.prompt.tokens) {}
 
-void Reply::add(const Generated& generated) {
+void Reporter::add(const Generated& generated) {
   tokens_.push_back(generated.token);
   if (muted_ || request_.cancel.stop_requested()) return;
 
@@ -31,7 +31,7 @@ void Reply::add(const Generated& generated) {
   if (request_.on_step) request_.on_step(step);
 }
 
-Completion Reply::finish(Finish finish) {
+Completion Reporter::finish(Finish finish) {
   const size_t prompt_tokens = request_.prompt.tokens.size();
   // The model may have run to its end ahead of a caller who cancelled.
   const bool withheld = prompt_tokens + completion_.tokens.size() < tokens_.size();

@@ -11,9 +11,9 @@ namespace kvgraft::runtime {
 
 /// What the caller of one request gets: its callbacks as tokens come, and the Completion at the
 /// end. It works on the caller's thread, and its clock starts when it is made.
-class Reply {
+class Reporter {
  public:
-  explicit Reply(const Request& request);
+  explicit Reporter(const Request& request);
 
   /// Reports a token, unless the request has been cancelled or the reply muted.
   void add(const Generated& generated);

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/hash.h"
+#include "engine/state_layout.h"
+
+struct llama_context;
+
+namespace kvgraft::engine {
+
+/// The state in a context's slots: a row for each token in each plane, and recurrent state.
+///
+/// Only the thread that computes may change the lengths of slots. Any other may meanwhile read
+/// rows that are already computed, and write the rows of a slot that is not being computed.
+class Cache {
+ public:
+  /// How `adopt` tells llama.cpp which cells are in use.
+  enum class Adoption {
+    CellsOnly,  ///< By a blob with no rows, which it rejects only after taking its cells.
+    WholeBlob,  ///< By copying the rows out and in again: slower, but documented.
+  };
+
+  /// Must not outlive `context`.
+  explicit Cache(llama_context* context) : context_(context) {}
+
+  /// llama.cpp does not name its cache's tensors to us, so show this every node of every graph.
+  void observe(const ggml_tensor& node);
+
+  /// Hold this while using the context: a GPU's back end takes one caller at a time.
+  std::unique_lock<std::mutex> lock_device() const;
+
+  /// Keeps a slot's first `tokens`. The other rows stay where they are, for `adopt`.
+  /// Recurrent state can be cut only to nothing.
+  void truncate(int slot, size_t tokens);
+
+  /// Moves a slot's tokens `offset` positions on, by rotating their keys. This is never exact, and
+  /// is here for the experiment that shows so.
+  void shift(int slot, size_t offset);
+  /// The most tokens that a slot may hold for that; 0 if llama.cpp cannot shift this model.
+  size_t most_shifted() const;
+
+  /// Learns where state lies from slot 0, which must hold `tokens` tokens; the others must be
+  /// unused. If this returns false, none of the members below may be used.
+  bool learn_layout(size_t tokens, bool recurrent);
+  void set_adoption(Adoption adoption) { adoption_ = adoption; }
+
+  /// Bytes for each token, in each plane: the keys or the values of one layer.
+  const std::vector<uint32_t>& row_sizes() const { return row_sizes_; }
+  size_t snapshot_bytes() const { return layout_->snapshot_bytes(); }
+
+  /// Copies rows of a plane, from the token `first` on, out of a slot or into it.
+  void read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const;
+  void write_rows(int slot, size_t plane, size_t first, ByteView rows);
+
+  /// The rows of a slot's first `tokens`, plane after plane, and the way back to row `first`.
+  std::vector<std::byte> save_rows(int slot, size_t tokens) const;
+  void restore_rows(int slot, size_t tokens, ByteView rows, size_t first = 0);
+
+  /// The very memory of the rows `[first, last)`, unless they are on a GPU.
+  std::optional<std::span<std::byte>> rows_in_place(int slot, size_t plane, size_t first,
+                                                    size_t last);
+
+  /// The recurrent state at a slot's end: the same bytes in any slot. Empty for most models.
+  std::vector<std::byte> snapshot(int slot);
+
+  /// Makes a slot's first `tokens` rows, however they came there, its whole sequence. Returns
+  /// false and empties the slot if `snapshot` is not a recurrent state at that length.
+  bool adopt(int slot, size_t tokens, ByteView snapshot);
+
+ private:
+  std::vector<std::byte> get_blob(int slot, uint32_t flags);
+  bool set_blob(int slot, ByteView blob, uint32_t flags);
+  bool adopt_cells(int slot, size_t tokens, ByteView snapshot);
+
+  llama_context* context_;
+  std::vector<ggml_tensor*> tensors_;
+  std::optional<StateLayout> layout_;
+  std::vector<uint32_t> row_sizes_;
+  Adoption adoption_ = Adoption::CellsOnly;
+  bool on_device_ = false;
+  mutable std::mutex device_mutex_;
+};
+
+}  // namespace kvgraft::engine
