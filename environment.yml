@@ -17,7 +17,6 @@ dependencies:
   - spdlog>=1.14
   - indicators>=2.3
   - icu>=75
-  - libutf8proc>=2.9
   - libarchive>=3.7
   - libxml2-devel>=2.12
   - poppler>=24

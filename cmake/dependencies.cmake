@@ -16,7 +16,6 @@ find_package(PkgConfig REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(Threads REQUIRED)
-find_package(utf8proc REQUIRED)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
@@ -39,5 +38,4 @@ target_link_libraries(kvgraft_internals INTERFACE
   PkgConfig::xxhash
   spdlog::spdlog
   ${SQLite3_LIBRARIES}
-  Threads::Threads
-  utf8proc::utf8proc)
+  Threads::Threads)

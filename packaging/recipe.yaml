@@ -41,7 +41,6 @@ requirements:
     - libhwy 1.4.*
     - libseccomp
     - libsqlite >=3.51.3
-    - libutf8proc >=2.9
     - libxml2-devel >=2.12
     - nlohmann_json >=3.11
     - openssl >=3

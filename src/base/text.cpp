@@ -1,116 +1,118 @@
 #include "base/text.h"
 
-#include <utf8proc.h>
+#include <unicode/casemap.h>
+#include <unicode/normalizer2.h>
+#include <unicode/uchar.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucsdet.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstdlib>
-#include <memory>
 #include <new>
-#include <optional>
+#include <span>
+
+#include "base/error.h"
 
 namespace kvgraft {
 namespace {
 
 constexpr char32_t kReplacement = 0xFFFD;
 constexpr size_t kSniffBytes = 8192;
+constexpr size_t kSampleBytes = 65536;
 
-enum class ByteOrder { Little, Big };
-
-const uint8_t* unsigned_data(std::string_view text) {
-  return reinterpret_cast<const uint8_t*>(text.data());
+/// The character at `offset`, which is moved past it. Negative for a damaged byte.
+UChar32 character_at(std::string_view text, size_t& offset) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data() + offset);
+  const auto size = static_cast<int32_t>(std::min<size_t>(text.size() - offset, U8_MAX_LENGTH));
+  int32_t length = 0;
+  UChar32 character = 0;
+  U8_NEXT(bytes, length, size, character);
+  offset += character < 0 ? 1 : length;
+  return character;
 }
 
-/// The length of the UTF-8 character that starts `bytes`, or 0 if none does.
-size_t character_length(std::string_view bytes, int32_t& character) {
-  const auto length = utf8proc_iterate(unsigned_data(bytes), std::ssize(bytes), &character);
-  return length > 0 ? static_cast<size_t>(length) : 0;
+bool has_category(char32_t character, uint32_t mask) {
+  return (U_GET_GC_MASK(static_cast<UChar32>(character)) & mask) != 0;
 }
 
-/// Without a mark, UTF-16 shows in its spaces, digits and line ends: a zero in every other byte.
-std::optional<ByteOrder> utf16_order(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return ByteOrder::Little;
-  if (bytes.starts_with("\xFE\xFF")) return ByteOrder::Big;
-  const size_t units = std::min(bytes.size(), kSniffBytes) / 2;
-  size_t little = 0;
-  size_t big = 0;
-  for (size_t i = 0; i < units; ++i) {
-    little += bytes[2 * i] != 0 && bytes[2 * i + 1] == 0;
-    big += bytes[2 * i] == 0 && bytes[2 * i + 1] != 0;
-  }
-  if (little * 12 > units && little > big * 8) return ByteOrder::Little;
-  if (big * 12 > units && big > little * 8) return ByteOrder::Big;
-  return std::nullopt;
-}
-
-std::string from_utf16(std::string_view bytes, ByteOrder order) {
-  const size_t high = order == ByteOrder::Little ? 1 : 0;
-  const auto unit = [&](size_t i) -> char32_t {
-    return unsigned_data(bytes)[2 * i + high] << 8 | unsigned_data(bytes)[2 * i + 1 - high];
-  };
-  const size_t units = bytes.size() / 2;
-  std::string text;
-  text.reserve(units);
-  for (size_t i = 0; i < units; ++i) {
-    char32_t character = unit(i);
-    if ((character & 0xFC00) == 0xD800 && i + 1 < units && (unit(i + 1) & 0xFC00) == 0xDC00) {
-      character = 0x10000 + ((character & 0x3FF) << 10 | (unit(++i) & 0x3FF));
-    } else if ((character & 0xF800) == 0xD800) {
-      character = kReplacement;
-    }
-    append_character(text, character);
-  }
-  return text;
-}
-
-std::string from_windows_1252(std::string_view bytes) {
-  // It is Latin-1 but for 0x80 to 0x9F.
-  constexpr std::u16string_view kHigh =
-      u"€\uFFFD‚ƒ„…†‡ˆ‰Š‹Œ\uFFFDŽ\uFFFD\uFFFD‘’“”•–—˜™š›œ\uFFFDžŸ";
-  static_assert(kHigh.size() == 32);
-  std::string text;
-  text.reserve(bytes.size());
-  for (const unsigned char byte : bytes) {
-    append_character(text, byte >= 0x80 && byte < 0xA0 ? kHigh[byte - 0x80] : byte);
-  }
-  return text;
-}
-
-/// One stray byte must not turn every accent of a UTF-8 file into two, so the majority decides.
-std::string from_8_bits(std::string_view bytes) {
-  size_t whole = 0;
-  size_t stray = 0;
-  for (size_t at = 0; at < bytes.size();) {
-    int32_t character = 0;
-    const size_t length = bytes[at] & 0x80 ? character_length(bytes.substr(at), character) : 1;
-    whole += length > 1;
-    stray += length == 0;
-    at += std::max<size_t>(length, 1);
-  }
-  if (stray == 0) return std::string(bytes);
-  return whole > stray ? repair_utf8(bytes) : from_windows_1252(bytes);
-}
-
-std::string map_unicode(std::string_view text, int options) {
-  if (text.empty()) return {};
-  uint8_t* mapped = nullptr;
-  const auto length = utf8proc_map(unsigned_data(text), std::ssize(text), &mapped,
-                                   static_cast<utf8proc_option_t>(options | UTF8PROC_COMPOSE));
-  const std::unique_ptr<uint8_t, void (*)(void*)> owner(mapped, std::free);
-  if (length == UTF8PROC_ERROR_INVALIDUTF8) return map_unicode(repair_utf8(text), options);
-  if (length < 0) throw std::bad_alloc();
-  return {reinterpret_cast<const char*>(mapped), static_cast<size_t>(length)};
+/// What ICU's detector is shown: the part of a file where ASCII ends, since it reads only the start
+/// of its input. It is sure of UTF-8 only from four characters beyond ASCII on, and would take a
+/// lone "é" for two Latin letters, so three more follow.
+std::string sample_of(std::string_view bytes) {
+  const size_t first =
+      std::ranges::find_if(bytes, [](char byte) { return byte & 0x80; }) - bytes.begin();
+  bytes.remove_prefix(first < bytes.size() ? first - first % 256 : 0);
+  return std::string(truncate_utf8(bytes, kSampleBytes)).append("ééé");
 }
 
 }  // namespace
 
-bool looks_binary(std::string_view bytes) {
-  const std::string text = decode_text(bytes.substr(0, kSniffBytes));
-  const auto controls = std::ranges::count_if(text, [](unsigned char byte) {
-    return byte < 0x20 && !is_space(byte) && byte != '\b' && byte != 0x1B && byte != 0x1A;
-  });
-  return text.find('\0') != std::string::npos || controls * 50 > std::ssize(text);
+std::string guess_encoding(std::string_view bytes) {
+  const std::string sample = sample_of(bytes);
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  ucsdet_setText(detector.getAlias(), sample.data(), static_cast<int32_t>(sample.size()), &status);
+  int32_t count = 0;
+  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  for (const UCharsetMatch* match : std::span(matches, count)) {
+    const std::string_view name = ucsdet_getName(match, &status);
+    // ICU ignores a request to switch off its mainframe code pages, which it cannot even convert.
+    if (name.starts_with("IBM42")) continue;
+    // As on the web: the two differ only in quotes and dashes, which the sample may lack.
+    return std::string(name == "ISO-8859-1" ? "windows-1252" : name);
+  }
+  return {};
+}
+
+std::string to_utf8(std::string_view bytes, std::string_view encoding) {
+  const std::string name = encoding.empty() ? guess_encoding(bytes) : std::string(encoding);
+  if (name.empty()) fail(ErrorKind::InvalidInput, "its encoding is unclear (see --encoding)");
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUConverterPointer converter(ucnv_open(name.c_str(), &status));
+  if (U_FAILURE(status)) fail(ErrorKind::InvalidInput, "there is no encoding '{}'", excerpt(name));
+  const icu::UnicodeString wide(bytes.empty() ? "" : bytes.data(),
+                                static_cast<int32_t>(bytes.size()), converter.getAlias(), status);
+  if (U_FAILURE(status)) throw std::bad_alloc();
+  std::string text;
+  wide.tempSubString(wide[0] == u'\uFEFF' ? 1 : 0).toUTF8String(text);
+  return text;
+}
+
+std::string decode_text(std::string_view bytes, std::string_view encoding) {
+  std::string text = to_utf8(bytes, encoding);
+  unify_line_ends(text);
+  return text;
+}
+
+bool looks_binary(std::string_view bytes, std::string_view encoding) {
+  const std::string name = encoding.empty() ? guess_encoding(bytes) : std::string(encoding);
+  if (name.empty()) return true;
+  const std::string text = to_utf8(bytes.substr(0, kSniffBytes), name);
+  // Logs and exports often hold a stray zero or control character, and are text all the same.
+  constexpr std::u32string_view kUsualControls = U"\b\t\n\v\f\r\x1A\x1B";
+  size_t characters = 0;
+  size_t odd = 0;
+  for (size_t at = 0; at < text.size(); ++characters) {
+    const char32_t character = next_character(text, at);
+    odd += has_category(character, U_GC_CC_MASK | U_GC_CO_MASK) &&
+           kUsualControls.find(character) == std::u32string_view::npos;
+  }
+  return odd > 1 + characters / 50;
+}
+
+std::string decode_name(std::string_view bytes) {
+  std::string name;
+  for (size_t at = 0; at < bytes.size();) {
+    const size_t begin = at;
+    if (character_at(bytes, at) < 0) {
+      name += fmt::format("\\x{:02X}", static_cast<uint8_t>(bytes[begin]));
+    } else {
+      name += bytes.substr(begin, at - begin);
+    }
+  }
+  return name;
 }
 
 void unify_line_ends(std::string& text) {
@@ -122,26 +124,9 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
-std::string decode_name(std::string_view bytes) {
-  return is_utf8(bytes) ? std::string(bytes) : decode_text(bytes);
-}
-
-std::string decode_text(std::string_view bytes) {
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
-  const auto order = utf16_order(bytes);
-  std::string text = order                      ? from_utf16(bytes, *order)
-                     : bytes.starts_with(kMark) ? repair_utf8(bytes)
-                                                : from_8_bits(bytes);
-  if (text.starts_with(kMark)) text.erase(0, kMark.size());
-  unify_line_ends(text);
-  return text;
-}
-
 bool is_utf8(std::string_view bytes) {
-  for (int32_t character = 0; !bytes.empty();) {
-    const size_t length = character_length(bytes, character);
-    if (length == 0) return false;
-    bytes.remove_prefix(length);
+  for (size_t at = 0; at < bytes.size();) {
+    if (character_at(bytes, at) < 0) return false;
   }
   return true;
 }
@@ -155,33 +140,44 @@ std::string repair_utf8(std::string_view bytes) {
 
 char32_t next_character(std::string_view text, size_t& offset) {
   if ((text[offset] & 0x80) == 0) return text[offset++];
-  int32_t character = 0;
-  const size_t length = character_length(text.substr(offset), character);
-  offset += std::max<size_t>(length, 1);
-  return length == 0 ? kReplacement : static_cast<char32_t>(character);
+  const UChar32 character = character_at(text, offset);
+  return character < 0 ? kReplacement : static_cast<char32_t>(character);
 }
 
 void append_character(std::string& text, char32_t character) {
-  std::array<uint8_t, 4> bytes{};
-  const auto length = utf8proc_encode_char(static_cast<int32_t>(character), bytes.data());
-  text.append(reinterpret_cast<const char*>(bytes.data()), length);
+  std::array<char, U8_MAX_LENGTH> bytes{};
+  size_t length = 0;
+  U8_APPEND_UNSAFE(bytes, length, character);
+  text.append(bytes.data(), length);
 }
 
 bool is_word_character(char32_t character) {
-  const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(character));
-  return category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NO;
+  return has_category(character, U_GC_L_MASK | U_GC_M_MASK | U_GC_N_MASK);
 }
 
 bool is_space(char32_t character) {
   if (character < 0x80) return character == ' ' || (character >= '\t' && character <= '\r');
-  const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(character));
-  return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+  return has_category(character, U_GC_Z_MASK);
 }
 
-std::string normalize_unicode(std::string_view text) { return map_unicode(text, UTF8PROC_STABLE); }
+std::string normalize_unicode(std::string_view text) {
+  if (!is_utf8(text)) return normalize_unicode(repair_utf8(text));
+  UErrorCode status = U_ZERO_ERROR;
+  std::string composed;
+  icu::StringByteSink sink(&composed);
+  const icu::Normalizer2* normalizer = icu::Normalizer2::getNFCInstance(status);
+  if (normalizer != nullptr) normalizer->normalizeUTF8(0, text, sink, nullptr, status);
+  if (U_FAILURE(status)) throw std::bad_alloc();
+  return composed;
+}
 
 std::string fold_case(std::string_view text) {
-  return map_unicode(text, UTF8PROC_STABLE | UTF8PROC_CASEFOLD);
+  UErrorCode status = U_ZERO_ERROR;
+  std::string folded;
+  icu::StringByteSink sink(&folded);
+  icu::CaseMap::utf8Fold(U_FOLD_CASE_DEFAULT, text, sink, nullptr, status);
+  if (U_FAILURE(status)) throw std::bad_alloc();
+  return normalize_unicode(folded);
 }
 
 std::string_view trim(std::string_view text) {

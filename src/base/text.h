@@ -8,14 +8,20 @@
 /// Text as people save it. Every string here is UTF-8 unless it is called `bytes`.
 namespace kvgraft {
 
-/// Whether the start of a file is no text in any encoding that `decode_text` reads.
-bool looks_binary(std::string_view bytes);
+/// ICU's guess at the encoding of `bytes`, by its usual name. Empty if it has none.
+std::string guess_encoding(std::string_view bytes);
 
-/// Reads UTF-8, UTF-16 with or without a byte order mark, or else Windows-1252. The result is
-/// valid UTF-8 with no mark, and its lines end in "\n". Damaged characters become U+FFFD.
-std::string decode_text(std::string_view bytes);
+/// `bytes` as valid UTF-8 with no byte order mark. An empty `encoding` is guessed. Damaged
+/// characters become U+FFFD. Throws InvalidInput if there is no such encoding.
+std::string to_utf8(std::string_view bytes, std::string_view encoding);
 
-/// A file's name as UTF-8. Old archives hold files whose names are not.
+/// Like `to_utf8`, and all lines end in "\n".
+std::string decode_text(std::string_view bytes, std::string_view encoding = {});
+
+/// Whether the start of a file decodes to something that is no text.
+bool looks_binary(std::string_view bytes, std::string_view encoding = {});
+
+/// A file's name as UTF-8. Other bytes are written as "\xE9", so that different names stay apart.
 std::string decode_name(std::string_view bytes);
 
 /// Makes each "\r\n" and lone "\r" a "\n".

@@ -16,6 +16,7 @@ namespace kvgraft::cli {
 struct Globals {
   Options options;
   bool json = false;
+  std::string encoding;  ///< Of the text files that the user names. Empty to guess it for each.
   std::stop_token interrupted;  ///< Requested by Ctrl-C or SIGTERM; a second one exits at once.
 };
 

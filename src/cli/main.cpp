@@ -43,6 +43,10 @@ void add_global_flags(CLI::App& app, Globals& globals) {
       ->group(kGroup);
   app.add_option("--tenant", options.tenant, "Keep state and knowledge apart under this name")
       ->group(kGroup);
+  app.add_option("--encoding", globals.encoding, "Of text files, as windows-1251 (default: guess)")
+      ->each([](const std::string& name) { to_utf8("", name); })  // Refuses an unknown one.
+      ->type_name("NAME")
+      ->group(kGroup);
   app.add_flag("--json", globals.json, "Print results as JSON")->group(kGroup);
 }
 

@@ -9,14 +9,11 @@ namespace {
 
 constexpr size_t kLargestPrompt = size_t{64} << 20;
 
-// UTF-8 stays as it is, line ends included: -f and -p must give the same tokens.
-std::string read_text(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string bytes = read_file(path == "-" ? "/dev/stdin" : path, kLargestPrompt);
-  if (looks_binary(bytes)) fail(ErrorKind::InvalidInput, "{} is not text", path);
-  if (!is_utf8(bytes) || bytes.find('\0') != std::string::npos) return decode_text(bytes);
-  if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
-  return bytes;
+// Line ends stay as they are: -f and -p must give the same tokens.
+std::string read_text(const std::string& path, std::string_view encoding) {
+  const std::string bytes = read_file(path == "-" ? "/dev/stdin" : path, kLargestPrompt);
+  if (looks_binary(bytes, encoding)) fail(ErrorKind::InvalidInput, "{} is not text", path);
+  return to_utf8(bytes, encoding);
 }
 
 }  // namespace
@@ -31,9 +28,9 @@ void PromptInput::add_flags(CLI::App& app) {
       ->excludes(text);
 }
 
-std::optional<std::string> PromptInput::read() const {
+std::optional<std::string> PromptInput::read(std::string_view encoding) const {
   if (!text_ && !path_) return std::nullopt;
-  std::string text = text_ ? repair_utf8(*text_) : read_text(*path_);
+  std::string text = text_ ? repair_utf8(*text_) : read_text(*path_, encoding);
   if (text.empty()) fail(ErrorKind::InvalidInput, "the prompt is empty");
   return text;
 }

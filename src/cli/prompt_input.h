@@ -12,7 +12,7 @@ class PromptInput {
   void add_flags(CLI::App& app);
 
   /// The text as UTF-8, or nothing if neither flag was given. Throws if it is empty or unreadable.
-  std::optional<std::string> read() const;
+  std::optional<std::string> read(std::string_view encoding) const;
 
  private:
   std::optional<std::string> text_;

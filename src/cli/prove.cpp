@@ -39,7 +39,7 @@ int run(const ProveFlags& flags, const Globals& globals) {
   ProofOptions options = flags.proof;
   options.model = globals.options.model;
   options.program = own_path();
-  options.text = flags.input.read().value_or("");
+  options.text = flags.input.read(globals.encoding).value_or("");
   options.cancel = globals.interrupted;
   options.on_trial = [&, first = true](const Trial& trial) mutable {
     if (globals.json) {

@@ -60,7 +60,7 @@ void print_summary(const Completion& completion) {
 }
 
 int run(const RunFlags& flags, const Globals& globals) {
-  const std::optional<std::string> text = flags.input.read();
+  const std::optional<std::string> text = flags.input.read(globals.encoding);
   if (!text) fail(ErrorKind::InvalidInput, "give a prompt with -p TEXT or -f FILE");
   Options options = globals.options;
   options.model.ubatch = flags.ubatch;

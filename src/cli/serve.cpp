@@ -23,9 +23,11 @@ struct ServeFlags {
   std::string key_file;
 };
 
-void add_keys_from_file(const std::string& path, std::vector<std::string>& keys) {
+void add_keys_from_file(const std::string& path, std::string_view encoding,
+                        std::vector<std::string>& keys) {
   std::ifstream file(path, std::ios::binary);
-  const std::string text = decode_text(std::string(std::istreambuf_iterator<char>(file), {}));
+  const std::string text =
+      decode_text(std::string(std::istreambuf_iterator<char>(file), {}), encoding);
   const size_t before = keys.size();
   for (const std::string_view line : split_lines(text)) {
     if (!trim(line).empty() && !trim(line).starts_with('#')) keys.emplace_back(trim(line));
@@ -42,7 +44,8 @@ int serve(ServeFlags flags, const Globals& globals) {
   options.model.parallel = flags.parallel;
   options.store.hot_bytes = parse_size(flags.hot);
   options.store.remote = flags.remote;
-  if (!flags.key_file.empty()) add_keys_from_file(flags.key_file, flags.server.keys);
+  if (!flags.key_file.empty())
+    add_keys_from_file(flags.key_file, globals.encoding, flags.server.keys);
 
   server::serve(options, flags.server, globals.interrupted, [&](const std::string& url) {
     if (globals.json) return print_json({{"url", url}});

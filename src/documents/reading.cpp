@@ -37,18 +37,11 @@ void check_size(uint64_t bytes) {
        format_size(kMaxFileBytes));
 }
 
-/// Logs and exports often hold a stray zero byte, and are text all the same.
-bool is_binary(std::string_view bytes) {
-  std::string head = decode_text(bytes.substr(0, kHeadBytes));
-  if (std::ranges::count(head, '\0') * 100 < std::ssize(head)) std::erase(head, '\0');
-  return looks_binary(head);
-}
-
 /// Refuses what is no document, from its bytes as they arrive.
 class Screen {
  public:
   Screen(std::string_view name, std::string_view head) : format_(format_of(name, head)) {
-    if (format_ != Format::Pdf && is_binary(head)) {
+    if (format_ != Format::Pdf && looks_binary(head)) {
       fail(ErrorKind::InvalidInput, "it is a binary file, not text, HTML or PDF");
     }
   }
@@ -70,25 +63,22 @@ class Screen {
   size_t line_bytes_ = 0;
 };
 
-/// Read as Windows-1252, a page in another encoding would be stored as nonsense.
-void check_charset(std::string_view html) {
+/// The encoding that a page names in a <meta> tag. An editor that saves a page as UTF-8 leaves the
+/// tag as it was, and one that saves it otherwise leaves "utf-8", so neither counts.
+std::string declared_encoding(std::string_view html) {
   constexpr std::string_view kKey = "charset=";
-  if (is_utf8(html)) return;
-  const std::string head = fold_case(repair_utf8(html.substr(0, kHeadBytes)));
+  if (is_utf8(html)) return "";
+  const std::string head = fold_case(html.substr(0, kHeadBytes));
   const size_t key = head.find(kKey);
   const size_t begin = key == head.npos ? key : head.find_first_not_of("\"' ", key + kKey.size());
-  if (begin == head.npos) return;
+  if (begin == head.npos) return "";
   const std::string name = head.substr(begin, head.find_first_of("\"' ;/>", begin) - begin);
-  if (!name.starts_with("utf") &&
-      !is_one_of(name, "ascii cp1252 iso-8859-1 iso-8859-15 latin1 us-ascii windows-1252")) {
-    fail(ErrorKind::InvalidInput, "it is in {}; save it as UTF-8", excerpt(name));
-  }
+  return name.starts_with("utf") || is_one_of(name, "ascii iso-8859-1 latin1 us-ascii") ? "" : name;
 }
 
 Reading read_as(Format format, std::string_view bytes, const std::stop_token& cancel) {
   if (format == Format::Pdf) return read_pdf(bytes, cancel);
-  if (format == Format::Html) check_charset(bytes);
-  std::string text = decode_text(bytes);
+  std::string text = decode_text(bytes, format == Format::Html ? declared_encoding(bytes) : "");
   // Ctrl-Z ends old DOS files. A zero byte would end the text early for C libraries.
   std::erase_if(text, [](char byte) { return byte == '\0' || byte == '\x1A'; });
   if (format == Format::Html) return read_html(text);

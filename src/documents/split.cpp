@@ -37,7 +37,9 @@ Break break_at(std::string_view text, size_t at) {
   if (previous != ' ' && previous != '\n') {
     return text.substr(0, at).ends_with("。") ? Break::Sentence : Break::None;
   }
-  if (text[at] == '\n' || (previous == ' ' && text[at] == ' ')) return Break::None;
+  // Only the last of a run of blanks is a break, so that each run is looked back over once.
+  const bool in_run = previous == ' ' && (text[at] == ' ' || text[at] == '\t');
+  if (text[at] == '\n' || in_run) return Break::None;
   std::string_view before = text.substr(0, at - 1);
   before = before.substr(0, before.find_last_not_of(" \t") + 1);
   if (previous == ' ') return ends_sentence(before) ? Break::Sentence : Break::Word;

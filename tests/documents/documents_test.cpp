@@ -115,6 +115,15 @@ TEST(Split, AnEditChangesOnlyThePiecesNearIt) {
   EXPECT_LE(changed, 2 * kEdits);
 }
 
+// Time that grows with the square of the run would be hours here.
+TEST(Split, GetsThroughAVeryLongRunOfBlanks) {
+  std::string text = "start";
+  for (int i = 0; i < 300'000; ++i) text += " \t";
+  std::string joined;
+  for (const Piece& piece : pieces_of("a.txt", text + "end")) joined += piece.text;
+  EXPECT_EQ(without_spaces(joined), "startend");
+}
+
 TEST(Split, ParagraphsCoverTheTextInEvenParts) {
   std::mt19937 random(4);  // NOLINT(bugprone-random-generator-seed)
   for (const char* separator : {" ", ". ", "\n\n"}) {

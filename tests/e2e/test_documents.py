@@ -264,7 +264,7 @@ def test_each_bad_file_is_named_and_the_rest_is_added(kvgraft, folder):
     }
     for name, reason in reasons.items():
         assert reason in added.pop(name)["reason"]
-    assert set(added) == {"kettle.txt", "ferry.md", "café.txt"}
+    assert set(added) == {"kettle.txt", "ferry.md", "caf\\xE9.txt"}
     assert {result["status"] for result in added.values()} == {"added"}
 
 
@@ -286,17 +286,19 @@ def test_a_wrong_path_is_bad_input_and_costs_nothing_else(kvgraft, folder):
     assert "no document" in kvgraft("add", folder / "none", status=2).stderr
 
 
-def test_html_in_another_encoding_is_skipped_and_odd_names_can_be_removed(kvgraft, tmp_path):
-    folder = tmp_path / "pages"
-    folder.mkdir()
-    page = '<meta charset="{0}"><p>{1}</p>'
-    (folder / "ru.html").write_bytes(page.format("windows-1251", "Москва").encode("cp1251"))
-    odd = folder / "caf\udce9.html"
-    odd.write_bytes(page.format("ISO-8859-1", "Café").encode("cp1252"))
-    added, skipped = kvgraft.lines("add", folder, "--lazy")
-    assert added["status"] == "added" and "windows-1251" in skipped["reason"]
-    kvgraft("rm", odd)
-    assert kvgraft.lines("ls") == []
+def test_a_page_is_read_in_the_encoding_that_it_declares(kvgraft, tmp_path):
+    page = '<meta charset="windows-1251"><p>Москва</p>'
+    files = {"old.html": page.encode("cp1251"), "saved again.html": page}
+    for result in add(kvgraft, write(tmp_path / "pages", files), "--lazy").values():
+        assert kvgraft.json("show", result["id"])["passages"][0]["text"] == "Москва"
+
+
+def test_names_that_differ_only_in_encoding_are_two_entries(kvgraft, tmp_path):
+    folder = write(tmp_path / "docs", {"caf\udce9.txt": KETTLE, "café.txt": FERRY})
+    assert len({result["id"] for result in add(kvgraft, folder, "--lazy").values()}) == 2
+    kvgraft("rm", folder / "caf\udce9.txt")
+    assert source(kvgraft, ABOUT_KETTLE) is None
+    assert source(kvgraft, ABOUT_FERRY)["name"].endswith("café.txt")
 
 
 def test_a_damaged_passage_is_passed_over_until_it_is_added_again(kvgraft, tmp_path):

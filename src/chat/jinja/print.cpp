@@ -1,6 +1,6 @@
 #include "chat/jinja/print.h"
 
-#include <utf8proc.h>
+#include <unicode/uchar.h>
 
 #include <algorithm>
 
@@ -18,8 +18,7 @@ std::string format_real(double real) {
 
 bool is_printable(int code) {
   if (code < 0x7f) return code >= ' ';
-  const utf8proc_category_t category = utf8proc_category(code);
-  return category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS;
+  return (U_GET_GC_MASK(code) & (U_GC_C_MASK | U_GC_Z_MASK)) == 0;
 }
 
 /// The escapes that Python and JSON share; empty if `code` has none.

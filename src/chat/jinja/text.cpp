@@ -1,6 +1,6 @@
 #include "chat/jinja/text.h"
 
-#include <utf8proc.h>
+#include <unicode/uchar.h>
 
 #include <algorithm>
 
@@ -112,9 +112,9 @@ Text change_case(const Text& text, Case target) {
     const bool upper = target == Case::Upper || (target == Case::Capitalized && at == 0) ||
                        (target == Case::Title && !in_word);
     const auto code = static_cast<int>(next_character(text.bytes(), at));
-    in_word = utf8proc_toupper(code) != utf8proc_tolower(code);
+    in_word = u_isUUppercase(code) || u_isULowercase(code) || u_istitle(code);
     std::string changed;
-    append_character(changed, upper ? utf8proc_toupper(code) : utf8proc_tolower(code));
+    append_character(changed, upper ? u_toupper(code) : u_tolower(code));
     result.append(changed, origin);
   }
   return result;
