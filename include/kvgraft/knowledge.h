@@ -10,6 +10,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "kvgraft/completion.h"
@@ -41,6 +42,7 @@ struct Task {
   std::string test;         ///< A verifier: Python that raises if the program is wrong.
   std::string entry_point;  ///< The function that `test` checks.
   std::string program;      ///< A ready candidate.
+  std::string sql;          ///< In place of `program`: one SELECT on the attached file.
 };
 
 struct LearnOptions {
@@ -51,6 +53,13 @@ struct LearnOptions {
   std::string teacher;         ///< A larger model, or the URL of an OpenAI-compatible server.
   std::string teacher_model;   ///< The model to name to that server; empty for its first.
   std::string verify_with;     ///< The user's own checker: a shell command, run unsandboxed.
+  /// A SQLite, CSV or JSON file that programs and queries may read. Deposits remember it.
+  std::filesystem::path attach;
+  bool confirmed = false;  ///< The user vouches for the task's answer, program or query.
+  bool embed = true;       ///< False leaves the vectors for a later `Knowledge::embed`.
+  /// The tasks that follow in the same batch. Of several for one question the last wins, so a task
+  /// does not replace a deposit that one of these would bring back.
+  std::span<const Task> later_tasks;
 };
 
 enum class LearnStatus { Deposited, Known, Rejected, Unsolved, Unverifiable };
@@ -75,9 +84,12 @@ struct Upload {
 struct AddOptions {
   bool lazy = false;             ///< Compute each passage's state on first use.
   size_t passage_tokens = 1024;  ///< Most tokens in a passage.
+  bool embed = true;             ///< As in LearnOptions.
+  bool prune = false;            ///< Remove the documents under a folder whose files are gone.
+  std::string encoding;          ///< Of text files; empty to detect it.
 };
 
-enum class AddStatus { Added, Updated, Unchanged, Skipped };
+enum class AddStatus { Added, Updated, Unchanged, Skipped, Removed };
 
 struct Added {
   std::string id;  ///< Empty if skipped.
@@ -86,6 +98,7 @@ struct Added {
   std::string reason;  ///< Why the file, or some of its pages, were skipped.
   size_t passages = 0;
   Usage usage;
+  std::string encoding;  ///< That a text file was read in.
 };
 
 // Asking
@@ -113,9 +126,18 @@ struct AskOptions {
   /// Receives `Answer::completion.text` piece by piece, on the caller's thread, whatever the basis.
   std::function<void(std::string_view)> on_text;
   std::function<void(size_t)> on_wait;  ///< As `Request::on_wait`.
+  bool only_known = false;  ///< Answer from a deposit that fits, or else with `Basis::None`.
+  std::string within;       ///< Use only the documents with this name or under this folder.
 };
 
-enum class Basis { Recalled, Rebound, Adapted, Document, Model };
+enum class Basis { Recalled, Rebound, Adapted, Document, Model, None };
+
+/// What can verify an answer: a task's `answer` or `test`, `verify_with`, or the user's word.
+enum class Check { Answer, Test, Command, Person };
+
+/// The result of a query. A cell is null, a number or text.
+using Cell = std::variant<std::monostate, int64_t, double, std::string>;
+using Rows = std::vector<std::vector<Cell>>;
 
 struct Source {
   std::string id;
@@ -127,14 +149,41 @@ struct Source {
 struct Route {
   std::optional<Source> source;          ///< Empty if the router abstains.
   std::vector<std::string> explanation;  ///< The steps that led here, one sentence each.
+  std::optional<Source> nearest;         ///< The closest deposit that was judged not to fit.
 };
 
 struct Answer {
   std::optional<std::string> answer;
   Basis basis = Basis::Model;
-  bool verified = false;  ///< A check passed on this very question.
+  bool verified = false;  ///< Checks ran on this very question, and all passed.
   Route route;
-  Completion completion;  ///< Its `text` is the whole reply, also where no model ran.
+  Completion completion;            ///< Its `text` is the whole reply, also where no model ran.
+  std::optional<Check> checked_by;  ///< The last of those checks; empty unless `verified`.
+  std::optional<Rows> rows;
+};
+
+struct SearchOptions {
+  size_t limit = 5;
+  std::string within;  ///< As in AskOptions.
+};
+
+struct SearchResult : Source {
+  double score = 0;  ///< From 0 to 1.
+};
+
+// Confirming and rejecting
+
+/// What a person vouches for. With neither `answer` nor `as`, it is the question's last answer.
+struct ConfirmOptions {
+  std::string answer;        ///< This text answers the question.
+  std::string as;            ///< The question is another wording of the deposit with this id.
+  bool run_programs = true;  ///< As in AskOptions.
+};
+
+struct Feedback {
+  std::string id;          ///< Of the deposit that changed.
+  bool confirmed = false;  ///< Otherwise rejected.
+  std::string effect;      ///< What changed, as a sentence.
 };
 
 // Looking after it
@@ -179,7 +228,23 @@ class Knowledge {
   Added add(const Upload& upload, const AddOptions& options = {}, const Call& call = {});
 
   Route route(std::string_view question, const Call& call = {});
+  /// The route that `ask` would take with these options.
+  Route route(std::string_view question, const Call& call, const AskOptions& options);
   Answer ask(std::string_view question, const AskOptions& options = {}, const Call& call = {});
+  /// The best passages and deposits. No language model loads.
+  std::vector<SearchResult> search(std::string_view query, const SearchOptions& options = {},
+                                   const Call& call = {});
+
+  /// Deposits an answer on a person's word, or adds a wording to a deposit. Throws NotFound if
+  /// there is no such deposit or last answer.
+  Feedback confirm(std::string_view question, const ConfirmOptions& options = {},
+                   const Call& call = {});
+  /// Never again routes the question to the deposit `as`; if that is empty, to the one that
+  /// answered it last, or would now. Throws NotFound if there is none.
+  Feedback reject(std::string_view question, std::string_view as = "", const Call& call = {});
+
+  /// Computes the vectors that entries lack, so that they are found by meaning.
+  void embed(const Call& call = {});
 
   /// Entries, oldest first.
   std::vector<Entry> list(size_t offset = 0, size_t limit = SIZE_MAX, const Call& call = {});
@@ -211,10 +276,13 @@ struct TaskRecord {
 /// Reads JSON Lines, a JSON array, CSV or TSV, in any usual encoding. Throws InvalidInput only if
 /// `bytes` is none of these. With `questions_only`, no other field is read or checked.
 std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only = false);
+std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only,
+                                    std::string_view encoding);
 
 std::string_view to_string(LearnStatus status);
 std::string_view to_string(AddStatus status);
 std::string_view to_string(Basis basis);
+std::string_view to_string(Check check);
 std::string_view to_string(EntryKind kind);
 /// "auto", "graft", "paste" or "bare". Throws InvalidInput.
 Via parse_via(std::string_view name);
@@ -224,6 +292,8 @@ void to_json(Json& json, const Added& added);
 void to_json(Json& json, const Source& source);
 void to_json(Json& json, const Route& route);
 void to_json(Json& json, const Answer& answer);
+void to_json(Json& json, const SearchResult& result);
+void to_json(Json& json, const Feedback& feedback);
 void to_json(Json& json, const Entry& entry);
 void to_json(Json& json, const Ledger& ledger);
 

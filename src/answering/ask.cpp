@@ -5,11 +5,11 @@
 #include "base/text.h"
 #include "documents/prompt.h"
 #include "solutions/answers.h"
-#include "solutions/ballot.h"
 #include "solutions/prompts.h"
 #include "solutions/solver.h"
 #include "solutions/tasks.h"
 #include "solutions/verifier.h"
+#include "solutions/vote.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -19,23 +19,23 @@ constexpr size_t kBytesPerToken = 4;
 /// While a reply is not streamed, the caller still hears from us after this many tokens.
 constexpr size_t kQuietTokens = 16;
 
-/// What was made of one completion.
-struct Reply {
+/// A completion, with the answer read from it and the checks that ran on that.
+struct Attempt {
   Completion completion;
   std::optional<std::string> answer;
-  bool verified = false;
+  Checks checks;
   std::string remark;  ///< For the explanation.
 };
 
-/// What answering from a deposit spares: solving it again, which takes at least reading the
+/// What answering from a deposit spares: solving it again, which takes at least binding the
 /// question and writing the program.
 uint64_t worth_of(const Solution& solution) {
   return std::max<uint64_t>(solution.tokens_spent, solution.source().text.size() / kBytesPerToken);
 }
 
-class Inquiry {
+class Answerer {
  public:
-  Inquiry(Session& session, std::string_view question, const AskOptions& options)
+  Answerer(Session& session, std::string_view question, const AskOptions& options)
       : session_(session),
         task_{.question = checked_question(question)},
         options_(options),
@@ -53,6 +53,8 @@ class Inquiry {
       if (!session_.cancelled()) throw;
       result_.completion.finish = Finish::Cancelled;
     }
+    result_.checked_by = checked_by(checks_);
+    result_.verified = result_.checked_by.has_value();
     if (options_.on_text && !streamed_ && !result_.completion.text.empty()) {
       options_.on_text(result_.completion.text);
     }
@@ -84,9 +86,10 @@ class Inquiry {
   // Without the model
 
   bool recall(const Solution& solution) {
-    if (!checker_accepts(solution.task.program, solution.answer)) return false;
+    Checks checks = solution.checks();
+    if (!checker_accepts(solution.task.program, solution.answer, checks)) return false;
+    checks_ = std::move(checks);
     result_.basis = Basis::Recalled;
-    result_.verified = true;
     result_.answer = result_.completion.text = solution.answer;
     saved_ = {.tokens_saved = worth_of(solution), .recalled = 1};
     return true;
@@ -96,6 +99,7 @@ class Inquiry {
     if (!options_.run_programs) return false;
     const Solution* used = nullptr;
     std::string answer;
+    Checks checks;
     for (const Solution& solution : candidates) {
       const Rebinding::Result rebound = Rebinding(solution, task_.question, limits_).run();
       explain(rebound.explanation);
@@ -106,9 +110,10 @@ class Inquiry {
         return false;
       }
       if (used == nullptr) std::tie(used, answer) = std::pair(&solution, *rebound.answer);
-      if (!checker_accepts(rebound.program, answer)) return false;
+      if (!checker_accepts(rebound.program, answer, checks)) return false;
     }
     if (used == nullptr) return false;
+    checks_ = std::move(checks);
     result_.basis = Basis::Rebound;
     result_.route.source = used->source();
     result_.answer = result_.completion.text = answer;
@@ -116,10 +121,14 @@ class Inquiry {
     return true;
   }
 
-  bool checker_accepts(std::string_view program, std::string_view answer) {
-    if (options_.verify_with.empty() || check(program, answer).passed()) return true;
-    refuted_ = true;
-    return false;
+  /// Runs the user's checker, if there is one, and adds its result to `checks`.
+  bool checker_accepts(std::string_view program, std::string_view answer, Checks& checks) {
+    if (options_.verify_with.empty()) return true;
+    const Verdict verdict = ask_command(options_.verify_with, task_, program, answer, limits_);
+    explain(verdict.passed() ? "The checker accepts it." : "Not verified: " + verdict.reason + ".");
+    checks.push_back({Check::Command, verdict.passed()});
+    refuted_ = refuted_ || !verdict.passed();
+    return verdict.passed();
   }
 
   // With the model
@@ -132,43 +141,44 @@ class Inquiry {
     const bool fits = alone && !refuted_;
     if (match == Match::Exact && solution.prints_answer() && fits) return restate(solution);
     if (match == Match::SameWording && options_.run_programs && fits) {
-      const Form form = Rebinding(solution, task_.question, limits_).form();
-      if (!form.blanks.empty()) return fill(solution, form);
+      const Choices choices = Rebinding(solution, task_.question, limits_).choices();
+      if (!choices.parameters.empty()) return fill(solution, choices);
     }
     // The deposit's checks hold for its own question only.
     const Task& task = match == Match::Exact && alone ? solution.task : task_;
-    const Script script = adapt_script(solution, task, options_.history);
+    const Dialogue dialogue = adapt_dialogue(solution, task, options_.history);
     explain("The model wrote a program with the deposit as its example.");
-    vote(request_for(script), false, [&](Reply& reply) {
-      const std::string code = code_in(script.opening + reply.completion.text);
+    vote(request_for(dialogue), false, [&](Attempt& reply) {
+      const std::string code = code_in(dialogue.opening + reply.completion.text);
       run_program(reply, task, whole_program(task, code), solution.prints_answer());
     });
   }
 
   void restate(const Solution& solution) {
     explain("The model read the answer from the deposit.");
-    Request request = request_for(recall_script(solution));
+    Request request = request_for(recall_dialogue(solution));
     const size_t enough = session_.runtime().tokenize(solution.answer).size() + 2;
     request.max_tokens = static_cast<int>(enough);
-    vote(std::move(request), false, [&](Reply& reply) {
+    vote(std::move(request), false, [&](Attempt& reply) {
       reply.answer = trim(reply.completion.text);
-      reply.verified = same_answer(solution.answer, *reply.answer) &&
-                       checker_accepts(solution.task.program, *reply.answer);
+      reply.checks = {{Check::Answer, same_answer(solution.answer, *reply.answer)}};
+      if (checked_by(reply.checks))
+        checker_accepts(solution.task.program, *reply.answer, reply.checks);
     });
   }
 
-  void fill(const Solution& solution, const Form& form) {
+  void fill(const Solution& solution, const Choices& choices) {
     explain("The model chose the values of the program's parameters.");
     // --via graft shows what the model makes of the graft, so there it may choose any number.
     const bool narrow = options_.via == Via::Auto;
-    vote(request_for(fill_script(solution, task_.question, form, narrow)), false,
-         [&](Reply& reply) {
-           run_program(reply, task_, filled(solution.task.program, form, reply.completion.text),
+    vote(request_for(fill_dialogue(solution, task_.question, choices, narrow)), false,
+         [&](Attempt& reply) {
+           run_program(reply, task_, filled(solution.task.program, choices, reply.completion.text),
                        true);
          });
   }
 
-  void run_program(Reply& reply, const Task& task, const std::string& program, bool prints) {
+  void run_program(Attempt& reply, const Task& task, const std::string& program, bool prints) {
     reply.completion.text = fenced(program);
     if (reply.completion.finish == Finish::Length) {
       reply.remark = "The program was cut off.";
@@ -178,7 +188,8 @@ class Inquiry {
     if (!options_.run_programs) return;
     if (!task.test.empty()) {
       const Verdict verdict = verify(task, program, "", limits_);
-      reply.verified = verdict.passed();
+      reply.checks = verdict.checks;
+      if (verdict.passed()) reply.answer = verdict.answer;
       reply.remark = verdict.passed() ? "" : fmt::format("It fails its tests: {}.", verdict.reason);
     } else if (prints) {
       const Outcome outcome = Python(limits_).run(program);
@@ -191,9 +202,7 @@ class Inquiry {
       reply.answer = printed;
       reply.completion.text += "\nAnswer: " + printed;
     }
-    if (reply.answer && !options_.verify_with.empty()) {
-      reply.verified = check(program, *reply.answer).passed();
-    }
+    if (reply.answer) checker_accepts(program, *reply.answer, reply.checks);
   }
 
   void from_passages(std::span<const documents::Passage> passages) {
@@ -201,7 +210,7 @@ class Inquiry {
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
     Request request = documents::question_request(session_.runtime(), passages, options_.history,
                                                   task_.question, base_request());
-    vote(std::move(request), true, [&](Reply& reply) {
+    vote(std::move(request), true, [&](Attempt& reply) {
       const std::string_view text = trim(reply.completion.text);
       if (!text.empty()) reply.answer = text;
     });
@@ -209,51 +218,48 @@ class Inquiry {
 
   void from_model() {
     result_.basis = Basis::Model;
-    vote(request_for(bare_script(task_.question, options_.history)), true, [&](Reply& reply) {
+    vote(request_for(bare_dialogue(task_.question, options_.history)), true, [&](Attempt& reply) {
       if (reply.completion.finish == Finish::Length) {
         reply.remark = "The reply was cut off.";
         return;
       }
       reply.answer = stated_answer(task_.question, reply.completion.text);
-      if (reply.answer && !options_.verify_with.empty()) {
-        reply.verified = check("", *reply.answer).passed();
-      }
+      if (reply.answer) checker_accepts("", *reply.answer, reply.checks);
     });
   }
 
   /// Generates replies until one is verified or the vote is decided, and keeps the winner.
-  void vote(Request request, bool is_prose, const std::function<void(Reply&)>& read) {
+  void vote(Request request, bool is_prose, const std::function<void(Attempt&)>& read) {
     if (is_prose) {
       request.sampling = options_.sampling;
       request.stop = options_.stop;
     }
     listen(request, is_prose && options_.effort == 1);
-    Ballot ballot(options_.effort);
-    std::vector<Reply> replies;
+    Vote votes(options_.effort);
+    std::vector<Attempt> replies;
     Usage usage;
     for (bool done = false; !done;) {
-      Reply& reply = replies.emplace_back(Reply{session_.runtime().generate(request)});
+      Attempt& reply = replies.emplace_back(Attempt{session_.runtime().generate(request)});
       usage += reply.completion.usage;
       if (reply.completion.finish != Finish::Cancelled) read(reply);
-      // A checker's refusal outweighs any number of votes.
-      const bool refused =
-          !options_.verify_with.empty() && !reply.verified && result_.basis != Basis::Document;
-      ballot.add(refused ? std::nullopt : reply.answer);
-      done = reply.verified || ballot.is_decided() || session_.cancelled();
+      // A failed check outweighs any number of votes.
+      const bool verified = checked_by(reply.checks).has_value();
+      votes.add(reply.checks.empty() || verified ? reply.answer : std::nullopt);
+      done = verified || votes.is_decided() || session_.cancelled();
 
       const std::string grammar = std::move(request.sampling.grammar);
       request.sampling = sampling_for(options_.sampling.seed + replies.size());
       request.sampling.grammar = grammar;
     }
-    const bool settled = replies.back().verified || session_.cancelled();
+    const bool settled = checked_by(replies.back().checks) || session_.cancelled();
     if (replies.size() > 1 && !settled) {
-      explain(fmt::format("{} of {} replies agree.", ballot.votes(), replies.size()));
+      explain(fmt::format("{} of {} replies agree.", votes.votes(), replies.size()));
     }
     const Timings first_timings = replies.front().completion.timings;
-    Reply& winner = settled ? replies.back() : replies[ballot.winner()];
+    Attempt& winner = settled ? replies.back() : replies[votes.winner()];
     if (!winner.remark.empty()) explain(winner.remark);
     result_.answer = std::move(winner.answer);
-    result_.verified = winner.verified;
+    checks_ = std::move(winner.checks);
     result_.completion = std::move(winner.completion);
     result_.completion.usage = usage;
     result_.completion.timings.first_token_ms = first_timings.first_token_ms;
@@ -277,14 +283,8 @@ class Inquiry {
     return request;
   }
 
-  Request request_for(const Script& script) {
-    return knowledge::request_for(session_.runtime(), script, base_request());
-  }
-
-  Verdict check(std::string_view program, std::string_view answer) {
-    Verdict verdict = ask_command(options_.verify_with, task_, program, answer, limits_);
-    explain(verdict.passed() ? "The checker accepts it." : "Not verified: " + verdict.reason + ".");
-    return verdict;
+  Request request_for(const Dialogue& dialogue) {
+    return knowledge::request_for(session_.runtime(), dialogue, base_request());
   }
 
   void explain(std::string step) { result_.route.explanation.push_back(std::move(step)); }
@@ -294,6 +294,7 @@ class Inquiry {
   const AskOptions& options_;
   Limits limits_;
   Answer result_;
+  Checks checks_;  // Those that ran on the answer in `result_`.
   Ledger saved_;
   bool streamed_ = false;
   bool refuted_ = false;  // The deposit's program is known not to answer this question.
@@ -302,7 +303,7 @@ class Inquiry {
 }  // namespace
 
 Answer ask(Session& session, std::string_view question, const AskOptions& options) {
-  return Inquiry(session, question, options).run();
+  return Answerer(session, question, options).run();
 }
 
 }  // namespace kvgraft::knowledge

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "answering/ask.h"
-#include "answering/ladder.h"
+#include "answering/learn.h"
 #include "answering/router.h"
 #include "base/error.h"
 #include "base/log.h"

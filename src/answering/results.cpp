@@ -27,12 +27,17 @@ std::string_view to_string(LearnStatus status) {
 }
 
 std::string_view to_string(AddStatus status) {
-  return std::array{"added", "updated", "unchanged", "skipped"}.at(static_cast<size_t>(status));
+  return std::array{"added", "updated", "unchanged", "skipped", "removed"}.at(
+      static_cast<size_t>(status));
 }
 
 std::string_view to_string(Basis basis) {
-  return std::array{"recalled", "rebound", "adapted", "document", "model"}.at(
+  return std::array{"recalled", "rebound", "adapted", "document", "model", "none"}.at(
       static_cast<size_t>(basis));
+}
+
+std::string_view to_string(Check check) {
+  return std::array{"answer", "test", "command", "person"}.at(static_cast<size_t>(check));
 }
 
 std::string_view to_string(EntryKind kind) {
@@ -60,6 +65,7 @@ void to_json(Json& json, const Added& added) {
           {"name", added.name},
           {"status", to_string(added.status)}};
   add_if_any(json, "reason", added.reason);
+  add_if_any(json, "encoding", added.encoding);
   json["passages"] = added.passages;
   json["usage"] = added.usage;
 }
@@ -76,7 +82,8 @@ void to_json(Json& json, const Route& route) {
 void to_json(Json& json, const Answer& answer) {
   json = {{"answer", or_null(answer.answer)},
           {"basis", to_string(answer.basis)},
-          {"verified", answer.verified}};
+          {"verified", answer.verified},
+          {"checked_by", answer.checked_by ? Json(to_string(*answer.checked_by)) : Json()}};
   json.update(Json(answer.route));
   json.update(Json(answer.completion));
 }

@@ -45,12 +45,12 @@ int for_each_question(const Globals& globals, const AskFlags& flags, const std::
     if (globals.json) return print_json({{"line", line}, {"error", error}});
     std::cout << "error\t" << error << '\n';
   };
-  return for_each_record(globals,
-                         {.path = flags.batch,
-                          .label = label,
-                          .questions_only = true,
-                          .handle = [&](const Task& task) { return handle(task.question); },
-                          .on_bad = print_error});
+  return for_each_record(
+      globals, {.path = flags.batch,
+                .label = label,
+                .questions_only = true,
+                .handle = [&](const Task& task, auto /*later*/) { return handle(task.question); },
+                .on_bad = print_error});
 }
 
 std::string citation(const std::optional<Source>& source) {

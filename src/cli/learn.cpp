@@ -29,8 +29,10 @@ int learn(const Globals& globals, const LearnFlags& flags) {
   Knowledge knowledge(globals.options);
   std::map<LearnStatus, size_t> counts;
   Usage usage;
-  const auto learn_one = [&](const Task& task) {
-    const Learned learned = knowledge.learn(task, flags.options, {.cancel = globals.interrupted});
+  LearnOptions options = flags.options;
+  const auto learn_one = [&](const Task& task, std::span<const Task> later) {
+    options.later_tasks = later;
+    const Learned learned = knowledge.learn(task, options, {.cancel = globals.interrupted});
     ++counts[learned.status];
     usage += learned.usage;
     return [&globals, learned] { globals.json ? print_json(learned) : print(learned); };

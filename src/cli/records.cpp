@@ -31,10 +31,14 @@ int for_each_record(const Globals& globals, const RecordJob& job) {
   std::vector<TaskRecord> records = read_records(job);
   Progress progress(job.label, records.size());
   int status = 0;
-  for (TaskRecord& record : records) {
+  std::vector<Task> tasks;
+  tasks.reserve(records.size());
+  for (TaskRecord& record : records) tasks.push_back(std::move(record.task));
+  for (size_t i = 0; i < records.size(); ++i) {
+    TaskRecord& record = records[i];
     std::function<void()> print;
     try {
-      if (record.error.empty()) print = job.handle(record.task);
+      if (record.error.empty()) print = job.handle(tasks[i], std::span(tasks).subspan(i + 1));
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Cancelled) stop_at(record);
       // Other failures, such as a missing model, would only repeat for every record.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "cli/command.h"
@@ -13,7 +14,7 @@ struct RecordJob {
   std::string label;  ///< For the progress display.
   bool questions_only = false;
   /// Does one record's work, and returns what prints its result.
-  std::function<std::function<void()>(const Task&)> handle;
+  std::function<std::function<void()>(const Task&, std::span<const Task> later)> handle;
   /// Prints what stands in for the result of a bad record, if anything should.
   std::function<void(size_t line, const std::string& error)> on_bad;
 };

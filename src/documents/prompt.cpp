@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "library/script.h"
+#include "library/dialogue.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -12,7 +12,7 @@ constexpr std::string_view kPreamble =
     "You answer questions about a passage from the user's documents, using only what it says.";
 constexpr std::string_view kAcknowledgement = "I have read the passage. What is your question?";
 
-Script script_of(const Passage& passage) {
+Dialogue dialogue_of(const Passage& passage) {
   return {.messages = {from_system(kPreamble), from_user(passage.source.text),
                        from_assistant(kAcknowledgement)},
           .owner = passage.owner};
@@ -20,10 +20,10 @@ Script script_of(const Passage& passage) {
 
 /// A template without system turns folds the preamble into the passage's turn. It still gets a
 /// boundary, and so a block of its own that all passages share.
-Request request_with_preamble(const Runtime& runtime, const Script& script, Request base) {
-  Request request = request_for(runtime, script, std::move(base));
+Request request_with_preamble(const Runtime& runtime, const Dialogue& dialogue, Request base) {
+  Request request = request_for(runtime, dialogue, std::move(base));
   Prompt& prompt = request.prompt;
-  const Script other = script_of({.source = {.text = "~"}, .owner = script.owner});
+  const Dialogue other = dialogue_of({.source = {.text = "~"}, .owner = dialogue.owner});
   const Prompt other_prompt = request_for(runtime, other, {}).prompt;
   const size_t shared =
       std::ranges::mismatch(prompt.tokens, other_prompt.tokens).in1 - prompt.tokens.begin();
@@ -45,7 +45,7 @@ std::string posed(std::span<const Passage> runners_up, std::string_view question
 
 Request capture_request(const Runtime& runtime, const Passage& passage, Request base) {
   base.max_tokens = 0;
-  return request_with_preamble(runtime, script_of(passage), std::move(base));
+  return request_with_preamble(runtime, dialogue_of(passage), std::move(base));
 }
 
 Request question_request(const Runtime& runtime, std::span<const Passage> passages,
@@ -53,12 +53,12 @@ Request question_request(const Runtime& runtime, std::span<const Passage> passag
                          const Request& base) {
   const size_t context = runtime.model().context;
   const size_t room = context - std::min<size_t>(context / 4, std::max(base.max_tokens, 1));
-  Script script = script_of(passages.front());
-  append_history(script, history);
-  script.messages.push_back(from_user(""));
+  Dialogue dialogue = dialogue_of(passages.front());
+  append_history(dialogue, history);
+  dialogue.messages.push_back(from_user(""));
   const auto request_with = [&](size_t runners_up) {
-    script.messages.back().content = posed(passages.subspan(1, runners_up), question);
-    return request_with_preamble(runtime, script, base);
+    dialogue.messages.back().content = posed(passages.subspan(1, runners_up), question);
+    return request_with_preamble(runtime, dialogue, base);
   };
 
   Request request = request_with(0);

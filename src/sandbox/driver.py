@@ -344,13 +344,13 @@ def is_stub(node: ast.stmt) -> bool:
     )
 
 
-def helpers_of(question: str) -> dict[str, Any]:
-    """What a question that is itself Python defines, less the functions that it asks for."""
+def helpers_of(source: str) -> dict[str, Any]:
+    """What `source` defines if it is Python, less the functions that it leaves empty."""
     namespace: dict[str, Any] = {"__name__": "__main__"}
     with contextlib.suppress(Exception):
-        tree = ast.parse(question)
+        tree = ast.parse(source)
         tree.body = [node for node in tree.body if not is_stub(node)]
-        exec(compile(tree, "question", "exec", dont_inherit=True), namespace)
+        exec(compile(tree, "helpers", "exec", dont_inherit=True), namespace)
     return namespace
 
 
@@ -373,7 +373,7 @@ def run_test_class(tests: type) -> None:
 
 def run_tests(request: Any, candidate: Candidate) -> None:
     tree = ast.parse(request["test"], "tests")
-    namespace = helpers_of(request["question"])
+    namespace = helpers_of(request["helpers"])
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     own = {
         node.arg if isinstance(node, ast.arg) else node.id

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -37,11 +37,10 @@ std::string error_of(const Json& reply) {
 std::vector<Parameter> parameters_in(const Json& list) {
   std::vector<Parameter> parameters;
   for (const Json& found : list) {
-    const std::string text = found[3];
-    parameters.push_back({.name = found[2],
-                          .text = text,
-                          .value = std::strtod(text.c_str(), nullptr),
-                          .span = Span{found[0], found[1]}});
+    Parameter parameter{.name = found[2], .text = found[3], .span = Span{found[0], found[1]}};
+    const std::string_view text = parameter.text;
+    std::from_chars(text.begin(), text.end(), parameter.value);
+    parameters.push_back(std::move(parameter));
   }
   return parameters;
 }
@@ -80,15 +79,16 @@ Analysis Python::analyse(std::string_view source) {
 
 Outcome Python::run(std::string_view source) { return execute(source, "__main__"); }
 
-Outcome Python::test(std::string_view source, const Task& task) {
+Outcome Python::test(std::string_view source, const Tests& tests) {
   tainted_ = true;  // The tests may call into it in any way.
   Outcome outcome = execute(source, "candidate");
   if (!outcome.ok()) return outcome;
-  Sandbox tests(limits_);
-  std::optional<std::string> line = tests.exchange(dump_json({{"job", "test"},
-                                                              {"test", task.test},
-                                                              {"question", task.question},
-                                                              {"entry_point", task.entry_point}}));
+  Sandbox tester(limits_);
+  std::optional<std::string> line =
+      tester.exchange(dump_json({{"job", "test"},
+                                 {"test", tests.source},
+                                 {"helpers", tests.helpers},
+                                 {"entry_point", tests.entry_point}}));
   while (line && line->starts_with(kRelay)) {
     const auto reply = sandbox_->exchange(line->substr(kRelay.size()));
     if (!reply) {
@@ -96,11 +96,11 @@ Outcome Python::test(std::string_view source, const Task& task) {
       sandbox_.reset();
       return outcome;
     }
-    line = tests.exchange(*reply);
+    line = tester.exchange(*reply);
   }
   const Json verdict = reply_of(line);
   if (verdict.is_null()) {
-    record_end(tests, "the tests", outcome);
+    record_end(tester, "the tests", outcome);
   } else if (!verdict.contains("passed")) {
     outcome.error = error_of(verdict);
   }

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "kvgraft/json.h"
-#include "kvgraft/knowledge.h"
 #include "sandbox/sandbox.h"
 
 namespace kvgraft::knowledge {
@@ -41,6 +40,12 @@ struct Analysis {
   std::vector<Edit> undo_roundings;   ///< Each undoes one `//`, `int`, `ceil`, `:.2f` or the like.
 };
 
+struct Tests {
+  std::string source;
+  std::string helpers;      ///< If this is Python, the tests may use what it defines in full.
+  std::string entry_point;  ///< The function that `check(candidate)` is given.
+};
+
 struct Outcome {
   std::string output;
   std::string error;  ///< Empty on success.
@@ -64,8 +69,8 @@ class Python {
 
   Outcome run(std::string_view source);
 
-  /// Runs the task's tests in a second sandbox, from which they call into `source`.
-  Outcome test(std::string_view source, const Task& task);
+  /// Runs tests in a second sandbox, from which they call into `source`.
+  Outcome test(std::string_view source, const Tests& tests);
 
  private:
   Outcome execute(std::string_view source, std::string_view module);

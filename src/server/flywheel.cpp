@@ -103,7 +103,9 @@ HttpReply learn(const Visit& visit) {
   fields.refuse_the_rest();
 
   Json results = Json::array();
+  options.later_tasks = tasks;
   for (const Task& task : tasks) {
+    options.later_tasks = options.later_tasks.subspan(1);
     const Learned learned = service.knowledge.learn(task, options, visit.call());
     service.metrics.count_usage(learned.usage);
     results.push_back(learned);

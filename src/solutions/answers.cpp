@@ -14,6 +14,8 @@ namespace kvgraft::knowledge {
 namespace {
 
 constexpr double kRelativeTolerance = 1e-9;
+/// However large a whole number is, a float may be only this far from it.
+constexpr double kWholeTolerance = 1e-3;
 /// Nothing is relatively near zero, but 0.1 + 0.2 - 0.3 should still be it.
 constexpr double kZero = 1e-12;
 
@@ -92,6 +94,92 @@ std::string plain_text(std::string_view text) {
   return is_one_of(folded, "yes no true false") ? folded : plain;
 }
 
+/// What the last `command{...}` in `text` holds, braces and all.
+std::optional<std::string_view> argument_of(std::string_view command, std::string_view text) {
+  const size_t open = text.rfind(command);
+  if (open == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(open + command.size());
+  int depth = 0;
+  for (size_t at = 0; text.starts_with('{') && at < text.size(); ++at) {
+    depth += (text[at] == '{') - (text[at] == '}');
+    if (depth == 0) return text.substr(0, at + 1);
+  }
+  return std::nullopt;
+}
+
+/// `answer` without the LaTeX that only sets how it looks.
+std::string without_typesetting(std::string_view answer) {
+  std::string text(answer);
+  for (const std::string_view command : {"\\boxed", "\\text", "\\mathrm"}) {
+    if (const auto argument = argument_of(command, text)) {
+      text.replace(text.rfind(command), command.size() + argument->size(),
+                   " " + std::string(argument->substr(1, argument->size() - 2)));
+    }
+  }
+  constexpr std::pair<std::string_view, std::string_view> kMarks[] = {
+      {"\\%", "%"},   {"\\$", "$"},    {"{,}", ","},    {"\\ ", " "},
+      {"\\,", ""},    {"\\!", ""},     {"\\(", ""},     {"\\)", ""},
+      {"\\left", ""}, {"\\right", ""}, {"^\\circ", ""}, {"^{\\circ}", ""}};
+  for (const auto& [mark, plain] : kMarks) {
+    for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos;) {
+      text.replace(at, mark.size(), plain);
+    }
+  }
+  return collapse_spaces(text);
+}
+
+/// Parts "15 cm" into its number and its unit. "3 million" and "2 x" have no unit.
+std::pair<std::string_view, std::string_view> split_unit(std::string_view text) {
+  const size_t space = text.find(' ', text.find_first_of("0123456789"));
+  if (space == std::string_view::npos) return {text, ""};
+  const std::string_view unit = text.substr(space + 1);
+  const auto words = split_words(unit);
+  const auto changes_the_number = [](std::string_view word) {
+    return is_one_of(fold_case(word),
+                     "am bc billion dozen e hundred i k million n not or pi pm "
+                     "thousand trillion x y z");
+  };
+  if (words.empty() || words.size() > 3 || is_digit(words[0][0]) ||
+      words[0].data() > unit.data() + 2 || std::ranges::any_of(words, changes_the_number)) {
+    return {text, ""};
+  }
+  return {text.substr(0, space), unit};
+}
+
+bool same_number(const Number& wanted, const Number& got) {
+  const double error = std::abs(wanted.value - got.value);
+  const double tolerance = wanted.value == 0 ? kZero : kRelativeTolerance * std::abs(wanted.value);
+  if (wanted.digits.empty()) return std::isfinite(wanted.value) && error <= tolerance;
+  if (!got.digits.empty()) return wanted.digits == got.digits;
+  // Adding 0 turns -0 into 0.
+  return error <= std::min(tolerance, kWholeTolerance) &&
+         fmt::format("{:.0f}", std::round(got.value) + 0.0) == wanted.digits;
+}
+
+bool same_item(std::string_view expected, std::string_view actual) {
+  const auto [wanted_text, wanted_unit] = split_unit(trim(expected));
+  const auto [got_text, got_unit] = split_unit(trim(actual));
+  const auto wanted = parse_signed(wanted_text);
+  const auto got = parse_signed(got_text);
+  if (!wanted || !got) return plain_text(expected) == plain_text(actual);
+  return same_number(*wanted, *got) &&
+         (wanted_unit.empty() || got_unit.empty() || wanted_unit == got_unit);
+}
+
+/// Compares tuples and lists, such as "(3, 3.5)", item by item.
+bool same_items(std::string_view expected, std::string_view actual) {
+  constexpr std::string_view kSeparators = "()[]{},";
+  for (;;) {
+    const size_t wanted = expected.find_first_of(kSeparators);
+    const size_t got = actual.find_first_of(kSeparators);
+    if (!same_item(expected.substr(0, wanted), actual.substr(0, got))) return false;
+    if (wanted == expected.npos || got == actual.npos) return wanted == got;
+    if (expected[wanted] != actual[got]) return false;
+    expected.remove_prefix(wanted + 1);
+    actual.remove_prefix(got + 1);
+  }
+}
+
 }  // namespace
 
 std::optional<double> parse_number(std::string_view text) {
@@ -100,18 +188,19 @@ std::optional<double> parse_number(std::string_view text) {
 }
 
 bool same_answer(std::string_view expected, std::string_view actual) {
-  const auto wanted = parse_signed(expected);
-  const auto got = parse_signed(actual);
-  if (!wanted || !got) return plain_text(expected) == plain_text(actual);
-  if (!wanted->digits.empty() && !got->digits.empty()) return wanted->digits == got->digits;
-  const double tolerance =
-      wanted->value == 0 ? kZero : kRelativeTolerance * std::abs(wanted->value);
-  return std::isfinite(wanted->value) && std::abs(wanted->value - got->value) <= tolerance;
+  const std::string wanted = without_typesetting(expected);
+  const std::string got = without_typesetting(actual);
+  if (same_item(expected, actual)) return true;
+  // Only numbers are read loosely: a text answer may be about its backslashes.
+  if (std::ranges::none_of(wanted, is_digit)) return false;
+  return wanted.find_first_of("([{") == 0 ? same_items(wanted, got) : same_item(wanted, got);
 }
 
 std::string expected_answer(std::string_view field) {
   const size_t mark = field.rfind("####");
-  return std::string(trim(mark == std::string_view::npos ? field : field.substr(mark + 4)));
+  if (mark != std::string_view::npos) return std::string(trim(field.substr(mark + 4)));
+  const auto boxed = argument_of("\\boxed", field);
+  return std::string(trim(boxed ? boxed->substr(1, boxed->size() - 2) : field));
 }
 
 std::string printed_answer(std::string_view output, size_t lines) {
@@ -127,16 +216,14 @@ std::string printed_answer(std::string_view output, size_t lines) {
   if (!is_float) return std::string(output);
   if (output.ends_with(".0")) return value == 0 ? "0" : std::string(output.begin(), end - 2);
   // Only a float printed in full has noise; "3.50" was meant that way.
-  if (output.size() < 16 || output.size() > 24) return std::string(output);
+  if (output.size() < 16 || output.size() > 24 || std::abs(value) >= 1e15)
+    return std::string(output);
   return fmt::format("{:.{}g}", value, std::abs(value) < 1e9 ? 12 : 15);
 }
 
 std::optional<std::string> stated_answer(std::string_view question, std::string_view reply) {
-  const size_t given = find_digits(question).size();
-  const bool is_calculation =
-      given >= 2 || (given == 1 && fold_case(question).find("how m") != std::string::npos);
   const auto numerals = find_digits(reply);
-  if (is_calculation && !numerals.empty()) {
+  if (asks_for_a_number(question) && !numerals.empty()) {
     return (numerals.back().negative ? "-" : "") + numerals.back().text;
   }
   if (trim(reply).empty()) return std::nullopt;

@@ -12,10 +12,11 @@ namespace kvgraft::knowledge {
 std::optional<double> parse_number(std::string_view text);
 
 /// Whole numbers must be equal, other numbers within a relative 1e-9, and text the same but for
-/// spacing.
+/// spacing. LaTeX around a number is ignored, one side may lack the unit, and tuples and lists are
+/// compared item by item.
 bool same_answer(std::string_view expected, std::string_view actual);
 
-/// A task's `answer` without the working that GSM8K puts before "####".
+/// A task's `answer` without the working before "####" or around "\boxed{}".
 std::string expected_answer(std::string_view field);
 
 /// What a program answered: the last `lines` lines that it printed, without the noise of floating

@@ -90,89 +90,90 @@ std::string program_grammar(std::string_view question) {
   return root + "[^`]* \"```\"\nname ::= [a-z] [a-z0-9_]{0,30}\n";
 }
 
-void ask_for_program(Script& script, const Task& task, Message question) {
-  script.messages.push_back(std::move(question));
-  script.opening = kOpenFence;
-  script.stop = {std::string(kFence)};
+void ask_for_program(Dialogue& dialogue, const Task& task, Message question) {
+  dialogue.messages.push_back(std::move(question));
+  dialogue.opening = kOpenFence;
+  dialogue.stop = {std::string(kFence)};
   if (is_code(task)) {
-    script.opening += trim(task.question);
+    dialogue.opening += trim(task.question);
     // What follows a function is a model's own demonstration, which costs tokens and can fail.
-    script.stop.insert(script.stop.end(), {"\nprint(", "\nassert ", "\nif __name__", "\n#"});
+    dialogue.stop.insert(dialogue.stop.end(), {"\nprint(", "\nassert ", "\nif __name__", "\n#"});
   }
 }
 
 }  // namespace
 
-Script deposit_script(const Solution& solution) {
+Dialogue deposit_dialogue(const Solution& solution) {
   std::string reply = fenced(solution.task.program);
   if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
   return {.messages = {from_system(kSystem), posed(solution.task), from_assistant(reply)},
           .owner = solution.owner()};
 }
 
-Script adapt_script(const Solution& solution, const Task& task, std::span<const Message> history) {
-  Script script = deposit_script(solution);
-  append_history(script, history);
-  ask_for_program(script, task, posed(task));
+Dialogue adapt_dialogue(const Solution& solution, const Task& task,
+                        std::span<const Message> history) {
+  Dialogue dialogue = deposit_dialogue(solution);
+  append_history(dialogue, history);
+  ask_for_program(dialogue, task, posed(task));
   // A model's own programs do not open in that way, and it follows their example badly if forced
   // to.
   if (!wants_functions(task) && solution.model.empty()) {
-    script.grammar = program_grammar(task.question);
+    dialogue.grammar = program_grammar(task.question);
   }
-  return script;
+  return dialogue;
 }
 
-Script solve_script(const Task& task) {
-  Script script{.messages = {from_system(kSystem)}};
+Dialogue solve_dialogue(const Task& task) {
+  Dialogue dialogue{.messages = {from_system(kSystem)}};
   if (wants_functions(task)) {
-    ask_for_program(script, task, posed(task));
-    return script;
+    ask_for_program(dialogue, task, posed(task));
+    return dialogue;
   }
   for (const Example& example : kExamples) {
-    script.messages.push_back(from_user(example.question));
-    script.messages.push_back(from_assistant(fenced(example.program)));
+    dialogue.messages.push_back(from_user(example.question));
+    dialogue.messages.push_back(from_assistant(fenced(example.program)));
   }
-  ask_for_program(script, task, from_user(task.question));
-  script.advice =
+  ask_for_program(dialogue, task, from_user(task.question));
+  dialogue.advice =
       " Assign each of the problem's numbers to a name, compute from those names, and print only "
       "the result.";
-  return script;
+  return dialogue;
 }
 
-Script retry_script(Script script, std::string_view program, std::string_view feedback) {
-  script.messages.push_back(from_assistant(fenced(program)));
-  script.messages.push_back(
+Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string_view feedback) {
+  dialogue.messages.push_back(from_assistant(fenced(program)));
+  dialogue.messages.push_back(
       from_user(fmt::format("That failed: {}. Read the problem again and correct it.", feedback)));
-  return script;
+  return dialogue;
 }
 
-Script recall_script(const Solution& solution) {
-  Script script = deposit_script(solution);
+Dialogue recall_dialogue(const Solution& solution) {
+  Dialogue dialogue = deposit_dialogue(solution);
   // Asked plainly, a small model guesses afresh now and then. Made to quote itself, it copies.
-  script.messages.push_back(
+  dialogue.messages.push_back(
       from_user(solution.task.question + "\nRepeat the answer that you gave."));
-  script.opening = "The answer that I gave was \"Answer:";
+  dialogue.opening = "The answer that I gave was \"Answer:";
   // A space is a token of its own before a digit, and part of the token before anything else.
-  if (is_digit(solution.answer[0])) script.opening += ' ';
-  script.stop = {"\""};
-  return script;
+  if (is_digit(solution.answer[0])) dialogue.opening += ' ';
+  dialogue.stop = {"\""};
+  return dialogue;
 }
 
-Script fill_script(const Solution& solution, std::string_view question, const Form& form,
-                   bool narrow) {
-  Script script = deposit_script(solution);
-  script.messages.push_back(from_user(
+Dialogue fill_dialogue(const Solution& solution, std::string_view question, const Choices& choices,
+                       bool narrow) {
+  Dialogue dialogue = deposit_dialogue(solution);
+  dialogue.messages.push_back(from_user(
       fmt::format("{}\nWhich variables of your program change? These are the changes:\n{}",
-                  question, list_of_changes(form))));
-  script.opening = "In my program,\n";
-  script.grammar = grammar_of(form, narrow);
-  return script;
+                  question, list_of_changes(choices))));
+  dialogue.opening = "In my program,\n";
+  dialogue.grammar = grammar_of(choices, narrow);
+  return dialogue;
 }
 
-Script bare_script(std::string_view question, std::span<const Message> history) {
-  Script script{.messages = {history.begin(), history.end()}};
-  script.messages.push_back(from_user(question));
-  return script;
+Dialogue bare_dialogue(std::string_view question, std::span<const Message> history) {
+  Dialogue dialogue{.messages = {history.begin(), history.end()}};
+  dialogue.messages.push_back(from_user(question));
+  return dialogue;
 }
 
 std::string code_in(std::string_view reply) {

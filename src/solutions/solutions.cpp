@@ -143,6 +143,14 @@ std::vector<std::string> write(Library& library, const StoredEntry& entry,
 
 }  // namespace
 
+Checks Solution::checks() const {
+  Checks checks;
+  if (!task.test.empty()) checks.push_back({Check::Test, true});
+  if (!task.answer.empty()) checks.push_back({Check::Answer, true});
+  if (checked_by_command) checks.push_back({Check::Command, true});
+  return checks;
+}
+
 Source Solution::source() const {
   const bool restates_question = task.program.starts_with(task.question);
   return {id, id, restates_question ? task.program : task.question + "\n\n" + task.program};

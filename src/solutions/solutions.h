@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "library/library.h"
+#include "solutions/checks.h"
 
 namespace kvgraft::knowledge {
 
@@ -24,6 +25,8 @@ struct Solution {
 
   /// Whether the answer is what the program prints, rather than the program itself.
   bool prints_answer() const { return task.test.empty() || !task.answer.empty(); }
+  /// Those that it passed when it was deposited.
+  Checks checks() const;
   Source source() const;
   /// Of its state. It lasts as long as its question, program, answer and checks do.
   std::string owner() const;

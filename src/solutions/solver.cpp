@@ -1,6 +1,7 @@
 #include "solutions/solver.h"
 
 #include <algorithm>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "base/http.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace kvgraft::knowledge {
@@ -27,18 +29,18 @@ class LocalSolver : public Solver {
   }
   bool is_repeatable() const override { return true; }
 
-  Draft write(const Script& script, uint32_t seed, size_t max_tokens) override {
+  Draft write(const Dialogue& dialogue, uint32_t seed, size_t max_tokens) override {
     Runtime& runtime = teacher_.empty() ? session_.runtime() : session_.teacher(teacher_);
     Request request = session_.request();
     request.sampling = sampling_for(seed);
     request.max_tokens = static_cast<int>(std::min(max_tokens, kMaxLocalTokens));
-    request = request_for(runtime, script, std::move(request));
+    request = request_for(runtime, dialogue, std::move(request));
     // Nobody asks for a failed try again, and its text would outlive the deposit's removal.
     request.most_captured = request.owner ? request.owner->tokens : 0;
     if (request.prompt.tokens.size() >= runtime.model().context) return {.cut_off = true};
     const Completion completion = runtime.generate(request);
     throw_if_cancelled(request.cancel);
-    return {code_in(script.opening + completion.text), completion.finish == Finish::Length,
+    return {code_in(dialogue.opening + completion.text), completion.finish == Finish::Length,
             completion.usage};
   }
 
@@ -63,11 +65,11 @@ class RemoteSolver : public Solver {
   std::string name() override { return fmt::format("{} at {}", model(), http::redact(url_)); }
   bool is_repeatable() const override { return false; }
 
-  Draft write(const Script& script, uint32_t seed, size_t max_tokens) override {
+  Draft write(const Dialogue& dialogue, uint32_t seed, size_t max_tokens) override {
     const http::Response response =
         send("/chat/completions", dump_json({
                                       {"model", model()},
-                                      {"messages", messages_of(script)},
+                                      {"messages", messages_of(dialogue)},
                                       {"max_tokens", max_tokens},
                                       {"temperature", sampling_for(seed).temperature},
                                       {"seed", seed},
@@ -86,12 +88,12 @@ class RemoteSolver : public Solver {
 
  private:
   /// The protocol cannot start a reply, so its opening becomes part of the request.
-  static Json messages_of(const Script& script) {
-    std::vector<Message> messages = script.messages;
-    if (const std::string code = code_in(script.opening); !trim(code).empty()) {
+  static Json messages_of(const Dialogue& dialogue) {
+    std::vector<Message> messages = dialogue.messages;
+    if (const std::string code = code_in(dialogue.opening); !trim(code).empty()) {
       messages.back().content += "\n" + fenced(code);
     }
-    messages.front().content += script.advice;
+    messages.front().content += dialogue.advice;
     Json json = Json::array();
     for (const Message& message : messages) {
       json.push_back({{"role", message.role}, {"content", message.content}});
@@ -130,8 +132,7 @@ class RemoteSolver : public Solver {
                          .url = url_ + std::string(route),
                          .headers = {{"Content-Type", "application/json"}},
                          .body = body,
-                         .bearer_token = environment("KVGRAFT_TEACHER_KEY")
-                                             .value_or(environment("OPENAI_API_KEY").value_or("")),
+                         .bearer_token = teacher_key(url_),
                          .max_bytes = uint64_t{4} << 20,
                          .stall_timeout = std::chrono::minutes(10),
                          .cancel = session_.request().cancel});
@@ -154,6 +155,20 @@ std::unique_ptr<Solver> teacher_solver(Session& session, const LearnOptions& opt
     return std::make_unique<RemoteSolver>(session, options);
   }
   return std::make_unique<LocalSolver>(session, options.teacher);
+}
+
+std::string teacher_key(std::string_view url) {
+  if (auto key = environment("KVGRAFT_TEACHER_KEY")) return *key;
+  const std::optional<std::string> key = environment("OPENAI_API_KEY");
+  if (!key) return "";
+  const std::string origin = fold_case(url.substr(0, url.find('/', url.find("//") + 2)));
+  if (origin == "https://api.openai.com" || origin == "https://api.openai.com:443") return *key;
+  static std::once_flag warned;
+  std::call_once(warned, [&] {
+    log::warn("OPENAI_API_KEY is sent to OpenAI alone; if {} needs a key, set KVGRAFT_TEACHER_KEY",
+              http::redact(url));
+  });
+  return "";
 }
 
 Sampling sampling_for(uint32_t seed) {

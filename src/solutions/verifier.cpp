@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/cancel.h"
 #include "base/error.h"
@@ -21,6 +22,8 @@ namespace {
 constexpr double kCommandSeconds = 600;
 constexpr size_t kMaxProbedParameters = 64;
 constexpr size_t kMaxAnswerVariable = 32 << 10;
+/// Parts the tests that several tasks brought. Each runs alone, as they may define the same names.
+constexpr std::string_view kNextTests = "\n# kvgraft: further tests\n";
 
 Verdict failure(const std::string& reason) { return {.reason = reason, .feedback = reason}; }
 
@@ -73,6 +76,23 @@ Verdict check_output(const Task& task, std::string_view program, const Limits& l
   return {.kind = Verdict::Kind::Pass, .answer = answer};
 }
 
+std::vector<std::string_view> test_sources(std::string_view tests) {
+  std::vector<std::string_view> sources;
+  for (const auto source : std::views::split(tests, kNextTests)) {
+    sources.emplace_back(source.begin(), source.end());
+  }
+  return sources;
+}
+
+Verdict check_tests(const Task& task, std::string_view program, const Limits& limits) {
+  for (const std::string_view source : test_sources(task.test)) {
+    const Outcome outcome =
+        Python(limits).test(program, {std::string(source), task.question, task.entry_point});
+    if (!outcome.ok()) return failure(outcome);
+  }
+  return {.kind = Verdict::Kind::Pass, .answer = std::string(program)};
+}
+
 std::vector<std::string> checker_environment(std::string_view answer) {
   std::vector<std::string> variables = {
       fmt::format("KVGRAFT_ANSWER={}", truncate_utf8(answer, kMaxAnswerVariable))};
@@ -88,14 +108,35 @@ std::vector<std::string> checker_environment(std::string_view answer) {
 
 Verdict verify(const Task& task, std::string_view program, std::string_view command,
                const Limits& limits) {
-  Verdict verdict{.kind = Verdict::Kind::Pass, .answer = std::string(program)};
-  if (!task.test.empty()) {
-    const Outcome outcome = Python(limits).test(program, task);
-    if (!outcome.ok()) return failure(outcome);
+  Verdict verdict;
+  Checks checks;
+  const auto passes = [&](std::optional<Check> check, Verdict result) {
+    if (check) checks.push_back({*check, result.passed()});
+    verdict = std::move(result);
+    verdict.checks = checks;
+    return verdict.passed();
+  };
+  if (!task.test.empty() && !passes(Check::Test, check_tests(task, program, limits)))
+    return verdict;
+  if (task.test.empty() || !task.answer.empty()) {
+    // With no answer to compare, running the program checks nothing.
+    const auto check = task.answer.empty() ? std::nullopt : std::optional(Check::Answer);
+    if (!passes(check, check_output(task, program, limits))) return verdict;
   }
-  if (task.test.empty() || !task.answer.empty()) verdict = check_output(task, program, limits);
-  if (!verdict.passed() || command.empty()) return verdict;
-  return ask_command(command, task, program, verdict.answer, limits);
+  if (!command.empty()) {
+    passes(Check::Command, ask_command(command, task, program, verdict.answer, limits));
+  }
+  return verdict;
+}
+
+Task with_checks_of(const Task& other, Task task) {
+  if (task.answer.empty()) task.answer = other.answer;
+  if (task.entry_point.empty()) task.entry_point = other.entry_point;
+  for (const std::string_view source : test_sources(other.test)) {
+    if (std::ranges::count(test_sources(task.test), source) > 0) continue;
+    task.test.append(task.test.empty() ? "" : kNextTests).append(source);
+  }
+  return task;
 }
 
 Verdict ask_command(std::string_view command, const Task& task, std::string_view program,

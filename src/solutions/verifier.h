@@ -6,6 +6,7 @@
 
 #include "kvgraft/knowledge.h"
 #include "sandbox/python.h"
+#include "solutions/checks.h"
 
 namespace kvgraft::knowledge {
 
@@ -16,6 +17,7 @@ struct Verdict {
   std::string answer;    ///< What the program printed; the program itself if only tests check it.
   std::string reason;    ///< Why it did not pass, for the user.
   std::string feedback;  ///< The same for a solver: it never holds what was expected.
+  Checks checks;         ///< Those that ran. The first failure ends them.
 
   bool passed() const { return kind == Kind::Pass; }
 };
@@ -24,6 +26,9 @@ struct Verdict {
 /// `command`. Every comparison is made outside the program's process.
 Verdict verify(const Task& task, std::string_view program, std::string_view command,
                const Limits& limits);
+
+/// `task` with the answer and tests of `other` that it lacks.
+Task with_checks_of(const Task& other, Task task);
 
 /// Runs the user's own checker, unsandboxed, with the question, program and answer as JSON on its
 /// standard input. Exit code 0 is a pass. Throws InvalidInput if the command cannot be run.

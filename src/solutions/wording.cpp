@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <charconv>
+#include <cmath>
 #include <set>
 
 #include "base/text.h"
@@ -25,6 +26,13 @@ constexpr std::string_view kNumberMark = "\xFF";
 
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+
+/// Unlike `strtod`, this reads a decimal point whatever the host program's locale.
+double value_of(std::string_view digits) {
+  double value = HUGE_VAL;  // It stays if the number is out of range.
+  std::from_chars(digits.begin(), digits.end(), value);
+  return value;
+}
 
 std::optional<int> spelled_value(std::string_view word) {
   if (const auto* found = std::ranges::find(kOnes, word); found != kOnes.end()) {
@@ -140,7 +148,7 @@ class NumeralScanner {
                          .end = end,
                          .form = form,
                          .text = text,
-                         .value = std::strtod(text.c_str(), nullptr),
+                         .value = value_of(text),
                          .hundredths = after.starts_with('%') || after.starts_with("¢") ||
                                        is_one_of(fold_case(word_after(end)), "percent cent cents"),
                          .negative = before == "-" || before.ends_with(" -") ||
@@ -228,7 +236,7 @@ std::vector<std::string> cased_words(std::string_view text) {
 
 }  // namespace
 
-double Numeral::scaled_value() const { return std::strtod((text + "e-2").c_str(), nullptr); }
+double Numeral::scaled_value() const { return value_of(text + "e-2"); }
 
 std::string Numeral::scaled_text() const { return fmt::format("{}", scaled_value()); }
 
@@ -317,6 +325,27 @@ bool zeros_may_matter(std::string_view question) {
   };
   return std::ranges::any_of(find_digits(question), is_padded) &&
          mentions_any(question, "binary code decimal decimals digit digits figures version zeros");
+}
+
+bool asks_for_a_number(std::string_view question) {
+  const std::string text = fold_case(question);
+  const std::vector<Numeral> given = find_digits(text);
+  if (given.empty()) return false;
+  if (text.find("how m") != std::string::npos) return true;
+  const size_t last_sentence = std::min(text.rfind(". ") + 1, text.size());
+  // The first question word decides: "what is left when ..." asks for no time.
+  for (const std::string_view word : split_words(std::string_view(text).substr(last_sentence))) {
+    if (is_one_of(word, "calculate compute find how what")) break;
+    if (is_one_of(word, "describe explain list name when where which who whom whose why"))
+      return false;
+  }
+  const auto may_be_a_year = [](const Numeral& n) {
+    return n.end - n.begin == 4 && n.value >= 1000;
+  };
+  return given.size() >= 2 &&
+         (!std::ranges::all_of(given, may_be_a_year) ||
+          text.find_first_of("+*/") != std::string::npos ||
+          mentions_any(text, "difference divided minus plus product sum times"));
 }
 
 bool asks_for_a_count(std::string_view question) {

@@ -57,6 +57,9 @@ std::string mask_numerals(std::string_view text, std::string_view mark);
 /// Whether it has a number like 2.50 or 007, and may be about how numbers are written.
 bool zeros_may_matter(std::string_view question);
 
+/// Whether the question is a calculation on the numbers that it gives.
+bool asks_for_a_number(std::string_view question);
+
 /// Whether the question asks how many there are of something that does not come in fractions.
 bool asks_for_a_count(std::string_view question);
 

@@ -1,6 +1,7 @@
 """`learn`, `ask` and the commands around them. A tiny model solves nothing, so a mock teaches."""
 
 import json
+import re
 import signal
 import subprocess
 import threading
@@ -38,6 +39,7 @@ class Teacher(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.requests.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self.server.key = self.headers["Authorization"]
         reply = self.server.replies.pop(0)
         program, finish = reply() if callable(reply) else reply
         choice = {"message": {"content": f"So:\n```python\n{program}```"}, "finish_reason": finish}
@@ -113,6 +115,50 @@ def test_another_program_escapes_no_old_check(kvgraft):
     weaker = task | {"test": "assert double(2) == 4", "program": "def double(n): return n * n"}
     assert learn(kvgraft, weaker, *checker)["status"] == "rejected"
     assert learn(kvgraft, other, *checker)["status"] == "deposited"
+
+
+def test_two_programs_for_one_question_settle_on_the_last(kvgraft):
+    other = READY | {"program": PROGRAM.replace("boxes * pens", "pens * boxes")}
+    for statuses in (["deposited", "deposited"], ["known", "known"]):
+        results = kvgraft.lines("learn", "-", "--lazy", stdin=as_lines(READY, other))
+        assert [result["status"] for result in results] == statuses
+        assert kvgraft.json("show", "pens")["program"] == other["program"]
+    assert learn(kvgraft, READY, "--lazy")["status"] == "deposited"
+
+
+def test_a_known_task_leaves_its_checks_with_the_deposit(kvgraft):
+    def task(value, **fields):
+        test = f"def check(f): assert f({value}) == {2 * value}"
+        return {"id": "f", "question": "Write f.", "entry_point": "f", "test": test} | fields
+
+    learn(kvgraft, task(2, program="def f(n): return 2 * n"), "--lazy")
+    assert learn(kvgraft, task(3), "--lazy")["status"] == "known"
+    kept = kvgraft.json("show", "f")
+    assert learn(kvgraft, task(3), "--lazy")["status"] == "known"
+    assert kvgraft.json("show", "f") == kept
+    for value, wrong in [(2, "n * n"), (3, "n + 3")]:
+        weaker = task(value, program=f"def f(n): return {wrong}")
+        assert learn(kvgraft, weaker, "--lazy")["status"] == "rejected"
+    assert learn(kvgraft, task(2), "--lazy", "--verify-with", "true")["status"] == "known"
+    assert kvgraft.json("show", "f")["verifier"]["command"]
+
+
+def test_one_failed_check_is_not_outweighed_by_another(kvgraft):
+    learn(kvgraft, READY | {"test": "assert boxes == 26"}, "--lazy")
+    learn(kvgraft, {"question": "Write f.", "test": "assert f()", "program": "f = lambda: 1"})
+    assert kvgraft.json("ask", "Write f.")["checked_by"] == "test"
+    for flags in [
+        (TASK["question"], "--verify-with", "false"),
+        ("Write f.", "--verify-with", "true", "--via", "graft"),
+    ]:
+        result = kvgraft.json("ask", *flags, "-n", 8, "--explain")
+        assert (result["verified"], result["checked_by"]) == (False, None)
+
+
+def test_no_number_is_read_or_written_through_the_locale():
+    by_locale = re.compile(r"\b(strto(d|f|ld)|atof|sto(d|f|ld)|s?scanf|sn?printf)\(")
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".h", ".cpp")]
+    assert [path.name for path in sources if by_locale.search(path.read_text())] == []
 
 
 def test_a_deposit_in_another_spelling_is_pointed_out(kvgraft):
@@ -222,7 +268,7 @@ def test_the_model_alone_answers_unverified_and_deposits_nothing(kvgraft):
     assert len(kvgraft.lines("ls")) == 1
 
 
-def test_the_ladder_rebinds_before_it_solves(kvgraft):
+def test_learn_rebinds_before_it_solves(kvgraft):
     learn(kvgraft, READY, "--lazy")
     result = learn(kvgraft, {"question": VARIANT, "answer": 40}, "--lazy", env=NO_MODEL)
     assert (result["status"], result["rung"]) == ("deposited", "rebound")
@@ -242,6 +288,17 @@ def test_a_teacher_hears_of_its_failure_but_never_the_answer(kvgraft, teacher):
     usage = result["usage"]
     assert ledger["tokens_spent"] == usage["computed_tokens"] + usage["decoded_tokens"]
     assert (ledger["tokens_saved"], ledger["rebound"]) == (evidence["tokens_spent"], 1)
+
+
+def test_a_teacher_gets_its_own_key_and_not_openais(kvgraft, teacher):
+    teacher.replies = [(PROGRAM, "stop")] * 2
+    run = ("learn", "-", "--lazy", *teacher.flags)
+    env = {"OPENAI_API_KEY": "theirs"}
+    assert "KVGRAFT_TEACHER_KEY" in kvgraft(*run, stdin=as_lines(TASK), env=env).stderr
+    assert teacher.key is None
+    kvgraft("rm", "pens")
+    kvgraft(*run, stdin=as_lines(TASK), env=env | {"KVGRAFT_TEACHER_KEY": "ours"})
+    assert teacher.key == "Bearer ours"
 
 
 def test_cut_off_output_is_never_deposited(kvgraft, teacher):

@@ -4,9 +4,11 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cstdlib>
 #include <random>
 
 #include "solutions/rebind.h"
+#include "solutions/solver.h"
 #include "solutions/verifier.h"
 
 namespace kvgraft::knowledge {
@@ -64,6 +66,17 @@ TEST(Verifier, MakesATimeoutItsOwnVerdict) {
   }
   EXPECT_EQ(check("print(1 / 0)").kind, Verdict::Kind::Fail);
   EXPECT_TRUE(check("a = 6\nprint(a * 7)").passed());
+}
+
+TEST(Teacher, GetsTheOpenAiKeyOnlyAtOpenAi) {
+  unsetenv("KVGRAFT_TEACHER_KEY");
+  setenv("OPENAI_API_KEY", "secret", 1);
+  EXPECT_EQ(teacher_key("https://api.openai.com/v1"), "secret");
+  for (const char* url : {"http://api.openai.com/v1", "https://api.openai.com.example/v1",
+                          "https://api.openai.com@example/v1", "https://example/api.openai.com"}) {
+    EXPECT_EQ(teacher_key(url), "") << url;
+  }
+  unsetenv("OPENAI_API_KEY");
 }
 
 TEST(Python, LetsNoCandidateChangeTheNext) {
@@ -178,40 +191,40 @@ TEST(Rebinding, IsNeverWrongOnRandomFormulas) {
   EXPECT_GT(rebound, 40);
 }
 
-TEST(Form, PutsTheChosenChangesIntoTheProgram) {
+TEST(Choices, PutsTheChosenChangesIntoTheProgram) {
   const Solution solution =
       solution_to("Take 5 from 5, plus 10%.", "a = 5\nb = 5\ntax = 0.1\nprint(b - a + tax)");
-  const Form form = Rebinding(solution, "Take 3 from 8, plus 25%.", {}).form();
-  EXPECT_EQ(list_of_changes(form), "5 becomes 3\n5 becomes 8\n10 becomes 25");
-  EXPECT_EQ(filled(solution.task.program, form,
+  const Choices choices = Rebinding(solution, "Take 3 from 8, plus 25%.", {}).choices();
+  EXPECT_EQ(list_of_changes(choices), "5 becomes 3\n5 becomes 8\n10 becomes 25");
+  EXPECT_EQ(filled(solution.task.program, choices,
                    "a was 5 and becomes 3\nb was 5 and becomes 8\ntax was 10 and becomes 25\n"),
             "a = 3\nb = 8\ntax = 0.25\nprint(b - a + tax)");
 }
 
-TEST(Form, TellsAConstantFromANumberThatEqualsIt) {
-  const auto form_for = [](const std::string& program) {
+TEST(Choices, TellsAConstantFromANumberThatEqualsIt) {
+  const auto choices_for = [](const std::string& program) {
     const Solution solution = solution_to("Double 9, less 2.", program, "a model");
-    return Rebinding(solution, "Double 9, less 5.", {}).form();
+    return Rebinding(solution, "Double 9, less 5.", {}).choices();
   };
-  EXPECT_EQ(form_for("a = 9\nb = 2\nprint(a * 2 - b)").blanks.size(), 2);
-  const Form unused = form_for("a = 9\nb = 2\nprint(a * 2 - 2)");
-  EXPECT_EQ(unused.blanks.size(), 4);
+  EXPECT_EQ(choices_for("a = 9\nb = 2\nprint(a * 2 - b)").parameters.size(), 2);
+  const Choices unused = choices_for("a = 9\nb = 2\nprint(a * 2 - 2)");
+  EXPECT_EQ(unused.parameters.size(), 4);
   EXPECT_EQ(list_of_changes(unused), "2 becomes 2\n9 becomes 9\n2 becomes 5");
 }
 
-TEST(Form, OffersAnOperandOnlyWhereNoParameterHoldsTheNumber) {
-  const auto blanks = [](const std::string& program) {
+TEST(Choices, OffersAnOperandOnlyWhereNoParameterHoldsTheNumber) {
+  const auto parameters = [](const std::string& program) {
     const Solution solution = solution_to("Ann has 7, Bob 3 times that.", program);
     std::string names;
-    for (const Parameter& blank :
-         Rebinding(solution, "Ann has 2, Bob 5 times that.", {}).form().blanks) {
-      names += blank.name + ' ';
+    for (const Parameter& parameter :
+         Rebinding(solution, "Ann has 2, Bob 5 times that.", {}).choices().parameters) {
+      names += parameter.name + ' ';
     }
     return names;
   };
-  EXPECT_EQ(blanks("ann = 7\nbob = 3 * ann\nprint(bob + 1)"), "ann bob ");
-  EXPECT_EQ(blanks("ann = 7\ntimes = 3\nlegs = 3 * times * ann\nprint(legs)"), "ann times ");
-  EXPECT_EQ(blanks("ann = 7\nprint(4 * ann)"), "");
+  EXPECT_EQ(parameters("ann = 7\nbob = 3 * ann\nprint(bob + 1)"), "ann bob ");
+  EXPECT_EQ(parameters("ann = 7\ntimes = 3\nlegs = 3 * times * ann\nprint(legs)"), "ann times ");
+  EXPECT_EQ(parameters("ann = 7\nprint(4 * ann)"), "");
 }
 
 }  // namespace

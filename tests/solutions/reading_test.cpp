@@ -8,7 +8,7 @@
 #include "kvgraft/error.h"
 #include "kvgraft/knowledge.h"
 #include "solutions/answers.h"
-#include "solutions/ballot.h"
+#include "solutions/vote.h"
 #include "solutions/wording.h"
 
 namespace kvgraft::knowledge {
@@ -31,6 +31,14 @@ TEST(Answers, AreTheSameHoweverTheyAreWritten) {
                                               {"69", "68.99999999999997"},
                                               {"0", "5.5e-17"},
                                               {"Yes", "yes"},
+                                              {"\\boxed{52}", "52"},
+                                              {"75\\%", "75"},
+                                              {"$1{,}250$", "1250"},
+                                              {"15 cm", "15"},
+                                              {"15\\text{ cm}", "15 cm"},
+                                              {"(3, 3.5)", "(3.0, 3.5)"},
+                                              {"[[1,2], [3]]", "[[1, 2.0], [3]]"},
+                                              {"10000000000000000000000", "1e+22"},
                                               {"New  York", "New York"}}) {
     EXPECT_TRUE(same_answer(expected, actual)) << expected << " and " << actual;
   }
@@ -43,6 +51,14 @@ TEST(Answers, DifferBeyondTheTolerance) {
                                               {"1e-15", "2e-15"},
                                               {"12345678901234567890", "12345678901234567891"},
                                               {"18", "18 or 19"},
+                                              {"1180591620717411303424", "1.1805916207184113e+21"},
+                                              {"1180591620717411303425", "1.1805916207174113e+21"},
+                                              {"5000000000000", "5000000000000.5"},
+                                              {"15 cm", "15 m"},
+                                              {"3 million", "3"},
+                                              {"(3, 3.5)", "(3.5, 3)"},
+                                              {"(1, 2)", "(1, 2, 3)"},
+                                              {"(1, 2)", "[1, 2]"},
                                               {"18", "nan"},
                                               {"18", "inf"},
                                               {"0", ""},
@@ -59,6 +75,13 @@ TEST(Answers, AreFoundInFieldsOutputAndProse) {
   EXPECT_EQ(printed_answer("a\nb\nc\n", 2), "b\nc");
   EXPECT_EQ(stated_answer("What is 3 - 1,005?", "3 - 1,005 is -1,002."), "-1002");
   EXPECT_EQ(stated_answer("Who won in 1966?", " England, 4 to 2. "), "England, 4 to 2.");
+  EXPECT_EQ(expected_answer("So it is $\\boxed{\\frac{1}{2}}$."), "\\frac{1}{2}");
+  for (const char* question :
+       {"Who ruled France from 1804 to 1814?", "What ended between 1804 and 1814?",
+        "Ann has 3 and Bob has 4. Which of them has more?"}) {
+    EXPECT_EQ(stated_answer(question, "He did, until 1814."), "He did, until 1814.") << question;
+  }
+  EXPECT_EQ(stated_answer("What is left when 1814 is divided by 1804?", "It is 10."), "10");
 }
 
 TEST(Wording, FindsNumbersInDigitsAndWords) {
@@ -98,15 +121,15 @@ TEST(Wording, HasTheSameShapeOnlyWithOtherNumbers) {
   }
 }
 
-TEST(Ballot, StopsOnceMoreRepliesCannotMatter) {
-  Ballot unanimous(100);
+TEST(Vote, StopsOnceMoreRepliesCannotMatter) {
+  Vote unanimous(100);
   for (const char* answer : {"7", "7.0", "$7"}) {
     EXPECT_FALSE(unanimous.is_decided());
     unanimous.add(answer);
   }
   EXPECT_TRUE(unanimous.is_decided());
 
-  Ballot split(5);
+  Vote split(5);
   split.add("1");
   split.add(std::nullopt);
   split.add("2");

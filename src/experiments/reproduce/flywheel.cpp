@@ -92,19 +92,19 @@ Record best_answer(Lab& lab, const Question& question, const std::string& tenant
   return routed ? ask(lab, question, {}, tenant) : bare_try(lab, question);
 }
 
-Record follow(Lab& lab, const Question& question, const knowledge::Script& script) {
+Record follow(Lab& lab, const Question& question, const knowledge::Dialogue& dialogue) {
   return lab.metered([&] {
     const Request base{.max_tokens = static_cast<int>(lab.sizes().reply_tokens)};
-    return reply_to(question, lab.generate(knowledge::request_for(lab.runtime(), script, base)));
+    return reply_to(question, lab.generate(knowledge::request_for(lab.runtime(), dialogue, base)));
   });
 }
 
-Record write_and_run(Lab& lab, const Question& question, const knowledge::Script& script) {
-  Record record = follow(lab, question, script);
+Record write_and_run(Lab& lab, const Question& question, const knowledge::Dialogue& dialogue) {
+  Record record = follow(lab, question, dialogue);
   if (record.number("cut_off") > 0) return record;
   const Record run = lab.metered([&] {
     knowledge::Python python({.cancel = lab.options().cancel});
-    const std::string program = knowledge::code_in(script.opening + record.text);
+    const std::string program = knowledge::code_in(dialogue.opening + record.text);
     const std::string printed = knowledge::printed_answer(python.run(program).output);
     if (!printed.empty()) record.answer = printed;
     return Record();
@@ -116,8 +116,8 @@ std::vector<Deposit> one_block(Lab& lab, std::vector<Deposit> deposits, size_t m
   std::vector<Deposit> block;
   size_t tokens = 0;
   for (Deposit& deposit : first(most, std::move(deposits))) {
-    const knowledge::Script script = knowledge::deposit_script(deposit.solution());
-    tokens += knowledge::request_for(lab.runtime(), script, {}).prompt.tokens.size();
+    const knowledge::Dialogue dialogue = knowledge::deposit_dialogue(deposit.solution());
+    tokens += knowledge::request_for(lab.runtime(), dialogue, {}).prompt.tokens.size();
     if (tokens > lab.model().context / 2) break;
     block.push_back(std::move(deposit));
   }
@@ -125,15 +125,15 @@ std::vector<Deposit> one_block(Lab& lab, std::vector<Deposit> deposits, size_t m
   return block;
 }
 
-knowledge::Script merged(std::span<const Deposit> block, knowledge::Script script) {
-  std::vector<Message> messages = {script.messages.front()};
+knowledge::Dialogue merged(std::span<const Deposit> block, knowledge::Dialogue dialogue) {
+  std::vector<Message> messages = {dialogue.messages.front()};
   for (const Deposit& deposit : block) {
-    const std::vector<Message> turns = knowledge::deposit_script(deposit.solution()).messages;
+    const std::vector<Message> turns = knowledge::deposit_dialogue(deposit.solution()).messages;
     messages.insert(messages.end(), turns.begin() + 1, turns.end());
   }
-  messages.push_back(script.messages.back());
-  script.messages = std::move(messages);
-  return script;
+  messages.push_back(dialogue.messages.back());
+  dialogue.messages = std::move(messages);
+  return dialogue;
 }
 
 void score_graft_and_paste(const Records& grafted, const Records& pasted, Score& score) {

@@ -45,15 +45,15 @@ Record bare_try(Lab& lab, const Question& question, size_t attempt = 0);
 /// The cheapest answer. Where the router abstains that is the first bare try, byte for byte.
 Record best_answer(Lab& lab, const Question& question, const std::string& tenant = kLibrary);
 
-/// The model's reply to a script.
-Record follow(Lab& lab, const Question& question, const knowledge::Script& script);
-/// What the program prints that the model writes for a script.
-Record write_and_run(Lab& lab, const Question& question, const knowledge::Script& script);
+/// The model's reply to a dialogue.
+Record follow(Lab& lab, const Question& question, const knowledge::Dialogue& dialogue);
+/// What the program prints that the model writes for a dialogue.
+Record write_and_run(Lab& lab, const Question& question, const knowledge::Dialogue& dialogue);
 
 /// The first of `deposits`: at most `most`, and no more than fill half of the context.
 std::vector<Deposit> one_block(Lab& lab, std::vector<Deposit> deposits, size_t most);
-/// A script about one deposit, with all of `block` in that deposit's place.
-knowledge::Script merged(std::span<const Deposit> block, knowledge::Script script);
+/// A dialogue about one deposit, with all of `block` in that deposit's place.
+knowledge::Dialogue merged(std::span<const Deposit> block, knowledge::Dialogue dialogue);
 
 /// Adds a row for each, and says how often their logits are the same, as they always must be.
 void score_graft_and_paste(const Records& grafted, const Records& pasted, Score& score);

@@ -48,14 +48,14 @@ void run_negatives(Lab& lab) {
 
   const std::vector<Deposit> block = one_block(lab, deposits(lab), kMostExamples);
   for (const Deposit& deposit : block) {
-    const auto recall = [&](const char* arm, const knowledge::Script& script) {
-      Record record = as(arm, follow(lab, deposit.family, script));
+    const auto recall = [&](const char* arm, const knowledge::Dialogue& dialogue) {
+      Record record = as(arm, follow(lab, deposit.family, dialogue));
       record.answer = trim(record.text);
       lab.record(record);
     };
-    const knowledge::Script script = knowledge::recall_script(deposit.solution());
-    recall(kAlone, script);
-    recall(kCrowded, merged(block, script));
+    const knowledge::Dialogue dialogue = knowledge::recall_dialogue(deposit.solution());
+    recall(kAlone, dialogue);
+    recall(kCrowded, merged(block, dialogue));
   }
 }
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "experiments/reproduce/flywheel.h"
-#include "solutions/ballot.h"
+#include "solutions/vote.h"
 
 namespace kvgraft::experiments {
 namespace {
@@ -37,7 +37,7 @@ void climb(Lab& lab, const Question& question, bool held_out) {
   for (size_t attempt = 0; attempt < kTries; ++attempt)
     record(numbered_try(lab, question, attempt));
   const Task task{.question = question.question};
-  record(as(kCode, write_and_run(lab, question, knowledge::solve_script(task))));
+  record(as(kCode, write_and_run(lab, question, knowledge::solve_dialogue(task))));
   record(as(kWithLibrary, best_answer(lab, question)));
 }
 
@@ -52,10 +52,10 @@ void run_ladder(Lab& lab) {
 
 /// The majority's answer. With the gate, the vote ends as soon as it is decided.
 Record vote(const Records& tries, bool gate) {
-  knowledge::Ballot ballot(tries.size());
+  knowledge::Vote vote(tries.size());
   size_t used = 0;
-  while (used < tries.size() && !(gate && ballot.is_decided())) ballot.add(tries[used++].answer);
-  return combined(tries[ballot.winner()], std::span(tries).first(used));
+  while (used < tries.size() && !(gate && vote.is_decided())) vote.add(tries[used++].answer);
+  return combined(tries[vote.winner()], std::span(tries).first(used));
 }
 
 void score_rungs(const Records& records, Score& score) {

@@ -134,11 +134,11 @@ void run_routing(Lab& lab) {
     const Task task{.question = question.question};
     const auto chosen =
         std::ranges::find(library, route(lab, kRoute, question, "").answer, &Deposit::entry);
-    const knowledge::Script routed = chosen == library.end()
-                                         ? knowledge::solve_script(task)
-                                         : adapt_script(chosen->solution(), task);
+    const knowledge::Dialogue routed = chosen == library.end()
+                                           ? knowledge::solve_dialogue(task)
+                                           : adapt_dialogue(chosen->solution(), task);
     lab.record(as(kRouted, write_and_run(lab, question, routed)));
-    const knowledge::Script all = merged(block, adapt_script(deposit.solution(), task));
+    const knowledge::Dialogue all = merged(block, adapt_dialogue(deposit.solution(), task));
     lab.record(as(kMerged, write_and_run(lab, question, all)));
   }
 }

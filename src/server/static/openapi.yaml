@@ -308,6 +308,7 @@ components:
         answer: {type: [string, "null"]}
         basis: {enum: [recalled, rebound, adapted, document, model]}
         verified: {type: boolean, description: A check passed on this very question.}
+        checked_by: {enum: [answer, test, command, person, null], description: Null exactly when it is not verified.}
         source:
           type: [object, "null"]
           required: [id, name, text]

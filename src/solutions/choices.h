@@ -13,7 +13,7 @@
 namespace kvgraft::knowledge {
 
 /// One place in a wording, with its number in the deposit and in the new question.
-struct Slot {
+struct Change {
   Numeral old;
   Numeral now;
 
@@ -22,18 +22,19 @@ struct Slot {
   std::optional<std::string> value_for(const Parameter& parameter) const;
 };
 
-/// What a model can fill in while the rest of a program stays.
-struct Form {
-  std::vector<Parameter> blanks;
-  std::vector<Slot> slots;  ///< What they may stand for.
+/// What a model chooses among while the rest of a program stays.
+struct Choices {
+  std::vector<Parameter> parameters;
+  std::vector<Change> changes;  ///< What they may stand for.
 };
 
-std::string list_of_changes(const Form& form);
+std::string list_of_changes(const Choices& choices);
 
-/// GBNF for one line a blank. With `narrow`, a blank is held to the numbers that it equalled.
-std::string grammar_of(const Form& form, bool narrow);
+/// GBNF for one line a parameter. With `narrow`, a parameter is held to the numbers that it
+/// equalled.
+std::string grammar_of(const Choices& choices, bool narrow);
 
 /// `program` with the values that a reply under that grammar chose.
-std::string filled(std::string_view program, const Form& form, std::string_view reply);
+std::string filled(std::string_view program, const Choices& choices, std::string_view reply);
 
 }  // namespace kvgraft::knowledge

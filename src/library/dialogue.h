@@ -9,8 +9,8 @@
 
 namespace kvgraft::knowledge {
 
-/// A conversation, and how the model's next reply must go.
-struct Script {
+/// A conversation, and the constraints on the model's next reply.
+struct Dialogue {
   std::vector<Message> messages;
   std::string opening;  ///< The start of the reply, which we write for the model.
   std::string grammar;
@@ -31,9 +31,9 @@ inline Message from_assistant(std::string_view text) {
 }
 
 /// Adds the turns of a conversation that came before the question.
-void append_history(Script& script, std::span<const Message> history);
+void append_history(Dialogue& dialogue, std::span<const Message> history);
 
-/// `base` with the script as its prompt, and with the entry as the owner of its part.
-Request request_for(const Runtime& runtime, const Script& script, Request base);
+/// `base` with the dialogue as its prompt, and with the entry as the owner of its part.
+Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request base);
 
 }  // namespace kvgraft::knowledge

@@ -1,4 +1,4 @@
-#include "library/script.h"
+#include "library/dialogue.h"
 
 #include <ctime>
 #include <utility>
@@ -12,30 +12,30 @@ constexpr std::time_t kFixedDate = 1'767'225'600;
 
 }  // namespace
 
-void append_history(Script& script, std::span<const Message> history) {
+void append_history(Dialogue& dialogue, std::span<const Message> history) {
   // Many templates allow a system message only at the start, so a later one is given as a turn.
   for (const Message& message : history) {
-    script.messages.push_back(message.role == "system" ? from_user(message.content) : message);
-    if (message.role == "system") script.messages.push_back(from_assistant("Understood."));
+    dialogue.messages.push_back(message.role == "system" ? from_user(message.content) : message);
+    if (message.role == "system") dialogue.messages.push_back(from_assistant("Understood."));
   }
 }
 
-Request request_for(const Runtime& runtime, const Script& script, Request base) {
-  Conversation conversation{.messages = script.messages};
+Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request base) {
+  Conversation conversation{.messages = dialogue.messages};
   conversation.variables = R"({"enable_thinking": false})";
   conversation.now = kFixedDate;
-  conversation.opening = script.opening;
+  conversation.opening = dialogue.opening;
   // Some templates write the last turn unlike the earlier ones, so an entry alone is rendered
   // with a turn after it, as it will be when it is used.
-  const bool entry_alone = !script.owner.empty() && script.messages.size() == kEntryMessages;
+  const bool entry_alone = !dialogue.owner.empty() && dialogue.messages.size() == kEntryMessages;
   if (entry_alone) conversation.messages.push_back(from_user("?"));
   Prompt prompt = runtime.chat_prompt(conversation);
 
   // Counted from the end, since a template may fold the system message into the first turn.
   const size_t later_turns = conversation.messages.size() - kEntryMessages;
-  if (!script.owner.empty() && prompt.boundaries.size() > later_turns) {
+  if (!dialogue.owner.empty() && prompt.boundaries.size() > later_turns) {
     const size_t turns = prompt.boundaries.size() - later_turns;
-    base.owner = Owner{script.owner, prompt.boundaries[turns - 1]};
+    base.owner = Owner{dialogue.owner, prompt.boundaries[turns - 1]};
     if (entry_alone) {
       prompt.tokens.resize(base.owner->tokens);
       prompt.boundaries.resize(turns);
@@ -43,8 +43,8 @@ Request request_for(const Runtime& runtime, const Script& script, Request base) 
   }
 
   base.prompt = std::move(prompt);
-  base.stop.insert(base.stop.end(), script.stop.begin(), script.stop.end());
-  if (!script.grammar.empty()) base.sampling.grammar = script.grammar;
+  base.stop.insert(base.stop.end(), dialogue.stop.begin(), dialogue.stop.end());
+  if (!dialogue.grammar.empty()) base.sampling.grammar = dialogue.grammar;
   return base;
 }
 

@@ -1,5 +1,6 @@
-#include "answering/ladder.h"
+#include "answering/learn.h"
 
+#include <algorithm>
 #include <map>
 
 #include "answering/router.h"
@@ -22,9 +23,9 @@ constexpr size_t kUsefulTokens = 24;
 
 uint64_t cost_of(const Usage& usage) { return usage.computed_tokens + usage.decoded_tokens; }
 
-class Ladder {
+class Learner {
  public:
-  Ladder(Session& session, const Task& task, const LearnOptions& options)
+  Learner(Session& session, const Task& task, const LearnOptions& options)
       : session_(session),
         task_(checked(task)),
         options_(options),
@@ -35,7 +36,7 @@ class Ladder {
 
   Learned run() && {
     try {
-      result_.status = climb();
+      result_.status = find_solution();
     } catch (const Error&) {
       if (!session_.cancelled()) throw;
     }
@@ -51,11 +52,11 @@ class Ladder {
   }
 
  private:
-  LearnStatus climb() {
+  LearnStatus find_solution() {
     if (is_known()) return LearnStatus::Known;
-    if (rival_ && rival_->checked_by_command && options_.verify_with.empty()) {
-      result_.reason = fmt::format(
-          "a command checked {}, so another program needs --verify-with too", rival_->id);
+    if (has_other_program_ && old_->checked_by_command && options_.verify_with.empty()) {
+      result_.reason =
+          fmt::format("a command checked {}, so another program needs --verify-with too", old_->id);
       return LearnStatus::Unverifiable;
     }
     if (task_.answer.empty() && task_.test.empty() && options_.verify_with.empty()) {
@@ -63,7 +64,12 @@ class Ladder {
       return LearnStatus::Unverifiable;
     }
     if (!task_.program.empty()) {
-      return passes(task_.program, "ready", "") ? LearnStatus::Deposited : LearnStatus::Rejected;
+      if (!passes(task_.program, "ready", "")) return LearnStatus::Rejected;
+      if (!is_replaced_later()) return LearnStatus::Deposited;
+      solution_.reset();
+      refuted_.clear();
+      result_.entry = old_->id;
+      return LearnStatus::Known;
     }
     if (!options_.solve) {
       result_.reason = "it has no ready program";
@@ -80,33 +86,43 @@ class Ladder {
   /// A task is not known if its deposit fails its checks, or if it brings another program. A new
   /// solution replaces the old if their questions are the very same, and else stands beside it.
   bool is_known() {
-    const std::optional<Solution> old =
-        solutions::find(session_.library(), task_.question).solution;
-    if (!old) return false;
-    const bool nothing_new =
-        (task_.answer.empty() || task_.answer == old->task.answer) &&
-        (task_.test.empty() || task_.test == old->task.test) &&
-        (task_.entry_point.empty() || task_.entry_point == old->task.entry_point) &&
-        options_.verify_with.empty();
-    if (!nothing_new) {
-      const Verdict verdict = verify(task_, old->task.program, options_.verify_with, limits_);
+    old_ = solutions::find(session_.library(), task_.question).solution;
+    if (!old_) return false;
+    Solution updated = *old_;
+    updated.task = with_checks_of(task_, old_->task);
+    if (updated.owner() != old_->owner() || !options_.verify_with.empty() ||
+        (!task_.answer.empty() && task_.answer != old_->task.answer)) {
+      const Verdict verdict = verify(with_checks_of(old_->task, task_), old_->task.program,
+                                     options_.verify_with, limits_);
       if (!verdict.passed()) {
-        log::warn("{} is deposited for this question but fails its new check: {}", old->id,
+        log::warn("{} is deposited for this question but fails its new check: {}", old_->id,
                   verdict.reason);
-        refuted_ = old->id;
+        refuted_ = old_->id;
         return false;
       }
     }
-    if (task_.program.empty() || whole_program(task_, task_.program) == old->task.program) {
-      result_.entry = old->id;
-      return true;
+    if (!task_.program.empty() && whole_program(task_, task_.program) != old_->task.program) {
+      // The task takes on the old checks, so that no evidence is lost.
+      has_other_program_ = true;
+      task_ = with_checks_of(old_->task, task_);
+      return false;
     }
-    // The task takes on the old checks that it lacks, so that no evidence is lost.
-    rival_ = old;
-    if (task_.answer.empty()) task_.answer = old->task.answer;
-    if (task_.test.empty()) task_.test = old->task.test;
-    if (task_.entry_point.empty()) task_.entry_point = old->task.entry_point;
-    return false;
+    result_.entry = old_->id;
+    updated.checked_by_command |= !options_.verify_with.empty();
+    if (!old_->prints_answer() && updated.prints_answer()) updated.answer = updated.task.answer;
+    if (updated.owner() != old_->owner() ||
+        updated.checked_by_command != old_->checked_by_command) {
+      solution_ = std::move(updated);
+    }
+    return true;
+  }
+
+  /// Whether a later task of the batch has the deposit's program, and so would undo a replacement.
+  bool is_replaced_later() const {
+    return old_ && std::ranges::any_of(options_.later_tasks, [&](const Task& later) {
+             return trim(later.question) == task_.question &&
+                    whole_program(later, later.program) == old_->task.program;
+           });
   }
 
   bool adapt() {
@@ -120,7 +136,7 @@ class Ladder {
     }
     const std::unique_ptr<Solver> solver = own_solver(session_);
     const Draft draft =
-        solver->write(adapt_script(routed.solutions.front(), task_), 0, options_.token_budget);
+        solver->write(adapt_dialogue(routed.solutions.front(), task_), 0, options_.token_budget);
     return passes(draft, "adapted", *solver);
   }
 
@@ -131,20 +147,20 @@ class Ladder {
       result_.reason = fmt::format("{} failed on it before, with the same effort", solver.name());
       return false;
     }
-    const Script fresh = solve_script(task_);
-    Script script = fresh;
+    const Dialogue fresh = solve_dialogue(task_);
+    Dialogue dialogue = fresh;
     size_t spent = is_teacher ? 0 : result_.usage.decoded_tokens;
     for (int seed = 0; seed <= options_.samples; ++seed) {
       if (seed > 0 && spent + kUsefulTokens > options_.token_budget) break;
       if (spent >= options_.token_budget) break;
-      const Draft draft = solver.write(script, seed, options_.token_budget - spent);
+      const Draft draft = solver.write(dialogue, seed, options_.token_budget - spent);
       spent += draft.usage.decoded_tokens;
       if (passes(draft, is_teacher ? "teacher" : seed == 0 ? "greedy" : "sampled", solver)) {
         return true;
       }
       // A model that is shown its mistake tends to stay near it, so every other try starts afresh.
       const bool feed_back = seed % 2 == 0 && !draft.cut_off;
-      script = feed_back ? retry_script(fresh, draft.code, feedback_) : fresh;
+      dialogue = feed_back ? retry_dialogue(fresh, draft.code, feedback_) : fresh;
     }
     if (remembered) solutions::note_failure(library, attempt_hash(solver));
     return false;
@@ -171,7 +187,7 @@ class Ladder {
   bool passes(std::string_view code, std::string_view rung, const std::string& model) {
     const std::string program = whole_program(task_, code);
     const auto [tried, is_new] = verdicts_.try_emplace(program);
-    if (is_new) tried->second = judge(program);
+    if (is_new) tried->second = verify(task_, program, options_.verify_with, limits_);
     const Verdict& verdict = tried->second;
     result_.reason = verdict.reason;
     feedback_ = verdict.feedback;
@@ -187,30 +203,24 @@ class Ladder {
     return true;
   }
 
-  Verdict judge(const std::string& program) const {
-    if (rival_ && !rival_->task.test.empty() && rival_->task.test != task_.test) {
-      Verdict on_old_tests = verify(rival_->task, program, "", limits_);
-      if (!on_old_tests.passed()) return on_old_tests;
-    }
-    return verify(task_, program, options_.verify_with, limits_);
-  }
-
   void deposit(Solution& solution) {
     sqlite::Transaction transaction(session_.library().database());
     const std::vector<std::string> stale = solutions::put(session_.library(), solution);
     transaction.commit();
     result_.entry = solution.id;
-    result_.rung = solution.rung;
-    if (rival_ && rival_->id == solution.id) log::info("replaced the program of {}", solution.id);
-    if (rival_ && rival_->id != solution.id)
-      log::warn("{} has the same question, and is still recalled", rival_->id);
+    if (result_.status == LearnStatus::Deposited) result_.rung = solution.rung;
+    if (has_other_program_ && old_->id == solution.id) {
+      log::info("replaced the program of {}", solution.id);
+    } else if (has_other_program_) {
+      log::warn("{} has the same question, and is still recalled", old_->id);
+    }
     session_.forget(stale);
     if (!options_.lazy && !session_.cancelled()) capture(solution);
   }
 
   void capture(const Solution& solution) {
     Runtime& runtime = session_.runtime();
-    Request request = request_for(runtime, deposit_script(solution), session_.request());
+    Request request = request_for(runtime, deposit_dialogue(solution), session_.request());
     request.max_tokens = 0;
     if (request.prompt.tokens.size() >= runtime.model().context) {
       log::warn("{} is longer than the context, so it can be recalled but not grafted",
@@ -231,8 +241,9 @@ class Ladder {
   Limits limits_;
   Learned result_;
   std::optional<Solution> solution_;
-  std::optional<Solution> rival_;  // The deposit that passes, where the task has another program.
-  std::string refuted_;            // The id of the deposit that fails the task's checks.
+  std::optional<Solution> old_;     // What was deposited for this question before.
+  bool has_other_program_ = false;  // That deposit passes, and the task brings another program.
+  std::string refuted_;             // The id of the deposit that fails the task's checks.
   std::map<std::string, Verdict> verdicts_;  // Of the programs tried so far.
   std::string feedback_;                     // On the last of them.
 };
@@ -240,7 +251,7 @@ class Ladder {
 }  // namespace
 
 Learned learn(Session& session, const Task& task, const LearnOptions& options) {
-  return Ladder(session, task, options).run();
+  return Learner(session, task, options).run();
 }
 
 }  // namespace kvgraft::knowledge

@@ -10,13 +10,14 @@
 
 namespace kvgraft::knowledge {
 
-/// Votes over the answers of several replies, and knows when further replies would be wasted.
-class Ballot {
+/// A majority vote over the answers of several replies, which knows when further replies would be
+/// wasted.
+class Vote {
  public:
   /// A lead that chance is unlikely to give to a wrong answer.
   static constexpr size_t kConfidentLead = 3;
 
-  explicit Ballot(size_t most_replies) : remaining_(most_replies) {}
+  explicit Vote(size_t most_replies) : remaining_(most_replies) {}
 
   /// A reply without an answer uses up a turn and casts no vote.
   void add(const std::optional<std::string>& answer) {

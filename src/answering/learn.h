@@ -5,7 +5,7 @@
 
 namespace kvgraft::knowledge {
 
-/// Tries ever dearer ways to a program that passes the task's checks, and deposits the first:
+/// Deposits the first program that passes the task's checks. The cheapest source is tried first:
 /// known already; the ready candidate; a routed deposit, rebound or adapted; one greedy program;
 /// seeded samples with the failure fed back; the teacher.
 Learned learn(Session& session, const Task& task, const LearnOptions& options);
