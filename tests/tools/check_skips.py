@@ -6,7 +6,6 @@ from xml.etree import ElementTree
 
 ALLOWED = {
     "OnAGpuFromDisk": "needs a GPU; test_run.py runs it on a software driver",
-    "HoldOnAvx512WithoutVnni": "needs a CPU with AVX-512",
     "test_the_committed_run_replays": "takes minutes; KVGRAFT_TEST_LONG=1 runs it",
 }
 
