@@ -33,7 +33,6 @@ endforeach()
 kvgraft_add_layer(experiments ${below})
 kvgraft_add_layer(server ${below} httplib::httplib)
 target_compile_definitions(kvgraft_base PRIVATE KVGRAFT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kvgraft_library PUBLIC kvgraft_answering)  # It still calls both kinds by name.
 
 kvgraft_embed(src/sandbox/driver.py)
 kvgraft_embed(src/experiments/reproduce/examples.jsonl)

@@ -4,6 +4,7 @@
 #include <iostream>
 #include <iterator>
 
+#include "answering/kinds.h"
 #include "solutions/solutions.h"
 
 int main(int argc, char** argv) try {
@@ -12,7 +13,7 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: fill_library STORE < TASKS\n";
     return 2;
   }
-  knowledge::Library library(argv[1], "");
+  knowledge::Library library(argv[1], "", knowledge::all_kinds());
   sqlite::Transaction transaction(library.database());
   const std::string tasks(std::istreambuf_iterator<char>(std::cin), {});
   for (const TaskRecord& record : parse_tasks(tasks)) {

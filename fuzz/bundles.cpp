@@ -6,8 +6,10 @@
 #include <numeric>
 #include <ranges>
 
+#include "answering/kinds.h"
 #include "base/temp_dir.h"
 #include "documents/documents.h"
+#include "library/records.h"
 #include "solutions/solutions.h"
 #include "target.h"
 #include "upkeep/bundle.h"
@@ -29,7 +31,7 @@ const std::filesystem::path& bundle_path() {
 
 Library& empty_library() {
   static const TempDir dir;
-  static Library library(dir.path(), "");
+  static Library library(dir.path(), "", knowledge::all_kinds());
   return library;
 }
 
@@ -67,9 +69,9 @@ void parse(std::string_view input) {
 
   Library& library = empty_library();
   const sqlite::Transaction undone(library.database());
-  library.merge(bundle.records(), {});
+  merge_records(library, bundle.records(), {});
   for (const knowledge::StoredEntry& entry : library.list()) {
-    require(library.record(entry).at("key") == entry.key, "an entry that came in can go out");
+    require(record_of(library, entry).at("key") == entry.key, "an entry that came in can go out");
   }
 }
 
@@ -86,7 +88,7 @@ void write_sample() {
   knowledge::BundleWriter bundle(bundle_path());
   for (knowledge::StoredEntry& entry : library.list()) {
     entry.updated_ms = 1;
-    bundle.add_entry(entry.key, library.record(entry));
+    bundle.add_entry(entry.key, record_of(library, entry));
   }
   const auto scope = store::Scope::of("model", "");
   const store::Block first({scope, scope.root(), 0, {1, 2}});

@@ -252,6 +252,8 @@ class Knowledge {
   Json show(std::string_view id, const Call& call = {});
   /// Removes an entry with its routes, text and state. Throws NotFound.
   Entry remove(std::string_view id, const Call& call = {});
+  /// The same for many, all or none, at far less cost for each.
+  std::vector<Entry> remove_all(std::span<const std::string> ids, const Call& call = {});
   Ledger ledger(const Call& call = {});
 
  private:

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "answering/ask.h"
+#include "answering/kinds.h"
 #include "answering/learn.h"
 #include "answering/router.h"
 #include "base/error.h"
@@ -14,6 +15,7 @@
 #include "base/text.h"
 #include "documents/add.h"
 #include "kvgraft/host.h"
+#include "library/records.h"
 #include "library/session.h"
 #include "runtime/resources.h"
 #include "solutions/tasks.h"
@@ -48,10 +50,11 @@ class Knowledge::Impl {
       const std::scoped_lock lock(idle_mutex_);
       if (auto idle = idle_.extract(tenant)) return std::move(idle.mapped());
     }
-    return std::make_unique<Library>(options().store.dir, tenant);
+    return std::make_unique<Library>(options().store.dir, tenant, knowledge::all_kinds());
   }
 
   void give_back(const std::string& tenant, std::unique_ptr<Library> library) {
+    if (!library->database().is_writable()) return;  // The disk may have room by the next call.
     const std::scoped_lock lock(idle_mutex_);
     if (idle_.size() == kMaxIdle) idle_.erase(idle_.begin());
     idle_.emplace(tenant, std::move(library));
@@ -164,22 +167,35 @@ Json Knowledge::show(std::string_view id, const Call& call) {
   Impl::Session session(*impl_, call);
   const knowledge::StoredEntry entry = session.entry(id);
   Json shown = static_cast<const Entry&>(entry);
-  shown.update(session.library().record(entry).at("content"));
+  shown.update(record_of(session.library(), entry).at("content"));
   return shown;
 }
 
 Entry Knowledge::remove(std::string_view id, const Call& call) {
+  return remove_all(std::array{std::string(id)}, call).front();
+}
+
+std::vector<Entry> Knowledge::remove_all(std::span<const std::string> ids, const Call& call) {
+  if (ids.empty()) return {};
   Impl::Session session(*impl_, call);
-  const knowledge::StoredEntry entry = session.entry(id);
-  Library& library = session.library();
-  const std::optional<std::string> question = knowledge::solutions::question_of(library, entry);
-  // State goes first: should we be killed in between, the entry is still there to remove again.
-  session.forget(library.owners(entry));
-  library.remove(entry);
-  const auto twin =
-      question ? knowledge::solutions::find(library, *question).solution : std::nullopt;
-  if (twin) log::warn("{} has the same question, and is still recalled", twin->id);
-  return static_cast<const Entry&>(entry);
+  std::vector<knowledge::StoredEntry> entries;
+  std::vector<std::string> owners;
+  std::vector<std::string> questions;
+  for (const std::string& id : ids) {
+    const knowledge::StoredEntry& entry = entries.emplace_back(session.entry(id));
+    std::ranges::move(session.library().owners(entry), std::back_inserter(owners));
+    if (auto question = knowledge::solutions::question_of(session.library(), entry)) {
+      questions.push_back(std::move(*question));
+    }
+  }
+  // State goes first: should we be killed in between, the entries are still there to remove again.
+  session.forget(owners);
+  session.library().remove(entries);
+  for (const std::string& question : questions) {
+    const auto twin = knowledge::solutions::find(session.library(), question).solution;
+    if (twin) log::warn("{} has the same question, and is still recalled", twin->id);
+  }
+  return {entries.begin(), entries.end()};
 }
 
 Ledger Knowledge::ledger(const Call& call) {

@@ -40,10 +40,6 @@ std::string_view to_string(Check check) {
   return std::array{"answer", "test", "command", "person"}.at(static_cast<size_t>(check));
 }
 
-std::string_view to_string(EntryKind kind) {
-  return kind == EntryKind::Document ? "document" : "solution";
-}
-
 Via parse_via(std::string_view name) {
   if (name == "auto") return Via::Auto;
   if (name == "graft") return Via::Graft;

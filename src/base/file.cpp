@@ -199,6 +199,11 @@ void create_private_dir(const fs::path& path) {
   if (!fs::is_directory(path, ignored)) fail(ErrorKind::Io, "{} is not a folder", path.string());
 }
 
+void make_private(const fs::path& path) {
+  // EPERM: the file system has no modes.
+  if (::chmod(path.c_str(), 0600) != 0 && errno != EPERM) refuse("protect", path);
+}
+
 void require_writable(const fs::path& path) {
   if (::access(path.c_str(), W_OK) != 0) refuse("write to", path);
 }

@@ -83,6 +83,9 @@ void write_file(const std::filesystem::path& path, ByteView bytes,
 /// Makes a folder, and any missing above it, for its owner alone.
 void create_private_dir(const std::filesystem::path& path);
 
+/// Leaves a file to its owner alone.
+void make_private(const std::filesystem::path& path);
+
 /// Fails unless this process may write to the file or folder.
 void require_writable(const std::filesystem::path& path);
 

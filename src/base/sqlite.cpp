@@ -13,6 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kBusyTimeoutMs = 60'000;
+/// Earlier releases can corrupt a file when two connections write and checkpoint at once.
+constexpr int kOldestSqlite = 3'051'003;
 
 /// Follows the system's own file object in memory, and puts the fault seam before its methods.
 struct SeamMethods : sqlite3_io_methods {
@@ -59,6 +61,14 @@ const char* seam_vfs() {
     return sqlite3_vfs_register(&vfs, 0);
   }();
   return vfs.zName;
+}
+
+std::string uri_of(const fs::path& path) {
+  std::string uri = "file://";
+  for (const char c : fs::absolute(path).string()) {
+    uri += c == '%' || c == '?' || c == '#' ? fmt::format("%{:02x}", c) : std::string(1, c);
+  }
+  return uri;
 }
 
 }  // namespace
@@ -116,59 +126,135 @@ void Statement::bind(int index, ByteView blob) {
                                                         blob.size(), SQLITE_TRANSIENT));
 }
 
-Database::Database(fs::path path, const Schema& schema)
-    : path_(std::move(path)), cure_(schema.cure), handle_(nullptr, sqlite3_close_v2) {
-  if (!size_of_file(path_)) create(schema);
+Database::Database(fs::path path, Schema schema)
+    : path_(std::move(path)), schema_(std::move(schema)), handle_(nullptr, sqlite3_close_v2) {
+  if (sqlite3_libversion_number() < kOldestSqlite) {
+    fail(ErrorKind::Unavailable, "SQLite {} can corrupt a shared store; 3.51.3 or later is needed",
+         sqlite3_libversion());
+  }
+  if (!size_of_file(path_)) create();
   // SQLite would take an empty file for a new database, and delete the log beside it.
   if (size_of_file(path_) == 0) require(SQLITE_NOTADB);
-  connect(path_);
-  const int64_t version = integer("PRAGMA user_version");
-  if (integer("PRAGMA application_id") != schema.application_id) require(SQLITE_NOTADB);
-  if (version > schema.version) {
-    fail(ErrorKind::Unavailable,
-         "{} has format {}, and this release reads up to {}; upgrade kvgraft", path_.string(),
-         version, schema.version);
+  try {
+    open();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Io) throw;
+    open_for_reading(error);
   }
-  execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
-  execute(schema.durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+  if (integer("PRAGMA application_id") != schema_.application_id) require(SQLITE_NOTADB);
+  format();
 }
 
 Database::~Database() = default;
 
-void Database::connect(const fs::path& path) {
+void Database::connect(const std::string& name, int flags) {
+  idle_.clear();
+  handle_.reset();
   sqlite3* opened = nullptr;
-  // An absolute path cannot be taken for a URI.
-  const int code =
-      sqlite3_open_v2(fs::absolute(path).c_str(), &opened, SQLITE_OPEN_READWRITE, seam_vfs());
+  const int code = sqlite3_open_v2(name.c_str(), &opened, flags | SQLITE_OPEN_URI, seam_vfs());
   handle_.reset(opened);
   require(code);
   sqlite3_busy_timeout(opened, kBusyTimeoutMs);
 }
 
-void Database::create(const Schema& schema) {
+void Database::configure() {
+  execute("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY");
+  execute(schema_.durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+}
+
+// Only SQLite ever opens the file: closing a descriptor of our own would drop the locks that all
+// connections in this process hold on it.
+void Database::create() {
   const fs::path folder = fs::absolute(path_).parent_path();
   create_private_dir(folder);
   File creators = File::open(folder);
   creators.lock();
   if (size_of_file(path_)) return;
   if (size_of_file(path_.string() + "-wal") > 0) {
-    fail(ErrorKind::Corrupt, "{} is missing, though its log is there; {}", path_.string(), cure_);
+    fail(ErrorKind::Corrupt, "{} is missing, though its log is there; {}", path_.string(),
+         schema_.cure);
   }
 
   const fs::path draft = path_.string() + ".new";
+  require_writable(folder);
   remove_file(draft);
-  File file = File::create(draft);
-  connect(draft);
+  connect(uri_of(draft), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+  make_private(draft);
   execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
-  execute(schema.sql);
-  execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", schema.application_id,
-                      schema.version));
-  execute("PRAGMA journal_mode = WAL");
+  execute(schema_.sql);
+  for (const Migration<>& step : schema_.migrations) execute(step.sql);
+  execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
+                      schema_.application_id, schema_.format()));
+  execute("PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL");  // This commit syncs it all.
   handle_.reset();
-  file.sync();
   rename_file(draft, path_);
   creators.sync();
-  if (schema.durable) sync_parent(folder);
+  if (schema_.durable) sync_parent(folder);
+}
+
+void Database::open() {
+  // SQLite would open it for reading, and leave a read-only log that later blocks its owner.
+  require_writable(path_);
+  connect(uri_of(path_), SQLITE_OPEN_READWRITE);
+  configure();
+}
+
+// Even a reader must create the log and fill its index, unless it is told not to.
+void Database::open_for_reading(const std::exception& cause) {
+  handle_.reset();
+  const std::optional<uint64_t> log = size_of_file(path_.string() + "-wal");
+  const bool shared = log && size_of_file(path_.string() + "-shm");
+  if (!shared && log > 0) throw Error(ErrorKind::Io, cause.what());
+  connect(uri_of(path_) + (shared ? "?readonly_shm=1" : "?immutable=1"), SQLITE_OPEN_READONLY);
+  configure();
+  unwritable_ = cause.what();
+}
+
+int64_t Database::format() {
+  const int64_t found = integer("PRAGMA user_version");
+  if (found > schema_.format()) {
+    fail(ErrorKind::Unavailable,
+         "{} has format {}, and this release reads up to {}; upgrade kvgraft", path_.string(),
+         found, schema_.format());
+  }
+  return found;
+}
+
+void Database::migrate() {
+  if (format() == schema_.format()) return;
+  try {
+    take_steps();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Io) throw;
+    detach();
+    take_steps();
+    execute("PRAGMA query_only = ON");
+    unwritable_ = error.what();
+  }
+}
+
+void Database::take_steps() {
+  Transaction transaction(*this);
+  const int64_t from = format();  // Another process may have been first.
+  for (const Migration<>& step : schema_.migrations) {
+    if (step.format > from) execute(step.sql);
+  }
+  for (const Migration<>& step : schema_.migrations) {
+    if (step.format > from && step.then) step.then();
+  }
+  execute(fmt::format("PRAGMA user_version = {}", schema_.format()));
+  transaction.commit();
+}
+
+void Database::detach() {
+  const Handle file(handle_.release(), sqlite3_close_v2);
+  connect(":memory:", SQLITE_OPEN_READWRITE);
+  sqlite3_backup* backup = sqlite3_backup_init(handle(), "main", file.get(), "main");
+  if (backup == nullptr) require(sqlite3_errcode(handle()));
+  const int code = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  if (code != SQLITE_DONE) require(code);
+  configure();
 }
 
 Statement Database::prepare(std::string_view sql) {
@@ -213,7 +299,11 @@ void Database::require(int code) const {
   const bool explained = handle_ && sqlite3_errcode(handle()) == code;
   const char* cause = explained ? sqlite3_errmsg(handle()) : sqlite3_errstr(code);
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
-    fail(ErrorKind::Corrupt, "{} is damaged ({}); {}", path_.string(), cause, cure_);
+    fail(ErrorKind::Corrupt, "{} is damaged ({}); {}", path_.string(), cause, schema_.cure);
+  }
+  if (code == SQLITE_READONLY && !is_writable()) throw Error(ErrorKind::Io, unwritable_);
+  if (explained && sqlite3_extended_errcode(handle()) == SQLITE_IOERR_SHMSIZE) {
+    cause = sqlite3_errstr(SQLITE_FULL);
   }
   fail(code == SQLITE_BUSY ? ErrorKind::Busy : ErrorKind::Io, "cannot use {}: {}", path_.string(),
        cause);

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -59,24 +60,48 @@ class Statement {
   Handle handle_;
 };
 
+/// One numbered step from an earlier format of a database.
+template <class... Args>
+struct Migration {
+  int format = 0;  ///< Files of a lower format take this step. The first format is 1.
+  std::string sql;
+  /// Brings the existing rows up to date. It is today's code, which expects today's tables, so it
+  /// runs after the `sql` of all steps. A new file has no rows, and skips it.
+  std::function<void(Args...)> then;
+};
+
 struct Schema {
   int32_t application_id = 0;  ///< Tells our kinds of database from one another and from others'.
-  int version = 1;
-  std::string_view sql;  ///< Fills a new file. It may start with pragmas.
-  bool durable = true;   ///< Whether a commit survives a power cut. It always survives a kill.
+  std::string sql;             ///< Makes format 1, and so never changes. It may start with pragmas.
+  std::vector<Migration<>> migrations;  ///< By ascending format.
+  bool durable = true;  ///< Whether a commit survives a power cut. It always survives a kill.
   std::string_view cure = "restore it from a backup";  ///< Ends the message that reports damage.
+
+  int format() const { return migrations.empty() ? 1 : migrations.back().format; }
 };
 
 /// One connection, for one thread at a time; any number of them may share a file. It uses a
 /// write-ahead log, enforces foreign keys, and overwrites what it deletes.
+///
+/// On a read-only or full disk it still opens and reads, and each write fails with that cause.
 class Database {
  public:
   /// Opens the file, or creates it and its folder, atomically and for the owner alone. A file
-  /// that is damaged, empty, foreign or newer than `schema` is refused and left as it is.
-  Database(std::filesystem::path path, const Schema& schema);
+  /// that is damaged, empty, foreign or newer than `schema` is refused and left as it is. If the
+  /// schema has migrations, call `migrate` next.
+  Database(std::filesystem::path path, Schema schema);
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
   ~Database();
+
+  /// Takes all the steps that the file lacks, in one transaction. If the file cannot be written,
+  /// this connection takes them on a copy in memory, and reads from that.
+  void migrate();
+
+  bool is_writable() const { return unwritable_.empty(); }
+
+  /// Goes on with a copy in memory, which may be changed and never reaches the file.
+  void detach();
 
   /// Prepares `sql`, once per connection, and binds copies of `args` to its parameters: numbers,
   /// text, bytes, or optionals of those.
@@ -119,15 +144,23 @@ class Database {
  private:
   friend class Statement;
 
-  void connect(const std::filesystem::path& path);
-  void create(const Schema& schema);
+  using Handle = std::unique_ptr<sqlite3, int (*)(sqlite3*)>;
+
+  void connect(const std::string& name, int flags);
+  void configure();
+  void create();
+  void open();
+  void open_for_reading(const std::exception& cause);
+  int64_t format();
+  void take_steps();
   Statement prepare(std::string_view sql);
   int64_t finish(Statement statement);
   void require(int code) const;
 
   std::filesystem::path path_;
-  std::string cure_;
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  Schema schema_;
+  std::string unwritable_;  ///< Why, if it is.
+  Handle handle_;
   std::map<std::string, Statement::Handle, std::less<>> idle_;
 };
 
@@ -142,6 +175,7 @@ class Transaction {
   ~Transaction();
 
   void commit();
+  bool is_nested() const { return nested_; }
 
  private:
   Database& database_;

@@ -85,15 +85,14 @@ int remove(const Globals& globals, const std::vector<std::string>& names) {
   std::vector<std::string> ids;
   for (const std::string& name : names)
     std::ranges::copy(ids_for(name, entries), std::back_inserter(ids));
-  // A name that stands for nothing fails, so it goes last and keeps no other from its turn.
   std::set<std::string> present;
   for (const Entry& entry : entries) present.insert(entry.id);
-  std::ranges::stable_partition(ids, [&](const std::string& id) { return present.contains(id); });
+  std::set<std::string> seen;
+  std::erase_if(ids, [&](const std::string& id) { return !seen.insert(id).second; });
+  const auto unknown = std::ranges::stable_partition(
+      ids, [&](const std::string& id) { return present.contains(id); });
 
-  std::set<std::string> gone;
-  for (const std::string& id : ids) {
-    if (!gone.insert(id).second) continue;
-    const Entry removed = knowledge.remove(id);
+  for (const Entry& removed : knowledge.remove_all({ids.begin(), unknown.begin()})) {
     if (globals.json) {
       print_json(removed);
     } else {
@@ -101,6 +100,7 @@ int remove(const Globals& globals, const std::vector<std::string>& names) {
       std::cout << "removed " << (by_path ? excerpt(removed.title, 400) : removed.id) << '\n';
     }
   }
+  knowledge.remove_all(unknown);  // This fails, so it goes last and keeps no other from its turn.
   return 0;
 }
 

@@ -24,6 +24,9 @@ struct Passage {
   double coverage = 0;  ///< See Hit.
 };
 
+/// What the library needs to know of documents.
+Kind kind();
+/// Their tables in format 1. Later changes are the migrations of `kind`.
 std::string schema();
 
 /// Makes `pieces` the entry's passages, and returns the owners of state that is now stale.

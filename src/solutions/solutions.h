@@ -42,6 +42,9 @@ Solution solution_from_json(const Json& content);
 /// The solutions' tables in a library.
 namespace solutions {
 
+/// What the library needs to know of solutions.
+Kind kind();
+/// Their tables in format 1. Later changes are the migrations of `kind`.
 std::string schema();
 
 /// Adds or replaces the solution to its question, in the caller's transaction. `task.id` suggests

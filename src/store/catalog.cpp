@@ -136,9 +136,10 @@ BlockRecord BlockRecord::of(const BlockHeader& header) {
 
 Catalog::Catalog(const std::filesystem::path& path)
     : database_(path, {.application_id = 0x4b564743,  // "KVGC"
-                       .sql = kSchema,
+                       .sql = std::string(kSchema),
                        .durable = false,
                        .cure = "run `kvgraft check` to rebuild it"}) {
+  database_.migrate();
   database_.execute("PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1310720");
   // A flipped bit in the stored schema may still parse, and would then pass SQLite's own checks.
   const int64_t intact =

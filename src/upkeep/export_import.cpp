@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "answering/kinds.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "upkeep/audit.h"
@@ -19,7 +20,7 @@ void export_knowledge(Transfer& transfer, BundleWriter& bundle) {
   const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
   for (const StoredEntry& entry : library.list()) {
     transfer.throw_if_cancelled();
-    bundle.add_entry(entry.key, library.record(entry));
+    bundle.add_entry(entry.key, record_of(library, entry));
     ++transfer.report().sent.entries;
   }
 }
@@ -140,7 +141,7 @@ void require_tenant(const Options& options, bool replaces) {
   const StoreOptions& store = options.store;
   require_folder(store.dir);
   if (Library::exists(store.dir, options.tenant) &&
-      (!replaces || !Library(store.dir, options.tenant).list(0, 1).empty())) {
+      (!replaces || !Library(store.dir, options.tenant, all_kinds()).list(0, 1).empty())) {
     return;
   }
   const Digest tenant = store::tenant_digest(options.tenant);

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "answering/kinds.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "kvgraft/store.h"
@@ -18,10 +19,10 @@ using knowledge::Library;
 void for_each_library(const fs::path& store_dir,
                       const std::function<void(Library&, const std::string& tenant)>& visit,
                       const std::function<void(const Error&)>& damaged) {
-  for (const std::string& tenant : Library::tenants(store_dir, damaged)) {
+  for (const fs::path& file : Library::files(store_dir)) {
     try {
-      Library library(store_dir, tenant);
-      visit(library, tenant);
+      Library library(file, knowledge::all_kinds());
+      visit(library, library.tenant());
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Corrupt) throw;
       damaged(error);
@@ -78,7 +79,9 @@ void audit_store(const Options& options, size_t count, const std::stop_token& ca
 StoreStatus store_status(const Options& options) {
   const fs::path& dir = options.store.dir;
   StoreStatus status{.dir = dir, .budget = options.store.budget};
-  if (Library::exists(dir, options.tenant)) status.ledger = Library(dir, options.tenant).ledger();
+  if (Library::exists(dir, options.tenant)) {
+    status.ledger = Library(dir, options.tenant, knowledge::all_kinds()).ledger();
+  }
   if (!store::Paths(dir).exist()) return status;
 
   namespace counter = store::counter;

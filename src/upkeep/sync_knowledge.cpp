@@ -16,7 +16,7 @@ constexpr std::string_view kRemoved = "removed";
 struct Version {
   int64_t time_ms = -1;
   bool removed = false;
-  std::string hash;  ///< See `Library::hash`.
+  std::string hash;  ///< See `hash_of`.
 
   auto operator<=>(const Version&) const = default;
 };
@@ -38,12 +38,11 @@ class KnowledgeSync {
       theirs_[to_hex(key)].insert(
           {static_cast<int64_t>(time), removed, std::string(removed ? "" : fields[2])});
     }
-    const sqlite::Transaction snapshot(library_.database(), sqlite::Transaction::Mode::Read);
     for (const Tombstone& tombstone : library_.tombstones()) {
       ours_[tombstone.key] = {tombstone.removed_ms, true};
     }
-    for (const StoredEntry& entry : library_.list()) {
-      ours_[entry.key] = {entry.updated_ms, false, library_.hash(entry)};
+    for (const auto& [entry, hash] : hashed_entries(library_)) {
+      ours_[entry.key] = {entry.updated_ms, false, hash};
     }
   }
 
@@ -124,11 +123,11 @@ class KnowledgeSync {
     const sqlite::Transaction snapshot(library_.database(), sqlite::Transaction::Mode::Read);
     const std::optional<StoredEntry> entry = library_.find_key(key);
     if (!entry || entry->updated_ms != version.time_ms) return std::nullopt;
-    if (version.hash.empty()) {
+    if (hash_of(library_, *entry).empty()) {
       refuse(fmt::format("did not send {}, which is damaged here; see `kvgraft check`", entry->id));
       return std::nullopt;
     }
-    const Json record = library_.record(*entry);
+    const Json record = record_of(library_, *entry);
     if (content_hash(record) != version.hash) return std::nullopt;
     return record_text(record);
   }

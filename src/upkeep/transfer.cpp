@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "answering/kinds.h"
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -56,7 +57,7 @@ Transfer::Transfer(const Options& options, const TransferOptions& choices)
     : store_(options.store),
       choices_(choices),
       tenant_(store::tenant_digest(options.tenant)),
-      library_(options.store.dir, options.tenant) {}
+      library_(options.store.dir, options.tenant, all_kinds()) {}
 
 store::Disk& Transfer::disk() { return disk_ ? *disk_ : disk_.emplace(store_.dir, store_.budget); }
 
@@ -84,13 +85,13 @@ std::optional<std::string> Transfer::objection_to(const Json& record) {
     return "it is not an entry";
   }
   const std::optional<StoredEntry> ours = library_.find_key(record["key"].get<std::string>());
-  if (ours && library_.hash(*ours) == content_hash(record)) return std::nullopt;
+  if (ours && hash_of(library_, *ours) == content_hash(record)) return std::nullopt;
   return verify_record(record);
 }
 
 void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
                      bool revive) {
-  const Library::Merged merged = library_.merge(records, tombstones, revive);
+  const Merged merged = merge_records(library_, records, tombstones, revive);
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
   report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());

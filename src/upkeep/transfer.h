@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kvgraft/store.h"
-#include "library/library.h"
+#include "library/records.h"
 #include "store/disk.h"
 
 namespace kvgraft::knowledge {

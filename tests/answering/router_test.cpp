@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "answering/kinds.h"
 #include "support/paths.h"
 
 namespace kvgraft::knowledge {
@@ -43,7 +44,7 @@ class RouterTest : public testing::Test {
   }
 
   test::TempDir dir;
-  Library library{dir.path(), ""};
+  Library library{dir.path(), "", all_kinds()};
 };
 
 TEST_F(RouterTest, TakesTheFirstStepThatApplies) {
@@ -119,7 +120,7 @@ TEST_F(RouterTest, CheckDerivesTheWordingsOfAnotherReleaseAgain) {
 
 TEST_F(RouterTest, ForgetsARemovedEntry) {
   deposit_examples();
-  library.remove(library.find("tank").value());
+  library.remove(std::array{library.find("tank").value()});
   EXPECT_EQ(choice("A pump fills a tank of 840 litres at 35 litres a minute.").first, Match::None);
   EXPECT_TRUE(library.check(false).empty());
 }

@@ -173,7 +173,7 @@ def test_one_damaged_library_hides_no_other(kvgraft):
 def test_a_newer_store_is_refused_untouched(kvgraft, file):
     learn(kvgraft, 1)
     with closing(sqlite3.connect(kvgraft.store / file)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 1000")
     before = snapshot(kvgraft.store)
     for command in (["status"], ["check"], ["gc", "--budget", "0"], ["rm", "crates-1"]):
         assert "upgrade" in kvgraft(*command, status=1).stderr

@@ -140,7 +140,7 @@ TEST_F(RepairTest, NoDamageToTheCatalogGraftsWrongStateOrDefeatsCheck) {
 }
 
 TEST_F(RepairTest, ANewerCatalogIsRefusedUntouchedEvenByCheck) {
-  run_sql("PRAGMA user_version = 2");
+  run_sql("PRAGMA user_version = 1000");
   const std::string newer = contents(paths.catalog());
   EXPECT_THAT([&] { stored(); }, testing::ThrowsMessage<Error>(HasSubstr("upgrade")));
   EXPECT_THAT([&] { check(); }, testing::ThrowsMessage<Error>(HasSubstr("upgrade")));

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "documents/documents.h"
+#include "solutions/solutions.h"
+
+namespace kvgraft::knowledge {
+
+/// The kinds of entry that every Library is opened with.
+inline std::span<const Kind> all_kinds() {
+  static const std::array kKinds = {solutions::kind(), documents::kind()};
+  return kKinds;
+}
+
+}  // namespace kvgraft::knowledge

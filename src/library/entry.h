@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::knowledge {
+
+inline constexpr size_t kKeyDigits = 32;
+
+/// An entry as the library holds it.
+struct StoredEntry : Entry {
+  int64_t row = 0;  ///< What the tables of its kind refer to.
+  /// The same on every machine: hex digits from `entry_key`. Records, tombstones and the owners of
+  /// state go by it, while `id` is a handle for people and unique only in this library.
+  std::string key;
+};
+
+/// That an entry was removed, so that an older copy elsewhere does not bring it back.
+struct Tombstone {
+  std::string key;
+  int64_t removed_ms = 0;
+};
+
+/// The key of the solution to a question, or of the document with a name.
+std::string entry_key(EntryKind kind, std::string_view identity);
+
+/// What an entry is called if nobody named it.
+std::string default_id(std::string_view key);
+
+/// The owner of the state of one text of an entry. Another text has another owner, so state that
+/// outlives its text anywhere is known to be stale.
+std::string owner_of(std::string_view key, std::string_view digest);
+std::string_view key_of_owner(std::string_view owner);
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,128 @@
+// The format-1 store under tests/fixtures, taken through every migration that this release has.
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <sqlite3.h>
+
+#include <cerrno>
+#include <cstdlib>
+
+#include "answering/kinds.h"
+#include "base/file.h"
+#include "kvgraft/store.h"
+#include "store/disk.h"
+#include "support/faults.h"
+#include "support/paths.h"
+
+namespace kvgraft::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array kDatabases = {"knowledge/default.db", "state/catalog.db"};
+
+/// The format, tables and indexes of a database, read with no code of ours.
+std::string layout_of(const fs::path& file) {
+  sqlite3* database = nullptr;
+  sqlite3_open(file.c_str(), &database);
+  std::string layout;
+  const auto add = [](void* out, int /*columns*/, char** values, char** /*names*/) {
+    static_cast<std::string*>(out)->append(values[0]).append("\n");
+    return 0;
+  };
+  EXPECT_EQ(sqlite3_exec(database,
+                         "PRAGMA user_version; SELECT name || ifnull(sql, '') FROM sqlite_schema "
+                         "ORDER BY name",
+                         add, &layout, nullptr),
+            SQLITE_OK);
+  sqlite3_close(database);
+  return layout;
+}
+
+class Format1Store {
+ public:
+  Format1Store() {
+    const std::string command = fmt::format(
+        "tar xzf '{}' -C '{}'", fixture("format-1/store.tar.gz").string(), dir_.path().string());
+    EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
+  }
+
+  Options options() const { return {.store = StoreOptions{.dir = dir_.path()}}; }
+  std::string layout(const char* database) const { return layout_of(dir_ / database); }
+
+  /// Opens both databases, and so migrates them.
+  void open() const { store_status(options()); }
+
+  void expect_whole() const {
+    Knowledge knowledge(options());
+    EXPECT_EQ(knowledge.list().size(), 2);
+    EXPECT_EQ(knowledge.ask("How many pears are in 6 crates of 7?").answer, "42");
+    EXPECT_TRUE(knowledge.route("When do owls hunt?").source.value().text.ends_with("at night."));
+    const CheckReport report = check_store(options());
+    EXPECT_EQ(report.blocks, 2);
+    for (const Problem& problem : report.problems) ADD_FAILURE() << problem.what;
+  }
+
+ private:
+  TempDir dir_;
+};
+
+class MigrationFaultTest : public testing::TestWithParam<Fault> {};
+
+TEST_P(MigrationFaultTest, EachDatabaseIsOldOrNewAndLosesNothing) {
+  const Format1Store old;
+  const Format1Store migrated;
+  migrated.open();
+  at_each_io_call(GetParam(), GetParam() == Fault::Kill ? 1 : 7, [&](const Faulty& faulty) {
+    const Format1Store store;
+    faulty([&] { store.open(); });
+    for (const char* database : kDatabases) {
+      const std::string layout = store.layout(database);
+      EXPECT_TRUE(layout == old.layout(database) || layout == migrated.layout(database)) << layout;
+    }
+    store.expect_whole();
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(, MigrationFaultTest,
+                         testing::Values(Fault::Kill, Fault::OneError, Fault::FullDisk));
+
+TEST(MigrationTest, AMigratedStoreHasTheTablesOfANewOne) {
+  const TempDir fresh;
+  knowledge::Library(fresh.path(), "", knowledge::all_kinds()).list();
+  store::Disk(fresh.path(), 0).trim();
+  const Format1Store store;
+  EXPECT_NE(store.layout(kDatabases[0]), layout_of(fresh / kDatabases[0]));
+  store.open();
+  for (const char* database : kDatabases) {
+    EXPECT_EQ(store.layout(database), layout_of(fresh / database));
+  }
+}
+
+TEST(MigrationTest, AStoreThatHasNoRoomToMigrateIsStillRead) {
+  const Format1Store store;
+  const std::string before = store.layout(kDatabases[0]);
+  {
+    const FaultInjector full([](IoCall call) { return call == IoCall::Write ? ENOSPC : 0; });
+    store.expect_whole();
+  }
+  EXPECT_EQ(store.layout(kDatabases[0]), before);
+}
+
+TEST(MigrationTest, CodeRunsOnceAndAfterTheSqlOfAllSteps) {
+  const TempDir dir;
+  sqlite::Schema schema{.sql = "CREATE TABLE t (a); INSERT INTO t VALUES (1)"};
+  sqlite::Database(dir / "db", schema).migrate();
+
+  std::optional<sqlite::Database> database;
+  schema.migrations = {
+      {2, "ALTER TABLE t ADD COLUMN b", [&] { database->run("UPDATE t SET a = a + c"); }},
+      {3, "ALTER TABLE t ADD COLUMN c DEFAULT 10"}};
+  for (int time = 0; time < 2; ++time) {
+    database.emplace(dir / "db", schema).migrate();
+    EXPECT_EQ(database->integer("SELECT a FROM t"), 11);
+  }
+}
+
+}  // namespace
+}  // namespace kvgraft::test
