@@ -3,13 +3,13 @@
 #include <llama.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
-#include <ctime>
 #include <limits>
 #include <numeric>
 
 #include "base/error.h"
-#include "engine/backend.h"
+#include "base/text.h"
 #include "engine/vocabulary.h"
 #include "kernels/rows.h"
 
@@ -20,14 +20,6 @@ constexpr int kPenaltyWindow = 64;  // Tokens, as in llama.cpp.
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Dividing by less could overflow a logit, and the choice is greedy in all but name.
 constexpr float kLeastTemperature = 1e-5F;
-// An ambiguous grammar can double its parses with each token, while all other requests wait.
-constexpr double kMostGrammarSeconds = 2;
-
-double thread_cpu_seconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
-}
 
 void check_settings(const Vocabulary& vocabulary, const Sampling& sampling) {
   check_range("the temperature", sampling.temperature, 0, 100);
@@ -75,14 +67,18 @@ llama_sampler* make_chain(const Vocabulary& vocabulary, const Sampling& sampling
   return chain;
 }
 
-llama_sampler* make_grammar(const Vocabulary& vocabulary, const std::string& source) {
-  if (source.empty()) return nullptr;
-  last_backend_error();
-  llama_sampler* grammar = llama_sampler_init_grammar(vocabulary.handle(), source.c_str(), "root");
-  if (grammar == nullptr) {
-    fail(ErrorKind::InvalidInput, "the grammar is not valid GBNF: {}", last_backend_error());
+/// The token that a grammar writes as "<[42]>", or by its text.
+Token grammar_token(const Vocabulary& vocabulary, std::string_view text) {
+  Token token = 0;
+  if (text.starts_with("<[") && text.ends_with("]>") &&
+      std::from_chars(text.begin() + 2, text.end(), token).ptr == text.end() - 2) {
+    vocabulary.check(token);
+    return token;
   }
-  return grammar;
+  for (const Piece& piece : vocabulary.pieces()) {
+    if (piece.bytes == text) return piece.token;
+  }
+  fail(ErrorKind::InvalidInput, "the grammar's {} is no token of this model", excerpt(text));
 }
 
 Token likeliest(std::span<const float> logits) {
@@ -93,12 +89,13 @@ Token likeliest(std::span<const float> logits) {
 
 Sampler::Sampler(const Vocabulary& vocabulary, const Sampling& sampling,
                  std::span<const Token> prompt)
-    : vocabulary_(vocabulary),
-      chain_(nullptr, llama_sampler_free),
-      grammar_(nullptr, llama_sampler_free) {
+    : vocabulary_(vocabulary), chain_(nullptr, llama_sampler_free) {
   check_settings(vocabulary, sampling);
   chain_.reset(make_chain(vocabulary, sampling));
-  grammar_.reset(make_grammar(vocabulary, sampling.grammar));
+  if (!sampling.grammar.empty()) {
+    grammar_.emplace(
+        Grammar::parse(sampling.grammar, std::bind_front(grammar_token, std::cref(vocabulary))));
+  }
   if (!chain_) return;
   for (const Token token : prompt.last(std::min<size_t>(prompt.size(), kPenaltyWindow))) {
     llama_sampler_accept(chain_.get(), token);
@@ -110,24 +107,27 @@ Sampler::~Sampler() = default;
 Token Sampler::next(std::span<const float> logits) {
   if (!are_numbers(logits)) fail(ErrorKind::Corrupt, "the model's logits are not numbers");
   if (!chain_) return likeliest(logits);
-  const double start = thread_cpu_seconds();
   // Trying the whole vocabulary against a grammar can cost more than the model's own step.
   Token token = draw(logits, false);
   if (grammar_ && !fits_grammar(token)) token = draw(logits, true);
   llama_sampler_accept(chain_.get(), token);
-  if (grammar_ && !vocabulary_.ends_reply(token)) llama_sampler_accept(grammar_.get(), token);
-  if (grammar_ && thread_cpu_seconds() - start > kMostGrammarSeconds) {
-    fail(ErrorKind::InvalidInput, "the grammar is too ambiguous: one token took over {} s of CPU",
-         kMostGrammarSeconds);
-  }
+  if (grammar_ && !vocabulary_.ends_reply(token)) grammar_->accept(vocabulary_.piece_of(token));
   return token;
 }
 
 Token Sampler::draw(std::span<const float> logits, bool under_grammar) {
   candidates_.resize(logits.size());
   for (size_t i = 0; i < logits.size(); ++i) candidates_[i] = {static_cast<Token>(i), logits[i], 0};
+  if (under_grammar) {
+    for (llama_token_data& candidate : candidates_) candidate.logit = -kInfinity;
+    for (const Token token : grammar_->allowed(vocabulary_.pieces())) {
+      candidates_[token].logit = logits[token];
+    }
+    for (const Token token : vocabulary_.reply_ends()) {
+      candidates_[token].logit = grammar_->is_complete() ? logits[token] : -kInfinity;
+    }
+  }
   llama_token_data_array array = {candidates_.data(), candidates_.size(), -1, false};
-  if (under_grammar) llama_sampler_apply(grammar_.get(), &array);
   llama_sampler_apply(chain_.get(), &array);
   if (array.selected < 0 || array.data[array.selected].logit == -kInfinity) {
     fail(ErrorKind::InvalidInput, "the grammar and the logit bias leave no token to choose");
@@ -135,11 +135,9 @@ Token Sampler::draw(std::span<const float> logits, bool under_grammar) {
   return array.data[array.selected].id;
 }
 
-bool Sampler::fits_grammar(Token token) const {
-  llama_token_data candidate = {token, 0, 0};
-  llama_token_data_array array = {&candidate, 1, -1, false};
-  llama_sampler_apply(grammar_.get(), &array);
-  return candidate.logit != -kInfinity;
+bool Sampler::fits_grammar(Token token) {
+  if (vocabulary_.ends_reply(token)) return grammar_->is_complete();
+  return grammar_->allows(vocabulary_.piece_of(token));
 }
 
 Logprobs log_probabilities(std::span<const float> logits, Token token, size_t alternatives) {

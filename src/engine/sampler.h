@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/grammar_matcher.h"
 #include "kvgraft/completion.h"
 
 struct llama_sampler;
@@ -27,11 +29,11 @@ class Sampler {
   using Handle = std::unique_ptr<llama_sampler, void (*)(llama_sampler*)>;
 
   Token draw(std::span<const float> logits, bool under_grammar);
-  bool fits_grammar(Token token) const;
+  bool fits_grammar(Token token);
 
   const Vocabulary& vocabulary_;
-  Handle chain_;    ///< Null for plain greedy decoding.
-  Handle grammar_;  ///< Null without a grammar.
+  Handle chain_;  ///< Null for plain greedy decoding.
+  std::optional<GrammarMatcher> grammar_;
   std::vector<llama_token_data> candidates_;
 };
 

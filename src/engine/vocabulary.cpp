@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
@@ -13,6 +14,7 @@ namespace kvgraft::engine {
 namespace {
 
 constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
+constexpr int kControlAttributes = LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN;
 constexpr size_t kLongestText = size_t{256} << 20;
 
 }  // namespace
@@ -77,14 +79,17 @@ Vocabulary::Vocabulary(const Model& model)
     const std::string_view text = llama_vocab_get_text(vocab_, token);
     longest_piece_ = std::max(longest_piece_, text.size());
     const int attributes = llama_vocab_get_attr(vocab_, token);
-    if (text.empty() || (attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) == 0) {
-      continue;
-    }
+    if (ends_reply(token)) reply_ends_.push_back(token);
+    // Models define markers such as "<think>" so, but also runs of spaces and ordinary words.
+    const bool is_marker = (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 && text.size() > 2 &&
+                           (text[0] == '<' || text[0] == '[');
+    if (text.empty() || ((attributes & kControlAttributes) == 0 && !is_marker)) continue;
     controls_[static_cast<unsigned char>(text[0])].push_back(
         {.text = text,
          .token = token,
          .strips_left = (attributes & LLAMA_TOKEN_ATTR_LSTRIP) != 0,
-         .strips_right = (attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0});
+         .strips_right = (attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0,
+         .is_user_defined = is_marker});
   }
   for (std::vector<Control>& group : controls_) {
     std::ranges::stable_sort(group, std::greater(), [](const Control& c) { return c.text.size(); });
@@ -100,7 +105,24 @@ void Vocabulary::check(Token token) const {
   }
 }
 
+// A marker stays text if it is cut after its first byte.
 std::vector<Token> Vocabulary::tokenize(std::string_view text) const {
+  std::vector<Token> tokens;
+  for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+    const Control* control = nullptr;
+    do control = control_at(text.substr(end++));
+    while (end < text.size() && (control == nullptr || !control->is_user_defined));
+    // Some tokenizers open each run with a space. A line end takes it, and is dropped with it.
+    const std::string lead = begin == 0 ? "" : "\n";
+    const std::vector<Token> run =
+        tokenize_run(lead + std::string(text.substr(begin, end - begin)));
+    const auto after_lead = std::ranges::mismatch(run, tokenize_run(lead)).in1;
+    tokens.insert(tokens.end(), after_lead, run.end());
+  }
+  return tokens;
+}
+
+std::vector<Token> Vocabulary::tokenize_run(std::string_view text) const {
   if (text.empty()) return {};
   if (text.size() > kLongestText) {
     fail(ErrorKind::InvalidInput, "cannot tokenize more than {} bytes at once", kLongestText);
@@ -153,6 +175,19 @@ std::string Vocabulary::piece(Token token, bool spell_control) const {
   text.resize(std::abs(length));
   if (length < 0) fill();
   return text;
+}
+
+Piece Vocabulary::piece_of(Token token) const {
+  return {piece(token, true), token,
+          (llama_vocab_get_attr(vocab_, token) & kControlAttributes) != 0};
+}
+
+std::span<const Piece> Vocabulary::pieces() const {
+  std::call_once(pieces_made_, [this] {
+    for (Token token = 0; std::cmp_less(token, size()); ++token) pieces_.push_back(piece_of(token));
+    std::ranges::sort(pieces_, {}, [](const Piece& p) { return std::tie(p.is_control, p.bytes); });
+  });
+  return pieces_;
 }
 
 bool Vocabulary::ends_reply(Token token) const { return llama_vocab_is_eog(vocab_, token); }

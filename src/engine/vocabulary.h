@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "engine/grammar_matcher.h"
 #include "kvgraft/completion.h"
 
 struct llama_vocab;
@@ -45,10 +47,15 @@ class Vocabulary {
   /// The bytes that `token` stands for. A control token has none unless `spell_control`.
   std::string piece(Token token, bool spell_control) const;
 
+  Piece piece_of(Token token) const;
+  /// Every token, sorted as `GrammarMatcher::allowed` wants them. Made on first use.
+  std::span<const Piece> pieces() const;
+
   /// No text has more bytes than this for each of its tokens.
   size_t longest_piece() const { return longest_piece_; }
 
   bool ends_reply(Token token) const;
+  std::span<const Token> reply_ends() const { return reply_ends_; }
   std::string bos_text() const;
   std::string eos_text() const;
 
@@ -60,15 +67,22 @@ class Vocabulary {
     Token token = 0;
     bool strips_left = false;  ///< Of white space.
     bool strips_right = false;
+    bool is_user_defined = false;
   };
   class PromptBuilder;
 
   /// The longest control string that `text` starts with, or null.
   const Control* control_at(std::string_view text) const;
 
+  /// llama.cpp's own tokenizer, which turns the text of a user-defined token into that token.
+  std::vector<Token> tokenize_run(std::string_view text) const;
+
   const llama_vocab* vocab_;
   std::vector<std::vector<Control>> controls_;  ///< By first byte, the longest first.
   size_t longest_piece_ = 1;
+  std::vector<Token> reply_ends_;
+  mutable std::once_flag pieces_made_;
+  mutable std::vector<Piece> pieces_;
 };
 
 }  // namespace kvgraft::engine

@@ -10,7 +10,6 @@ import openai
 import pydantic
 import pytest
 from serving import Server, cached, events, user
-from stores import LONG
 
 MODEL = "llama-q8_0.gguf"
 BOS, EOS = 1, 2
@@ -260,8 +259,11 @@ def test_a_schema_that_cannot_be_enforced_in_bounded_time_is_refused(server):
     assert "circle" in message(json_schema={"$ref": "#"})
     forks = {str(i): {"anyOf": [{"$ref": f"#/$defs/{i + 1}"}] * 2} for i in range(25)} | {"25": {}}
     assert "too many" in message(json_schema={"$ref": "#/$defs/0", "$defs": forks})
-    if LONG:  # It takes seconds of CPU to find out.
-        assert "ambiguous" in message(grammar='root ::= "a" root "b" | "a" root "c"')
+
+
+def test_an_ambiguous_grammar_is_followed_like_any_other(server):
+    grammar = 'root ::= e\ne ::= "a" e "b" | "a" e "c"'
+    assert server.complete("N", grammar=grammar, max_tokens=200)["choices"][0]["text"] == "a" * 200
 
 
 def test_tokenizes_as_llama_server_does(server):
