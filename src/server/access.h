@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "server/exchange.h"
-#include "server/server.h"
+#include "server/options.h"
 
 namespace kvgraft::server {
 

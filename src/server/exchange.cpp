@@ -15,6 +15,15 @@ HttpError our_failure(int status, const char* code, const std::exception& cause)
   return {status, code, "the server could not do this; its log has the cause"};
 }
 
+std::string_view type_of(int status) {
+  if (status == 401) return "authentication_error";
+  if (status == 403) return "permission_error";
+  if (status == 429) return "rate_limit_error";
+  return status < 500 ? "invalid_request_error" : "server_error";
+}
+
+}  // namespace
+
 HttpError classify(const std::exception& error) {
   if (const auto* http = dynamic_cast<const HttpError*>(&error)) return *http;
   if (const auto* ours = dynamic_cast<const Error*>(&error)) {
@@ -22,7 +31,9 @@ HttpError classify(const std::exception& error) {
       case ErrorKind::InvalidInput:
         return {400, "invalid_request", error.what()};
       case ErrorKind::ContextOverflow:
-        return {400, "context_length_exceeded", error.what()};
+        // Several clients know an overflow by these words of llama-server's.
+        return {400, "context_length_exceeded",
+                std::string("the request exceeds the available context size: ") + error.what()};
       case ErrorKind::NotFound:
         return {404, "not_found", error.what()};
       case ErrorKind::Cancelled:
@@ -36,15 +47,6 @@ HttpError classify(const std::exception& error) {
   }
   return our_failure(500, "internal_error", error);
 }
-
-std::string_view type_of(int status) {
-  if (status == 401) return "authentication_error";
-  if (status == 403) return "permission_error";
-  if (status == 429) return "rate_limit_error";
-  return status < 500 ? "invalid_request_error" : "server_error";
-}
-
-}  // namespace
 
 std::string HttpRequest::header(const std::string& name) const {
   const auto found = headers.find(name);

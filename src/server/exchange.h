@@ -30,7 +30,9 @@ struct HttpRequest {
   /// Sends one line of data as a server-sent event, or with none a keepalive. Never blocks.
   /// The first call makes the reply a stream with status 200, whose last event is the reply's body.
   /// From then on, keepalives fill each silence by themselves.
-  std::function<void(std::string_view)> send_event;
+  std::function<void(std::string_view name, std::string_view data)> send_named_event;
+
+  void send_event(std::string_view data) const { send_named_event("", data); }
 
   /// Empty if the header is absent.
   std::string header(const std::string& name) const;
@@ -41,6 +43,7 @@ struct HttpReply {
   std::string content_type = "application/json";
   std::string body;
   Headers headers;
+  std::string event;  ///< The name of the body, if it ends a stream.
 };
 
 /// A failure that only HTTP has a name for. Routes throw this or Error.
@@ -61,6 +64,9 @@ class HttpError : public std::runtime_error {
 };
 
 HttpReply json_reply(const Json& json);
+
+/// An exception as a status and a code. A failure of ours is logged, and its cause withheld.
+HttpError classify(const std::exception& error);
 
 /// The reply to an exception, in OpenAI's shape.
 HttpReply error_reply(const std::exception& error);

@@ -7,12 +7,14 @@
 #include <httplib.h>
 
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
 
 #include "base/error.h"
 #include "base/size.h"
+#include "server/connections.h"
 
 namespace kvgraft::server {
 namespace {
@@ -21,6 +23,11 @@ constexpr std::chrono::milliseconds kDisconnectCheck(100);
 constexpr int kChecksPerKeepalive = 10;
 constexpr std::chrono::seconds kSocketTimeout(30);
 constexpr std::chrono::seconds kIdleTimeout(5);
+constexpr std::chrono::seconds kPatienceWhenStopping(1);
+constexpr size_t kSpareThreads = 16;  // For newcomers, while those whom they displace wind up.
+
+/// httplib gives each connection a thread, and tells its handlers nothing of the socket.
+thread_local Connections::Entry* this_connection = nullptr;
 
 /// Runs a handler on its own thread. The connection's thread is then free to notice a disconnect,
 /// and can choose the status after the handler has started: httplib sends it before a stream.
@@ -35,17 +42,20 @@ class Job {
       : request_(std::move(request)), stopping_(std::move(stopping)) {
     thread_ = std::jthread([this, &site](std::stop_token cancel) {
       request_.cancel = std::move(cancel);
-      request_.send_event = [this](std::string_view data) { publish(data, std::nullopt); };
+      request_.send_named_event = [this](std::string_view name, std::string_view data) {
+        publish(event(name, data), std::nullopt);
+      };
       try {
         publish({}, site.answer(request_));
       } catch (const std::exception& error) {
-        publish({}, error_reply(error));
+        publish({}, site.explain(request_, error));
       }
     });
   }
 
   /// Waits for new events or the reply. Cancels the handler if nobody is left to read them.
   Output next(const std::function<bool()>& is_disconnected) {
+    const Connections::Serving serving(*this_connection);
     for (int checks = 0; !is_streaming_ || checks < kChecksPerKeepalive; ++checks) {
       if (stopping_.stop_requested() || is_disconnected()) thread_.request_stop();
       std::unique_lock lock(mutex_);
@@ -54,17 +64,19 @@ class Job {
       is_streaming_ = true;
       return std::exchange(output_, {});
     }
-    return {.events = event("")};
+    return {.events = event("", "")};
   }
 
-  static std::string event(std::string_view data) {
-    return data.empty() ? ": keepalive\n\n" : fmt::format("data: {}\n\n", data);
+  static std::string event(std::string_view name, std::string_view data) {
+    if (data.empty()) return ": keepalive\n\n";
+    return (name.empty() ? "" : fmt::format("event: {}\n", name)) +
+           fmt::format("data: {}\n\n", data);
   }
 
  private:
-  void publish(std::string_view data, std::optional<HttpReply> reply) {
+  void publish(std::string_view events, std::optional<HttpReply> reply) {
     const std::scoped_lock lock(mutex_);
-    if (!reply) output_.events += event(data);
+    output_.events += events;
     output_.reply = std::move(reply);
     changed_.notify_one();
   }
@@ -91,7 +103,7 @@ void write_stream(const std::shared_ptr<Job>& job, Job::Output first,
   const auto provide = [job, output = std::move(first), &request](size_t /*offset*/,
                                                                   httplib::DataSink& sink) mutable {
     for (;; output = job->next(request.is_connection_closed)) {
-      if (output.reply) output.events += Job::event(output.reply->body);
+      if (output.reply) output.events += Job::event(output.reply->event, output.reply->body);
       if (!sink.write(output.events.data(), output.events.size())) return false;
       if (output.reply) break;
     }
@@ -144,7 +156,7 @@ void exchange(Site& site, const std::stop_token& stop, const httplib::Request& r
     if (first.events.empty()) return write_reply(std::move(*first.reply), response);
     write_stream(job, std::move(first), request, response);
   } catch (const std::exception& error) {
-    write_reply(error_reply(error), response);
+    write_reply(site.explain(convert(request), error), response);
   }
 }
 
@@ -158,20 +170,37 @@ httplib::Server::HandlerResponse assume_no_body(const httplib::Request& request,
   return httplib::Server::HandlerResponse::Unhandled;
 }
 
-/// Gives OpenAI's shape to the refusals that httplib makes by itself.
-void describe_refusal(const httplib::Request& /*request*/, httplib::Response& response) {
+/// Gives the site's shape to the refusals that httplib makes by itself.
+void describe_refusal(Site& site, const httplib::Request& request, httplib::Response& response) {
   if (!response.body.empty()) return;
   const int status = response.status;
   const HttpError error =
       status == 413 ? too_large()
                     : HttpError(status, "invalid_request", httplib::status_message(status));
-  write_reply(error_reply(error), response);
+  write_reply(site.explain(convert(request), error), response);
 }
 
 }  // namespace
 
+/// httplib's server, with each connection entered in `connections` while it lasts.
+class Listener::Server : public httplib::Server {
+ public:
+  std::optional<Connections> connections;
+
+ private:
+  bool process_and_close_socket(socket_t socket) override {
+    Connections::Entry entry(*connections, socket);
+    this_connection = &entry;
+    return httplib::detail::process_server_socket(
+        svr_sock_, socket, keep_alive_max_count_, kIdleTimeout.count(), kSocketTimeout.count(), 0,
+        kSocketTimeout.count(), 0, [this](httplib::Stream& stream, bool is_last, bool& has_closed) {
+          return process_request(stream, "", 0, "", 0, is_last, has_closed, nullptr);
+        });
+  }
+};
+
 Listener::Listener(const std::string& host, int port)
-    : server_(std::make_unique<httplib::Server>()), port_(port) {
+    : server_(std::make_unique<Server>()), port_(port) {
   // httplib's default, SO_REUSEPORT, would let a second server take half of this one's clients.
   server_->set_socket_options([](socket_t socket) {
     const int on = 1;
@@ -201,23 +230,27 @@ void Listener::run(Site& site, size_t connections, const std::stop_token& stop) 
   server_->Delete(kAnyPath, without_body).Post(kAnyPath, with_body);
   server_->Put(kAnyPath, with_body).Patch(kAnyPath, with_body);
   server_->set_pre_routing_handler(assume_no_body);
-  server_->set_error_handler(describe_refusal);
+  server_->set_error_handler(
+      httplib::Server::Handler(std::bind_front(describe_refusal, std::ref(site))));
   server_->set_post_routing_handler([&](const auto& request, auto& response) {
     for (const auto& [name, value] : site.send_off(convert(request), response.status)) {
       response.set_header(name, value);
     }
   });
   server_->set_payload_max_length(kMaxBodyBytes);
-  server_->set_read_timeout(kSocketTimeout).set_write_timeout(kSocketTimeout);
+  server_->connections.emplace(connections);
   server_->set_keep_alive_timeout(kIdleTimeout);
   server_->new_task_queue = [connections] {
-    return new httplib::ThreadPool(connections, connections, CPPHTTPLIB_LISTEN_BACKLOG);
+    const size_t threads = connections + kSpareThreads;
+    return new httplib::ThreadPool(threads, threads, CPPHTTPLIB_LISTEN_BACKLOG);
   };
 
-  std::jthread acceptor([this] { server_->listen_after_bind(); });
+  auto accepting = std::async(std::launch::async, [this] { server_->listen_after_bind(); });
   server_->wait_until_ready();  // Until then, `stop` would do nothing.
   const std::stop_callback on_stop(stop, [this] { server_->stop(); });
-  acceptor.join();
+  while (accepting.wait_for(kDisconnectCheck) != std::future_status::ready) {
+    if (stop.stop_requested()) server_->connections->drop_slow(kPatienceWhenStopping);
+  }
 }
 
 }  // namespace kvgraft::server

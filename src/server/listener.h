@@ -7,10 +7,6 @@
 
 #include "server/exchange.h"
 
-namespace httplib {
-class Server;
-}
-
 namespace kvgraft::server {
 
 /// What a listener serves. Its functions are called from many threads at once.
@@ -22,6 +18,8 @@ class Site {
   virtual void screen(const HttpRequest& request) = 0;
   /// Runs on a thread of its own, and may throw.
   virtual HttpReply answer(const HttpRequest& request) = 0;
+  /// The reply to a failure, in the shape that the request's protocol gives errors.
+  virtual HttpReply explain(const HttpRequest& request, const std::exception& error) = 0;
   /// Sees the status of each reply, streams and refusals included, and gives it further headers.
   virtual Headers send_off(const HttpRequest& request, int status) = 0;
 };
@@ -35,12 +33,14 @@ class Listener {
 
   int port() const { return port_; }
 
-  /// Serves up to `connections` at once until `stop`, then cancels the requests in progress and
-  /// waits for them.
+  /// Serves until `stop`, then cancels the requests in progress and waits for them. Beyond
+  /// `connections`, each new client displaces the one that has kept the server waiting longest.
   void run(Site& site, size_t connections, const std::stop_token& stop);
 
  private:
-  std::unique_ptr<httplib::Server> server_;
+  class Server;
+
+  std::unique_ptr<Server> server_;
   int port_;
 };
 

@@ -8,7 +8,7 @@
 #include "kvgraft/runtime.h"
 #include "server/exchange.h"
 #include "server/metrics.h"
-#include "server/server.h"
+#include "server/options.h"
 
 namespace kvgraft::server {
 

@@ -19,7 +19,7 @@ namespace kvgraft::server {
 namespace {
 
 /// Connections beyond the queue's, so that a full server can still refuse and report.
-constexpr size_t kSpareConnections = 64;
+constexpr size_t kSpareConnections = 112;
 
 enum class Gate {
   Open,    ///< Needs no key.
@@ -131,6 +131,10 @@ class Api : public Site {
                             .http = request,
                             .tenant = endpoint.gate == Gate::Open ? "" : access_.tenant_of(request),
                             .id = *endpoint.match(request.path)});
+  }
+
+  HttpReply explain(const HttpRequest& /*request*/, const std::exception& error) override {
+    return error_reply(error);
   }
 
   Headers send_off(const HttpRequest& request, int status) override {

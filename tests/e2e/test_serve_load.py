@@ -1,5 +1,6 @@
 """The server under concurrency, cancellation, kills and bad requests."""
 
+import contextlib
 import copy
 import itertools
 import json
@@ -113,6 +114,40 @@ def test_stopping_ends_a_stream_with_an_error_and_keeps_its_state(tmp_path):
         assert server.process.wait() == 0
     again = server.kvgraft.json("run", "-c", 65536, "-p", "Never ends", "-n", 1)
     assert again["usage"]["computed_tokens"] == 1
+
+
+STALLS = [
+    b"",
+    b"GET /health HTTP/1.1\r\nHost: loc",
+    b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{",
+]
+
+
+def stall(server, start):
+    connection = socket.create_connection(("127.0.0.1", server.port), PATIENCE)
+    connection.sendall(start)
+    return connection
+
+
+def test_slow_clients_make_way_for_others(tmp_path):
+    with Server(tmp_path, "-c", 1024) as server, contextlib.ExitStack() as stack:
+        slow = [stack.enter_context(stall(server, STALLS[1 + i % 2])) for i in range(400)]
+        assert server.call("GET", "/health") == {"status": "ok"}
+        assert server.complete("Served")["tokens"]
+        slow[-2].sendall(b"alhost\r\n\r\n")
+        assert b" 200 " in slow[-2].recv(99), "it was answered before their time ran out"
+
+
+def test_stopping_does_not_wait_for_a_stalled_client(tmp_path):
+    with Server(tmp_path, "-c", 1024) as server, contextlib.ExitStack() as stack:
+        for start in STALLS:
+            stack.enter_context(stall(server, start))
+        # This one never reads its reply, which is larger than the socket's buffers.
+        body = {"prompt": ["a" * 200] * 4, "n": 16, "max_tokens": 0, "echo": True, "logprobs": 20}
+        stack.enter_context(send_raw(server, body))
+        wait_until(lambda: server.metric('requests_total{route="/v1/completions"'))
+        server.process.terminate()
+        assert server.process.wait() == 0
 
 
 SCHEMA = {"properties": {"a": {"items": {"$ref": "#"}, "maxItems": 2}, "b": {"enum": [1, "x"]}}}
