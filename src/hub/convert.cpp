@@ -5,6 +5,7 @@
 #include <llama.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <ranges>
@@ -15,9 +16,8 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "engine/backend.h"
-#include "hub/llama_config.h"
+#include "hub/conversion.h"
 #include "hub/safetensors.h"
-#include "hub/vocabulary.h"
 
 namespace kvgraft::hub {
 namespace fs = std::filesystem;
@@ -57,90 +57,47 @@ const Quant& quant_named(std::string_view name) {
        fmt::join(kQuants | std::views::transform(&Quant::name), ", "));
 }
 
-/// A tensor of the GGUF file, and where its values come from.
-struct Tensor {
-  std::string name;
-  SourceTensor source;
-  uint64_t rows = 1;
-  uint64_t columns = 0;
-  /// Rows (or, in a bias, elements) in a head that RoPE rotates; 0 if it does not.
-  uint64_t rotated_head = 0;
+/// A rule, with the tensor of the checkpoint that it names.
+struct Tensor : TensorRule {
+  SourceTensor values;
 
-  bool is_matrix() const { return source.info.shape.size() == 2; }
+  bool is_matrix() const { return shape.size() == 2; }
+  uint64_t rows() const { return is_matrix() ? std::min(shape[0] - first_row, row_limit) : 1; }
+  uint64_t columns() const { return shape.back(); }
 };
 
 /// Matches a checkpoint's tensors to those that its config calls for.
-class TensorPlan {
- public:
-  TensorPlan(const LlamaConfig& config, SourceTensors sources) : sources_(std::move(sources)) {
-    const uint64_t width = config.width;
-    const uint64_t queries = uint64_t{config.heads} * config.head_size;
-    const uint64_t keys = uint64_t{config.kv_heads} * config.head_size;
-    take("model.embed_tokens.weight", "token_embd.weight", {config.vocabulary, width});
-    for (uint32_t layer = 0; layer < config.layers; ++layer) {
-      from_ = fmt::format("model.layers.{}.", layer);
-      to_ = fmt::format("blk.{}.", layer);
-      take("input_layernorm.weight", "attn_norm.weight", {width});
-      take_linear("self_attn.q_proj", "attn_q", queries, width, config.head_size);
-      take_linear("self_attn.k_proj", "attn_k", keys, width, config.head_size);
-      take_linear("self_attn.v_proj", "attn_v", keys, width);
-      take_linear("self_attn.o_proj", "attn_output", width, queries);
-      take("post_attention_layernorm.weight", "ffn_norm.weight", {width});
-      take_linear("mlp.gate_proj", "ffn_gate", config.ffn_width, width);
-      take_linear("mlp.up_proj", "ffn_up", config.ffn_width, width);
-      take_linear("mlp.down_proj", "ffn_down", width, config.ffn_width);
-      sources_.erase(from_ + "self_attn.rotary_emb.inv_freq");  // It follows from the config.
-    }
-    from_ = to_ = "";
-    take("model.norm.weight", "output_norm.weight", {width});
-    // Without an output matrix, llama.cpp uses the embeddings.
-    if (config.tied_embeddings) {
-      sources_.erase("lm_head.weight");
-    } else {
-      take("lm_head.weight", "output.weight", {config.vocabulary, width});
-    }
-    if (!sources_.empty()) {
-      fail(ErrorKind::InvalidInput, "the checkpoint has a tensor that Llama has not: {}",
-           excerpt(sources_.begin()->first));
-    }
-  }
-
-  const std::vector<Tensor>& tensors() const { return tensors_; }
-
- private:
-  void take(const std::string& from, const std::string& to, const std::vector<uint64_t>& shape,
-            uint64_t rotated_head = 0) {
-    const auto node = sources_.extract(from_ + from);
-    if (!node) fail(ErrorKind::InvalidInput, "the checkpoint lacks the tensor {}{}", from_, from);
-    if (node.mapped().info.shape != shape) {
+std::vector<Tensor> match_tensors(const Conversion& conversion, SourceTensors sources) {
+  std::vector<Tensor> tensors;
+  for (const TensorRule& rule : conversion.tensors) {
+    auto node = sources.extract(rule.source);
+    if (!node) node = sources.extract(conversion.optional_prefix + rule.source);
+    if (!node && rule.optional) continue;
+    if (!node) fail(ErrorKind::InvalidInput, "the checkpoint lacks the tensor {}", rule.source);
+    if (node.mapped().info.shape != rule.shape) {
       fail(ErrorKind::InvalidInput, "tensor {} has the shape {}, but config.json calls for {}",
-           node.key(), node.mapped().info.shape, shape);
+           node.key(), node.mapped().info.shape, rule.shape);
     }
-    tensors_.push_back(
-        {to_ + to, node.mapped(), shape.size() == 2 ? shape[0] : 1, shape.back(), rotated_head});
+    tensors.push_back({rule, node.mapped()});
   }
-
-  void take_linear(const std::string& from, const std::string& to, uint64_t rows, uint64_t columns,
-                   uint64_t rotated_head = 0) {
-    take(from + ".weight", to + ".weight", {rows, columns}, rotated_head);
-    if (sources_.contains(from_ + from + ".bias")) {
-      take(from + ".bias", to + ".bias", {rows}, rotated_head);
-    }
+  for (const std::string& name : sources | std::views::keys) {
+    const auto excuses = [&](const std::string& unused) {
+      return name.starts_with(unused) || name.starts_with(conversion.optional_prefix + unused);
+    };
+    if (std::ranges::any_of(conversion.unused, excuses)) continue;
+    fail(ErrorKind::InvalidInput, "the checkpoint has a tensor that its architecture has not: {}",
+         excerpt(name));
   }
-
-  SourceTensors sources_;
-  std::string from_;  ///< The current layer's prefix in the checkpoint.
-  std::string to_;    ///< And in the GGUF file.
-  std::vector<Tensor> tensors_;
-};
+  return tensors;
+}
 
 ggml_type type_of(const Tensor& tensor, const Quant& quant) {
-  if (!tensor.is_matrix()) return GGML_TYPE_F32;
+  if (!tensor.is_matrix() || tensor.keep_f32) return GGML_TYPE_F32;
   if (quant.uniform) {
-    return tensor.columns % ggml_blck_size(*quant.uniform) == 0 ? *quant.uniform : GGML_TYPE_F16;
+    return tensor.columns() % ggml_blck_size(*quant.uniform) == 0 ? *quant.uniform : GGML_TYPE_F16;
   }
   // llama.cpp quantises from this file, so it must lose nothing.
-  const Dtype dtype = tensor.source.info.dtype;
+  const Dtype dtype = tensor.values.info.dtype;
   return dtype == Dtype::F32 ? GGML_TYPE_F32 : dtype == Dtype::F16 ? GGML_TYPE_F16 : GGML_TYPE_BF16;
 }
 
@@ -213,47 +170,53 @@ void write_tensor(GgufWriter& writer, const Tensor& tensor, ggml_type type) {
   constexpr uint64_t kValuesAtOnce = 1 << 20;
   const uint64_t step = tensor.rotated_head > 0
                             ? tensor.rotated_head
-                            : std::max<uint64_t>(kValuesAtOnce / tensor.columns, 1);
+                            : std::max<uint64_t>(kValuesAtOnce / tensor.columns(), 1);
   std::vector<float> values;
-  for (uint64_t row = 0; row < tensor.rows; row += step) {
-    values.resize(std::min(step, tensor.rows - row) * tensor.columns);
-    tensor.source.read(row * tensor.columns, values);
+  for (uint64_t row = 0; row < tensor.rows(); row += step) {
+    values.resize(std::min(step, tensor.rows() - row) * tensor.columns());
+    tensor.values.read((tensor.first_row + row) * tensor.columns(), values);
     require_in_range(values, type, tensor.name);
     if (tensor.rotated_head > 0) {
       values =
-          interleave_halves(values, tensor.rotated_head, tensor.is_matrix() ? tensor.columns : 1);
+          interleave_halves(values, tensor.rotated_head, tensor.is_matrix() ? tensor.columns() : 1);
     }
-    writer.write_rows(values, type, tensor.columns);
+    writer.write_rows(values, type, tensor.columns());
   }
   writer.end_tensor();
 }
 
-/// Nothing of the machine, the time or the folder's name goes in, so all get the same bytes.
-gguf_context_ptr metadata(const fs::path& folder, const LlamaConfig& config, const Quant& quant) {
-  gguf_context_ptr gguf(gguf_init_empty());
-  config.write(gguf.get());
-  gguf_set_val_u32(gguf.get(), "general.file_type", quant.file_type);
-  gguf_set_val_u32(gguf.get(), "general.quantization_version", GGML_QNT_VERSION);
-  set_vocabulary(gguf.get(), folder, config.vocabulary);
-  return gguf;
+bool is_bert(const HubJson& config) {
+  const std::string type = text_of(config, "model_type");
+  return type == "bert" || type == "xlm-roberta";
+}
+
+Conversion conversion_of(const fs::path& folder) {
+  const HubJson config = read_json(folder / "config.json");
+  if (!member(config, "quantization_config").is_null()) {
+    refuse_model("weights that are already quantised");
+  }
+  return (is_bert(config) ? bert_conversion : llama_conversion)(folder, config);
 }
 
 void write_gguf(const fs::path& folder, const Quant& quant, const fs::path& target,
                 const std::stop_token& cancel) {
-  const LlamaConfig config = LlamaConfig::read(folder);
-  const TensorPlan plan(config, open_tensors(folder));
-  const gguf_context_ptr gguf = metadata(folder, config, quant);
+  const Conversion conversion = conversion_of(folder);
+  const std::vector<Tensor> tensors = match_tensors(conversion, open_tensors(folder));
+  gguf_context* gguf = conversion.model_keys.get();
+  gguf_set_val_u32(gguf, "general.file_type", quant.file_type);
+  gguf_set_val_u32(gguf, "general.quantization_version", GGML_QNT_VERSION);
+  gguf_set_kv(gguf, conversion.tokenizer_keys.get());
 
-  GgufWriter writer(target, gguf.get());
-  for (const Tensor& tensor : plan.tensors()) {
-    writer.declare(tensor.name, type_of(tensor, quant), tensor.rows, tensor.columns);
+  GgufWriter writer(target, gguf);
+  for (const Tensor& tensor : tensors) {
+    writer.declare(tensor.name, type_of(tensor, quant), tensor.rows(), tensor.columns());
   }
-  const std::vector<float>& divisors = config.rope_divisors;
+  const std::vector<float>& divisors = conversion.rope_divisors;
   if (!divisors.empty()) writer.declare("rope_freqs.weight", GGML_TYPE_F32, 1, divisors.size());
   writer.write_header();
 
-  Progress progress("converting tensors", plan.tensors().size());
-  for (const Tensor& tensor : plan.tensors()) {
+  Progress progress("converting tensors", tensors.size());
+  for (const Tensor& tensor : tensors) {
     throw_if_cancelled(cancel);
     write_tensor(writer, tensor, type_of(tensor, quant));
     progress.advance();
@@ -280,8 +243,23 @@ void quantize(const fs::path& source, const Quant& quant, const fs::path& target
 
 }  // namespace
 
+std::vector<std::string> checkpoint_files(const fs::path& folder) {
+  if (is_bert(read_json(folder / "config.json"))) {
+    return {"tokenizer.json",
+            "modules.json",
+            "1_Pooling/config.json",
+            "sentence_bert_config.json",
+            "config_sentence_transformers.json",
+            "README.md",
+            std::string(kShardIndex)};
+  }
+  return {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
+          "chat_template.jinja", std::string(kShardIndex)};
+}
+
 void check_convertible(const fs::path& folder, std::string_view quant) {
-  metadata(folder, LlamaConfig::read(folder), quant_named(quant));
+  quant_named(quant);
+  conversion_of(folder);
 }
 
 void convert(const fs::path& folder, std::string_view quant_name, const fs::path& target,

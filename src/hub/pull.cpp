@@ -11,9 +11,9 @@
 #include "base/text.h"
 #include "hub/convert.h"
 #include "hub/gguf_choice.h"
+#include "hub/model_folder.h"
 #include "hub/repository.h"
 #include "hub/safetensors.h"
-#include "hub/shelf.h"
 #include "kvgraft/hub.h"
 
 namespace kvgraft::hub {
@@ -85,18 +85,19 @@ bool looks_like_path(const fs::path& name) {
   return extension == ".gguf" || extension == ".safetensors" || extension == ".bin";
 }
 
-fs::path convert_onto(const Shelf& shelf, const fs::path& checkpoint, const std::string& quant,
-                      const PullOptions& options) {
+fs::path convert_into(const ModelFolder& cached, const fs::path& checkpoint,
+                      const std::string& quant, const PullOptions& options) {
   log::info("converting to {}", quant);
-  const std::array files = {shelf.folder() / (quant + ".gguf")};
+  const std::array files = {cached.path() / (quant + ".gguf")};
   convert(checkpoint, quant, files[0], options.cancel);
-  return shelf.publish(std::array{quant}, files);
+  return cached.publish(std::array{quant}, files);
 }
 
 /// Changes whenever a file of the checkpoint is written to or replaced.
 std::string fingerprint(const fs::path& folder) {
   std::vector<std::string> names = shard_names(folder);
-  names.insert(names.end(), kCheckpointFiles.begin(), kCheckpointFiles.end());
+  names.emplace_back("config.json");
+  std::ranges::copy(checkpoint_files(folder), std::back_inserter(names));
   Sha256 hash;
   for (const std::string& name : names) {
     struct stat info{};
@@ -117,12 +118,12 @@ fs::path pull_folder(const fs::path& folder, std::string quant, const PullOption
   }
   if (quant.empty()) quant = kDefaultQuant;
   const std::string id = to_hex(sha256(bytes_of(fs::canonical(folder).string()))).substr(0, 16);
-  const Shelf shelf(options.cache / "converted" / id, fingerprint(folder));
-  if (const auto path = shelf.find(quant, options.verify)) return *path;
+  const ModelFolder cached(options.cache / "converted" / id, fingerprint(folder));
+  if (const auto path = cached.find(quant, options.verify)) return *path;
   check_convertible(folder, quant);
-  const File lock = shelf.lock(options.cancel);
-  if (const auto path = shelf.find(quant, options.verify)) return *path;
-  return convert_onto(shelf, folder, quant, options);
+  const File lock = cached.lock(options.cancel);
+  if (const auto path = cached.find(quant, options.verify)) return *path;
+  return convert_into(cached, folder, quant, options);
 }
 
 fs::path pull_file(const ModelName& name, const PullOptions& options) {
@@ -142,7 +143,7 @@ fs::path pull_file(const ModelName& name, const PullOptions& options) {
   return path;
 }
 
-fs::path download_gguf(Repository& repository, const GgufModel& model, const Shelf& shelf,
+fs::path download_gguf(Repository& repository, const GgufModel& model, const ModelFolder& cached,
                        const std::string& label) {
   std::vector<fs::path> files;
   for (const RemoteFile& part : model.parts) {
@@ -151,22 +152,24 @@ fs::path download_gguf(Repository& repository, const GgufModel& model, const She
     std::ranges::replace(name, '/', '_');
     if (!is_plain_name(name)) fail(ErrorKind::InvalidInput, "bad file name {}", excerpt(part.path));
     log::info("downloading {} of {} ({})", name, repository.name(), format_size(part.size));
-    repository.download(part, files.emplace_back(shelf.folder() / name));
+    repository.download(part, files.emplace_back(cached.path() / name));
   }
   std::vector<std::string> labels = {label};
   if (label == kDefaultLabel) labels.push_back(model.type);
-  return shelf.publish(labels, files);
+  return cached.publish(labels, files);
 }
 
-fs::path download_and_convert(Repository& repository, const std::string& quant, const Shelf& shelf,
-                              const PullOptions& options) {
-  const fs::path checkpoint = shelf.folder() / "checkpoint";
-  create_private_dir(checkpoint);
-  for (const std::string_view name : kCheckpointFiles) {
+fs::path download_and_convert(Repository& repository, const std::string& quant,
+                              const ModelFolder& cached, const PullOptions& options) {
+  const fs::path checkpoint = cached.path() / "checkpoint";
+  const auto fetch = [&](const std::string& name) {
+    create_private_dir((checkpoint / name).parent_path());
     remove_file(checkpoint / name);
     if (const RemoteFile* file = repository.find(name))
       repository.download(*file, checkpoint / name);
-  }
+  };
+  fetch("config.json");
+  std::ranges::for_each(checkpoint_files(checkpoint), fetch);
   check_convertible(checkpoint, quant);  // Before the gigabytes.
 
   for (const std::string& name : shard_names(checkpoint)) {
@@ -175,7 +178,7 @@ fs::path download_and_convert(Repository& repository, const std::string& quant, 
     log::info("downloading {} of {} ({})", name, repository.name(), format_size(file->size));
     repository.download(*file, checkpoint / name);
   }
-  fs::path path = convert_onto(shelf, checkpoint, quant, options);
+  fs::path path = convert_into(cached, checkpoint, quant, options);
   std::error_code ignored;
   fs::remove_all(checkpoint, ignored);
   return path;
@@ -195,14 +198,14 @@ fs::path download_and_convert(Repository& repository, const std::string& quant, 
 }
 
 fs::path pull_repository(const ModelName& name, const PullOptions& options) {
-  const Shelf shelf(options.cache / "models" / name.place);
+  const ModelFolder cached(options.cache / "models" / name.place);
   const std::string label(name.quant.empty() ? kDefaultLabel : name.quant);
   const std::string quant(name.quant.empty() ? kDefaultQuant : name.quant);
   // A plain name keeps to the file that it once chose, whichever types are pulled later.
-  const auto cached = [&] {
-    return shelf.find(shelf.has_receipt(label) ? label : quant, options.verify);
+  const auto find = [&] {
+    return cached.find(cached.has_receipt(label) ? label : quant, options.verify);
   };
-  if (const auto path = cached()) return *path;
+  if (const auto path = find()) return *path;
 
   const fs::path owner = fs::path(name.place).parent_path();
   if (!name.on_hub && fs::is_directory(status_of(owner))) {
@@ -217,10 +220,10 @@ fs::path pull_repository(const ModelName& name, const PullOptions& options) {
       (repository.find(kSingleShard) != nullptr || repository.find(kShardIndex) != nullptr);
   if (model == nullptr && !has_checkpoint) fail_to_choose(name, models);
 
-  const File lock = shelf.lock(options.cancel);
-  if (const auto path = cached()) return *path;
-  return model != nullptr ? download_gguf(repository, *model, shelf, label)
-                          : download_and_convert(repository, quant, shelf, options);
+  const File lock = cached.lock(options.cancel);
+  if (const auto path = find()) return *path;
+  return model != nullptr ? download_gguf(repository, *model, cached, label)
+                          : download_and_convert(repository, quant, cached, options);
 }
 
 }  // namespace

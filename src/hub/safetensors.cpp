@@ -69,7 +69,8 @@ TensorTable parse_safetensors_header(std::string_view header, uint64_t data_size
   TensorTable table;
   std::vector<std::pair<uint64_t, uint64_t>> ranges;
   for (const auto& [name, entry] : json.items()) {
-    if (name == "__metadata__") continue;
+    // Older BERT checkpoints hold the integers 0, 1, 2 and so on, which are no weights.
+    if (name == "__metadata__" || name.ends_with("embeddings.position_ids")) continue;
     TensorInfo info{parse_dtype(name, text_of(entry, "dtype")), parse_counts(name, entry, "shape")};
     const std::vector<uint64_t> range = parse_counts(name, entry, "data_offsets");
     if (range.size() != 2 || range[0] > range[1] || range[1] > data_size) {

@@ -171,10 +171,12 @@ def reference_logits(config, tokens):
         return gain * (x * np.cos(angles) + np.concatenate([-second, first], -1) * np.sin(angles))
 
     x = weights["model.embed_tokens.weight"][tokens].astype("f8")
-    for layer in (f"model.layers.{i}" for i in range(config["num_hidden_layers"])):
+    for i, rotated in enumerate(config.get("no_rope_layers", [1] * config["num_hidden_layers"])):
+        layer = f"model.layers.{i}"
         normed = norm(x, f"{layer}.input_layernorm")
         q, k, v = (heads(normed, f"{layer}.self_attn.{name}_proj") for name in "qkv")
-        scores = np.tril(np.exp(rotate(q) @ rotate(k).swapaxes(1, 2) / np.sqrt(size)))
+        q, k = (rotate(q), rotate(k)) if rotated else (q, k)
+        scores = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(size)))
         mixed = (scores / scores.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(count, -1)
         x = x + linear(mixed, f"{layer}.self_attn.o_proj")
         normed = norm(x, f"{layer}.post_attention_layernorm")

@@ -48,6 +48,7 @@ def error_against_reference(kvgraft, model, config, prompt, tokens):
     [
         {},
         {"tie_word_embeddings": False, "attention_bias": True},
+        {"model_type": "smollm3", "num_hidden_layers": 4, "no_rope_layers": [1, 1, 1, 0]},
         {"rope_scaling": {"rope_type": "linear", "factor": 4.0}},
         {"rope_scaling": {"rope_type": "yarn"} | SCALED},
         {
@@ -55,7 +56,7 @@ def error_against_reference(kvgraft, model, config, prompt, tokens):
             | SCALED
         },
     ],
-    ids=["tied", "untied with biases", "linear", "yarn", "llama3"],
+    ids=["tied", "untied with biases", "smollm3", "linear", "yarn", "llama3"],
 )
 def test_the_model_computes_what_transformers_would(kvgraft, save, change):
     config, tokens = CONFIG | change, list(PROMPT.encode())
@@ -93,6 +94,15 @@ def test_the_bytes_depend_on_the_weights_alone(kvgraft, save):
         assert digest[:16] == "2f480e19a1934c42"
 
 
+def test_the_recommended_sampling_is_kept(kvgraft, save):
+    advice = b'{"do_sample": true, "temperature": 0.5, "top_k": 20}'
+    model = gguf.GGUFReader(
+        converted(kvgraft, save(checkpoint() | {"generation_config.json": advice}))
+    )
+    kept = {name: field.contents() for name, field in model.fields.items() if "sampling" in name}
+    assert kept == {"general.sampling.temp": 0.5, "general.sampling.top_k": 20}
+
+
 def test_a_changed_checkpoint_is_converted_again(kvgraft, save):
     folder = save(checkpoint())
     before = converted(kvgraft, folder).read_bytes()
@@ -112,6 +122,7 @@ def broken_checkpoints():
         "not a BPE": checkpoint(tokenizer=tokenizer | {"model": {"type": "Unigram"}}),
         "SentencePiece": checkpoint(tokenizer=pieces),
         "longrope": checkpoint(CONFIG | {"rope_scaling": {"type": "longrope"}}),
+        "without RoPE": checkpoint(CONFIG | {"model_type": "smollm3", "no_rope_layers": [0, 1]}),
         "already quantised": checkpoint(CONFIG | {"quantization_config": {}}),
         "valid hidden_size": checkpoint(CONFIG | {"hidden_size": "wide"}, weights=weights),
         "has the shape": checkpoint(CONFIG | {"intermediate_size": 64}, weights=weights),

@@ -1,4 +1,4 @@
-#include "hub/shelf.h"
+#include "hub/model_folder.h"
 
 #include <chrono>
 #include <thread>
@@ -16,15 +16,15 @@ constexpr int kFormat = 1;
 
 }  // namespace
 
-fs::path Shelf::receipt_path(std::string_view label) const {
+fs::path ModelFolder::receipt_path(std::string_view label) const {
   return folder_ / (http::escape(label) + ".json");
 }
 
-bool Shelf::has_receipt(std::string_view label) const {
+bool ModelFolder::has_receipt(std::string_view label) const {
   return size_of_file(receipt_path(label)).has_value();
 }
 
-std::optional<fs::path> Shelf::find(std::string_view label, bool verify) const {
+std::optional<fs::path> ModelFolder::find(std::string_view label, bool verify) const {
   if (!has_receipt(label)) return std::nullopt;
   const HubJson receipt =
       HubJson::parse(read_file(receipt_path(label), 1 << 20), nullptr, /*allow_exceptions=*/false);
@@ -42,7 +42,7 @@ std::optional<fs::path> Shelf::find(std::string_view label, bool verify) const {
   return first;
 }
 
-File Shelf::lock(const std::stop_token& cancel) const {
+File ModelFolder::lock(const std::stop_token& cancel) const {
   create_private_dir(folder_);
   File folder = File::open(folder_);
   for (bool first = true; !folder.try_lock(File::Lock::Exclusive); first = false) {
@@ -58,8 +58,8 @@ File Shelf::lock(const std::stop_token& cancel) const {
   return folder;
 }
 
-fs::path Shelf::publish(std::span<const std::string> labels,
-                        std::span<const fs::path> files) const {
+fs::path ModelFolder::publish(std::span<const std::string> labels,
+                              std::span<const fs::path> files) const {
   HubJson receipt = {{"format", kFormat}, {"origin", origin_}};
   for (const fs::path& path : files) {
     receipt["files"].push_back({{"name", path.filename().string()},

@@ -13,13 +13,13 @@ namespace kvgraft::hub {
 
 /// The folder of the model cache that holds what came from one repository or checkpoint. A model
 /// counts as there once its receipt is: `LABEL.json`, with the size and hash of each file.
-class Shelf {
+class ModelFolder {
  public:
   /// `origin` changes whenever the source does; a receipt for another is ignored.
-  explicit Shelf(std::filesystem::path folder, std::string origin = {})
+  explicit ModelFolder(std::filesystem::path folder, std::string origin = {})
       : folder_(std::move(folder)), origin_(std::move(origin)) {}
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& path() const { return folder_; }
 
   /// Whether a model was ever published under `label`, whatever has become of it since.
   bool has_receipt(std::string_view label) const;

@@ -1,35 +1,15 @@
-#include "hub/vocabulary.h"
-
-#include <gguf.h>
-#include <llama.h>
-
 #include <algorithm>
 #include <array>
-#include <optional>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "base/text.h"
-#include "hub/hub_json.h"
+#include "hub/token_table.h"
+#include "hub/tokenizers.h"
 
 namespace kvgraft::hub {
 namespace {
 
 using Merge = std::pair<std::string, std::string>;
-
-[[noreturn]] void refuse_tokenizer(std::string_view why) {
-  fail(ErrorKind::InvalidInput,
-       "cannot convert this model's tokenizer faithfully: {}; use a GGUF of the model instead",
-       why);
-}
-
-/// The steps of a tokenizer's stage, which is null, one step or a sequence under `key`.
-std::vector<HubJson> steps_of(const HubJson& stage, std::string_view key) {
-  if (stage.is_null()) return {};
-  if (text_of(stage, "type") != "Sequence") return {stage};
-  const HubJson& steps = member(stage, key);
-  return {steps.begin(), steps.end()};
-}
 
 /// All that a step does to text, as a string to compare.
 std::string describe_step(const HubJson& step) {
@@ -87,6 +67,12 @@ const Scheme& scheme_of(const HubJson& tokenizer) {
            .empty()) {
     refuse_tokenizer("it marks the parts of words");
   }
+  for (const HubJson& added : member(tokenizer, "added_tokens")) {
+    for (const char* rule : {"lstrip", "rstrip", "single_word"}) {
+      if (member(added, rule) == true)
+        refuse_tokenizer(fmt::format("an added token has {} set", rule));
+    }
+  }
   std::string steps;
   for (const auto& [stage, key] :
        {std::pair("normalizer", "normalizers"), std::pair("pre_tokenizer", "pretokenizers")}) {
@@ -116,67 +102,6 @@ std::vector<Merge> merges_of(const HubJson& model) {
     merges.emplace_back(text.substr(0, space), text.substr(space + 1));
   }
   return merges;
-}
-
-/// The tokens by id, with their types.
-class TokenTable {
- public:
-  TokenTable(const HubJson& tokenizer, size_t size)
-      : texts_(size), types_(size, LLAMA_TOKEN_TYPE_UNUSED) {
-    for (const auto& [text, id] : member(member(tokenizer, "model"), "vocab").items()) {
-      put(id, text, LLAMA_TOKEN_TYPE_NORMAL);
-    }
-    for (const HubJson& added : member(tokenizer, "added_tokens")) {
-      for (const char* rule : {"lstrip", "rstrip", "single_word"}) {
-        if (member(added, rule) == true)
-          refuse_tokenizer(fmt::format("an added token has {} set", rule));
-      }
-      put(member(added, "id"), text_of(added, "content"),
-          member(added, "special") == true ? LLAMA_TOKEN_TYPE_CONTROL
-                                           : LLAMA_TOKEN_TYPE_USER_DEFINED);
-    }
-    for (uint32_t id = 0; id < size; ++id) {
-      if (texts_[id].empty()) texts_[id] = fmt::format("[PAD{}]", id);
-      // llama.cpp aborts on a repeated token.
-      if (!ids_.emplace(texts_[id], id).second)
-        refuse_tokenizer("it repeats " + excerpt(texts_[id]));
-    }
-  }
-
-  const std::vector<std::string>& texts() const { return texts_; }
-  const std::vector<int32_t>& types() const { return types_; }
-  void set_type(uint32_t id, llama_token_type type) { types_[id] = type; }
-
-  std::optional<uint32_t> find(const std::string& text) const {
-    const auto found = ids_.find(text);
-    return found == ids_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  bool is_normal(const std::string& text) const {
-    const auto id = find(text);
-    return id && types_[*id] == LLAMA_TOKEN_TYPE_NORMAL;
-  }
-
- private:
-  void put(const HubJson& id, const std::string& text, llama_token_type type) {
-    if (!id.is_number_unsigned() || id >= texts_.size()) {
-      refuse_tokenizer(fmt::format("it has a token beyond the model's {}", texts_.size()));
-    }
-    if (text.empty() || text.find('\0') != std::string::npos)
-      refuse_tokenizer("a token is empty or has NUL");
-    texts_[id] = text;
-    types_[id] = type;
-  }
-
-  std::vector<std::string> texts_;
-  std::vector<int32_t> types_;
-  std::unordered_map<std::string, uint32_t> ids_;
-};
-
-void set_strings(gguf_context* gguf, const char* key, const std::vector<std::string>& strings) {
-  std::vector<const char*> pointers(strings.size());
-  std::ranges::transform(strings, pointers.begin(), &std::string::c_str);
-  gguf_set_arr_str(gguf, key, pointers.data(), pointers.size());
 }
 
 void set_byte_level(gguf_context* gguf, const std::vector<Merge>& merges) {
@@ -285,9 +210,8 @@ std::string chat_template(const std::filesystem::path& folder, const HubJson& co
 
 }  // namespace
 
-void set_vocabulary(gguf_context* gguf, const std::filesystem::path& folder, size_t size) {
-  const HubJson tokenizer = read_json(folder / "tokenizer.json");
-  if (tokenizer.is_null()) refuse_tokenizer("there is no tokenizer.json");
+void set_bpe_tokenizer(gguf_context* gguf, const std::filesystem::path& folder, size_t size) {
+  const HubJson tokenizer = read_tokenizer(folder);
   const Scheme& scheme = scheme_of(tokenizer);
   TokenTable tokens(tokenizer, size);
   const std::vector<Merge> merges = merges_of(member(tokenizer, "model"));
