@@ -43,6 +43,8 @@ dependencies:
   - pytest
   - numpy
   - gguf
+  - tokenizers<1
+  - huggingface_hub
   - jinja2
   - openai
   - seaweedfs

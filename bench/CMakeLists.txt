@@ -4,6 +4,9 @@ add_executable(kernel_bench EXCLUDE_FROM_ALL kernels.cpp)
 target_include_directories(kernel_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kernel_bench PRIVATE kvgraft_kernels benchmark::benchmark)
 
+add_executable(encoder_bench EXCLUDE_FROM_ALL encoder.cpp)
+target_link_libraries(encoder_bench PRIVATE kvgraft_hub)
+
 add_executable(store_bench EXCLUDE_FROM_ALL store.cpp)
 target_link_libraries(store_bench PRIVATE kvgraft_upkeep)
 

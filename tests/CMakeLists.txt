@@ -37,6 +37,9 @@ endforeach()
 add_executable(render_templates tools/render_templates.cpp)
 target_link_libraries(render_templates PRIVATE kvgraft_chat)
 
+add_executable(encode tools/encode.cpp)
+target_link_libraries(encode PRIVATE kvgraft_engine)
+
 # Built on request.
 add_executable(print_kernel_hashes EXCLUDE_FROM_ALL tools/print_kernel_hashes.cpp)
 target_link_libraries(print_kernel_hashes PRIVATE kvgraft_kernels test_support)

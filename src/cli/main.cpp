@@ -25,6 +25,14 @@ void add_global_flags(CLI::App& app, Globals& globals) {
       ->envname("KVGRAFT_MODEL")
       ->capture_default_str()
       ->group(kGroup);
+  app.add_option("--embedder", options.embedder, "Model that finds by meaning, or none")
+      ->envname("KVGRAFT_EMBEDDER")
+      ->capture_default_str()
+      ->group(kGroup);
+  app.add_option("--reranker", options.reranker, "Model that reorders what was found, or none")
+      ->envname("KVGRAFT_RERANKER")
+      ->capture_default_str()
+      ->group(kGroup);
   app.add_option("--store", options.store.dir, "Folder of state and knowledge")
       ->envname("KVGRAFT_STORE")
       ->type_name("DIR")

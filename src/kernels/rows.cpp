@@ -143,6 +143,12 @@ void rms_norm(std::span<const float> x, float epsilon, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(rms_norm)(x, epsilon, out);
 }
 
+void layer_norm(std::span<const float> x, float epsilon, std::span<float> out) {
+  const float mean = sum(x) / static_cast<float>(x.size());
+  combine(Arithmetic::Subtract, x, {&mean, 1}, out);
+  rms_norm(out, epsilon, out);
+}
+
 void l2_norm(std::span<const float> x, float epsilon, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(l2_norm)(x, epsilon, out);
 }

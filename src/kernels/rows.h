@@ -20,6 +20,9 @@ void activate(Activation f, std::span<const float> x, std::span<const float> gai
 /// out = x / sqrt(mean(x^2) + epsilon)
 void rms_norm(std::span<const float> x, float epsilon, std::span<float> out);
 
+/// out = rms_norm(x - mean(x))
+void layer_norm(std::span<const float> x, float epsilon, std::span<float> out);
+
 /// out = x / max(|x|, epsilon)
 void l2_norm(std::span<const float> x, float epsilon, std::span<float> out);
 

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
+#include <stop_token>
+#include <string>
 
+#include "engine/encoder/encoder.h"
 #include "kernels/thread_pool.h"
 #include "kvgraft/options.h"
+#include "runtime/loaded.h"
 #include "store/block_store.h"
 
 namespace kvgraft::runtime {
@@ -23,7 +29,21 @@ class Resources {
 
   kernels::ThreadPool& pool();
 
+  /// The embedder or the cross-encoder of this name, pulled and loaded on first use. Null for
+  /// "none", and for one that cannot be had, which is said once.
+  std::shared_ptr<const engine::Encoder> embedder(const std::string& name,
+                                                  const std::stop_token& cancel = {}) {
+    return encoder(name, /*scores_pairs=*/false, cancel);
+  }
+  std::shared_ptr<const engine::Encoder> reranker(const std::string& name,
+                                                  const std::stop_token& cancel = {}) {
+    return encoder(name, /*scores_pairs=*/true, cancel);
+  }
+
  private:
+  std::shared_ptr<const engine::Encoder> encoder(const std::string& name, bool scores_pairs,
+                                                 const std::stop_token& cancel);
+
   const StoreOptions store_options_;
   const int threads_;
 
@@ -31,6 +51,9 @@ class Resources {
   std::optional<store::BlockStore> blocks_;
   std::mutex pool_mutex_;
   std::optional<kernels::ThreadPool> pool_;
+  Loaded<const engine::Encoder> encoders_;
+  std::mutex unusable_mutex_;
+  std::set<std::pair<std::string, bool>> unusable_;  ///< Encoders, by name and `scores_pairs`.
 };
 
 }  // namespace kvgraft::runtime

@@ -149,6 +149,7 @@ TEST_F(Ops, ComputeRows) {
   expect_like_ggml(ggml_gelu(c, x), 1e-3);
   expect_like_ggml(ggml_geglu_split(c, x, random({38, 5, 3})), 1e-3);
   expect_like_ggml(ggml_rms_norm(c, x, 0.01F));
+  expect_like_ggml(ggml_norm(c, x, 0.01F));
   expect_like_ggml(ggml_l2_norm(c, x, 0.01F));
   expect_like_ggml(ggml_clamp(c, ggml_scale(c, x, 2), -0.5F, 1));
 }

@@ -141,6 +141,8 @@ Op find_row_op(const ggml_tensor& node) {
       return find_gate(node);
     case GGML_OP_RMS_NORM:
       return normalise<kernels::rms_norm>;
+    case GGML_OP_NORM:
+      return normalise<kernels::layer_norm>;
     case GGML_OP_L2_NORM:
       return normalise<kernels::l2_norm>;
     case GGML_OP_SOFT_MAX:  // With a mask it is attention, whose rows grow with the batch.
