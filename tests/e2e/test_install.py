@@ -1,7 +1,6 @@
 """An installation, used from outside the checkout."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -18,15 +17,13 @@ def run(*command, **options):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Borrows the checkout's dependencies. KVGRAFT_TEST_LONG=1 installs them for real."""
     prefix = tmp_path_factory.mktemp("prefix")
-    if os.environ.get("KVGRAFT_TEST_LONG"):
-        run(ROOT / "scripts" / "install", prefix)
-    else:
-        (prefix / "lib").mkdir()
-        (prefix / "lib" / "kvgraft").symlink_to(ROOT / ".env")
-        run("cmake", "--install", ROOT / "build", "--prefix", prefix)
+    run(ROOT / "scripts" / "install", prefix)
     return prefix
+
+
+def test_it_is_small(prefix):
+    assert int(run("du", "--summarize", "--bytes", prefix).split()[0]) <= 300e6
 
 
 def test_nothing_points_back_at_the_checkout(prefix):
