@@ -49,6 +49,19 @@ void add_global_flags(CLI::App& app, Globals& globals) {
   app.add_option("-c,--ctx-size", options.model.context, "Context size in tokens")->group(kGroup);
   app.add_option("--gpu-layers", options.model.gpu_layers, "Layers to run on the GPU (also -ngl)")
       ->group(kGroup);
+  const auto add_cache_type = [&](const char* name, CacheType& type, const char* description) {
+    const auto set = [&type](const std::string& text) {
+      type = text == "f16" ? CacheType::F16 : CacheType::Q8_0;
+    };
+    app.add_option_function<std::string>(name, set, description)
+        ->check(CLI::IsMember({"f16", "q8_0"}))
+        ->group(kGroup);
+  };
+  add_cache_type("--cache-type-k", options.model.cache_type_k, "Type of cached keys (also -ctk)");
+  add_cache_type("--cache-type-v", options.model.cache_type_v, "Type of cached values (also -ctv)");
+  app.add_option("--draft-model", options.model.draft_model, "Smaller model that proposes tokens")
+      ->type_name("NAME")
+      ->group(kGroup);
   app.add_option("--tenant", options.tenant, "Keep state and knowledge apart under this name")
       ->group(kGroup);
   app.add_option("--encoding", globals.encoding, "Of text files, as windows-1251 (default: guess)")
@@ -63,6 +76,8 @@ void add_global_flags(CLI::App& app, Globals& globals) {
 std::vector<std::string> arguments(int argc, char** argv, const CLI::App& any_command) {
   std::vector<std::string> list(argv + 1, argv + argc);
   std::ranges::replace(list, std::string("-ngl"), std::string("--gpu-layers"));
+  std::ranges::replace(list, std::string("-ctk"), std::string("--cache-type-k"));
+  std::ranges::replace(list, std::string("-ctv"), std::string("--cache-type-v"));
   auto command = list.begin();
   while (command != list.end() && command->starts_with('-')) {
     const CLI::Option* flag = any_command.get_option_no_throw(*command++);

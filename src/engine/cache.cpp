@@ -7,19 +7,12 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/pages.h"
 
 namespace kvgraft::engine {
 namespace {
 
 constexpr uint32_t kWhole = 0;
 constexpr uint32_t kPartial = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
-
-// Gives back the zeros of all slots but the first, which then cost memory only as they are used.
-void release_later_slots(const ggml_tensor* plane) {
-  const std::span rows(static_cast<const std::byte*>(plane->data), ggml_nbytes(plane));
-  pages::release(rows.subspan(row_offset(plane, 1, 0)));
-}
 
 }  // namespace
 
@@ -47,7 +40,6 @@ bool Cache::learn_layout(size_t tokens, bool recurrent) {
     row_sizes_.push_back(static_cast<uint32_t>(row_bytes(plane)));
     on_device_ = on_device_ || !ggml_backend_buffer_is_host(plane->buffer);
   }
-  if (!on_device_) std::ranges::for_each(layout_->planes(), release_later_slots);
   return true;
 }
 

@@ -45,8 +45,8 @@ class Cache {
   /// The most tokens that a slot may hold for that; 0 if llama.cpp cannot shift this model.
   size_t most_shifted() const;
 
-  /// Learns where state lies from slot 0, which must hold `tokens` tokens; the others must be
-  /// unused. If this returns false, none of the members below may be used.
+  /// Learns where state lies from slot 0, which must hold `tokens` tokens. If this returns false,
+  /// none of the members below may be used.
   bool learn_layout(size_t tokens, bool recurrent);
   void set_adoption(Adoption adoption) { adoption_ = adoption; }
 

@@ -1,14 +1,14 @@
 #include "engine/context.h"
 
 #include <llama.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
-#include "base/size.h"
 #include "engine/backend.h"
 #include "engine/exact/cpu_executor.h"
+#include "engine/lazy_buffers.h"
 #include "engine/model.h"
 
 namespace kvgraft::engine {
@@ -21,19 +21,14 @@ size_t cells_for(size_t tokens) {
   return (tokens + kCellPadding - 1) / kCellPadding * kCellPadding;
 }
 
-// llama.cpp fills its cache with zeros at once, so one that is too large gets the process killed.
-void check_memory(const Model& model, const Context::Shape& shape) {
-  const llama_model* handle = model.handle();
-  if (model.is_recurrent() || llama_model_n_head(handle) <= 0) return;
-  const uint64_t head = llama_model_n_embd(handle) / llama_model_n_head(handle);
-  const uint64_t row = head * llama_model_n_head_kv(handle) * sizeof(ggml_fp16_t);
-  const uint64_t needed = 2 * row * llama_model_n_layer(handle) * shape.tokens * shape.slots;
-  const uint64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (needed > memory / 10 * 9) {
-    fail(ErrorKind::Unavailable,
-         "{} tokens of context need about {}, and this machine has {}: lower -c or --parallel",
-         shape.tokens * shape.slots, format_size(needed), format_size(memory));
-  }
+// llama.cpp keeps some bytes for each cell even of an untouched cache, so a context with more than
+// this is not made before it is known to fit.
+constexpr size_t kMostTrialCells = size_t{1} << 19;
+
+using Handle = std::unique_ptr<llama_context, void (*)(llama_context*)>;
+
+ggml_type type_of(CacheType type) {
+  return type == CacheType::F16 ? GGML_TYPE_F16 : GGML_TYPE_Q8_0;
 }
 
 llama_context_params params_for(const Context::Shape& shape) {
@@ -44,12 +39,42 @@ llama_context_params params_for(const Context::Shape& shape) {
   // Our kernels bring their own threads.
   params.n_threads = params.n_threads_batch = shape.level == Exactness::Pinned ? shape.threads : 1;
   params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-  params.type_k = params.type_v = GGML_TYPE_F16;
+  params.type_k = type_of(shape.key_type);
+  params.type_v = type_of(shape.value_type);
   // With these two, a token's cell is its position, whatever the slot has held before.
   params.swa_full = true;
   params.kv_unified = false;
   params.no_perf = true;
   return params;
+}
+
+Handle make_context(const Model& model, const Context::Shape& shape,
+                    const llama_context_params& params, Footprint& footprint) {
+  LazyBuffers buffers;
+  last_backend_error();
+  Handle context(llama_init_from_model(model.handle(), params), llama_free);
+  if (!context) {
+    const std::string reason = last_backend_error();
+    fail(reason.find("alloc") == std::string::npos ? ErrorKind::InvalidInput
+                                                   : ErrorKind::Unavailable,
+         "cannot make a context of {} tokens for {}: {}", shape.tokens, model.path().string(),
+         reason);
+  }
+  footprint = {.weights = shape.on_gpu ? 0 : llama_model_size(model.handle()),
+               .slot = buffers.cleared / shape.slots,
+               .buffers = buffers.total - buffers.cleared};
+  return context;
+}
+
+/// Measures a context of one slot, which is never touched; a very long one, in proportion.
+Footprint estimate(const Model& model, Context::Shape shape, size_t tokens) {
+  shape.slots = 1;
+  shape.tokens = std::min(tokens, kMostTrialCells);
+  Footprint footprint;
+  make_context(model, shape, params_for(shape), footprint);
+  footprint.slot = footprint.slot * tokens / shape.tokens;
+  footprint.buffers = footprint.buffers * tokens / shape.tokens;
+  return footprint;
 }
 
 /// The arrays behind a llama_batch.
@@ -96,16 +121,17 @@ Context::Context(const Model& model, const Shape& shape, kernels::ThreadPool& po
       cache_(context_.get()) {}
 
 llama_context* Context::create() {
-  check_memory(model_, shape_);
-  llama_context_params params = params_for(shape_);
-  params.cb_eval = on_node;
-  params.cb_eval_user_data = this;
-  last_backend_error();
-  if (llama_context* context = llama_init_from_model(model_.handle(), params)) return context;
-  const std::string reason = last_backend_error();
-  fail(reason.find("alloc") == std::string::npos ? ErrorKind::InvalidInput : ErrorKind::Unavailable,
-       "cannot make a context of {} tokens for {}: {}", shape_.tokens, model_.path().string(),
-       reason);
+  const auto for_tokens = [&](size_t tokens) { return estimate(model_, shape_, tokens); };
+  if (shape_.tokens * shape_.slots <= kMostTrialCells ||
+      for_tokens(shape_.tokens).with(shape_.slots) <= Reservation::room()) {
+    llama_context_params params = params_for(shape_);
+    params.cb_eval = on_node;
+    params.cb_eval_user_data = this;
+    Handle context = make_context(model_, shape_, params, footprint_);
+    if (reservation_.take(footprint_.with(shape_.slots))) return context.release();
+  }
+  fail(ErrorKind::Unavailable, "{}",
+       explain_shortage(shape_.tokens, shape_.slots, Reservation::room(), for_tokens));
 }
 
 Context::~Context() = default;

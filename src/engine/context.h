@@ -7,8 +7,10 @@
 #include <string>
 
 #include "engine/cache.h"
+#include "engine/memory_guard.h"
 #include "kernels/thread_pool.h"
 #include "kvgraft/completion.h"
+#include "kvgraft/options.h"
 
 namespace kvgraft::engine {
 
@@ -33,13 +35,18 @@ class Context {
     int slots = 1;
     size_t batch = 0;  ///< Most tokens in one `compute`.
     int threads = 1;
+    CacheType key_type = CacheType::F16;
+    CacheType value_type = CacheType::F16;
+    bool on_gpu = false;
   };
 
-  /// Must not outlive `model` or `pool`. Throws Unavailable if memory is short.
+  /// Must not outlive `model` or `pool`. Throws Unavailable if the weights, full slots and buffers
+  /// would not fit in memory beside the other models of this process.
   Context(const Model& model, const Shape& shape, kernels::ThreadPool& pool);
   ~Context();
 
   const Shape& shape() const { return shape_; }
+  const Footprint& footprint() const { return footprint_; }
   Cache& cache() { return cache_; }
 
   /// Runs one graph. The parts must be equally long, in consecutive slots, and fit one batch.
@@ -58,6 +65,8 @@ class Context {
 
   const Model& model_;
   Shape shape_;
+  Footprint footprint_;
+  Reservation reservation_;
   std::unique_ptr<Executor> executor_;  ///< Null at the pinned level.
   std::unique_ptr<llama_context, void (*)(llama_context*)> context_;
   Cache cache_;

@@ -20,7 +20,7 @@ constexpr int kMostThreads = 512;
 constexpr int kMostSlots = 256;  // llama.cpp's own limit.
 constexpr size_t kProbeTokens = 8;
 
-// Names the form in which we hand state to the store: F16 rows, plane after plane.
+// Names the form in which we hand state to the store: rows, plane after plane.
 constexpr std::string_view kStateFormat = "kvgraft-state-1";
 
 /// Checks the options, and returns how many layers really go to a GPU.
@@ -53,7 +53,9 @@ Context::Shape shape_for(const Model& model, const ModelOptions& options) {
   return {.tokens = tokens,
           .slots = options.parallel,
           .batch = std::max(kGrid, std::min<size_t>(options.ubatch, tokens)),
-          .threads = thread_count(options.threads)};
+          .threads = thread_count(options.threads),
+          .key_type = options.cache_type_k,
+          .value_type = options.cache_type_v};
 }
 
 /// Appends `tokens` to slot 0, and hashes the logits after them.
@@ -81,7 +83,8 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   if (gpu_layers != options.gpu_layers) log::warn("found no GPU, so the model runs on the CPU");
   pinned_reason_ = reason_to_pin(gpu_layers);
 
-  const Context::Shape wanted = shape_for(model_, options);
+  Context::Shape wanted = shape_for(model_, options);
+  wanted.on_gpu = gpu_layers != 0;
   Sha256 identity;
   identity.field(kStateFormat).update(model_.hash_files(wanted.threads));
   // The probe's logits stand for all that we cannot name, such as the RoPE factors that a context
@@ -96,6 +99,8 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
     identity.field(fmt::format("layers {} threads {} grid {}", gpu_layers, wanted.threads, kGrid));
     log::info("exactness is pinned to this build, device and thread count: {}", pinned_reason_);
   }
+  if (wanted.key_type != CacheType::F16) identity.field("q8_0 keys");
+  if (wanted.value_type != CacheType::F16) identity.field("q8_0 values");
   identity_ = identity.finish();
   if (!can_graft_) log::warn("cannot verify how this model's state is laid out, so none is stored");
 }

@@ -95,6 +95,8 @@ std::vector<std::string> FreshRuns::arguments(const Run& run) const {
       fmt::format("--threads={}", run.threads > 0 ? run.threads : model_.threads),
       fmt::format("--ctx-size={}", model_.context),
       fmt::format("--gpu-layers={}", model_.gpu_layers)};
+  if (model_.cache_type_k == CacheType::Q8_0) list.emplace_back("--cache-type-k=q8_0");
+  if (model_.cache_type_v == CacheType::Q8_0) list.emplace_back("--cache-type-v=q8_0");
   list.insert(list.end(), run.flags.begin(), run.flags.end());
   return list;
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "kernels/quantised_cache.h"
 #include "kernels/scratch.h"
 #include "kernels/targets.h"
 
@@ -98,6 +99,20 @@ void transpose_keys(Strided<const Float16> keys, Strided<const Float16> values, 
   }
 }
 
+void expand_blocks(const CacheBlock* blocks, size_t size, Float16* to) {
+  const hn::Rebind<int8_t, hn::ScalableTag<float>> d8;
+  const hn::Rebind<Float16, hn::ScalableTag<float>> dh;
+  const hn::RebindToUnsigned<decltype(dh)> d16;
+  for (const CacheBlock& block : std::span(blocks, size / CacheBlock::kValues)) {
+    const VF scale = splat(hwy::F32FromF16Mem(&block.scale));
+    for (size_t i = 0; i < CacheBlock::kValues; i += kLanes, to += kLanes) {
+      const VF values = hn::ConvertTo(df, hn::PromoteTo(di, hn::LoadU(d8, block.quants + i)));
+      hn::StoreU(hn::BitCast(d16, hn::DemoteTo(dh, values * scale)), d16,
+                 reinterpret_cast<Half*>(to));
+    }
+  }
+}
+
 /// A softmax-weighted sum over some keys, not yet divided, in `value_size + 2` floats.
 struct Partial {
   float& top() const { return data[0]; }    ///< The highest score; weights are relative to it.
@@ -120,6 +135,14 @@ struct Partial {
     top() = std::max(top(), other_top);
   }
 
+  /// Merges a score that has no value.
+  void add_sink(float score, size_t size) const {
+    const bool rises = score > top();
+    const float lower = exp(-std::abs(score - top()));
+    if (rises) transform(sum(), size, [&](VF v) HWY_ATTR { return v * splat(lower); }, sum());
+    total() = rises ? total() * lower + 1 : total() + lower;
+  }
+
   // Adding zero erases the sign of a zero, which can depend on the keys that were masked.
   void finish(float* out, size_t size) const {
     const VF inverse = splat(total() > 0 ? 1 / total() : 0);
@@ -137,6 +160,23 @@ struct Band {
   size_t rows;
   Window window;  ///< Covers those of all its tokens.
 };
+
+size_t head_of(const Attention& a, const Band& band, size_t row) {
+  const size_t group = a.heads / a.kv_heads;
+  return band.kv_head * group + row % group;
+}
+
+template <class T>
+T* vector_of(const Heads<T>& heads, const Attention& a, const Band& band, size_t row) {
+  return heads.at(band.stream, band.first_token + row / (a.heads / a.kv_heads),
+                  head_of(a, band, row));
+}
+
+/// Writes a row's output, from the partial of all its chunks.
+void write_output(const Attention& a, const Band& band, size_t row, Partial merged) {
+  if (!a.sinks.empty()) merged.add_sink(a.sinks[head_of(a, band, row)], a.value_size);
+  merged.finish(vector_of(a.output, a, band, row), a.value_size);
+}
 
 /// Computes chunks for a band, in the calling thread's scratch memory.
 class BandWorker {
@@ -166,19 +206,12 @@ class BandWorker {
     }
   }
 
-  template <class T>
-  static T* vector_of(const Heads<T>& heads, const Attention& a, const Band& band, size_t row) {
-    const size_t group = a.heads / a.kv_heads;
-    return heads.at(band.stream, band.first_token + row / group,
-                    band.kv_head * group + row % group);
-  }
-
   /// Calls `emit(row, top, total, sum)` for each row that sees a key of the chunk.
   template <class Emit>
   void compute(size_t chunk, const Emit& emit) {
     origin_ = chunk * kChunk;
     const Window used = within_chunk(band_.window);
-    transpose_keys(chunk_of(a_.keys), chunk_of(a_.values), a_.key_size, used, whole_strips(used),
+    transpose_keys(keys_in(used), chunk_of(a_.values), a_.key_size, used, whole_strips(used),
                    keys_);
     const Strided<const Float16> values = values_in(used);
     for (size_t first = 0; first < band_.rows; first += kBatchRows) {
@@ -219,16 +252,36 @@ class BandWorker {
   }
 
   Strided<const Float16> chunk_of(const Heads<const Half>& heads) const {
-    const Half* first = heads.at(band_.stream, origin_, band_.kv_head);
+    const Half* first =
+        heads.at(band_.stream, a_.ring > 0 ? origin_ % a_.ring : origin_, band_.kv_head);
     return {reinterpret_cast<const Float16*>(first), heads.position_stride};
   }
 
-  /// The chunk's values. They are copied if they are read many times, or end within a strip.
+  Strided<const Float16> keys_in(Window used) const {
+    const Strided<const Float16> keys = chunk_of(a_.keys);
+    if (!a_.quantised_keys) return keys;
+    thread_local Scratch scratch;
+    const size_t stride = a_.key_size + kSkew;
+    const Strided<Float16> expanded{scratch.reserve<Float16>(kChunk * stride), stride};
+    for (size_t key = used.begin; key < used.end; ++key) {
+      expand_blocks(reinterpret_cast<const CacheBlock*>(keys[key]), a_.key_size, expanded[key]);
+    }
+    return expanded;
+  }
+
+  /// The chunk's values. They are copied if they are quantised, are read many times, or end within
+  /// a strip.
   Strided<const Float16> values_in(Window used) const {
     const Strided<const Float16> values = chunk_of(a_.values);
-    if (band_.rows <= kTileRows && a_.value_size == value_columns_) return values;
+    if (!a_.quantised_values && band_.rows <= kTileRows && a_.value_size == value_columns_)
+      return values;
     for (size_t key = used.begin; key < used.end; ++key) {
-      std::copy_n(values[key], a_.value_size, values_[key]);
+      if (a_.quantised_values) {
+        expand_blocks(reinterpret_cast<const CacheBlock*>(values[key]), a_.value_size,
+                      values_[key]);
+      } else {
+        std::copy_n(values[key], a_.value_size, values_[key]);
+      }
       std::fill(values_[key] + a_.value_size, values_[key] + value_columns_, Float16());
     }
     return values_;
@@ -301,7 +354,7 @@ void attend_by_band(ThreadPool& pool, const Attention& a) {
       });
     }
     for (size_t row = 0; row < band.rows; ++row) {
-      Partial{partials[row]}.finish(BandWorker::vector_of(a.output, a, band, row), a.value_size);
+      write_output(a, band, row, {partials[row]});
     }
   });
 }
@@ -346,7 +399,7 @@ void attend_by_chunk(ThreadPool& pool, const Attention& a) {
       const Partial part = partial(band, row, slot);
       if (part.total() != 0) merged.merge(part.top(), part.total(), part.sum(), a.value_size);
     }
-    merged.finish(BandWorker::vector_of(a.output, a, bands[band], row), a.value_size);
+    write_output(a, bands[band], row, merged);
   });
 }
 

@@ -45,6 +45,14 @@ struct Attention {
   Heads<const Half> values;
   Heads<float> output;              ///< By token.
   std::span<const Window> windows;  ///< [streams][tokens]
+
+  /// Unless 0, position p lies in row p % ring of `keys` and `values`. A multiple of 128.
+  size_t ring = 0;
+  /// Whether a head is a run of `CacheBlock`s, each value of which is rounded to a float16.
+  bool quantised_keys = false;
+  bool quantised_values = false;
+  /// For each head, if any: a score that takes its share of the softmax, and has no value.
+  std::span<const float> sinks;
 };
 
 /// Softmax attention. Keys are taken in chunks of 128 on a grid from position 0, each chunk is

@@ -6,8 +6,6 @@ namespace kvgraft::runtime {
 namespace {
 
 constexpr float kLearningRate = 0.1F;
-// A kept token saves less than a whole step once most steps keep some, so ask for a margin.
-constexpr double kMargin = 1.3;
 // Bounds on the measured cost, so that a few disturbed steps neither end drafting nor flood it.
 constexpr double kLeastCost = 0.1;
 constexpr double kMostCost = 0.6;
@@ -15,6 +13,7 @@ constexpr double kMostCost = 0.6;
 }  // namespace
 
 void Drafter::observe(std::span<const Token> tokens) {
+  if (model_) model_->observe(tokens.back());
   if (length_ > 0) {
     const bool foretold = tokens[source_] == tokens.back();
     chance_[length_] += kLearningRate * (static_cast<float>(foretold) - chance_[length_]);
@@ -47,12 +46,20 @@ void Drafter::find_match(std::span<const Token> tokens) {
   }
 }
 
-std::vector<Token> Drafter::draft(std::span<const Token> tokens, size_t most) const {
+std::vector<Token> Drafter::draft(std::span<const Token> tokens, size_t most) {
+  if (model_ && most > 0 && (length_ == 0 || model_->worth(costs_) > chance_[length_])) {
+    std::vector<Token> draft = model_->draft(tokens, most, costs_);
+    if (!draft.empty()) return draft;
+  }
+  return continue_match(tokens, most);
+}
+
+std::vector<Token> Drafter::continue_match(std::span<const Token> tokens, size_t most) const {
   std::vector<Token> draft;
   double kept = 1;
   while (length_ > 0 && draft.size() < most) {
     kept *= chance_[std::min(length_ + draft.size(), kLongestMatch)];
-    if (kept < kMargin * token_cost_) break;
+    if (!StepCosts::pays(kept, costs_.token)) break;
     // A source close behind runs on into the draft itself, as a repeating text does.
     const size_t source = source_ + draft.size();
     const Token next = source < tokens.size() ? tokens[source] : draft[source - tokens.size()];
@@ -63,10 +70,10 @@ std::vector<Token> Drafter::draft(std::span<const Token> tokens, size_t most) co
 
 void Drafter::record_step(size_t drafted, double ms) {
   if (drafted == 0) {
-    plain_step_ms_ += plain_step_ms_ == 0 ? ms : kLearningRate * (ms - plain_step_ms_);
-  } else if (plain_step_ms_ > 0) {
-    const double cost = (ms / plain_step_ms_ - 1) / static_cast<double>(drafted);
-    token_cost_ += kLearningRate * (std::clamp(cost, kLeastCost, kMostCost) - token_cost_);
+    costs_.plain_ms += costs_.plain_ms == 0 ? ms : kLearningRate * (ms - costs_.plain_ms);
+  } else if (costs_.plain_ms > 0) {
+    const double cost = (ms / costs_.plain_ms - 1) / static_cast<double>(drafted);
+    costs_.token += kLearningRate * (std::clamp(cost, kLeastCost, kMostCost) - costs_.token);
   }
 }
 

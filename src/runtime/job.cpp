@@ -27,7 +27,8 @@ Job::Job(const Request& request, engine::Engine& engine)
       sampler_(vocabulary_, request.sampling, tokens_),
       text_(request.stop) {}
 
-void Job::place(int slot, Graft graft) {
+void Job::place(int slot, Graft graft, engine::Engine* draft_model) {
+  if (draft_model != nullptr) drafter_.use({*draft_model, slot, vocabulary_.size()});
   slot_ = slot;
   graft_ = std::move(graft);
   computed_ = graft_.tokens;

@@ -33,8 +33,8 @@ class Job {
   /// Throws if the request is not valid.
   Job(const Request& request, engine::Engine& engine);
 
-  /// Gives the job its slot, before it is submitted.
-  void place(int slot, Graft graft);
+  /// Gives the job its slot, which is also its slot of `draft_model`, before it is submitted.
+  void place(int slot, Graft graft, engine::Engine* draft_model = nullptr);
 
   const Plan& plan() const { return plan_; }
   Mailbox& mailbox() { return mailbox_; }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
 #include "chat/chat_template.h"
 #include "engine/engine.h"
@@ -26,7 +27,6 @@ using runtime::Reporter;
 
 ModelInfo describe(const std::string& name, engine::Engine& engine) {
   const std::vector<uint32_t>& rows = engine.cache().row_sizes();
-  const size_t token_bytes = std::reduce(rows.begin(), rows.end(), size_t{0});
   return {.name = name,
           .architecture = engine.model().architecture(),
           .exactness = engine.shape().level,
@@ -35,8 +35,8 @@ ModelInfo describe(const std::string& name, engine::Engine& engine) {
           .chat_template = engine.model().chat_template(),
           .context = engine.shape().tokens,
           .vocabulary = engine.vocabulary().size(),
-          .state_bytes_per_token = token_bytes,
-          .slot_bytes = token_bytes * engine.shape().tokens};
+          .state_bytes_per_token = std::reduce(rows.begin(), rows.end(), size_t{0}),
+          .slot_bytes = engine.context().footprint().slot};
 }
 
 runtime::Holding holding(const store::Scope& scope, std::span<const Token> tokens,
@@ -51,13 +51,15 @@ runtime::Holding holding(const store::Scope& scope, std::span<const Token> token
 class Runtime::Impl {
  public:
   Impl(const Options& options, const std::filesystem::path& model_path,
-       std::shared_ptr<runtime::Resources> resources, const Stopwatch& loading)
+       std::shared_ptr<runtime::Resources> resources, const std::stop_token& cancel,
+       const Stopwatch& loading)
       : options_(options),
         resources_(std::move(resources)),
         engine_(model_path, options.model, &resources_->pool()),
         info_(describe(options.model.name, engine_)),
         slots_(options.model.parallel),
         scheduler_(engine_, slots_, options.model.ubatch) {
+    if (!options.model.draft_model.empty()) load_draft_model(cancel);
     info_.load_ms = loading.elapsed_ms();
   }
 
@@ -96,6 +98,16 @@ class Runtime::Impl {
   }
 
  private:
+  void load_draft_model(const std::stop_token& cancel) {
+    if (info_.exactness == Exactness::Pinned || engine_.model().is_recurrent()) {
+      log::warn("the draft model is not used: a pinned or recurrent model cannot speculate");
+      return;
+    }
+    draft_model_ =
+        runtime::load_draft_model(pull_model(options_.model.draft_model, {.cancel = cancel}),
+                                  engine_, options_.model, resources_->pool());
+  }
+
   /// One request's path: take a slot, find, graft, and follow the computation.
   Completion serve(const Request& request, const std::shared_ptr<Job>& job,
                    store::BlockStore* store, Reporter& reporter) {
@@ -117,7 +129,8 @@ class Runtime::Impl {
       nothing_to_capture.usage.grafted_tokens = plan.prompt_tokens;
       return nothing_to_capture;
     }
-    job->place(lease->slot(), chain ? chain->restore(lease->reusable()) : runtime::Graft());
+    job->place(lease->slot(), chain ? chain->restore(lease->reusable()) : runtime::Graft(),
+               draft_model_.get());
     const double restore_ms = restoring.elapsed_ms();
 
     scheduler_.submit(job);
@@ -174,6 +187,7 @@ class Runtime::Impl {
   const Options options_;
   const std::shared_ptr<runtime::Resources> resources_;
   engine::Engine engine_;
+  std::unique_ptr<engine::Engine> draft_model_;
   ModelInfo info_;
   std::mutex template_mutex_;
   std::optional<chat::ChatTemplate> template_;
@@ -186,8 +200,8 @@ Runtime::Runtime(const Options& options, const std::stop_token& cancel)
               std::make_shared<runtime::Resources>(options), cancel) {}
 
 Runtime::Runtime(const Options& options, const std::filesystem::path& path,
-                 std::shared_ptr<runtime::Resources> resources, const std::stop_token& /*cancel*/)
-    : impl_(std::make_unique<Impl>(options, path, std::move(resources), Stopwatch())) {}
+                 std::shared_ptr<runtime::Resources> resources, const std::stop_token& cancel)
+    : impl_(std::make_unique<Impl>(options, path, std::move(resources), cancel, Stopwatch())) {}
 
 Runtime::~Runtime() { flush(); }
 

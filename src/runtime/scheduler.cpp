@@ -11,6 +11,11 @@ namespace {
 
 // While others wait, a prompt advances by no more than this. Larger steps are little faster.
 constexpr size_t kSharedPrefillStep = 64;
+// And by no more than this while another slot is there for a request that may come.
+constexpr size_t kInterruptiblePrefillStep = 128;
+// After a step of a prompt, replies run for this share of the time that it took. They so keep a
+// quarter of their speed, whatever that step costs, and the prompt three quarters of its own.
+constexpr double kReplyShare = 1.0 / 3;
 
 // Each further token costs about a quarter of a graph of its own, so wider gaps are not bridged.
 constexpr size_t kWidestGap = 2;
@@ -62,7 +67,8 @@ class Filler {
 Scheduler::Scheduler(engine::Engine& engine, Slots& slots, size_t prefill_step)
     : context_(engine.context()),
       slots_(slots),
-      prefill_step_(std::min(prefill_step, engine.shape().batch)),
+      prefill_step_(std::min(prefill_step, engine.shape().slots > 1 ? kInterruptiblePrefillStep
+                                                                    : engine.shape().batch)),
       can_batch_(engine.shape().level == Exactness::Portable && engine.can_graft()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -78,13 +84,20 @@ void Scheduler::wake() {
 }
 
 void Scheduler::run(const std::stop_token& stop) {
+  double owed_to_replies_ms = 0;
   while (wait_for_work(stop)) {
     for (const auto& job : running_) {
       if (job->has_ended() || !job->is_cancelled()) continue;
       attempt(*job, [&] { job->end(Finish::Cancelled); });
     }
+    const Stopwatch decoding;
     const bool decoded = decode();
-    prefill(decoded);
+    owed_to_replies_ms -= decoding.elapsed_ms();
+    if (!decoded || owed_to_replies_ms <= 0) {
+      const Stopwatch prefilling;
+      prefill(decoded);
+      owed_to_replies_ms = kReplyShare * prefilling.elapsed_ms();
+    }
     running_.remove_if([](const auto& job) { return job->has_ended(); });
   }
 }
@@ -98,7 +111,7 @@ bool Scheduler::wait_for_work(const std::stop_token& stop) {
   const std::vector<std::shared_ptr<Job>> arrivals = std::exchange(submitted_, {});
   lock.unlock();
   for (const auto& job : arrivals) attempt(*job, [&] { job->start(); });
-  running_.insert(running_.end(), arrivals.begin(), arrivals.end());
+  running_.insert(running_.begin(), arrivals.begin(), arrivals.end());
   return has_work;
 }
 
@@ -151,7 +164,7 @@ void Scheduler::prefill(bool others_wait) {
 }
 
 void Scheduler::compute(std::span<Job* const> group, int first_slot, size_t most) {
-  const Stopwatch stopwatch;
+  double ms = 0;
   std::vector<engine::Part> parts;
   try {
     std::list<Filler> fillers;
@@ -160,14 +173,15 @@ void Scheduler::compute(std::span<Job* const> group, int first_slot, size_t most
       parts.push_back(job != nullptr ? job->next_part(most)
                                      : fillers.emplace_back(context_, slots_, slot).part());
     }
+    const Stopwatch stopwatch;
     context_.compute(parts);
+    ms = stopwatch.elapsed_ms();
   } catch (...) {
     for (Job* job : group) {
       if (job != nullptr) job->end_with(std::current_exception());
     }
     return;
   }
-  const double ms = stopwatch.elapsed_ms();
   const size_t part_size = parts[0].tokens.size();
   for (size_t i = 0; i < group.size(); ++i) {
     if (group[i] != nullptr)

@@ -16,7 +16,8 @@
 namespace kvgraft::runtime {
 
 /// The one thread that runs the model. In each round, every job that is replying gains a token,
-/// and one job computes a part of its prompt. It never touches the disk, nor calls a caller back.
+/// and one job computes a part of its prompt, unless the replies are still owed their share of the
+/// time. It never touches the disk, nor calls a caller back.
 class Scheduler {
  public:
   /// `prefill_step` is the most tokens of a prompt to compute at once.

@@ -56,18 +56,21 @@ std::optional<Slots::Lease> Slots::acquire(const Holding& wanted, const std::sto
   return std::optional<Lease>(std::in_place, *this, chosen, shared_rows(slot.holding, wanted));
 }
 
-// Whole blocks in place save reading them. After that a neighbour of a running request is best,
-// because only consecutive slots share a graph; then the slot that has been idle the longest.
+// A slot is worth the rows that it spares reading, less those of another conversation that would be
+// lost. Short of a block of that, a neighbour of a running request is better, because only
+// consecutive slots share a graph. Last comes the slot that has been idle the longest.
 int Slots::choose(const Holding& wanted) const {
-  std::optional<std::tuple<ptrdiff_t, int, uint64_t, int>> best;
+  std::optional<std::tuple<ptrdiff_t, int, ptrdiff_t, uint64_t, int>> best;
   for (int i = 0; std::cmp_less(i, slots_.size()); ++i) {
     if (slots_[i].leased) continue;
-    const auto blocks =
-        static_cast<ptrdiff_t>(shared_rows(slots_[i].holding, wanted) / store::kBlockTokens);
-    const std::tuple rank(-blocks, distance_to_leased(i), slots_[i].last_use, i);
+    const auto shared = static_cast<ptrdiff_t>(shared_rows(slots_[i].holding, wanted));
+    const ptrdiff_t worth =
+        std::max<ptrdiff_t>(0, 2 * shared - std::ssize(slots_[i].holding.tokens));
+    const std::tuple rank(-worth / static_cast<ptrdiff_t>(store::kBlockTokens),
+                          distance_to_leased(i), -worth, slots_[i].last_use, i);
     if (!best || rank < *best) best = rank;
   }
-  return std::get<3>(*best);
+  return std::get<4>(*best);
 }
 
 int Slots::distance_to_leased(int slot) const {

@@ -134,6 +134,24 @@ TEST_F(Ops, AttendWithinWindowsOfTwoStreams) {
   }
 }
 
+TEST_F(Ops, AttendAroundARingOfQuantisedRowsWithSinks) {
+  constexpr int64_t kCells = 256;
+  for (const int64_t tokens : {1, 30}) {
+    ggml_tensor* mask = tensor(GGML_TYPE_F16, {kCells, tokens});
+    for (int64_t i = 0; i < ggml_nelements(mask); ++i) {
+      const int64_t age = (390 + i / kCells - i % kCells) % kCells;
+      static_cast<ggml_fp16_t*>(mask->data)[i] = ggml_fp32_to_fp16(age < 150 ? 0 : -INFINITY);
+    }
+    ggml_tensor* attention =
+        ggml_flash_attn_ext(c, random({64, tokens, 6}), random({64, kCells, 2}, GGML_TYPE_Q8_0),
+                            random({32, kCells, 2}, GGML_TYPE_Q8_0), mask, 0.5F, 0, 0);
+    ggml_tensor* sinks = tensor(GGML_TYPE_F32, {6});
+    std::ranges::copy(std::array{-9.F, 0.F, 2.F, 4.F, 6.F, 30.F}, static_cast<float*>(sinks->data));
+    ggml_flash_attn_ext_add_sinks(attention, sinks);
+    expect_like_ggml(attention, 0.02);
+  }
+}
+
 TEST_F(Ops, ComputeRows) {
   ggml_tensor* x = random({38, 5, 3});
   for (const auto op : {ggml_add, ggml_sub, ggml_mul, ggml_div}) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <set>
 
 #include "engine/backend.h"
 #include "runtime/harness.h"
@@ -53,6 +54,24 @@ TEST_P(Graft, FromDiskWithAnUnseenSuffixAndThenRepeated) {
   EXPECT_EQ(grafts_exactly(options_, request), 270U);
   options_.model.ubatch = 512;
   EXPECT_EQ(grafts_exactly(options_, request), 278U);
+}
+
+TEST_P(Graft, AQuantisedCacheIsAsExactAndHasStateOfItsOwn) {
+  const ModelInfo halves = Runtime(options_).model();
+  options_.model.cache_type_k = CacheType::Q8_0;
+  const ModelInfo keys_only = Runtime(options_).model();
+  options_.model.cache_type_v = CacheType::Q8_0;
+  Runtime runtime(options_);
+  EXPECT_EQ(runtime.model().exactness, Exactness::Portable) << runtime.model().pinned_reason;
+  EXPECT_EQ(std::set({halves.identity, keys_only.identity, runtime.model().identity}).size(), 3U);
+  EXPECT_EQ(runtime.model().state_bytes_per_token, halves.state_bytes_per_token * 34 / 64);
+
+  runtime.generate(request_for(random_tokens(150), 0));
+  runtime.flush();
+  options_.model.threads = 2;
+  options_.model.ubatch = 3;
+  Runtime other(options_);
+  EXPECT_EQ(grafts_exactly(other, runtime, request_for(random_tokens(170))), 150U);
 }
 
 TEST_P(Graft, StepsAndThreadsChangeNothing) {
@@ -253,6 +272,22 @@ TEST_F(Reuse, TheHotTierServesWhatLeftTheSlot) {
     EXPECT_EQ(again.counters.restored_tokens, 299U);
     EXPECT_EQ(again.counters.hot_tokens, hot_bytes > 0 ? 299U : 0U);
     EXPECT_EQ(again.logits_sha256, first.logits_sha256);
+  }
+}
+
+TEST_F(Reuse, ConversationsThatTakeTurnsStayInTheirSlots) {
+  options_.model.parallel = 3;
+  Runtime runtime(options_);
+  std::array chats = {random_tokens(20) + random_tokens(30, 2),
+                      random_tokens(20) + random_tokens(30, 3)};
+  for (uint32_t turn = 0; turn < 8; ++turn) {
+    std::vector<Token>& chat = chats[turn % 2];
+    const Completion completion = runtime.generate(request_for(chat));
+    if (turn >= 2) {
+      EXPECT_EQ(completion.usage.computed_tokens, 11U);
+      EXPECT_EQ(completion.counters.restored_tokens, 0U);
+    }
+    chat = chat + completion.tokens + random_tokens(10, turn);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "engine/exact/ops.h"
+#include "kernels/quantised_cache.h"
 
 namespace kvgraft::engine::exact {
 namespace {
@@ -36,10 +37,21 @@ void multiply_by_experts(Pass& pass, const ggml_tensor& node) {
   pass.weights.matrix(pass.pool, experts).multiply(pass.pool, products);
 }
 
+/// llama.cpp turns heads so on their way into a quantised cache, and back.
+void multiply_by_hadamard(Pass& pass, const ggml_tensor& node) {
+  pass.for_each_row(node, [&](RowIndex i) {
+    std::ranges::copy(row(*node.src[1], i), row(node, i).begin());
+    kernels::hadamard(row(node, i));
+  });
+}
+
 }  // namespace
 
 Op find_matrix_op(const ggml_tensor& node) {
   if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) return nullptr;
+  if (node.op == GGML_OP_MUL_MAT && parameter<int32_t>(node, 1) == GGML_HINT_SRC0_IS_HADAMARD) {
+    return has_rows_of(node.src[1]) ? multiply_by_hadamard : nullptr;
+  }
   if (!PackedWeights::accepts(*node.src[0]) || !has_rows_of(node.src[1])) return nullptr;
   if (node.op == GGML_OP_MUL_MAT_ID) return multiply_by_experts;
   return node.src[0]->ne[2] == 1 ? multiply : nullptr;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "engine/exact/ops.h"
+#include "kernels/quantised_cache.h"
 #include "kernels/rows.h"
 
 namespace kvgraft::engine::exact {
@@ -90,7 +91,11 @@ void set_rows(Pass& pass, const ggml_tensor& node) {
   const ggml_tensor& places = *node.src[1];
   pass.for_each_row(source, [&](RowIndex i) {
     const int64_t place = element<int64_t>(places, i.i1, repeated(places, {i.i2, i.i3}));
-    write(dense_row(source, i), node, {checked_row(place, node), i.i2, i.i3});
+    const RowIndex to{checked_row(place, node), i.i2, i.i3};
+    if (node.type != GGML_TYPE_Q8_0) return write(dense_row(source, i), node, to);
+    using Block = kernels::CacheBlock;
+    kernels::to_cache_blocks(dense_row(source, i),
+                             row<Block>(node, to).first(extent(node, 0) / Block::kValues));
   });
 }
 
@@ -105,7 +110,8 @@ Op find_move_op(const ggml_tensor& node) {
     return readable && has_rows_of(source, source->type) && has_rows_of(&node) ? get_rows : nullptr;
   }
   if (source->type != GGML_TYPE_F32) return nullptr;
-  if (!has_rows_of(&node) && !has_rows_of(&node, GGML_TYPE_F16)) return nullptr;
+  const bool quantises = node.op == GGML_OP_SET_ROWS && has_rows_of(&node, GGML_TYPE_Q8_0);
+  if (!has_rows_of(&node) && !has_rows_of(&node, GGML_TYPE_F16) && !quantises) return nullptr;
   switch (node.op) {
     case GGML_OP_CONT:
     case GGML_OP_CPY:

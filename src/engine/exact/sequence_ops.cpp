@@ -62,15 +62,36 @@ void rotate(Pass& pass, const ggml_tensor& node) {
   });
 }
 
-/// The cells that a row of an attention mask leaves open. They must form one run.
+/// The cells that a row of an attention mask leaves open. They must form one run, which in a ring
+/// may go on from the first cell: its end then lies beyond the row's.
 Window window_of(std::span<const Half> mask) {
   const auto open = [](Half bits) { return (bits & 0x7FFF) == 0; };
-  const auto first = std::ranges::find_if(mask, open);
+  const auto wrapped = open(mask.back()) ? std::ranges::find_if_not(mask, open) : mask.begin();
+  if (wrapped == mask.end()) return {0, mask.size()};
+  const auto first = std::find_if(wrapped, mask.end(), open);
   const auto end = std::find_if_not(first, mask.end(), open);
   if (std::any_of(end, mask.end(), open)) {
     fail(ErrorKind::Unavailable, "the attention cache is not in position order");
   }
-  return {static_cast<size_t>(first - mask.begin()), static_cast<size_t>(end - mask.begin())};
+  return {static_cast<size_t>(first - mask.begin()),
+          static_cast<size_t>((end - mask.begin()) + (wrapped - mask.begin()))};
+}
+
+/// A position's cell is its remainder by the size of the ring, which is whole chunks. So cells
+/// stand for positions, once they are counted on past the ring's end.
+std::vector<Window> windows_of(Pass& pass, const ggml_tensor& mask, size_t streams, size_t tokens) {
+  const size_t ring = extent(mask, 0);
+  std::vector<Window> windows(streams * tokens);
+  pass.pool.for_each(windows.size(), ring, [&](size_t n) {
+    windows[n] = window_of(
+        row<Half>(mask, {static_cast<int64_t>(n % tokens), 0, static_cast<int64_t>(n / tokens)}));
+  });
+  for (size_t n = 0; n < windows.size(); ++n) {
+    if (n % tokens > 0 && windows[n].begin < windows[n - 1].begin) {
+      windows[n] = {windows[n].begin + ring, windows[n].end + ring};
+    }
+  }
+  return windows;
 }
 
 template <class T>
@@ -79,15 +100,18 @@ kernels::Heads<T> heads_of(const ggml_tensor& tensor, int position_dimension = 1
           tensor.nb[position_dimension] / sizeof(T), tensor.nb[3 - position_dimension] / sizeof(T)};
 }
 
-// Position biases (ALiBi) and sinks are not covered.
+bool is_cache(const ggml_tensor* tensor) {
+  return has_rows_of(tensor, GGML_TYPE_F16) || has_rows_of(tensor, GGML_TYPE_Q8_0);
+}
+
+// Position biases (ALiBi) are not covered.
 bool covers_attention(const ggml_tensor& node) {
   const auto [queries, keys, values, mask] =
       std::array{node.src[0], node.src[1], node.src[2], node.src[3]};
-  return has_rows_of(queries) && has_rows_of(keys, GGML_TYPE_F16) &&
-         has_rows_of(values, GGML_TYPE_F16) && has_rows_of(mask, GGML_TYPE_F16) &&
-         node.src[4] == nullptr && parameter<float>(node, 1) == 0 && mask->ne[2] == 1 &&
-         keys->ne[2] == values->ne[2] && keys->ne[3] == queries->ne[3] &&
-         mask->ne[3] == queries->ne[3];
+  return has_rows_of(queries) && is_cache(keys) && is_cache(values) &&
+         has_rows_of(mask, GGML_TYPE_F16) && (node.src[4] == nullptr || has_rows_of(node.src[4])) &&
+         parameter<float>(node, 1) == 0 && mask->ne[2] == 1 && keys->ne[2] == values->ne[2] &&
+         keys->ne[3] == queries->ne[3] && mask->ne[3] == queries->ne[3];
 }
 
 /// Sources are [stream][head][position][size], and node is [stream][token][head][size].
@@ -96,25 +120,26 @@ void attend(Pass& pass, const ggml_tensor& node) {
   const ggml_tensor& mask = *node.src[3];
   std::vector<Window>& windows = pass.windows_by_mask[&mask];
   if (windows.empty()) {
-    windows.resize(extent(queries, 3) * extent(queries, 1));
-    pass.pool.for_each(windows.size(), extent(mask, 0), [&](size_t n) {
-      const auto i = static_cast<int64_t>(n);
-      windows[n] = window_of(row<Half>(mask, {i % queries.ne[1], 0, i / queries.ne[1]}));
-    });
+    windows = windows_of(pass, mask, extent(queries, 3), extent(queries, 1));
   }
-  kernels::attend(pass.pool, {.streams = extent(queries, 3),
-                              .tokens = extent(queries, 1),
-                              .heads = extent(queries, 2),
-                              .kv_heads = extent(*node.src[1], 2),
-                              .key_size = extent(queries, 0),
-                              .value_size = extent(node, 0),
-                              .scale = parameter<float>(node, 0),
-                              .soft_cap = parameter<float>(node, 2),
-                              .queries = heads_of<const float>(queries),
-                              .keys = heads_of<const Half>(*node.src[1]),
-                              .values = heads_of<const Half>(*node.src[2]),
-                              .output = heads_of<float>(node, 2),
-                              .windows = windows});
+  kernels::attend(pass.pool,
+                  {.streams = extent(queries, 3),
+                   .tokens = extent(queries, 1),
+                   .heads = extent(queries, 2),
+                   .kv_heads = extent(*node.src[1], 2),
+                   .key_size = extent(queries, 0),
+                   .value_size = extent(node, 0),
+                   .scale = parameter<float>(node, 0),
+                   .soft_cap = parameter<float>(node, 2),
+                   .queries = heads_of<const float>(queries),
+                   .keys = heads_of<const Half>(*node.src[1]),
+                   .values = heads_of<const Half>(*node.src[2]),
+                   .output = heads_of<float>(node, 2),
+                   .windows = windows,
+                   .ring = extent(mask, 0),
+                   .quantised_keys = node.src[1]->type == GGML_TYPE_Q8_0,
+                   .quantised_values = node.src[2]->type == GGML_TYPE_Q8_0,
+                   .sinks = node.src[4] != nullptr ? row(*node.src[4], {}) : std::span<float>()});
 }
 
 /// Inputs are [sequence][channel][history and tokens], and node is [sequence][token][channel].
