@@ -47,6 +47,34 @@ std::string type_in(std::string_view name) {
   return std::string(name);
 }
 
+/// How much a file's path suggests a drafter for speculation: 2 if its name opens with such a word,
+/// 1 if it has one elsewhere, as whole models may too, and otherwise 0.
+int drafter_signs(const std::filesystem::path& path) {
+  const auto words_of = [](const std::string& text) {
+    std::string words = ' ' + fold_case(text) + ' ';
+    std::ranges::replace_if(
+        words, [](char c) { return c == '-' || c == '_' || c == '.' || c == '/'; }, ' ');
+    return words;
+  };
+  int signs = 0;
+  for (const char* word : {" mtp ", " eagle ", " eagle3 ", " dflash ", " draft ", " drafter "}) {
+    if (words_of(path.filename()).starts_with(word)) return 2;
+    if (words_of(path).find(word) != std::string::npos) signs = 1;
+  }
+  return signs;
+}
+
+/// Marks the files that look more like drafters than others beside them do.
+void mark_drafters(std::vector<GgufModel>& models) {
+  const auto signs = [](const GgufModel& model) { return drafter_signs(model.parts[0].path); };
+  if (models.empty()) return;
+  const int fewest = signs(*std::ranges::min_element(models, {}, signs));
+  for (GgufModel& model : models) {
+    model.is_drafter = signs(model) > fewest;
+    if (model.is_drafter) model.type = model.name;
+  }
+}
+
 }  // namespace
 
 std::vector<GgufModel> gguf_models(std::span<const RemoteFile> files) {
@@ -72,6 +100,7 @@ std::vector<GgufModel> gguf_models(std::span<const RemoteFile> files) {
     if (is_complete(model.parts)) models.push_back(std::move(model));
   }
   std::ranges::stable_sort(models, {}, [](const GgufModel& model) { return model.name.size(); });
+  mark_drafters(models);
   return models;
 }
 
@@ -80,12 +109,13 @@ const GgufModel* choose_gguf(std::span<const GgufModel> models, std::string_view
     for (const std::string_view type : {"q8_0", "q4_k_m"}) {
       if (const GgufModel* model = choose_gguf(models, type)) return model;
     }
-    return models.size() == 1 ? models.data() : nullptr;
+    if (std::ranges::count(models, false, &GgufModel::is_drafter) != 1) return nullptr;
+    return &*std::ranges::find(models, false, &GgufModel::is_drafter);
   }
   if (wanted.ends_with(kExtension)) wanted.remove_suffix(kExtension.size());
   const auto found = std::ranges::find_if(models, [&](const GgufModel& model) {
     return model.type == wanted || model.name == wanted ||
-           model.name.ends_with(fmt::format("-{}", wanted));
+           (!model.is_drafter && model.name.ends_with(fmt::format("-{}", wanted)));
   });
   return found == models.end() ? nullptr : &*found;
 }

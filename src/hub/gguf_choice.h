@@ -14,6 +14,7 @@ struct GgufModel {
   std::string name;  ///< The lower-case file name, without part numbers and extension.
   std::string type;  ///< The weights' type that the name gives, as "q4_k_m", or else `name`.
   std::vector<RemoteFile> parts;
+  bool is_drafter = false;  ///< For another model here. It is chosen only by its whole name.
 };
 
 /// The models among `files` that have all their parts, shortest name first.

@@ -110,6 +110,22 @@ TEST(GgufChoice, MatchesWholeTypesOnly) {
   }
 }
 
+TEST(GgufChoice, TakesADrafterOnlyByItsName) {
+  using ::testing::ElementsAre;
+  for (const std::string drafter : {"mtp-m-Q8_0.gguf", "eagle3-m-Q8_0.gguf", "MTP/m-Q8_0.gguf",
+                                    "m-Q8_0-MTP.gguf", "m.draft.Q8_0.gguf"}) {
+    SCOPED_TRACE(drafter);
+    EXPECT_THAT(chosen({drafter, "model-it-Q8_0.gguf"}, "q8_0"), ElementsAre("model-it-Q8_0.gguf"));
+    EXPECT_THAT(chosen({drafter, "m-Q4_K_M.gguf"}, ""), ElementsAre("m-Q4_K_M.gguf"));
+    EXPECT_THAT(chosen({drafter, "m-Q4_0.gguf"}, ""), ElementsAre("m-Q4_0.gguf"));
+    EXPECT_THAT(chosen({drafter, "m-Q4_0.gguf"}, "q8_0"), ElementsAre());
+    EXPECT_THAT(chosen({drafter}, ""), ElementsAre(drafter));
+  }
+  const std::vector<std::string> paths = {"mtp-m-Q8_0.gguf", "big-MTP-Q8_0.gguf"};
+  EXPECT_THAT(chosen(paths, ""), ElementsAre(paths[1]));
+  EXPECT_THAT(chosen(paths, "mtp-m-q8_0.gguf"), ElementsAre(paths[0]));
+}
+
 TEST(GgufChoice, TakesASplitModelWholeOrNotAtAll) {
   const std::vector<std::string> paths = {"Q8_0/m-Q8_0-00002-of-00002.gguf",
                                           "Q8_0/m-Q8_0-00001-of-00002.gguf",
