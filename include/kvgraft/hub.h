@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kvgraft/options.h"
 
@@ -25,6 +27,19 @@ struct PullOptions {
 /// that looks like a path is never looked up online. Any number of threads and processes may pull
 /// at once. Throws NotFound or InvalidInput for a bad name or model, and Io if a transfer fails.
 std::filesystem::path pull_model(std::string_view name, const PullOptions& options = {});
+
+struct PulledModel {
+  std::string name;  ///< As `pull_model` takes it.
+  std::filesystem::path path;
+  uint64_t bytes = 0;  ///< Of all its parts.
+};
+
+/// The models that are whole in the cache, embedders and rerankers among them.
+std::vector<PulledModel> pulled_models(const std::filesystem::path& cache = default_cache_dir());
+
+/// Deletes the one model that `name` stands for from the cache, and nothing outside it. A process
+/// that has it loaded goes on. Throws NotFound if there is none.
+PulledModel remove_model(std::string_view name, const PullOptions& options = {});
 
 }  // namespace kvgraft
 #pragma GCC visibility pop

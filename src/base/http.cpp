@@ -81,6 +81,17 @@ class Transfer {
     return std::chrono::seconds(seconds);
   }
 
+  /// When the quota is refilled, by a header such as `RateLimit: "api";r=0;t=55`; or else 0.
+  std::chrono::seconds quota_pause() const {
+    const std::string_view limit = response_.header("ratelimit");
+    const size_t at = limit.rfind("t=");
+    unsigned seconds = 0;
+    if (response_.status == 429 && at != std::string_view::npos) {
+      std::from_chars(limit.data() + at + 2, limit.data() + limit.size(), seconds);
+    }
+    return std::chrono::seconds(seconds);
+  }
+
   Response take_response() {
     if (code_ == CURLE_OK) return std::move(response_);
     if (code_ == CURLE_ABORTED_BY_CALLBACK) fail(ErrorKind::Cancelled, "interrupted");
@@ -248,11 +259,15 @@ Response send_with_retries(CURL* handle, const Request& request) {
   for (int attempt = 0;; ++attempt, backoff = std::min(2 * backoff, kMaxPause)) {
     Transfer transfer(handle, request);
     transfer.perform();
-    if (attempt >= request.retries || !transfer.is_worth_retrying()) {
+    constexpr std::chrono::minutes kLongestQuota{5};  // Hugging Face's window.
+    const std::chrono::seconds quota = transfer.quota_pause();
+    if (attempt >= request.retries || !transfer.is_worth_retrying() || quota > kLongestQuota) {
       return transfer.take_response();
     }
     log::debug("retrying {}", redact(request.url));
-    pause(std::min(std::max(backoff, transfer.requested_pause()), kMaxPause), request.cancel);
+    if (quota.count() > 0) log::info("waiting {} s for the server's rate limit", quota.count());
+    pause(quota + std::min(std::max(backoff, transfer.requested_pause()), kMaxPause),
+          request.cancel);
   }
 }
 

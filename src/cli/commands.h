@@ -8,6 +8,7 @@
 namespace kvgraft::cli {
 
 Command pull_command();
+Command models_command();
 Command run_command();
 Command learn_command();
 Command add_command();
@@ -33,10 +34,10 @@ inline std::filesystem::path own_path() { return std::filesystem::read_symlink("
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),  run_command(),   learn_command(),  add_command(),       ask_command(),
-      route_command(), ls_command(),    show_command(),   rm_command(),        status_command(),
-      gc_command(),    check_command(), export_command(), import_command(),    sync_command(),
-      serve_command(), prove_command(), bench_command(),  reproduce_command(),
+      pull_command(),   models_command(), run_command(),   learn_command(),  add_command(),
+      ask_command(),    route_command(),  ls_command(),    show_command(),   rm_command(),
+      status_command(), gc_command(),     check_command(), export_command(), import_command(),
+      sync_command(),   serve_command(),  prove_command(), bench_command(),  reproduce_command(),
   };
 }
 

@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/size.h"
 #include "base/text.h"
 #include "hub/convert.h"
 #include "hub/gguf_choice.h"
@@ -19,10 +18,6 @@
 namespace kvgraft::hub {
 namespace fs = std::filesystem;
 namespace {
-
-constexpr std::string_view kDefaultQuant = "q8_0";
-/// The label of what a repository gave when no type was asked for.
-constexpr std::string_view kDefaultLabel = "default";
 
 struct ModelName {
   std::string place;    ///< A path, or `owner/name`.
@@ -117,8 +112,9 @@ fs::path pull_folder(const fs::path& folder, std::string quant, const PullOption
          folder.string());
   }
   if (quant.empty()) quant = kDefaultQuant;
-  const std::string id = to_hex(sha256(bytes_of(fs::canonical(folder).string()))).substr(0, 16);
-  const ModelFolder cached(options.cache / "converted" / id, fingerprint(folder));
+  const std::string source = fs::canonical(folder);
+  const std::string id = to_hex(sha256(bytes_of(source))).substr(0, 16);
+  const ModelFolder cached(options.cache / "converted" / id, source, fingerprint(folder));
   if (const auto path = cached.find(quant, options.verify)) return *path;
   check_convertible(folder, quant);
   const File lock = cached.lock(options.cancel);
@@ -151,7 +147,6 @@ fs::path download_gguf(Repository& repository, const GgufModel& model, const Mod
     std::string name = part.path;
     std::ranges::replace(name, '/', '_');
     if (!is_plain_name(name)) fail(ErrorKind::InvalidInput, "bad file name {}", excerpt(part.path));
-    log::info("downloading {} of {} ({})", name, repository.name(), format_size(part.size));
     repository.download(part, files.emplace_back(cached.path() / name));
   }
   std::vector<std::string> labels = {label};
@@ -175,7 +170,6 @@ fs::path download_and_convert(Repository& repository, const std::string& quant,
   for (const std::string& name : shard_names(checkpoint)) {
     const RemoteFile* file = repository.find(name);
     if (file == nullptr) fail(ErrorKind::InvalidInput, "{} lacks {}", repository.name(), name);
-    log::info("downloading {} of {} ({})", name, repository.name(), format_size(file->size));
     repository.download(*file, checkpoint / name);
   }
   fs::path path = convert_into(cached, checkpoint, quant, options);
@@ -201,9 +195,8 @@ fs::path pull_repository(const ModelName& name, const PullOptions& options) {
   const ModelFolder cached(options.cache / "models" / name.place);
   const std::string label(name.quant.empty() ? kDefaultLabel : name.quant);
   const std::string quant(name.quant.empty() ? kDefaultQuant : name.quant);
-  // A plain name keeps to the file that it once chose, whichever types are pulled later.
   const auto find = [&] {
-    return cached.find(cached.has_receipt(label) ? label : quant, options.verify);
+    return cached.find(name.quant.empty() ? cached.default_label() : label, options.verify);
   };
   if (const auto path = find()) return *path;
 

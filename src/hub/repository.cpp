@@ -1,7 +1,6 @@
 #include "hub/repository.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/environment.h"
 #include "base/file.h"
@@ -9,12 +8,14 @@
 #include "base/progress.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "hub/hf_home.h"
 #include "hub/hub_json.h"
 
 namespace kvgraft::hub {
 namespace fs = std::filesystem;
 namespace {
 
+constexpr uint64_t kAnnouncedSize = 20 << 20;
 constexpr int kMaxPages = 100;
 constexpr int kMaxFruitlessAttempts = 3;
 
@@ -32,18 +33,34 @@ std::string next_query(std::string_view link) {
   return std::string(link.substr(start, end - start));
 }
 
+bool is_sha256(std::string_view hex) {
+  Digest digest{};
+  return from_hex(hex, digest);
+}
+
 RemoteFile remote_file(const HubJson& item) {
   RemoteFile file{.path = text_of(item, "path"), .sha256 = text_of(member(item, "lfs"), "oid")};
   if (member(item, "size").is_number_unsigned()) file.size = item["size"];
   // A gated repository lists stars in place of its hashes.
-  const auto is_hex = [](unsigned char c) { return std::isxdigit(c) != 0; };
-  if (file.sha256.size() != 64 || !std::ranges::all_of(file.sha256, is_hex)) file.sha256.clear();
+  if (!is_sha256(file.sha256)) file.sha256.clear();
   return file;
 }
 
 bool matches(const fs::path& path, const RemoteFile& file) {
   return size_of_file(path) == file.size &&
          (file.sha256.empty() || sha256_of_file(path) == file.sha256);
+}
+
+/// Makes `target` another name for `local`, if that is a sound copy of `file`. A hard link, where
+/// the file system has them, lasts when the other name is deleted.
+bool link_if_same(const fs::path& local, const RemoteFile& file, const fs::path& target) {
+  std::error_code error;
+  const fs::path real = fs::canonical(local, error);
+  if (error || !matches(real, file)) return false;
+  remove_file(target);
+  fs::create_hard_link(real, target, error);
+  if (error) fs::create_symlink(real, target, error);
+  return !error;
 }
 
 void require_space(const fs::path& folder, const RemoteFile& file, uint64_t bytes) {
@@ -59,9 +76,15 @@ void require_space(const fs::path& folder, const RemoteFile& file, uint64_t byte
 Repository::Repository(std::string name, std::stop_token cancel)
     : name_(std::move(name)),
       endpoint_(hub_endpoint()),
-      token_(trim(environment("HF_TOKEN").value_or(""))),
+      token_(trim(environment("HF_TOKEN").value_or(stored_token()))),
       cancel_(std::move(cancel)) {
-  list();
+  try {
+    if (is_offline()) fail(ErrorKind::Io, "{} is not pulled yet, and HF_HUB_OFFLINE is set", name_);
+    list();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Io || cancel_.stop_requested() || !list_snapshot()) throw;
+    log::info("taking {} from {}", name_, hf_cache_of(name_).string());
+  }
 }
 
 const RemoteFile* Repository::find(std::string_view path) const {
@@ -84,7 +107,12 @@ void Repository::require_ok(const http::Response& response, std::string_view wha
   if (response.status == 401 || response.status == 403) {
     fail(ErrorKind::NotFound, "{} has no {}, or it is private or gated (HTTP {}); {}", host, what,
          response.status,
-         token_.empty() ? "check the name, or set HF_TOKEN" : "check the name and HF_TOKEN");
+         token_.empty() ? "check the name, or set HF_TOKEN or run `hf auth login`"
+                        : "check the name, and HF_TOKEN or your login");
+  }
+  if (response.status == 429) {
+    fail(ErrorKind::Io, "{} limits the rate of requests; try again in some minutes{}", host,
+         token_.empty() ? ", or set HF_TOKEN for a higher limit" : "");
   }
   if (!response.ok())
     fail(ErrorKind::Io, "{} answered HTTP {} for {}", host, response.status, what);
@@ -94,8 +122,13 @@ void Repository::list() {
   std::string query = "?recursive=true";
   for (int page = 0; !query.empty(); ++page) {
     if (page == kMaxPages) fail(ErrorKind::InvalidInput, "{} has too many files", name_);
-    const http::Response response =
-        client_.send(request(fmt::format("{}/api/models/{}/tree/main{}", endpoint_, name_, query)));
+    const std::string url = fmt::format("{}/api/models/{}/tree/main{}", endpoint_, name_, query);
+    http::Response response = client_.send(request(url));
+    // A login that has expired must not stand between the user and a public model.
+    if (response.status == 401 && !token_.empty() && !environment("HF_TOKEN")) {
+      token_.clear();
+      response = client_.send(request(url));
+    }
     require_ok(response, "model " + name_);
     if (!trim(response.body).starts_with('[')) {
       fail(ErrorKind::Io, "{} did not answer with a list of files; check HF_ENDPOINT and the proxy",
@@ -108,10 +141,34 @@ void Repository::list() {
   }
 }
 
+bool Repository::list_snapshot() {
+  files_.clear();
+  const std::optional<fs::path> snapshot = hf_snapshot_of(name_);
+  if (!snapshot) return false;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(*snapshot, ignored)) {
+    if (!entry.is_regular_file(ignored)) continue;
+    const std::string blob = fs::read_symlink(entry, ignored).filename();
+    files_.push_back({.path = entry.path().lexically_relative(*snapshot),
+                      .size = entry.file_size(ignored),
+                      .sha256 = is_sha256(blob) ? blob : "",
+                      .local = entry});
+  }
+  return !files_.empty();
+}
+
 void Repository::download(const RemoteFile& file, const fs::path& target) {
   // Without a hash, nothing shows that old bytes belong to the file as it is now.
   const bool can_check = !file.sha256.empty();
   if (can_check && matches(target, file)) return;
+  const fs::path local =
+      can_check && file.local.empty() ? hf_cache_of(name_) / "blobs" / file.sha256 : file.local;
+  if (link_if_same(local, file, target)) return;
+  if (!file.local.empty()) fail(ErrorKind::Io, "{} is damaged", file.local.string());
+
+  if (file.size >= kAnnouncedSize) {
+    log::info("downloading {} of {} ({})", excerpt(file.path), name_, format_size(file.size));
+  }
   const fs::path partial = target.string() + ".part";
   if (!can_check || size_of_file(partial) > file.size) remove_file(partial);
 

@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -33,7 +34,12 @@ class Handler(BaseHTTPRequestHandler):
         hub, url = self.server, urlsplit(self.path)
         hub.requests.append((url.path, self.headers))
         name = unquote(url.path.removeprefix(f"/{NAME}/resolve/main/"))
-        if hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+        if time.monotonic() < hub.limited_until:
+            left = hub.limited_until - time.monotonic()
+            self.reply(429, headers={"RateLimit": f'"api";r=0;t={left + 0.5:.0f}'})
+        elif self.headers["Authorization"] == "Bearer expired":
+            self.reply(401)
+        elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply(401)
         elif url.path == f"/api/models/{NAME}/tree/main":
             self.list_files(int(url.query.partition("cursor=")[2] or 0))
@@ -77,6 +83,7 @@ class Hub(ThreadingHTTPServer):
         self.files = {"tiny-Q8_0.gguf": BLOB}
         self.requests, self.faults = [], []
         self.token = self.mirror = None
+        self.limited_until = 0
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *args):
@@ -90,7 +97,9 @@ class Hub(ThreadingHTTPServer):
 @pytest.fixture
 def hub(kvgraft, tmp_path):
     with Hub() as hub:
-        kvgraft.env = {k: v for k, v in kvgraft.env.items() if "proxy" not in k.lower()}
+        kvgraft.env = {
+            k: v for k, v in kvgraft.env.items() if "proxy" not in k.lower() and "HF_" not in k
+        }
         kvgraft.env |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": "", "XDG_CACHE_HOME": str(tmp_path)}
         yield hub
 
@@ -194,6 +203,89 @@ def test_the_token_goes_to_the_hub_alone(kvgraft, hub):
     with Hub() as hub.mirror:
         assert pull(kvgraft, NAME, env={"HF_TOKEN": "hf_secret\n"}).read_bytes() == BLOB
     assert [headers["Authorization"] for _, headers in hub.mirror.requests] == [None]
+
+
+def test_the_token_of_a_login_is_used(kvgraft, hub, tmp_path):
+    hub.token = "hf_secret"
+    token = tmp_path / "huggingface/token"
+    token.parent.mkdir()
+    token.write_text("hf_secret\n")
+    for env in ({"HF_TOKEN": "other"}, {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}, {"HF_HOME": "none"}):
+        kvgraft("pull", NAME, env=env, status=2)
+    pull(kvgraft, NAME).unlink()
+    pull(kvgraft, NAME, env={"HF_HOME": "none", "HF_TOKEN_PATH": str(token)}).unlink()
+    hub.token = None
+    token.write_text("expired")
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+
+
+def fill_hf_cache(folder, files):
+    """Lay `files` out as huggingface_hub does."""
+    repository = folder / "huggingface/hub/models--acme--tiny"
+    for part in ("blobs", "refs", "snapshots/c0ffee"):
+        (repository / part).mkdir(parents=True)
+    (repository / "refs/main").write_text("c0ffee")
+    for name, data in files.items():
+        blob = (hashlib.sha1 if name.endswith("json") else hashlib.sha256)(data).hexdigest()
+        (repository / "blobs" / blob).write_bytes(data)
+        (repository / "snapshots/c0ffee" / name).symlink_to(f"../../blobs/{blob}")
+    return repository
+
+
+def test_weights_in_the_hubs_own_cache_are_not_downloaded(kvgraft, hub, tmp_path):
+    (blob,) = (fill_hf_cache(tmp_path, hub.files) / "blobs").iterdir()
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+    assert hub.downloads() == []
+    kvgraft("models", "rm", NAME)
+    assert blob.read_bytes() == BLOB
+    blob.write_bytes(BLOB[:-1] + b"?")
+    assert "damaged" in kvgraft("pull", NAME, env={"HF_HUB_OFFLINE": "1"}, status=1).stderr
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+
+
+def test_without_the_hub_its_cache_serves(kvgraft, hub, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1"}
+    assert "HF_HUB_OFFLINE" in kvgraft("pull", NAME, env=offline, status=1).stderr
+    repository = fill_hf_cache(tmp_path, checkpoint())
+    assert pull(kvgraft, NAME, env=offline).read_bytes().startswith(b"GGUF")
+    assert hub.requests == []
+    hub.limited_until = time.monotonic() + 3600
+    assert pull(kvgraft, f"{NAME}:f16").read_bytes().startswith(b"GGUF")
+    assert len(list((repository / "blobs").iterdir())) == len(checkpoint())
+
+
+def test_a_rate_limit_is_waited_out(kvgraft, hub):
+    hub.limited_until = time.monotonic() + 3600
+    assert "limits the rate" in kvgraft("pull", NAME, status=1).stderr
+    hub.requests.clear()
+    hub.limited_until = time.monotonic() + 2
+    assert pull(kvgraft, NAME).read_bytes() == BLOB
+    assert len(hub.requests) <= 3  # One refused, the list and the file.
+
+
+def test_models_are_listed_and_removed_one_by_one(kvgraft, hub, tmp_path):
+    assert kvgraft.lines("models") == []
+    hub.files |= {f"t-Q6_K-0000{i}-of-00002.gguf": BLOB for i in (1, 2)}
+    plain, split = pull(kvgraft, NAME), pull(kvgraft, f"{NAME}:Q6_K")
+    local = tmp_path / "local"
+    local.mkdir()
+    for name, data in checkpoint().items():
+        (local / name).write_bytes(data)
+    converted = pull(kvgraft, f"{local}:f16")
+    listed = [
+        {"name": NAME, "path": str(plain), "bytes": len(BLOB)},
+        {"name": f"{NAME}:q6_k", "path": str(split), "bytes": 2 * len(BLOB)},
+        {"name": f"{local}:f16", "path": str(converted), "bytes": converted.stat().st_size},
+    ]
+    assert kvgraft.lines("models") == listed
+    assert kvgraft.json("models", "rm", NAME) == listed[0]
+    assert kvgraft.lines("models") == listed[1:]
+    assert f"there is {NAME}:q6_k" in kvgraft("models", "rm", NAME, status=2).stderr
+    for bad in ([], ["../.."], [local / "config.json"]):
+        kvgraft("models", "rm", *bad, status=2)
+    kvgraft("models", "rm", f"{NAME}:Q6_K", f"{local}:f16")
+    assert [path for path in (tmp_path / "kvgraft").rglob("*") if path.is_file()] == []
+    assert len(list(local.iterdir())) == len(checkpoint())
 
 
 def test_a_proxy_is_used(kvgraft, hub):
