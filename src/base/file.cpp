@@ -39,8 +39,11 @@ auto attempt(IoCall kind, Call call) -> decltype(call()) {
 
 [[noreturn]] void refuse(std::string_view verb, const fs::path& path,
                          ErrorKind kind = ErrorKind::Io) {
-  const std::string cause = std::generic_category().message(errno);
-  fail(kind, "cannot {} {}: {}", verb, path.string(), cause);
+  const int code = errno;
+  const std::string message =
+      fmt::format("cannot {} {}: {}", verb, path.string(), std::generic_category().message(code));
+  if (code == ENOSPC || code == EDQUOT) throw DiskFull(message);
+  throw Error(kind, message);
 }
 
 fs::path temporary_beside(const fs::path& path) {

@@ -10,10 +10,16 @@
 #include <vector>
 
 #include "base/hash.h"
+#include "kvgraft/error.h"
 
 /// All file access of the store. Failures are Errors that name the path and the cause: NotFound
 /// for a missing file, Corrupt for one that ends early, and Io for what the system refuses.
 namespace kvgraft {
+
+/// The Io failure that freeing space cures.
+struct DiskFull : Error {
+  explicit DiskFull(const std::string& message) : Error(ErrorKind::Io, message) {}
+};
 
 /// An open file. Several threads may call `read_at` at once.
 class File {

@@ -130,7 +130,8 @@ class Transfer {
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(request_.stall_timeout.count()));
     set(CURLOPT_BUFFERSIZE, 256L << 10);
-    if (const auto bundle = certificate_bundle()) set(CURLOPT_CAINFO, *bundle);
+    const auto bundle = request_.ca_bundle.empty() ? certificate_bundle() : request_.ca_bundle;
+    if (bundle) set(CURLOPT_CAINFO, *bundle);
     if (const auto folder = environment("SSL_CERT_DIR")) set(CURLOPT_CAPATH, *folder);
 
     set(CURLOPT_HEADERDATA, this);

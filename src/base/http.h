@@ -69,6 +69,7 @@ struct Request {
   int retries = 2;
   std::chrono::milliseconds backoff{250};  ///< The first pause. It doubles; `Retry-After` counts.
   std::stop_token cancel;
+  std::string ca_bundle;  ///< A file of certificates to trust in place of the usual ones.
 };
 
 /// Keeps connections open between requests. Thread-safe.

@@ -132,7 +132,14 @@ Database::Database(fs::path path, Schema schema)
     fail(ErrorKind::Unavailable, "SQLite {} can corrupt a shared store; 3.51.3 or later is needed",
          sqlite3_libversion());
   }
-  if (!size_of_file(path_)) create();
+  try {
+    if (!size_of_file(path_)) create();
+  } catch (const DiskFull& full) {
+    connect(":memory:", SQLITE_OPEN_READWRITE);
+    fill();
+    refuse_writes(full);
+    return;
+  }
   // SQLite would take an empty file for a new database, and delete the log beside it.
   if (size_of_file(path_) == 0) require(SQLITE_NOTADB);
   try {
@@ -162,6 +169,13 @@ void Database::configure() {
   execute(schema_.durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
 }
 
+void Database::fill() {
+  execute(schema_.sql);
+  for (const Migration<>& step : schema_.migrations) execute(step.sql);
+  execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
+                      schema_.application_id, schema_.format()));
+}
+
 // Only SQLite ever opens the file: closing a descriptor of our own would drop the locks that all
 // connections in this process hold on it.
 void Database::create() {
@@ -176,15 +190,12 @@ void Database::create() {
   }
 
   const fs::path draft = path_.string() + ".new";
-  require_writable(folder);
+  kvgraft::require_writable(folder);
   remove_file(draft);
   connect(uri_of(draft), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
   make_private(draft);
   execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
-  execute(schema_.sql);
-  for (const Migration<>& step : schema_.migrations) execute(step.sql);
-  execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
-                      schema_.application_id, schema_.format()));
+  fill();
   execute("PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL");  // This commit syncs it all.
   handle_.reset();
   rename_file(draft, path_);
@@ -194,7 +205,7 @@ void Database::create() {
 
 void Database::open() {
   // SQLite would open it for reading, and leave a read-only log that later blocks its owner.
-  require_writable(path_);
+  kvgraft::require_writable(path_);
   connect(uri_of(path_), SQLITE_OPEN_READWRITE);
   configure();
 }
@@ -207,7 +218,16 @@ void Database::open_for_reading(const std::exception& cause) {
   if (!shared && log > 0) throw Error(ErrorKind::Io, cause.what());
   connect(uri_of(path_) + (shared ? "?readonly_shm=1" : "?immutable=1"), SQLITE_OPEN_READONLY);
   configure();
+  refuse_writes(cause);
+}
+
+void Database::refuse_writes(const std::exception& cause) {
+  execute("PRAGMA query_only = ON");
   unwritable_ = cause.what();
+}
+
+void Database::require_writable() const {
+  if (!is_writable()) throw Error(ErrorKind::Io, unwritable_);
 }
 
 int64_t Database::format() {
@@ -228,8 +248,7 @@ void Database::migrate() {
     if (error.kind() != ErrorKind::Io) throw;
     detach();
     take_steps();
-    execute("PRAGMA query_only = ON");
-    unwritable_ = error.what();
+    refuse_writes(error);
   }
 }
 
@@ -301,9 +320,14 @@ void Database::require(int code) const {
   if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
     fail(ErrorKind::Corrupt, "{} is damaged ({}); {}", path_.string(), cause, schema_.cure);
   }
-  if (code == SQLITE_READONLY && !is_writable()) throw Error(ErrorKind::Io, unwritable_);
-  if (explained && sqlite3_extended_errcode(handle()) == SQLITE_IOERR_SHMSIZE) {
-    cause = sqlite3_errstr(SQLITE_FULL);
+  if (code == SQLITE_READONLY) {
+    require_writable();
+    cause = "its disk was full or read-only when this process opened it";
+  }
+  if (code == SQLITE_FULL ||
+      (explained && sqlite3_extended_errcode(handle()) == SQLITE_IOERR_SHMSIZE)) {
+    throw DiskFull(
+        fmt::format("cannot use {}: the disk is full; `kvgraft gc` makes room", path_.string()));
   }
   fail(code == SQLITE_BUSY ? ErrorKind::Busy : ErrorKind::Io, "cannot use {}: {}", path_.string(),
        cause);

@@ -84,6 +84,7 @@ struct Schema {
 /// write-ahead log, enforces foreign keys, and overwrites what it deletes.
 ///
 /// On a read-only or full disk it still opens and reads, and each write fails with that cause.
+/// One that there is no room to create reads as empty.
 class Database {
  public:
   /// Opens the file, or creates it and its folder, atomically and for the owner alone. A file
@@ -99,6 +100,8 @@ class Database {
   void migrate();
 
   bool is_writable() const { return unwritable_.empty(); }
+  /// Throws the reason why it is not.
+  void require_writable() const;
 
   /// Goes on with a copy in memory, which may be changed and never reaches the file.
   void detach();
@@ -148,9 +151,11 @@ class Database {
 
   void connect(const std::string& name, int flags);
   void configure();
+  void fill();
   void create();
   void open();
   void open_for_reading(const std::exception& cause);
+  void refuse_writes(const std::exception& cause);
   int64_t format();
   void take_steps();
   Statement prepare(std::string_view sql);

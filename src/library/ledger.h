@@ -1,24 +1,34 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "base/sqlite.h"
 #include "kvgraft/knowledge.h"
 
 namespace kvgraft::knowledge {
 
-/// The ledger's counters. Every answer adds to them, so they have a file of their own, where no
-/// long write to the library keeps an answer waiting. It is created by the first charge.
+/// What answering writes: the ledger's counters, and the last answers. They have a file of their
+/// own, where no long write to the library keeps an answer waiting. It is created on first use.
 class LedgerFile {
  public:
   explicit LedgerFile(std::filesystem::path path) : path_(std::move(path)) {}
 
-  /// The counters are not worth the loss of an answer, so in both a failure is only a warning.
+  /// These are not worth the loss of an answer, so a failure is only a warning.
   void charge(const Ledger& change);
   void add_to(Ledger& total);
+  /// Keeps the newest thousand texts.
+  void remember(std::string_view key, std::string_view text);
+
+  std::optional<std::string> recollect(std::string_view key);
+  /// Leaves no trace of what was remembered.
+  void forget_answers();
 
  private:
+  void write(const std::function<void(sqlite::Database&)>& change);
   sqlite::Database& database();
 
   std::filesystem::path path_;

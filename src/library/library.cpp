@@ -49,7 +49,7 @@ Library::Library(const fs::path& store_dir, std::string_view tenant, std::span<c
 Library::Library(const fs::path& file, std::span<const Kind> kinds, std::string_view tenant)
     : kinds_(kinds),
       database_(file, schema(tenant)),
-      counters_(fs::path(file).replace_extension(".ledger")) {
+      ledger_file_(fs::path(file).replace_extension(".ledger")) {
   database_.migrate();
 }
 
@@ -153,6 +153,7 @@ StoredEntry Library::put(EntryKind type, std::string_view key, std::string_view 
 }
 
 void Library::remove(std::span<const StoredEntry> entries) {
+  forget_answers();
   sqlite::Transaction transaction(database_);
   for (const StoredEntry& entry : entries) {
     if (const auto current = find_key(entry.key)) {
@@ -195,7 +196,7 @@ Ledger Library::ledger() {
   };
   Ledger total{.solutions = count(EntryKind::Solution), .documents = count(EntryKind::Document)};
   add_counters(database_, total);
-  counters_.add_to(total);
+  ledger_file_.add_to(total);
   return total;
 }
 
@@ -215,8 +216,7 @@ std::vector<std::string> Library::check(bool repair) {
     }
     if (sound) std::ranges::move(each.problems(*this), std::back_inserter(problems));
   }
-  // The next sync then finds the damaged entries, and takes the bucket's copies of them.
-  if (repair && sound && !problems.empty()) database_.run("UPDATE entries SET hash = NULL");
+  if (repair && sound && !problems.empty()) forget_hashes();
   return problems;
 }
 

@@ -71,7 +71,15 @@ class Library {
 
   Ledger ledger();
   /// Adds to the ledger's counters, whoever is writing to the library. A failure is a warning.
-  void charge(const Ledger& change) { counters_.charge(change); }
+  void charge(const Ledger& change) { ledger_file_.charge(change); }
+  /// Last answers, by any key; see LedgerFile. They may quote any entry, so a removal wipes them.
+  void remember(std::string_view key, std::string_view text) { ledger_file_.remember(key, text); }
+  std::optional<std::string> recollect(std::string_view key) { return ledger_file_.recollect(key); }
+  void forget_answers() { ledger_file_.forget_answers(); }
+
+  /// Drops the hashes that `hashed_entries` keeps. The next sync then reads every entry, and takes
+  /// the bucket's copy of any that is damaged.
+  void forget_hashes() { database_.run("UPDATE entries SET hash = NULL WHERE hash IS NOT NULL"); }
 
   /// What is damaged in the file, one line each. A damaged search index is no loss, and is rebuilt
   /// if `repair` is set, as is one from a release that derived it in another way.
@@ -84,7 +92,7 @@ class Library {
 
   std::span<const Kind> kinds_;
   sqlite::Database database_;
-  LedgerFile counters_;
+  LedgerFile ledger_file_;
 };
 
 }  // namespace kvgraft::knowledge

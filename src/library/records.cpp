@@ -143,9 +143,15 @@ std::vector<std::pair<StoredEntry, std::string>> hashed_entries(Library& library
     for (const StoredEntry& entry : library.list()) {
       const bool known = kept.step() && !kept.is_null(0);
       const std::string hash = known ? kept.text(0) : hash_of(library, entry);
-      if (!known && !hash.empty()) fresh.push_back(hashed.size());
+      if (!known) fresh.push_back(hashed.size());
       hashed.emplace_back(entry, hash);
     }
+  }
+  const auto is_damaged = [](const auto& each) { return each.second.empty(); };
+  if (std::ranges::any_of(hashed, is_damaged)) {  // Damage seldom comes alone.
+    library.forget_hashes();
+    for (auto& [entry, hash] : hashed) hash = hash_of(library, entry);
+    return hashed;
   }
   if (fresh.empty() || !database.is_writable()) return hashed;
   sqlite::Transaction transaction(database);
@@ -170,6 +176,7 @@ Merged merge_records(Library& library, std::span<const Json> records,
   }
   transaction.commit();
   Merged merged = merger.take();
+  if (merged.removed > 0) library.forget_answers();
   if (!merged.stale_owners.empty() && !transaction.is_nested()) library.scrub();
   return merged;
 }

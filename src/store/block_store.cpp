@@ -21,6 +21,19 @@ constexpr uint64_t kQueueBytes = uint64_t{256} << 20;
 /// How long a lookup waits for queued blocks. Beyond it, computing them again is the better bet.
 constexpr std::chrono::seconds kQueuePatience{2};
 
+/// A store that may not be written is a mistake to report. A full disk only keeps state unsaved.
+const StoreOptions& prepared(const StoreOptions& options) {
+  const Paths paths(options.dir);
+  try {
+    create_private_dir(paths.blocks());
+    require_writable(paths.blocks());
+    require_writable(paths.blocks().parent_path());
+  } catch (const DiskFull& full) {
+    log::debug("{}", full.what());
+  }
+  return options;
+}
+
 }  // namespace
 
 /// Callers use `reader` and the queue uses `writer`, so a lookup need not wait for every write.
@@ -94,7 +107,8 @@ class BlockStore::Impl {
   Worker queue{kQueueBytes};
 };
 
-BlockStore::BlockStore(const StoreOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+BlockStore::BlockStore(const StoreOptions& options)
+    : impl_(std::make_unique<Impl>(prepared(options))) {}
 
 BlockStore::~BlockStore() {
   // What the last requests pinned may have kept the store above a budget that was lowered.

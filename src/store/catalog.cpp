@@ -134,13 +134,18 @@ BlockRecord BlockRecord::of(const BlockHeader& header) {
           .bytes = footprint(encoded_size(header))};
 }
 
-Catalog::Catalog(const std::filesystem::path& path)
+// The log is emptied after the transaction that takes it past `checkpoint_pages_`, so the rest of
+// its room is for that transaction, and for the log's index.
+Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
     : database_(path, {.application_id = 0x4b564743,  // "KVGC"
                        .sql = std::string(kSchema),
                        .durable = false,
-                       .cure = "run `kvgraft check` to rebuild it"}) {
+                       .cure = "run `kvgraft check` to rebuild it"}),
+      checkpoint_pages_(
+          std::max<int64_t>(1, static_cast<int64_t>(log_bytes) / kPageSize / 2 - 16)) {
   database_.migrate();
-  database_.execute("PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 1310720");
+  database_.execute(fmt::format("PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
+                                checkpoint_pages_, log_bytes * 3 / 4));
   // A flipped bit in the stored schema may still parse, and would then pass SQLite's own checks.
   const int64_t intact =
       database_.integer("SELECT count(*) FROM sqlite_schema WHERE instr(?, sql) > 0", kSchema);

@@ -62,7 +62,11 @@ inline constexpr std::string_view kFetchedBlocks = "fetched_blocks";
 /// connection, for one thread at a time; Disk serialises all that add or remove blocks.
 class Catalog {
  public:
-  explicit Catalog(const std::filesystem::path& path);
+  /// Keeps the write-ahead log within `log_bytes`, if writers keep to `batch_size`.
+  explicit Catalog(const std::filesystem::path& path, uint64_t log_bytes = uint64_t{2} << 20);
+
+  /// How many blocks one transaction should change at most.
+  size_t batch_size() const { return 1 + checkpoint_pages_ / 4; }
 
   sqlite::Database& database() { return database_; }
 
@@ -114,6 +118,7 @@ class Catalog {
 
  private:
   sqlite::Database database_;
+  size_t checkpoint_pages_;
 };
 
 /// The space that a file of this size takes on a usual disk.

@@ -12,15 +12,13 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Some of the budget is kept for the catalog's log, whose size changes from moment to moment.
-uint64_t capacity_of(uint64_t budget) {
-  constexpr uint64_t kLogBytes = uint64_t{2} << 20;
-  return budget - std::min(budget / 8, kLogBytes);
+uint64_t log_share_of(uint64_t budget) {
+  constexpr uint64_t kLeast = uint64_t{384} << 10;
+  constexpr uint64_t kMost = uint64_t{2} << 20;
+  return std::min(std::clamp(budget / 8, kLeast, kMost), budget / 4);
 }
 
-fs::path prepare(const Paths& paths) {
-  create_private_dir(paths.blocks());
-  require_writable(paths.blocks());
-  require_writable(paths.blocks().parent_path());
+fs::path catalog_in(const Paths& paths) {
   // The second look is for a process that created the catalog, and a block, in between.
   if (!size_of_file(paths.catalog()) && !list_dir(paths.blocks()).empty() &&
       !size_of_file(paths.catalog())) {
@@ -62,7 +60,9 @@ std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id) {
 }
 
 Disk::Disk(const fs::path& store_dir, uint64_t budget)
-    : paths_(store_dir), capacity_(capacity_of(budget)), catalog_(prepare(paths_)) {}
+    : paths_(store_dir),
+      capacity_(budget - log_share_of(budget)),
+      catalog_(catalog_in(paths_), log_share_of(budget)) {}
 
 // Only childless blocks are evicted, so a shared lock on the last file of a chain pins all of it.
 Match Disk::find(const Query& query) {
@@ -122,7 +122,6 @@ uint64_t Disk::room_beside_knowledge() {
 }
 
 bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared) {
-  constexpr size_t kBatch = 64;
   for (bool exhausted = false; !has_room(bytes);) {
     if (exhausted) return false;
     // A victim stays locked until its record is gone, so that no reader pins it meanwhile.
@@ -135,7 +134,7 @@ bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> s
       return true;
     };
     sqlite::Transaction transaction(catalog_.database());
-    while (!exhausted && locked.size() < kBatch && !has_room(bytes)) {
+    while (!exhausted && locked.size() < catalog_.batch_size() && !has_room(bytes)) {
       const std::optional<BlockId> victim = catalog_.victim(even_owned, is_idle);
       const uint64_t evicted = victim ? catalog_.erase(*victim) : 0;
       catalog_.count(counter::kEvictedBlocks, evicted);
@@ -184,6 +183,8 @@ void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owne
 }
 
 File Disk::lock() {
+  catalog_.database().require_writable();
+  create_private_dir(paths_.blocks());
   File folder = File::open(paths_.blocks());
   folder.lock();
   sweep();

@@ -49,7 +49,8 @@ bool is_loss(const Error& error);
 std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id);
 
 /// The blocks in a folder, under a budget. For one thread at a time; any number may share the
-/// folder, in any process. Failures are thrown, and leave each block whole or absent.
+/// folder, in any process. Failures are thrown, and leave each block whole or absent. On a
+/// read-only or full disk it opens and reads.
 ///
 /// Whatever adds or removes files holds the folder's lock, and names them as loose in the catalog
 /// first. So room is made before a byte is written, and the next writer clears what a kill left.

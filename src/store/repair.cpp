@@ -38,6 +38,7 @@ void remove_database(const fs::path& file) {
 }
 
 void index_blocks(const Paths& paths, Catalog catalog) {
+  catalog.database().require_writable();
   std::multimap<size_t, BlockHeader> by_start;
   for (const fs::path& file : list_dir(paths.blocks())) {
     const std::optional<BlockId> id = Paths::id_of(file);
@@ -59,6 +60,7 @@ void index_blocks(const Paths& paths, Catalog catalog) {
 
 /// In a draft, so that an interruption leaves no catalog that is sound but empty.
 void rebuild_catalog(const Paths& paths) {
+  create_private_dir(paths.blocks());
   File writers = File::open(paths.blocks());
   writers.lock();
   const fs::path draft = paths.draft_catalog();
@@ -85,12 +87,18 @@ std::optional<Error> block_flaw(Disk& disk, const BlockId& id) {
 CheckReport check_state(const StoreOptions& options, const std::stop_token& cancel) {
   CheckReport report;
   if (const std::optional<std::string> flaw = catalog_flaw(options)) {
-    rebuild_catalog(Paths(options.dir));
+    try {
+      rebuild_catalog(Paths(options.dir));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Io) throw;
+      return {.problems = {{fmt::format("{}, and {}", *flaw, error.what()), false}}};
+    }
     report.problems.push_back({"rebuilt the catalog of state from the blocks: " + *flaw, true});
   }
 
   Disk disk(options.dir, options.budget);
-  if (const Freed strays = remove_strays(disk); strays.blocks > 0) {
+  const bool writable = disk.catalog().database().is_writable();
+  if (const Freed strays = writable ? remove_strays(disk) : Freed(); strays.blocks > 0) {
     report.problems.push_back(
         {fmt::format("removed {} files that the catalog does not know", strays.blocks), true});
   }
@@ -99,7 +107,7 @@ CheckReport check_state(const StoreOptions& options, const std::stop_token& canc
   for (const BlockId& id : ids) {
     throw_if_cancelled(cancel);
     std::optional<Error> flaw = block_flaw(disk, id);
-    if (flaw) {  // Unless a writer was just replacing or evicting it.
+    if (flaw && writable) {  // Unless a writer was just replacing or evicting it.
       const File writers = disk.lock();
       flaw = block_flaw(disk, id);
     }
@@ -112,17 +120,62 @@ CheckReport check_state(const StoreOptions& options, const std::stop_token& canc
     progress.set(++report.blocks);
   }
 
+  if (!writable) disk.catalog().database().detach();
   sqlite::Transaction transaction(disk.catalog().database());
-  if (!disk.catalog().recount()) report.problems.push_back({"corrected the catalog's sums", true});
+  if (!disk.catalog().recount())
+    report.problems.push_back({"the catalog's sums were off", writable});
   transaction.commit();
   return report;
 }
 
 Problem remove_damaged(Disk& disk, const BlockId& id, std::string_view why) {
+  if (!disk.catalog().database().is_writable()) {
+    return {fmt::format("block {:.12} is damaged ({})", to_hex(id), why), false};
+  }
   const uint64_t descendants = std::max<uint64_t>(disk.remove_damaged(id), 1) - 1;
   return {fmt::format("block {:.12} is damaged ({}); removed it{}", to_hex(id), why,
                       descendants > 0 ? fmt::format(" and {} after it", descendants) : ""),
           true};
+}
+
+// The catalog cannot record an eviction without space for its log. So the victims are chosen on a
+// copy in memory, and their files go first. A kill in between leaves blocks that count as damaged.
+Freed relieve_full_disk(const StoreOptions& options) {
+  constexpr uint64_t kWorkingRoom = uint64_t{1} << 20;
+  const Paths paths(options.dir);
+  std::vector<BlockId> victims;
+  Freed freed;
+  {
+    Disk disk(options.dir, options.budget);
+    Catalog& catalog = disk.catalog();
+    std::error_code unknown;
+    if (catalog.database().is_writable() &&
+        fs::space(options.dir, unknown).available >= kWorkingRoom) {
+      return {};
+    }
+    catalog.database().detach();
+    const auto is_idle = [&](const BlockId& id) {
+      return !size_of_file(paths.block(id)) ||
+             File::open(paths.block(id)).try_lock(File::Lock::Exclusive);
+    };
+    while (freed.bytes < kWorkingRoom) {
+      const std::optional<BlockId> victim = catalog.victim(/*even_owned=*/true, is_idle);
+      if (!victim) break;
+      freed.bytes += footprint(size_of_file(paths.block(*victim)).value_or(0));
+      remove_file(paths.block(*victim));
+      freed.blocks += catalog.erase(*victim);
+      victims.push_back(*victim);
+    }
+    if (!catalog.database().is_writable() && catalog.totals().blocks == 0) {
+      freed.bytes += size_of_file(paths.catalog()).value_or(0);  // Nothing else is left to give.
+      std::error_code error;
+      fs::remove_all(paths.blocks().parent_path(), error);
+      if (!error) return freed;
+    }
+  }
+  Disk disk(options.dir, options.budget);
+  for (const BlockId& id : victims) disk.catalog().count(counter::kEvictedBlocks, disk.remove(id));
+  return freed;
 }
 
 Freed remove_strays(Disk& disk) {

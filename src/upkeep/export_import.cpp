@@ -99,7 +99,7 @@ store::Block rehomed(const store::Block& block, const Digest& tenant, const Bloc
 }
 
 void import_state(Transfer& transfer, const Bundle& bundle, const Headers& accepted) {
-  const Owners known(transfer.library());
+  Owners known(transfer.library());
   std::map<BlockId, BlockId> new_ids;
   Progress progress("importing state", accepted.size());
   // The state of knowledge goes first, in case the budget runs out.
@@ -169,8 +169,10 @@ TransferReport export_bundle(const Options& options, const std::filesystem::path
   require_tenant(options, size_of_file(file).value_or(0) > 0);
   Transfer transfer(options, choices);
   BundleWriter bundle(file);
-  export_knowledge(transfer, bundle);
-  if (choices.state != StateChoice::None) export_state(transfer, bundle);
+  if (Library::exists(options.store.dir, options.tenant)) export_knowledge(transfer, bundle);
+  if (choices.state != StateChoice::None && store::Paths(options.store.dir).exist()) {
+    export_state(transfer, bundle);
+  }
   bundle.commit();
   return transfer.report();
 }
@@ -180,7 +182,7 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
   require_plain_file(file);
   const auto bundle = refusing_damage(file, [&] { return Bundle(file); });
   Transfer transfer(options, choices);
-  transfer.disk();  // State that is broken or too new must stop us before anything changes.
+  transfer.open();
   const Headers accepted = refusing_damage(file, [&] {
     verify_knowledge(transfer, bundle);
     Headers blocks = verify_state(transfer, bundle, options.model, choices);

@@ -16,13 +16,12 @@ namespace fs = std::filesystem;
 using knowledge::Library;
 
 /// Visits each tenant's library. Damage in one goes to `damaged`, and keeps no other from its turn.
-void for_each_library(const fs::path& store_dir,
-                      const std::function<void(Library&, const std::string& tenant)>& visit,
+void for_each_library(const fs::path& store_dir, const std::function<void(Library&)>& visit,
                       const std::function<void(const Error&)>& damaged) {
   for (const fs::path& file : Library::files(store_dir)) {
     try {
       Library library(file, knowledge::all_kinds());
-      visit(library, library.tenant());
+      visit(library);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Corrupt) throw;
       damaged(error);
@@ -32,7 +31,8 @@ void for_each_library(const fs::path& store_dir,
 
 std::vector<Problem> check_knowledge(const fs::path& store_dir) {
   std::vector<Problem> problems;
-  const auto check = [&](Library& library, const std::string& tenant) {
+  const auto check = [&](Library& library) {
+    const std::string tenant = library.tenant();
     const std::vector<std::string> found = library.check(/*repair=*/true);
     const bool repaired = found.empty() || library.check(/*repair=*/false).empty();
     const std::string whose = tenant.empty() ? "" : fmt::format(" of tenant {:?}", tenant);
@@ -102,15 +102,19 @@ StoreStatus store_status(const Options& options) {
 }
 
 Freed collect_garbage(const Options& options, const GcOptions& choices) {
-  if (!store::Paths(options.store.dir).exist()) return {};
+  const auto warn = [](const Error& error) { log::warn("{}", error.what()); };
+  const store::Paths paths(options.store.dir);
+  Freed freed = paths.exist() ? store::relieve_full_disk(options.store) : Freed();
+  if (choices.prompts) for_each_library(options.store.dir, &Library::forget_answers, warn);
+  if (!paths.exist()) return freed;
+
   store::Disk disk(options.store.dir, options.store.budget);
-  Freed freed = store::remove_strays(disk);
+  const Freed strays = store::remove_strays(disk);
   const store::Totals before = disk.catalog().totals();
-  const auto clear = [&](Library& library, const std::string& tenant) {
-    knowledge::remove_dead_state(library, disk, store::tenant_digest(tenant));
+  const auto clear = [&](Library& library) {
+    knowledge::remove_dead_state(library, disk, store::tenant_digest(library.tenant()));
   };
-  for_each_library(options.store.dir, clear,
-                   [](const Error& error) { log::warn("{}", error.what()); });
+  for_each_library(options.store.dir, clear, warn);
   const bool evicted = !choices.prompts || disk.evict_prompts();
   disk.trim();
   const bool scrubbed = disk.catalog().database().scrub();
@@ -119,8 +123,8 @@ Freed collect_garbage(const Options& options, const GcOptions& choices) {
   }
   // Another process may have added more than this one took away.
   const store::Totals after = disk.catalog().totals();
-  freed.blocks += before.blocks - std::min(before.blocks, after.blocks);
-  freed.bytes += before.bytes() - std::min(before.bytes(), after.bytes());
+  freed.blocks += strays.blocks + before.blocks - std::min(before.blocks, after.blocks);
+  freed.bytes += strays.bytes + before.bytes() - std::min(before.bytes(), after.bytes());
   return freed;
 }
 

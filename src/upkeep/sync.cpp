@@ -6,7 +6,7 @@ TransferReport sync_bucket(const Options& options, std::string_view url,
                            const TransferOptions& choices) {
   store::Bucket bucket(url, {.cancel = choices.cancel});
   knowledge::Transfer transfer(options, choices);
-  transfer.disk();  // State that is broken or too new must stop us before anything changes.
+  transfer.open();
   knowledge::StateSync state(transfer, bucket);
   sync_knowledge(transfer, bucket);
   state.run();

@@ -42,7 +42,7 @@ void StateSync::list_blocks() {
 }
 
 std::vector<Claim> StateSync::take_dead_claims() {
-  const Owners owners(transfer_.library());
+  Owners owners(transfer_.library());
   std::vector<Claim> dead;
   std::erase_if(claims_, [&](const Claim& claim) {
     const bool is_dead = owners.is_dead(claim.owner);
@@ -110,7 +110,7 @@ void StateSync::send() {
 // Only knowledge's state for a model that is used here may evict. If any other did, each sync would
 // fetch what the last pushed out.
 void StateSync::receive() {
-  const Owners known(transfer_.library());
+  Owners known(transfer_.library());
   Ownership ownership = by_block(claims_);
   const auto rank = [&](const BlockName& name) {
     return std::pair(transfer_.disk().catalog().uses(name.model), !ownership[name.id].empty());

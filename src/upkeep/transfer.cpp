@@ -24,28 +24,35 @@ void mention_prompts(std::span<const store::BlockId> ids, const Ownership& owner
       "this includes the state of prompts, which reveals them; --state knowledge leaves it out");
 }
 
-Owners::Owners(Library& library) {
-  const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
-  for (const Tombstone& tombstone : library.tombstones()) keys_.insert(tombstone.key);
-  for (const StoredEntry& entry : library.list()) {
-    keys_.insert(entry.key);
-    for (std::string& owner : library.owners(entry)) live_.insert(std::move(owner));
+const std::optional<std::set<std::string>>& Owners::siblings_of(const std::string& owner) {
+  const auto [known, is_new] = by_key_.try_emplace(std::string(key_of_owner(owner)));
+  auto& [key, siblings] = *known;
+  if (!is_new) return siblings;
+  const sqlite::Transaction snapshot(library_.database(), sqlite::Transaction::Mode::Read);
+  if (const auto entry = library_.find_key(key)) {
+    const std::vector<std::string> owners = library_.owners(*entry);
+    siblings.emplace(owners.begin(), owners.end());
+  } else if (library_.removed_ms(key) >= 0) {
+    siblings.emplace();
   }
+  return siblings;
 }
 
-std::vector<std::string> Owners::live(std::vector<std::string> owners) const {
-  std::erase_if(owners, [this](const std::string& owner) { return !live_.contains(owner); });
+std::vector<std::string> Owners::live(std::vector<std::string> owners) {
+  std::erase_if(owners,
+                [this](const auto& owner) { return !siblings_of(owner) || is_dead(owner); });
   return owners;
 }
 
-bool Owners::is_dead(const std::string& owner) const {
-  return !live_.contains(owner) && keys_.contains(std::string(key_of_owner(owner)));
+bool Owners::is_dead(const std::string& owner) {
+  const auto& siblings = siblings_of(owner);
+  return siblings && !siblings->contains(owner);
 }
 
 void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant) {
   // Claims first: an entry is written before its state, so none of these is merely too new.
   const std::vector<store::Claim> claims = disk.catalog().claims(tenant);
-  const Owners owners(library);
+  Owners owners(library);
   std::vector<std::string> dead;
   for (const store::Claim& claim : claims) {
     if (owners.is_dead(claim.owner)) dead.push_back(claim.owner);
@@ -54,12 +61,20 @@ void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant
 }
 
 Transfer::Transfer(const Options& options, const TransferOptions& choices)
-    : store_(options.store),
-      choices_(choices),
-      tenant_(store::tenant_digest(options.tenant)),
-      library_(options.store.dir, options.tenant, all_kinds()) {}
+    : options_(options), choices_(choices), tenant_(store::tenant_digest(options.tenant)) {}
 
-store::Disk& Transfer::disk() { return disk_ ? *disk_ : disk_.emplace(store_.dir, store_.budget); }
+Library& Transfer::library() {
+  return library_ ? *library_ : library_.emplace(options_.store.dir, options_.tenant, all_kinds());
+}
+
+store::Disk& Transfer::disk() {
+  return disk_ ? *disk_ : disk_.emplace(options_.store.dir, options_.store.budget);
+}
+
+void Transfer::open() {
+  library();
+  disk();
+}
 
 void Transfer::throw_if_cancelled() const { kvgraft::throw_if_cancelled(choices_.cancel); }
 
@@ -84,14 +99,14 @@ std::optional<std::string> Transfer::objection_to(const Json& record) {
   if (!record.is_object() || !record.contains("key") || !record["key"].is_string()) {
     return "it is not an entry";
   }
-  const std::optional<StoredEntry> ours = library_.find_key(record["key"].get<std::string>());
-  if (ours && hash_of(library_, *ours) == content_hash(record)) return std::nullopt;
+  const std::optional<StoredEntry> ours = library().find_key(record["key"].get<std::string>());
+  if (ours && hash_of(library(), *ours) == content_hash(record)) return std::nullopt;
   return verify_record(record);
 }
 
 void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
                      bool revive) {
-  const Merged merged = merge_records(library_, records, tombstones, revive);
+  const Merged merged = merge_records(library(), records, tombstones, revive);
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
   report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());

@@ -22,20 +22,23 @@ Ownership by_block(std::span<const store::Claim> claims);
 /// Tells the user if any of the blocks that are about to leave the store are those of prompts.
 void mention_prompts(std::span<const store::BlockId> ids, const Ownership& ownership);
 
-/// What a library says about the owners of state, at one moment. An owner that is neither live nor
-/// dead belongs to an entry that this library has never had.
+/// What a library says about the owners of state. An owner that is neither live nor dead belongs to
+/// an entry that this library has never had.
 class Owners {
  public:
-  explicit Owners(Library& library);
+  explicit Owners(Library& library) : library_(library) {}
 
   /// Those of `owners` that an entry has.
-  std::vector<std::string> live(std::vector<std::string> owners) const;
+  std::vector<std::string> live(std::vector<std::string> owners);
   /// Whether it was that of a removed entry, or of a text that its entry no longer has.
-  bool is_dead(const std::string& owner) const;
+  bool is_dead(const std::string& owner);
 
  private:
-  std::set<std::string> live_;
-  std::set<std::string> keys_;  ///< Of entries and of tombstones.
+  /// The live owners of an owner's entry; nothing if the library has never had it.
+  const std::optional<std::set<std::string>>& siblings_of(const std::string& owner);
+
+  Library& library_;
+  std::map<std::string, std::optional<std::set<std::string>>> by_key_;
 };
 
 /// Removes the state of dead owners, which a process leaves if it is killed as it replaces them.
@@ -47,9 +50,11 @@ class Transfer {
  public:
   Transfer(const Options& options, const TransferOptions& choices);
 
-  Library& library() { return library_; }
-  /// Opened on first use, so that knowledge can be read while state is broken.
+  /// Each is opened on first use, so that one can be read while the other is broken or absent.
+  Library& library();
   store::Disk& disk();
+  /// Opens both, so that what is broken or too new stops a transfer before anything changes.
+  void open();
   const Digest& tenant() const { return tenant_; }
   TransferReport& report() { return report_; }
 
@@ -73,10 +78,10 @@ class Transfer {
   void skip(uint64_t blocks, std::string_view why);
 
  private:
-  StoreOptions store_;
+  Options options_;
   TransferOptions choices_;
   Digest tenant_;
-  Library library_;
+  std::optional<Library> library_;
   std::optional<store::Disk> disk_;
   TransferReport report_;
 };

@@ -122,6 +122,17 @@ def test_sync_mends_a_damaged_entry_and_sends_none(team):
     assert len(team.keys("knowledge")) == 1
 
 
+def test_sync_reads_only_the_entries_that_changed_until_check_finds_damage(team):
+    a = team.machines[0]
+    learn(a, 1, flags=["--lazy"])
+    a("sync", team.url)
+    alter_library(a, DAMAGE_SOLUTIONS)
+    assert a.json("sync", team.url)["received"]["entries"] == 0
+    a("check", status=1)
+    assert a.json("sync", team.url)["received"]["entries"] == 1
+    a("check")
+
+
 def test_what_a_later_release_wrote_stays_in_the_bucket(team):
     a, b, _ = team.machines
     learn(a, 1, flags=["--lazy"])

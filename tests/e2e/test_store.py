@@ -180,6 +180,30 @@ def test_a_newer_store_is_refused_untouched(kvgraft, file):
     assert snapshot(kvgraft.store) == before
 
 
+def test_a_recalled_answer_waits_for_no_writer(kvgraft):
+    learn(kvgraft, 1, flags=["--lazy"])
+    with closing(sqlite3.connect(kvgraft.store / "knowledge" / "default.db")) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert kvgraft("ask", task(1)["question"]).stderr.count("warning") == 0
+        assert kvgraft.json("status")["knowledge"]["recalled"] == 1
+
+
+def test_rm_of_a_folder_is_one_transaction(kvgraft, tmp_path):
+    (tmp_path / "notes").mkdir()
+    for name in "abc":
+        (tmp_path / "notes" / f"{name}.txt").write_text(f"Note {name} is about owls.")
+    kvgraft("add", "--lazy", tmp_path / "notes")
+    with closing(sqlite3.connect(kvgraft.store / "knowledge" / "default.db")) as database:
+        database.execute(
+            "CREATE TRIGGER last_fails BEFORE DELETE ON entries "
+            "WHEN (SELECT count(*) FROM entries) = 1 BEGIN SELECT raise(FAIL, 'no'); END"
+        )
+        kvgraft("rm", tmp_path / "notes", status=1)
+        assert len(ids(kvgraft)) == 3
+        database.execute("DROP TRIGGER last_fails")
+    assert kvgraft("rm", "nothing", tmp_path / "notes", status=2).stdout.count("removed") == 3
+
+
 def start(kvgraft, *args):
     return subprocess.Popen(
         [BINARY, *map(str, args), "--json"],

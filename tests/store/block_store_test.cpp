@@ -276,6 +276,25 @@ TEST_F(BlockStoreTest, HoldsTheBudgetAtEveryMomentAcrossModelsAndRestarts) {
   EXPECT_LE(bytes_under(dir.path()), options.budget);
 }
 
+TEST_F(BlockStoreTest, ASmallBudgetHoldsTheCatalogsLogToo) {
+  options.budget = 3 * kMiB;
+  BlockStore store(options);
+  uint64_t peak = 0;
+  const FaultInjector watch([&](IoCall call) {
+    if (call == IoCall::Rename || call == IoCall::Sync) {
+      peak = std::max(peak, bytes_under(dir.path()));
+    }
+    return 0;
+  });
+  for (Token prompt = 0; prompt < 150; ++prompt) {
+    model.run(store, run_of(1000 * prompt, prompt % 3 == 0 ? 600 : 20));
+    store.count({});
+  }
+  store.flush();
+  EXPECT_LE(peak, options.budget);
+  EXPECT_GT(peak, options.budget * 7 / 8);
+}
+
 TEST_F(BlockStoreTest, ManyWritersShareOneTightStore) {
   options.budget = kMiB;
   std::vector<std::jthread> writers;

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "answering/kinds.h"
 #include "kvgraft/error.h"
 #include "kvgraft/runtime.h"
 #include "kvgraft/store.h"
@@ -121,6 +122,19 @@ TEST(UpkeepTest, GcSaysSoIfAPromptRemains) {
     EXPECT_THROW(collect_garbage(options, {.prompts = true}), Error);
   }
   EXPECT_EQ(collect_garbage(options, {.prompts = true}).blocks, 1);
+}
+
+TEST(UpkeepTest, GcOfPromptsWipesTheLastAnswers) {
+  const TempDir dir;
+  knowledge::Library library(dir.path(), "", knowledge::all_kinds());
+  library.remember("question", "a secret");
+  collect_garbage({.store = StoreOptions{.dir = dir.path()}});
+  EXPECT_EQ(library.recollect("question"), "a secret");
+  collect_garbage({.store = StoreOptions{.dir = dir.path()}}, {.prompts = true});
+  EXPECT_EQ(library.recollect("question"), std::nullopt);
+  for (const char* file : {"knowledge/default.ledger", "knowledge/default.ledger-wal"}) {
+    EXPECT_EQ(read_file(dir / file, SIZE_MAX).find("a secret"), std::string::npos);
+  }
 }
 
 TEST(UpkeepTest, ACancelledLearnThrows) {

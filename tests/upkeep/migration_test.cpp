@@ -1,8 +1,10 @@
 // The format-1 store under tests/fixtures, taken through every migration that this release has.
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -107,6 +109,30 @@ TEST(MigrationTest, AStoreThatHasNoRoomToMigrateIsStillRead) {
     store.expect_whole();
   }
   EXPECT_EQ(store.layout(kDatabases[0]), before);
+}
+
+// POSIX drops all of a process's locks on a file when it closes any descriptor of that file.
+TEST(DatabaseTest, CreatingOneKeepsTheLocksOfOtherConnections) {
+  const TempDir dir;
+  const sqlite::Schema schema{.sql = "CREATE TABLE t (a)"};
+  bool renamed = false;
+  sqlite3* early = nullptr;
+  {
+    const FaultInjector as_soon_as_it_appears([&](IoCall call) {
+      if (std::exchange(renamed, call == IoCall::Rename)) {
+        sqlite3_open((dir / "db").c_str(), &early);
+        sqlite3_exec(early, "SELECT * FROM t", nullptr, nullptr, nullptr);
+      }
+      return 0;
+    });
+    sqlite::Database(dir / "db", schema).migrate();
+  }
+  const int descriptor = ::open((dir / "db").c_str(), O_RDWR | O_CLOEXEC);
+  struct flock lock{.l_type = F_WRLCK};
+  ASSERT_EQ(::fcntl(descriptor, F_OFD_GETLK, &lock), 0);
+  EXPECT_EQ(lock.l_type, F_RDLCK);
+  ::close(descriptor);
+  sqlite3_close(early);
 }
 
 TEST(MigrationTest, CodeRunsOnceAndAfterTheSqlOfAllSteps) {

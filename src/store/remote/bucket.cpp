@@ -7,8 +7,8 @@
 #include <memory>
 #include <mutex>
 
-#include "base/environment.h"
 #include "base/error.h"
+#include "base/log.h"
 
 namespace kvgraft::store {
 namespace {
@@ -55,27 +55,20 @@ std::string error_code(const http::Response& response) {
   return code;
 }
 
-std::optional<std::string> first_set(const char* variable, const char* fallback) {
-  const std::optional<std::string> value = environment(variable);
-  return value ? value : environment(fallback);
-}
-
-std::string base_url(const std::string& bucket, const std::string& region) {
-  if (auto endpoint = first_set("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")) {
-    while (endpoint->ends_with('/')) endpoint->pop_back();
-    return *endpoint + "/" + bucket;
-  }
+std::string base_url(const std::string& bucket, const AwsProfile& profile) {
+  const std::string& region = profile.region();
+  std::string endpoint = profile.endpoint();
   // Amazon's certificate does not cover a host name with further dots in it.
-  return bucket.find('.') == std::string::npos
-             ? fmt::format("https://{}.s3.{}.amazonaws.com", bucket, region)
-             : fmt::format("https://s3.{}.amazonaws.com/{}", region, bucket);
-}
-
-std::optional<http::AwsSigning> signing_for(const std::string& region) {
-  const auto key = environment("AWS_ACCESS_KEY_ID");
-  const auto secret = environment("AWS_SECRET_ACCESS_KEY");
-  if (!key || !secret) return std::nullopt;
-  return http::AwsSigning{*key, *secret, environment("AWS_SESSION_TOKEN").value_or(""), region};
+  const bool virtual_host =
+      profile.addressing_style() == "virtual" ||
+      (profile.addressing_style() != "path" && endpoint.empty() && bucket.find('.') == bucket.npos);
+  if (endpoint.empty()) {
+    endpoint = fmt::format("https://s3.{}.amazonaws.com{}", http::escape(region),
+                           region.starts_with("cn-") ? ".cn" : "");
+  }
+  while (endpoint.ends_with('/')) endpoint.pop_back();
+  if (!virtual_host || !http::is_url(endpoint)) return endpoint + "/" + bucket;
+  return endpoint.insert(endpoint.find("://") + 3, bucket + ".");
 }
 
 }  // namespace
@@ -97,27 +90,35 @@ Bucket::Bucket(std::string_view url, Patience patience)
          http::redact(url));
   }
   prefix_ = folder.substr(1);
-
-  const std::string region = first_set("AWS_REGION", "AWS_DEFAULT_REGION").value_or("us-east-1");
-  base_ = base_url(bucket, http::escape(region));
-  signing_ = signing_for(region);
+  base_ = base_url(bucket, profile_);
 }
 
 http::Request Bucket::request(std::string method, std::string_view key) const {
   return {.method = std::move(method),
           .url = base_ + "/" + http::escape(prefix_ + std::string(key), "/"),
-          .aws = signing_,
           .connect_timeout = patience_.silence,
           .stall_timeout = patience_.silence,
           .timeout = patience_.total,
           .retries = patience_.retries,
-          .cancel = patience_.cancel};
+          .cancel = patience_.cancel,
+          .ca_bundle = profile_.ca_bundle()};
+}
+
+http::Response Bucket::send(http::Request request) {
+  request.aws = profile_.credentials(patience_.cancel);
+  http::Response response = client_.send(request);
+  // S3 answers 400 to an expired token, and 403 to a key that was withdrawn.
+  if (response.status != 400 && response.status != 403) return response;
+  request.aws = profile_.renew(request.aws, patience_.cancel);
+  return request.aws ? client_.send(request) : response;
 }
 
 void Bucket::refused(const http::Response& response) const {
   const std::string code = error_code(response);
   std::string_view cure;
-  if (response.status == 403) cure = "; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+  if (response.status == 403)
+    cure = "; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE";
+  if (code == "ExpiredToken") cure = "; renew the credentials";
   if (response.status == 301 || code == "AuthorizationHeaderMalformed") cure = "; check AWS_REGION";
   if (code == "NoSuchBucket") cure = "; create the bucket first";
   fail(response.status < 500 ? ErrorKind::Unavailable : ErrorKind::Io, "{} answered {}{}{}{}", url_,
@@ -127,14 +128,14 @@ void Bucket::refused(const http::Response& response) const {
 std::optional<std::string> Bucket::get(std::string_view key, uint64_t max_bytes) {
   http::Request get = request("GET", key);
   get.max_bytes = max_bytes;
-  http::Response response = client_.send(get);
+  http::Response response = send(get);
   if (response.ok()) return std::move(response.body);
   if (response.status != 404) refused(response);
   return std::nullopt;
 }
 
 bool Bucket::has(std::string_view key) {
-  const http::Response response = client_.send(request("HEAD", key));
+  const http::Response response = send(request("HEAD", key));
   if (!response.ok() && response.status != 404) refused(response);
   return response.ok();
 }
@@ -142,12 +143,38 @@ bool Bucket::has(std::string_view key) {
 void Bucket::put(std::string_view key, std::string_view bytes) {
   http::Request put = request("PUT", key);
   put.body = bytes;
-  if (const http::Response response = client_.send(put); !response.ok()) refused(response);
+  if (const http::Response response = send(put); !response.ok()) refused(response);
 }
 
 void Bucket::remove(std::string_view key) {
-  const http::Response response = client_.send(request("DELETE", key));
+  const http::Response response = send(request("DELETE", key));
   if (!response.ok() && response.status != 404) refused(response);
+  if (response.header("x-amz-delete-marker") != "true" || keeps_versions_) return;
+  if (!erase_versions(key) && !keeps_versions_.exchange(true)) {
+    log::warn(
+        "{} is versioned, and keeps what was removed; allow s3:ListBucketVersions and "
+        "s3:DeleteObjectVersion, or let a lifecycle rule expire old versions",
+        url_);
+  }
+}
+
+// Delete markers go last, or the object would be back for a moment.
+bool Bucket::erase_versions(std::string_view key) {
+  const std::string full_key = prefix_ + std::string(key);
+  http::Request list = request("GET", "");
+  list.url = fmt::format("{}/?prefix={}&versions=", base_, http::escape(full_key));
+  const Xml xml(send(list).body);
+  const xmlNode* result = xml.root("ListVersionsResult");
+  if (result == nullptr) return false;
+  for (const char* kind : {"Version", "DeleteMarker"}) {
+    for (const xmlNode* node = result->children; node != nullptr; node = node->next) {
+      if (!Xml::is_called(node, kind) || Xml::text(node, "Key") != full_key) continue;
+      http::Request erase = request("DELETE", key);
+      erase.url += "?versionId=" + http::escape(Xml::text(node, "VersionId"));
+      if (const auto response = send(erase); !response.ok() && response.status != 404) return false;
+    }
+  }
+  return Xml::text(result, "IsTruncated") != "true";
 }
 
 Listing Bucket::list_page(std::string_view prefix, std::string_view from, size_t most) {
@@ -156,7 +183,7 @@ Listing Bucket::list_page(std::string_view prefix, std::string_view from, size_t
   list.url = fmt::format("{}/?{}list-type=2&max-keys={}&prefix={}", base_,
                          from.empty() ? "" : "continuation-token=" + http::escape(from) + "&", most,
                          http::escape(full_prefix));
-  const http::Response response = client_.send(list);
+  const http::Response response = send(list);
   if (!response.ok()) refused(response);
 
   const Xml xml(response.body);

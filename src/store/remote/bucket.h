@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/http.h"
+#include "store/remote/aws_profile.h"
 
 namespace kvgraft::store {
 
@@ -26,7 +28,7 @@ struct Listing {
 };
 
 /// The objects under `s3://bucket/prefix`, in any S3-compatible store. The endpoint, region and
-/// credentials come from the `AWS_*` variables. Thread-safe.
+/// credentials are those of the AwsProfile. Thread-safe.
 ///
 /// A request that the store refuses throws Unavailable; any other failure throws Io.
 class Bucket {
@@ -41,6 +43,7 @@ class Bucket {
   std::optional<std::string> get(std::string_view key, uint64_t max_bytes);
   bool has(std::string_view key);
   void put(std::string_view key, std::string_view bytes);
+  /// In a versioned bucket this erases every version, or warns once that it may not.
   void remove(std::string_view key);
 
   Listing list_page(std::string_view prefix, std::string_view from = {}, size_t most = 1000);
@@ -48,12 +51,16 @@ class Bucket {
 
  private:
   http::Request request(std::string method, std::string_view key) const;
+  http::Response send(http::Request request);
+  /// False if any may remain.
+  bool erase_versions(std::string_view key);
   [[noreturn]] void refused(const http::Response& response) const;
 
   std::string url_;
   std::string base_;
   std::string prefix_;  ///< Empty, or ends in a slash.
-  std::optional<http::AwsSigning> signing_;
+  AwsProfile profile_;
+  std::atomic<bool> keeps_versions_ = false;
   Patience patience_;
   http::Client client_;
 };
