@@ -31,6 +31,7 @@ struct ReproduceOptions {
   int store_tokens = 0;    ///< The size of the large store.
 
   std::stop_token cancel;  ///< Ends the run early; finished experiments are scored.
+  std::string encoding;    ///< Of the files in `data`; empty to guess it.
 };
 
 struct Findings {

@@ -30,9 +30,12 @@ void print(const Added& added, bool json) {
   }
   if (json) return print_json(added);
   if (added.status == AddStatus::Skipped) return;
-  std::cout << fmt::format("{:<9}  {}  ({})\n", to_string(added.status), name,
-                           count_of(added.passages, "passage", "passages"))
-            << std::flush;
+  std::cout << fmt::format("{:<9}  {}", to_string(added.status), name);
+  if (added.status != AddStatus::Removed) {
+    std::cout << fmt::format("  ({}{})", count_of(added.passages, "passage", "passages"),
+                             added.encoding == "UTF-8" ? "" : ", read as " + added.encoding);
+  }
+  std::cout << '\n' << std::flush;
 }
 
 int add(const Globals& globals, const AddFlags& flags) {
@@ -45,14 +48,17 @@ int add(const Globals& globals, const AddFlags& flags) {
     passages += added.passages;
     usage += added.usage;
   };
+  AddOptions options = flags.options;
+  options.encoding = globals.encoding;
   try {
-    Knowledge(globals.options)
-        .add(flags.paths, flags.options, report, {.cancel = globals.interrupted});
+    Knowledge(globals.options).add(flags.paths, options, report, {.cancel = globals.interrupted});
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Cancelled) throw;
     fail(error.kind(), "interrupted; finished work is kept, and adding again goes on from there");
   }
-  if (passages == 0) fail(ErrorKind::InvalidInput, "found no document to add");
+  if (passages == 0 && !counts.contains(AddStatus::Removed)) {
+    fail(ErrorKind::InvalidInput, "found no document to add");
+  }
 
   std::string summary;
   for (const auto& [status, count] : counts) {
@@ -68,10 +74,13 @@ int add(const Globals& globals, const AddFlags& flags) {
 Command add_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto flags = std::make_shared<AddFlags>();
-    app.add_option("path", flags->paths, "Files and folders: text, Markdown, code, HTML, PDF")
+    app.add_option("path", flags->paths,
+                   "Files and folders: text, Markdown, code, HTML, PDF, Word, ODT, EPUB")
         ->type_name("PATH")
         ->required();
     app.add_flag("--lazy", flags->options.lazy, "Compute each passage's state on first use");
+    app.add_flag("--prune", flags->options.prune,
+                 "Remove documents whose files have left a folder");
     app.add_option("--passage-tokens", flags->options.passage_tokens, "Most tokens in a passage")
         ->check(CLI::Range(64, 1 << 20))
         ->capture_default_str();

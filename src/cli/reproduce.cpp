@@ -22,6 +22,7 @@ Findings findings_for(const CLI::App& app, const ReproduceFlags& flags, const Gl
   options.model = globals.options.model;
   options.budget = globals.options.store.budget;
   options.program = own_path();
+  options.encoding = globals.encoding;
   options.cancel = globals.interrupted;
   if (app.count("--replay") > 0) {
     if (app.count("--model") == 0) options.model.name.clear();

@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "base/cancel.h"
 #include "base/error.h"
@@ -11,6 +13,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "documents/documents.h"
+#include "documents/load.h"
 #include "documents/prompt.h"
 #include "documents/walk.h"
 
@@ -29,6 +32,7 @@ class Ingestion {
     if (options.passage_tokens < kFewestPassageTokens) {
       fail(ErrorKind::InvalidInput, "a passage needs at least {} tokens", kFewestPassageTokens);
     }
+    if (!options.encoding.empty()) to_utf8("", options.encoding);  // Refuses an unknown one.
   }
 
   /// Hears of each stretch of text that splitting looks at, in bytes.
@@ -39,7 +43,7 @@ class Ingestion {
     if (!file.why_not.empty()) return skipped(name, file.why_not);
     std::string bytes;
     try {
-      bytes = load_document(file.path);
+      bytes = load_document(file.path, options_.encoding);
     } catch (const Error& error) {
       return skipped(name, error.what());
     }
@@ -50,15 +54,18 @@ class Ingestion {
   Added index(const std::string& name, std::string_view bytes, const OnSplit& on_split) {
     const std::string sha = to_hex(sha256(bytes_of(bytes)));
     const std::optional<StoredEntry> old = entry_of(name);
-    if (const auto known = old ? origin(session_.library(), *old) : std::nullopt;
-        known && known->sha256 == sha && known->passage_tokens == passage_tokens() &&
+    const auto known = old ? origin(session_.library(), *old) : std::nullopt;
+    const bool same_bytes =
+        known && known->sha256 == sha && known->passage_tokens == passage_tokens();
+    if (same_bytes && !known->encoding.empty() &&
+        (options_.encoding.empty() || options_.encoding == known->encoding) &&
         is_intact(session_.library(), *old)) {
       return result(*old, AddStatus::Unchanged, *known);
     }
 
     Reading reading;
     try {
-      reading = read_document(name, bytes, session_.request().cancel);
+      reading = read_document(name, bytes, options_.encoding, session_.request().cancel);
     } catch (const Error& error) {
       return skipped(name, error.what());
     }
@@ -67,7 +74,10 @@ class Ingestion {
       on_split(text.size());
       return session_.runtime().tokenize(text).size();
     });
-    const Origin from{sha, passage_tokens(), std::move(reading.unread)};
+    const Origin from{sha, passage_tokens(), std::move(reading.unread), reading.encoding};
+    if (same_bytes && keep_if_same(session_.library(), *old, from, pieces)) {
+      return result(*old, AddStatus::Unchanged, from);
+    }
     return result(store(name, from, pieces), old ? AddStatus::Updated : AddStatus::Added, from);
   }
 
@@ -116,7 +126,12 @@ class Ingestion {
   }
 
   Added result(const StoredEntry& entry, AddStatus status, const Origin& from) {
-    return {entry.id, entry.title, status, from.unread, count_passages(session_.library(), entry)};
+    return {.id = entry.id,
+            .name = entry.title,
+            .status = status,
+            .reason = from.unread,
+            .passages = count_passages(session_.library(), entry),
+            .encoding = from.encoding};
   }
 
   Added skipped(const std::string& name, std::string reason) {
@@ -129,22 +144,44 @@ class Ingestion {
   bool full_ = false;
 };
 
-/// Knowledge is never dropped unasked, but its user should know that it has gone stale.
-void warn_of_deleted_files(Library& library, const Walk& walked) {
-  std::vector<std::string> seen;
-  seen.reserve(walked.found.size());
-  for (const Found& found : walked.found) seen.push_back(decode_name(found.path.native()));
-  std::ranges::sort(seen);
+using Report = std::function<void(const Added&)>;
+
+/// The names of the documents under the walked folders whose files are gone.
+std::set<std::string> vanished(Library& library, const Walk& walked) {
+  std::set<std::string> names;
   for (const fs::path& folder : walked.folders) {
-    for (const std::string& name : names_under(library, decode_name((folder / "").native()))) {
+    for (std::string& name : names_under(library, decode_name((folder / "").native()))) {
+      // A file that cannot be reached just now is not gone.
       std::error_code error;
-      if (std::ranges::binary_search(seen, name) || fs::exists(name, error)) continue;
-      log::warn("{} is gone, but is answered from until you rm it", excerpt(name, kMaxNameBytes));
+      if (!fs::exists(name, error) && !error) names.insert(std::move(name));
     }
   }
+  for (const Found& found : walked.found) {
+    if (!is_utf8(found.path.native())) names.erase(decode_name(found.path.native()));
+  }
+  return names;
 }
 
-using Report = std::function<void(const Added&)>;
+/// Knowledge is never dropped unasked, but its user should know that it has gone stale.
+void deal_with_vanished(Session& session, const Walk& walked, bool prune, const Report& report) {
+  if (walked.folders.empty()) return;
+  Library& library = session.library();
+  std::vector<StoredEntry> entries;
+  std::vector<std::string> stale;
+  for (const std::string& name : vanished(library, walked)) {
+    if (!prune) {
+      log::warn("{} is gone, but is answered from until you rm it or add with --prune",
+                excerpt(name, kMaxNameBytes));
+    } else if (auto entry = library.find_key(entry_key(EntryKind::Document, name))) {
+      std::ranges::move(owners(library, *entry), std::back_inserter(stale));
+      entries.push_back(std::move(*entry));
+    }
+  }
+  if (entries.empty()) return;
+  session.forget(stale);
+  library.remove(entries);
+  for (const StoredEntry& entry : entries) report({entry.id, entry.title, AddStatus::Removed});
+}
 
 /// Reports the files that are done with, and returns those whose state is still to come.
 std::vector<Added> index_all(Session& session, Ingestion& ingestion, const Walk& walked, bool lazy,
@@ -190,9 +227,10 @@ void add(Session& session, std::span<const fs::path> paths, const AddOptions& op
   Ingestion ingestion(session, options);
   const Walk walked = walk(paths, session.options().store.dir, session.request().cancel);
   // All text comes before any state, so that everything can be asked about as soon as possible.
-  capture_all(ingestion, index_all(session, ingestion, walked, options.lazy, report), report);
+  std::vector<Added> pending = index_all(session, ingestion, walked, options.lazy, report);
+  if (!session.cancelled()) deal_with_vanished(session, walked, options.prune, report);
+  capture_all(ingestion, std::move(pending), report);
   throw_if_cancelled(session.request().cancel);
-  if (!walked.folders.empty()) warn_of_deleted_files(session.library(), walked);
   if (!walked.missing.empty()) {
     fail(ErrorKind::NotFound, "there is no file or folder '{}'",
          fmt::join(walked.missing, "' or '"));

@@ -81,9 +81,11 @@ void erase_row(Library& library, const StoredEntry& entry, const Row& row) {
     const size_t start = std::min<size_t>(rows.integer(1), text.size());
     TextIndex(database, kIndex).erase(rows.integer(0), title, text.substr(start, rows.integer(2)));
   }
-  database.run("DELETE FROM paragraphs WHERE passage = ?", row.number);
+  const bool indexed = database.run("DELETE FROM paragraphs WHERE passage = ?", row.number) > 0;
   database.run("DELETE FROM passages WHERE number = ?", row.number);
-  if (!sound) reindex(library);  // The index forgets a row only by the text that it was given.
+  // The index forgets a row only by the text that it was given. A new index leaves out all damaged
+  // rows, so it is built once however many there are.
+  if (!sound && indexed) reindex(library);
 }
 
 Passage passage_of(const StoredEntry& entry, const Row& row) {
@@ -114,9 +116,9 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
                              const std::vector<Piece>& pieces) {
   sqlite::Database& database = library.database();
   database.run(
-      "INSERT INTO documents VALUES (?1, ?2, ?3, ?4) "
-      "ON CONFLICT DO UPDATE SET sha256 = ?2, passage_tokens = ?3, unread = ?4",
-      entry.row, origin.sha256, origin.passage_tokens, origin.unread);
+      "INSERT INTO documents VALUES (?1, ?2, ?3, ?4, ?5) "
+      "ON CONFLICT DO UPDATE SET sha256 = ?2, passage_tokens = ?3, unread = ?4, encoding = ?5",
+      entry.row, origin.sha256, origin.passage_tokens, origin.unread, origin.encoding);
 
   // A passage that only moved keeps its row, and with it its place in the index.
   std::multimap<std::string, int64_t> unused;
@@ -149,15 +151,29 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
 
 std::optional<Origin> origin(Library& library, const StoredEntry& entry) {
   auto row = library.database().query(
-      "SELECT sha256, passage_tokens, unread FROM documents WHERE entry = ?", entry.row);
+      "SELECT sha256, passage_tokens, unread, encoding FROM documents WHERE entry = ?", entry.row);
   if (!row.step()) return std::nullopt;
-  return Origin{row.text(0), static_cast<size_t>(row.integer(1)), row.text(2)};
+  return Origin{row.text(0), static_cast<size_t>(row.integer(1)), row.text(2), row.text(3)};
 }
 
 bool is_intact(Library& library, const StoredEntry& entry) {
   bool intact = true;
   for_each_row(library, entry, [&](const Row& row) { intact = intact && row.is_sound(); });
   return intact;
+}
+
+bool keep_if_same(Library& library, const StoredEntry& entry, const Origin& now,
+                  const std::vector<Piece>& pieces) {
+  sqlite::Transaction transaction(library.database());
+  std::vector<Piece> stored;
+  for_each_row(library, entry, [&](const Row& row) {
+    if (row.is_sound()) stored.push_back(row.piece);
+  });
+  if (stored != pieces || count_passages(library, entry) != pieces.size()) return false;
+  library.database().run("UPDATE documents SET encoding = ? WHERE entry = ?", now.encoding,
+                         entry.row);
+  transaction.commit();
+  return true;
 }
 
 size_t count_passages(Library& library, const StoredEntry& entry) {
@@ -246,9 +262,10 @@ void erase(Library& library, const StoredEntry& entry) {
 void reindex(Library& library) {
   TextIndex(library.database(), kIndex).clear();
   library.database().run("DELETE FROM paragraphs");
-  for_each_row(
-      library,
-      [&](const Row& row) { index(library, library.at(row.entry), row.number, row.piece); }, "");
+  const auto add = [&](const Row& row) {
+    if (row.is_sound()) index(library, library.at(row.entry), row.number, row.piece);
+  };
+  for_each_row(library, add, "");
 }
 
 std::vector<std::string> problems(Library& library) {

@@ -16,6 +16,9 @@ struct Origin {
   std::string sha256;  ///< Of the file's bytes.
   size_t passage_tokens = 0;
   std::string unread;  ///< As in Reading.
+  /// As in Reading. Empty if the passages came from another store or an earlier release, whose
+  /// readers may have differed.
+  std::string encoding;
 };
 
 struct Passage {
@@ -36,6 +39,10 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
 std::optional<Origin> origin(Library& library, const StoredEntry& entry);
 /// Whether each passage still matches its hash.
 bool is_intact(Library& library, const StoredEntry& entry);
+/// Whether `pieces`, read from the same bytes again, are what the entry holds. If so, it notes the
+/// encoding in a transaction of its own, and the entry does not count as changed.
+bool keep_if_same(Library& library, const StoredEntry& entry, const Origin& now,
+                  const std::vector<Piece>& pieces);
 size_t count_passages(Library& library, const StoredEntry& entry);
 /// In reading order.
 std::vector<Passage> passages(Library& library, const StoredEntry& entry);

@@ -1,10 +1,11 @@
 // The titles and headings of plain text and Markdown.
 
+#include "documents/outline.h"
+
 #include <algorithm>
 #include <optional>
 
 #include "base/text.h"
-#include "documents/reading.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {

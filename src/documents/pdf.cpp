@@ -1,6 +1,8 @@
 // The text of a PDF, from poppler's tools. They run as children with limits, so that a file which
 // crashes poppler or unpacks without end costs only itself.
 
+#include "documents/pdf.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -16,7 +18,7 @@
 #include "base/size.h"
 #include "base/temp_dir.h"
 #include "base/text.h"
-#include "documents/reading.h"
+#include "documents/outline.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <tuple>
 #include <utility>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "documents/tables.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -86,6 +88,11 @@ class Splitter {
       }
       parents_.push_back(parent);
     }
+    // A header that takes half of a passage would leave too little room for the rows.
+    std::ranges::copy_if(reading.tables, std::back_inserter(tables_), [&](const Table& table) {
+      const std::string_view header = between(table.begin, table.body);
+      return header.size() <= max_tokens * kMostBytesPerToken && count(header) <= max_tokens / 2;
+    });
   }
 
   std::vector<Piece> run() && {
@@ -120,7 +127,8 @@ class Splitter {
     if (part.empty()) return;
     const size_t begin = part.data() - text_.data();
     if (part.size() <= max_tokens_ * kMostBytesPerToken) {
-      Piece piece{.title = title_of(begin, begin + part.size()), .text = std::string(part)};
+      Piece piece{.title = title_of(begin, begin + part.size()),
+                  .text = std::string(header_before(text_, tables_, begin)).append(part)};
       const bool is_indivisible = truncate_utf8(part, part.size() / 2).empty();
       if (is_indivisible || count_(piece.shown()) <= max_tokens_) {
         piece.location = location_of(begin, begin + part.size());
@@ -163,13 +171,15 @@ class Splitter {
     };
     const size_t first = lines_at(begin).first;
     const size_t last = lines_at(end).last;
-    return first >= last ? fmt::format("line {}", first) : fmt::format("lines {}-{}", first, last);
+    if (first >= last) return fmt::format("{} {}", reading_.unit, first);
+    return fmt::format("{}s {}-{}", reading_.unit, first, last);
   }
 
   const Reading& reading_;
   std::string_view text_;
   const std::vector<Heading>& headings_;
   std::vector<size_t> parents_;  ///< For each heading, the one that it stands under.
+  std::vector<Table> tables_;
   size_t max_tokens_;
   const TokenCounter& count_;
   size_t counted_ = 0;

@@ -2,11 +2,13 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 #include <set>
 
 #include "base/text.h"
 #include "documents/ignore.h"
+#include "documents/load.h"
 #include "documents/split.h"
 #include "kvgraft/error.h"
 
@@ -20,7 +22,7 @@ using testing::ThrowsMessage;
 
 /// A byte is a token here.
 std::vector<Piece> pieces_of(std::string_view name, std::string_view bytes, size_t limit = 1000) {
-  return split(read_document(name, bytes, {}), limit,
+  return split(read_document(name, bytes, ""), limit,
                [](std::string_view text) { return text.size(); });
 }
 
@@ -159,6 +161,50 @@ TEST(Html, KeepsWhatAReaderSeesAndCitesTheFilesLines) {
                   FieldsAre("Café > Hours", "lines 8-10", "Hours\n\n9  to 5\n  daily\n\nA map")));
 }
 
+std::string text_of(std::string_view html) { return read_document("a.html", html, "").text; }
+
+TEST(Html, KeepsEveryCellInItsPlace) {
+  EXPECT_EQ(text_of("<table><tr><th>Part<th>Price<th>Stock<tr><td>Valve<td><td>12"
+                    "<tr><td><td><p>4</p><p>or a|b</p><td></table>"),
+            "Part | Price | Stock\nValve | | 12\n| | 4 or a\\|b |");
+  EXPECT_EQ(text_of("<table><tr><th rowspan=2>Part<th colspan=2>Price<tr><th>Old<th>New"
+                    "<tr><td rowspan=2>Valve<td colspan=2>1<tr><td>2<td>3</table>"),
+            "Part | Price |\n| | Old | New\n--- | ---\nValve | 1 |\n| | 2 | 3");
+  EXPECT_EQ(text_of("<table><tr><td><h1>Page</h1><p>One<p>Two<td>Side</table>"),
+            "Page\n\nOne\n\nTwo\n\n| | Side");
+}
+
+TEST(Html, ChangesNoNumber) {
+  for (const auto& [html, text] : std::vector<std::pair<std::string, std::string>>{
+           {"10<sup>3</sup> l in 1998<sup><a>1</a></sup>.", "10^3 l in 1998^1."},
+           {"2<sup>1</sup><sup>0</sup>5 and <b>1</b>2", "2^10 5 and 12"},
+           {"H<sub>2</sub>O, 101<sub>2</sub>1", "H2O, 101_2 1"},
+           {"<del>50</del><ins>40</ins>", "~~50~~40"},
+           {"<span style='display: none'>007</span>7<img alt=1>5", "7 1 5"},
+           {"<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "1 / 2"}}) {
+    EXPECT_EQ(text_of(html), text);
+  }
+}
+
+TEST(Split, RepeatsATablesHeaderInEveryPiece) {
+  for (const auto& [name, top, header, row] : std::vector<std::array<std::string, 4>>{
+           {"a.md", "# Parts\n\n", "| part | weight |\n|---|--:|\n", "| K{0} | {0} |\n"},
+           {"a.csv", "sep=;\nParts;\n", "part;weight\n", "K{0};{0}\n"},
+           {"a.html", "<table><tr><td>part<td>weight", "", "<tr><td>K{0}<td>{0}\n"}}) {
+    std::string text = top + header;
+    for (int i = 0; i < 100; ++i) text += fmt::format(fmt::runtime(row), i);
+    const std::vector<Piece> pieces = pieces_of(name, text, 200);
+    ASSERT_GT(pieces.size(), 3);
+    ptrdiff_t rows = 0;
+    for (const Piece& piece : pieces) {
+      EXPECT_LE(piece.shown().size(), 200);
+      EXPECT_THAT(piece.text, HasSubstr(header.empty() ? "part | weight\nK" : header));
+      rows += std::ranges::count(piece.text, 'K');
+    }
+    EXPECT_EQ(rows, 100);
+  }
+}
+
 TEST(Html, RefusesEndlessNesting) {
   std::string page;
   for (int i = 0; i < 100'000; ++i) page += "<div>x";
@@ -168,10 +214,19 @@ TEST(Html, RefusesEndlessNesting) {
 TEST(Html, ReadsAnyTagSoup) {
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 500; ++round) {
-    const std::string page = random_text(
-        random, random() % 60,
-        {"<h1>", "</h1>", "<h2>", "</h2>", "<pre>", "</pre>", "<p>", "<td>", "<title>", "</title>",
-         "<svg>", "</svg>", "</body>", "<!--", "-->", "<", "&", "\n", " some words in a row "});
+    const std::string page =
+        random_text(random, random() % 60, {"<h1>",    "</h1>",
+                                            "<h2>",    "</h2>",
+                                            "<pre>",   "</pre>",
+                                            "<p>",     "<td>",
+                                            "<title>", "</title>",
+                                            "<table>", "</table>",
+                                            "<tr>",    "<td rowspan=3>",
+                                            "<sup>",   "<svg>",
+                                            "</svg>",  "</body>",
+                                            "<!--",    "-->",
+                                            "<",       "&",
+                                            "\n",      " some words in a row "});
     EXPECT_THAT(pieces_of("a.html", page, 64).front().text, testing::StartsWith("start")) << page;
   }
 }

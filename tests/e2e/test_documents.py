@@ -1,8 +1,13 @@
 """`add`, and answers from documents."""
 
+import bz2
+import gzip
+import io
+import lzma
 import os
 import signal
 import subprocess
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -229,6 +234,117 @@ def test_encodings_and_line_ends_read_alike(kvgraft, tmp_path, suffix):
     assert "Crème brûlée costs 5 €," in shown[0][0]["text"]
 
 
+def texts(kvgraft, result):
+    return [passage["text"] for passage in kvgraft.json("show", result["id"])["passages"]]
+
+
+def test_the_encoding_is_reported_and_can_be_named(kvgraft, tmp_path):
+    chinese, russian = "锅炉手册\n\n锅炉 复位 代码 是 4471。", "Паром уходит в девять."
+    files = {"zh.txt": chinese.encode("gbk"), "ru.txt": russian.encode("cp866"), "en.txt": KETTLE}
+    folder = write(tmp_path / "docs", files)
+    added = add(kvgraft, folder, "--lazy")
+    assert (added["zh.txt"]["encoding"], added["en.txt"]["encoding"]) == ("GB18030", "UTF-8")
+    assert texts(kvgraft, added["zh.txt"]) == [chinese]
+
+    named = kvgraft.json("add", "--lazy", folder / "ru.txt", "--encoding", "cp866")
+    assert texts(kvgraft, named) == [russian]
+    again = add(kvgraft, folder, "--lazy")["ru.txt"]
+    assert (again["status"], again["encoding"]) == ("unchanged", "cp866")
+    assert "no encoding 'elvish'" in kvgraft("add", folder, "--encoding", "elvish", status=2).stderr
+
+
+def test_a_prompt_takes_an_encoding_too(kvgraft, tmp_path):
+    tasks = "question\nДа?\n"
+    write(tmp_path, {"dos.csv": tasks.encode("cp866")})
+    from_file = kvgraft.json("run", "-f", tmp_path / "dos.csv", "-n", 1, "--encoding", "cp866")
+    assert from_file["logits_sha256"] == kvgraft.json("run", "-p", tasks, "-n", 1)["logits_sha256"]
+
+
+def zipped(members):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    return archive.getvalue()
+
+
+def docx(body, styles="", prolog=""):
+    part = '<w:part xmlns:w="urn:w">{}</w:part>'.format
+    return zipped({"word/document.xml": prolog + part(body), "word/styles.xml": part(styles)})
+
+
+def test_office_files_and_books_read_alike(kvgraft, tmp_path):
+    def run(text, properties=""):
+        return f"\n <w:r><w:rPr>{properties}</w:rPr><w:t>{text}</w:t></w:r>"
+
+    def table(table, row, cell):
+        rows = [["Part", "Price", "Stock"], ["Valve", "", "12"]]
+        return table.format("".join(row.format("".join(map(cell.format, r))) for r in rows))
+
+    raised = '<w:vertAlign w:val="superscript"/>'
+    word = docx(
+        f'<w:p><w:pPr><w:pStyle w:val="Kop1"/></w:pPr>{run("Tanks")}</w:p>'
+        f"<w:p>{run('It holds')}{run(' ')}{run('1')}<w:del>{run('9')}</w:del>{run('0')}"
+        f"{run('3', raised)}{run(' litres.')}</w:p>"
+        + table("<w:tbl>{}</w:tbl>", "<w:tr>{}</w:tr>", f"<w:tc><w:p>{run('{}')}</w:p></w:tc>"),
+        '<w:style w:styleId="Kop1"><w:name w:val="heading 1"/></w:style>',
+    )
+    writer = (
+        '<doc><style name="T1"><text-properties text-position="super 58%"/></style><h>Tanks</h>'
+        '<p>It holds<s/>10<span style-name="T1">3</span> litres.<annotation>9</annotation></p>'
+        + table("<table>{}</table>", "<table-row>{}</table-row>", "<table-cell>{}</table-cell>")
+        + "</doc>"
+    )
+    book = {
+        "META-INF/container.xml": '<container><rootfile full-path="b/book.opf"/></container>',
+        "b/book.opf": '<package><title>Tanks</title><item id="b" href="a.html" media-type="html"/>'
+        '<item id="a" href="%C3%A9.html" media-type="html"/>'
+        '<itemref idref="a"/><itemref idref="b"/></package>',
+        "b/a.html": table("<table>{}</table>", "<tr>{}</tr>", "<td>{}</td>"),
+        "b/é.html": "<title>One</title><h1>Tanks</h1><p>It holds 10<sup>3</sup> litres.</p>",
+    }
+    files = {"a.docx": word, "a.odt": zipped({"content.xml": writer}), "a.epub": zipped(book)}
+    for result in add(kvgraft, write(tmp_path / "docs", files), "--lazy").values():
+        assert result["status"] == "added", result
+        assert kvgraft.json("show", result["id"])["passages"] == [
+            {
+                "title": "Tanks",
+                "location": "paragraphs 1-4",
+                "text": "Tanks\n\nIt holds 10^3 litres.\n\nPart | Price | Stock\nValve | | 12",
+            }
+        ]
+
+
+def test_compressed_files_are_read_as_what_they_hold(kvgraft, tmp_path):
+    files = {
+        "a.pdf.gz": gzip.compress(pdf(KETTLE)),
+        "b.html.bz2": bz2.compress(f"<p>{KETTLE}".encode()),
+        "README.xz": lzma.compress(KETTLE.encode("utf-16")),
+    }
+    for result in add(kvgraft, write(tmp_path / "docs", files), "--lazy").values():
+        assert texts(kvgraft, result) == [KETTLE]
+
+
+def test_markup_and_containers_are_never_added_raw(kvgraft, folder):
+    entity = f'<!DOCTYPE w:part [<!ENTITY x SYSTEM "{folder / "kettle.txt"}">]>'
+    cases = {
+        "a.rtf": (r"{\rtf1 Words.}", ".rtf files are not read"),
+        "b.txt": (r"{\rtf1 Words.}", "RTF"),
+        "a.eml": ("From: Ann\n\nWords.", ".eml files are not read"),
+        "a.tar.gz": (gzip.compress(b"Words."), ".tar files are not read"),
+        "ls.1.gz": (gzip.compress(b".TH LS 1\nWords."), "roff"),
+        "cut.txt.gz": (gzip.compress(os.urandom(9000).hex().encode())[:5000], "unpacked"),
+        "bomb.txt.gz": (gzip.compress(b"word\n" * (1 << 20)) * 60, "limit of 256"),
+        "plain.docx": ("Words.", "unpacked"),
+        "other.odt": (zipped({"a.xml": "<a/>"}), "lacks the part content.xml"),
+        "cut.docx": (docx("<w:p>"), "damaged"),
+        "entity.docx": (docx("<w:t>&x;</w:t>", prolog=entity), "no text"),
+    }
+    added = add(kvgraft, write(folder, {name: case[0] for name, case in cases.items()}), "--lazy")
+    for name, (_, reason) in cases.items():
+        assert added[name]["status"] == "skipped" and reason in added[name]["reason"], name
+
+
 def test_a_pdf_cites_pages_and_names_those_it_could_not_read(kvgraft, tmp_path):
     files = {"mixed.pdf": pdf(KETTLE, SCAN, STAMPED_SCAN, FERRY, SCAN), "scan.pdf": pdf(SCAN, SCAN)}
     folder = write(tmp_path / "docs", files | {"cut.pdf": pdf(KETTLE)[:100]})
@@ -309,6 +425,19 @@ def test_a_damaged_passage_is_passed_over_until_it_is_added_again(kvgraft, tmp_p
     assert kvgraft.json("add", tmp_path / "owls.txt")["status"] == "updated"
     assert source(kvgraft, "When do owls hunt?")["text"].endswith("at night.")
     assert kvgraft.json("check")["ok"]
+
+
+def test_prune_drops_only_what_has_left_the_folder(kvgraft, folder, tmp_path):
+    beside = write(tmp_path / "docs2", {"gone.txt": "Words."})
+    write(folder, {".named.txt": "Hidden words.", "caf\udce9.txt": "An old name."})
+    kvgraft("add", folder, beside, folder / ".named.txt")
+    (folder / "ferry.md").unlink()
+    (beside / "gone.txt").unlink()
+    results = add(kvgraft, folder, "--prune")
+    assert [name for name in results if results[name]["status"] == "removed"] == ["ferry.md"]
+    assert not traces(kvgraft.store, "Zanzibar")
+    assert kvgraft.json("add", beside, "--prune")["status"] == "removed"
+    assert len(kvgraft.lines("ls")) == 3
 
 
 def test_a_deleted_file_is_pointed_out(kvgraft, folder):

@@ -35,13 +35,16 @@ bool is_text_file(const fs::path& path) { return has_extension(path, {".txt", ".
 
 class Reader {
  public:
+  explicit Reader(std::string_view encoding) : encoding_(encoding) {}
+
   void read(const fs::path& path) {
     if (fs::is_directory(path)) return read_folder(path);
     const std::string bytes = read_file(path, kLargestInput);
-    if (looks_binary(bytes)) fail(ErrorKind::InvalidInput, "{} is not text", path.string());
-    if (!is_text_file(path)) return read_tasks(path, decode_text(bytes));
+    if (looks_binary(bytes, encoding_))
+      fail(ErrorKind::InvalidInput, "{} is not text", path.string());
+    if (!is_text_file(path)) return read_tasks(path, decode_text(bytes, encoding_));
     if (!inputs_.text.empty()) inputs_.text += "\n\n";
-    inputs_.text += trim(decode_text(bytes));
+    inputs_.text += trim(decode_text(bytes, encoding_));
     inputs_.text = trim(truncate_utf8(inputs_.text, kMostText));
   }
 
@@ -126,6 +129,7 @@ class Reader {
     return {unique, task.question, knowledge::expected_answer(task.answer)};
   }
 
+  std::string_view encoding_;
   Inputs inputs_;
   std::set<std::string> ids_;
 };
@@ -141,8 +145,8 @@ bool is_calculation(const Question& question) {
 
 }  // namespace
 
-Inputs Inputs::load(std::span<const fs::path> paths) {
-  Reader reader;
+Inputs Inputs::load(std::span<const fs::path> paths, std::string_view encoding) {
+  Reader reader(encoding);
   for (const fs::path& path : paths) reader.read(path);
   return std::move(reader).finish();
 }

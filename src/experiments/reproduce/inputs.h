@@ -24,7 +24,7 @@ struct Family : Question {
 /// held out. If none has one, the first `samples` with an answer are solved to make it.
 struct Inputs {
   /// Reads task files, text files and folders of them. Throws InvalidInput or NotFound.
-  static Inputs load(std::span<const std::filesystem::path> paths);
+  static Inputs load(std::span<const std::filesystem::path> paths, std::string_view encoding = {});
 
   /// Those with variants first.
   std::vector<Family> library(size_t samples) const;

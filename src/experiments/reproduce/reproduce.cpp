@@ -168,8 +168,8 @@ Findings reproduce(const ReproduceOptions& options) {
     steps.push_back({std::string(experiment.name), experiment.criteria});
   }
   steps = select(std::move(steps), options.experiments);
-  const Assessment assessment =
-      conduct(options, sizes_for(options), Inputs::load(options.data), std::move(steps));
+  const Assessment assessment = conduct(
+      options, sizes_for(options), Inputs::load(options.data, options.encoding), std::move(steps));
   const fs::path report = RunFolder(options.out).report();
   Json json = assessment;
   json["report"] = report;
