@@ -145,6 +145,7 @@ struct Completion {
   std::vector<Logprobs> logprobs;
   std::vector<Logprobs> prompt_logprobs;  ///< From the prompt's second token on.
   Counters counters;
+  std::string device;  ///< As in `ModelInfo`; empty if no model was loaded.
 };
 
 void to_json(Json& json, const Usage& usage);

@@ -28,6 +28,9 @@ struct StoreOptions {
 /// How the cache holds keys or values. Each type is exact, and has state of its own.
 enum class CacheType { F16, Q8_0 };
 
+/// Where our own kernels run.
+enum class DeviceKind { Cpu, Cuda, OpenCl };
+
 struct ModelOptions {
   std::string name = "HuggingFaceTB/SmolLM2-360M-Instruct";  ///< A GGUF path or a hub name.
   int threads = 0;                                           ///< 0: one for each core.
@@ -38,6 +41,10 @@ struct ModelOptions {
   CacheType cache_type_k = CacheType::F16;
   CacheType cache_type_v = CacheType::F16;
   std::string draft_model;  ///< A smaller model that proposes tokens, or empty. Changes no logit.
+  /// A slot takes memory as it fills. That for this many tokens of the first request is taken
+  /// while loading instead.
+  size_t expected_tokens = 0;
+  DeviceKind device = DeviceKind::Cpu;
 };
 
 struct Options {

@@ -21,4 +21,9 @@ void release(std::span<const std::byte> range) { advise(range, MADV_DONTNEED); }
 
 void prefer_huge(std::span<const std::byte> range) { advise(range, MADV_HUGEPAGE); }
 
+void populate(std::span<const std::byte> range) {
+  constexpr int kPopulateWrite = 23;  // Linux 5.14's MADV_POPULATE_WRITE, which older headers lack.
+  advise(range, kPopulateWrite);
+}
+
 }  // namespace kvgraft::pages

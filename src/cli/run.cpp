@@ -18,6 +18,8 @@
 namespace kvgraft::cli {
 namespace {
 
+constexpr size_t kBytesPerToken = 4;  // Of English prose, about.
+
 struct RunFlags {
   PromptInput input;
   Request request{.max_tokens = 128};
@@ -64,6 +66,7 @@ int run(const RunFlags& flags, const Globals& globals) {
   if (!text) fail(ErrorKind::InvalidInput, "give a prompt with -p TEXT or -f FILE");
   Options options = globals.options;
   options.model.ubatch = flags.ubatch;
+  options.model.expected_tokens = text->size() / kBytesPerToken;
   options.store.remote = flags.remote;
   Runtime runtime(options, globals.interrupted);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/pages.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -14,10 +15,20 @@ namespace {
 constexpr uint32_t kWhole = 0;
 constexpr uint32_t kPartial = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
 
+/// The bytes in a plane from a token's row to the end of its slot.
+size_t bytes_before_seam(const ggml_tensor* plane, size_t token) {
+  return (cell_count(plane) - token % cell_count(plane)) * row_bytes(plane);
+}
+
 }  // namespace
 
 void Cache::truncate(int slot, size_t tokens) {
-  if (!llama_memory_seq_rm(llama_get_memory(context_), slot, static_cast<llama_pos>(tokens), -1)) {
+  // llama.cpp would go on from the lowest free cell, which across a ring's seam is the wrong one.
+  const bool across_seam =
+      tokens > 0 && window_ > 0 && length(slot) > (tokens / ring() + 1) * ring();
+  if (across_seam && adopt(slot, tokens, {})) return;
+  if (across_seam ||
+      !llama_memory_seq_rm(llama_get_memory(context_), slot, static_cast<llama_pos>(tokens), -1)) {
     fail(ErrorKind::Unavailable, "this model's state cannot be cut back to {} tokens", tokens);
   }
 }
@@ -40,19 +51,26 @@ bool Cache::learn_layout(size_t tokens, bool recurrent) {
     row_sizes_.push_back(static_cast<uint32_t>(row_bytes(plane)));
     on_device_ = on_device_ || !ggml_backend_buffer_is_host(plane->buffer);
   }
+  if (layout_->ring_planes() > 0) window_ = llama_model_n_swa(llama_get_model(context_));
   return true;
 }
 
 void Cache::read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const {
   const auto lock = lock_device();
   const ggml_tensor* tensor = layout_->planes()[plane];
-  ggml_backend_tensor_get(tensor, rows.data(), row_offset(tensor, slot, first), rows.size());
+  const size_t head = std::min(rows.size(), bytes_before_seam(tensor, first));
+  ggml_backend_tensor_get(tensor, rows.data(), row_offset(tensor, slot, first), head);
+  ggml_backend_tensor_get(tensor, rows.data() + head, row_offset(tensor, slot, 0),
+                          rows.size() - head);
 }
 
 void Cache::write_rows(int slot, size_t plane, size_t first, ByteView rows) {
   const auto lock = lock_device();
   ggml_tensor* tensor = layout_->planes()[plane];
-  ggml_backend_tensor_set(tensor, rows.data(), row_offset(tensor, slot, first), rows.size());
+  const size_t head = std::min(rows.size(), bytes_before_seam(tensor, first));
+  ggml_backend_tensor_set(tensor, rows.data(), row_offset(tensor, slot, first), head);
+  ggml_backend_tensor_set(tensor, rows.data() + head, row_offset(tensor, slot, 0),
+                          rows.size() - head);
 }
 
 std::vector<std::byte> Cache::save_rows(int slot, size_t tokens) const {
@@ -73,12 +91,22 @@ void Cache::restore_rows(int slot, size_t tokens, ByteView rows, size_t first) {
   }
 }
 
-std::optional<std::span<std::byte>> Cache::rows_in_place(int slot, size_t plane, size_t first,
-                                                         size_t last) {
+std::optional<Cache::Rows> Cache::rows_in_place(int slot, size_t plane, size_t first, size_t last) {
   if (on_device_) return std::nullopt;
   const ggml_tensor* tensor = layout_->planes()[plane];
-  return std::span(static_cast<std::byte*>(tensor->data) + row_offset(tensor, slot, first),
-                   (last - first) * row_bytes(tensor));
+  auto* data = static_cast<std::byte*>(tensor->data);
+  const size_t size = (last - first) * row_bytes(tensor);
+  const size_t head = std::min(size, bytes_before_seam(tensor, first));
+  const Rows rows = {std::span(data + row_offset(tensor, slot, first), head),
+                     std::span(data + row_offset(tensor, slot, 0), size - head)};
+  std::ranges::for_each(rows, pages::prefer_huge);  // They are about to be filled.
+  return rows;
+}
+
+void Cache::populate(int slot, size_t plane, size_t tokens) {
+  const size_t cells = cell_count(layout_->planes()[plane]);
+  if (const auto rows = rows_in_place(slot, plane, 0, std::min(tokens, cells)))
+    pages::populate(rows->front());
 }
 
 std::vector<std::byte> Cache::snapshot(int slot) {
@@ -98,24 +126,28 @@ bool Cache::adopt(int slot, size_t tokens, ByteView snapshot) {
                        (adoption_ == Adoption::CellsOnly
                             ? adopt_cells(slot, tokens, snapshot)
                             : set_blob(slot, layout_->whole_blob(slot, tokens, snapshot), kWhole));
-  if (!adopted) truncate(slot, 0);
-  return adopted;
+  truncate(slot, adopted ? tokens : 0);  // A full ring was given a token too many.
+  if (length(slot) == tokens) return true;
+  truncate(slot, 0);
+  return false;
 }
 
 bool Cache::adopt_cells(int slot, size_t tokens, ByteView snapshot) {
-  const StateLayout::Blob cells = layout_->cells_blob(tokens);
-  if (layout_->sections() >= 1) set_blob(slot, cells, kWhole);
-  if (layout_->sections() == 2) set_blob(slot, cells, kPartial);
-  if (!snapshot.empty() && !set_blob(slot, layout_->snapshot_blob(snapshot), kPartial))
-    return false;
-  return std::cmp_equal(llama_memory_seq_pos_max(llama_get_memory(context_), slot) + 1, tokens);
+  for (size_t section = 0; section < layout_->sections(); ++section) {
+    set_blob(slot, layout_->cells_blob(section, tokens), section == 0 ? kWhole : kPartial);
+  }
+  return snapshot.empty() || set_blob(slot, layout_->snapshot_blob(snapshot), kPartial);
+}
+
+size_t Cache::length(int slot) const {
+  return llama_memory_seq_pos_max(llama_get_memory(context_), slot) + 1;
 }
 
 void Cache::observe(const ggml_tensor& node) {
   ggml_tensor* target = node.view_src;
   if (layout_ || node.op != GGML_OP_SET_ROWS || target == nullptr) return;
   const bool is_cache = std::string_view(target->name).starts_with("cache_") &&
-                        std::cmp_equal(target->ne[1], llama_n_ctx_seq(context_)) &&
+                        std::cmp_less_equal(target->ne[1], llama_n_ctx_seq(context_)) &&
                         std::cmp_equal(target->ne[2], llama_n_seq_max(context_));
   if (is_cache && std::ranges::find(tensors_, target) == tensors_.end()) {
     tensors_.push_back(target);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -15,6 +16,10 @@ struct llama_context;
 namespace kvgraft::engine {
 
 /// The state in a context's slots: a row for each token in each plane, and recurrent state.
+///
+/// The planes of sliding layers are rings, which hold the window and one batch: a row overwrites
+/// the one that came `ring()` tokens before it. Each position always has the same cell, so the
+/// state of a sequence lies alike however it was made.
 ///
 /// Only the thread that computes may change the lengths of slots. Any other may meanwhile read
 /// rows that are already computed, and write the rows of a slot that is not being computed.
@@ -36,7 +41,7 @@ class Cache {
   std::unique_lock<std::mutex> lock_device() const;
 
   /// Keeps a slot's first `tokens`. The other rows stay where they are, for `adopt`.
-  /// Recurrent state can be cut only to nothing.
+  /// A ring can be cut by no more than a batch, and recurrent state not at all, unless to nothing.
   void truncate(int slot, size_t tokens);
 
   /// Moves a slot's tokens `offset` positions on, by rotating their keys. This is never exact, and
@@ -54,6 +59,17 @@ class Cache {
   const std::vector<uint32_t>& row_sizes() const { return row_sizes_; }
   size_t snapshot_bytes() const { return layout_->snapshot_bytes(); }
 
+  /// How many tokens a sliding layer sees, and how many it holds. Both are 0 if none slides.
+  size_t window() const { return window_; }
+  size_t ring() const { return window_ > 0 ? cell_count(layout_->planes().back()) : 0; }
+  bool slides(size_t plane) const {
+    return window_ > 0 && plane + layout_->ring_planes() >= row_sizes_.size();
+  }
+  /// The oldest token that a ring can still hold after `tokens`.
+  size_t oldest_in_ring(size_t tokens) const {
+    return window_ > 0 ? tokens - std::min(tokens, ring()) : 0;
+  }
+
   /// Copies rows of a plane, from the token `first` on, out of a slot or into it.
   void read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const;
   void write_rows(int slot, size_t plane, size_t first, ByteView rows);
@@ -62,9 +78,13 @@ class Cache {
   std::vector<std::byte> save_rows(int slot, size_t tokens) const;
   void restore_rows(int slot, size_t tokens, ByteView rows, size_t first = 0);
 
-  /// The very memory of the rows `[first, last)`, unless they are on a GPU.
-  std::optional<std::span<std::byte>> rows_in_place(int slot, size_t plane, size_t first,
-                                                    size_t last);
+  /// The very memory of the rows `[first, last)`, unless they are on a GPU. The second part holds
+  /// those that wrap around a ring.
+  using Rows = std::array<std::span<std::byte>, 2>;
+  std::optional<Rows> rows_in_place(int slot, size_t plane, size_t first, size_t last);
+
+  /// Takes the memory for a plane of a slot's first `tokens` now, rather than as they are written.
+  void populate(int slot, size_t plane, size_t tokens);
 
   /// The recurrent state at a slot's end: the same bytes in any slot. Empty for most models.
   std::vector<std::byte> snapshot(int slot);
@@ -76,12 +96,14 @@ class Cache {
  private:
   std::vector<std::byte> get_blob(int slot, uint32_t flags);
   bool set_blob(int slot, ByteView blob, uint32_t flags);
+  size_t length(int slot) const;
   bool adopt_cells(int slot, size_t tokens, ByteView snapshot);
 
   llama_context* context_;
   std::vector<ggml_tensor*> tensors_;
   std::optional<StateLayout> layout_;
   std::vector<uint32_t> row_sizes_;
+  size_t window_ = 0;
   Adoption adoption_ = Adoption::CellsOnly;
   bool on_device_ = false;
   mutable std::mutex device_mutex_;

@@ -41,8 +41,8 @@ llama_context_params params_for(const Context::Shape& shape) {
   params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
   params.type_k = type_of(shape.key_type);
   params.type_v = type_of(shape.value_type);
-  // With these two, a token's cell is its position, whatever the slot has held before.
-  params.swa_full = true;
+  params.swa_full = false;
+  // So a token's cell follows from its position, whatever the other slots hold.
   params.kv_unified = false;
   params.no_perf = true;
   return params;

@@ -97,6 +97,8 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
         .field(describe_backend())
         .field(gpu_layers != 0 ? describe_gpus() : "");
     identity.field(fmt::format("layers {} threads {} grid {}", gpu_layers, wanted.threads, kGrid));
+    // ggml sums over a ring in the order of its cells.
+    if (cache().window() > 0) identity.field("ring");
     log::info("exactness is pinned to this build, device and thread count: {}", pinned_reason_);
   }
   if (wanted.key_type != CacheType::F16) identity.field("q8_0 keys");

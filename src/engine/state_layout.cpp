@@ -36,8 +36,10 @@ void append_tensor(Blob& blob, const ggml_tensor* tensor, int slot, size_t token
 
 size_t row_bytes(const ggml_tensor* plane) { return plane->nb[1]; }
 
+size_t cell_count(const ggml_tensor* plane) { return plane->ne[1]; }
+
 size_t row_offset(const ggml_tensor* plane, int slot, size_t token) {
-  return slot * plane->nb[2] + token * plane->nb[1];
+  return slot * plane->nb[2] + token % cell_count(plane) * plane->nb[1];
 }
 
 /// Reads a blob by writing what should come next, and comparing.
@@ -81,7 +83,7 @@ class StateLayout::Parser {
   bool parse_section() {
     layout_.streams_ = static_cast<uint32_t>(unplaced_.front()->ne[2]);
     Blob cells;
-    layout_.append_cells(cells, tokens_);
+    layout_.append_cells(cells, 0, tokens_);
     if (!skip(cells) || !skip_number(0)) return false;  // Values must not be transposed.
 
     Section& section = layout_.sections_.emplace_back(Section{.layers = peek()});
@@ -92,7 +94,7 @@ class StateLayout::Parser {
     }
     Blob other_streams;
     append_empty_streams(other_streams, layout_.streams_ - 1);
-    return section.planes > 0 && skip(other_streams);
+    return skip(other_streams);
   }
 
   ggml_tensor* parse_tensor() {
@@ -122,9 +124,9 @@ std::optional<StateLayout> StateLayout::verify(ByteView blob, size_t tokens,
   return std::nullopt;
 }
 
-Blob StateLayout::cells_blob(size_t tokens) const {
+Blob StateLayout::cells_blob(size_t section, size_t tokens) const {
   Blob blob = blob_header();
-  append_cells(blob, tokens);
+  append_cells(blob, section, tokens);
   return blob;
 }
 
@@ -141,11 +143,12 @@ Blob StateLayout::snapshot_blob(ByteView snapshot) const {
 Blob StateLayout::whole_blob(int slot, size_t tokens, ByteView snapshot) const {
   Blob blob = blob_header();
   auto plane = planes_.begin();
-  for (const Section& section : sections_) {
-    append_cells(blob, tokens);
+  for (size_t index = 0; index < sections(); ++index) {
+    const Section& section = sections_[index];
+    const size_t cells = append_cells(blob, index, tokens);
     append_number(blob, 0);
     append_number(blob, section.layers);
-    for (size_t i = 0; i < section.planes; ++i) append_tensor(blob, *plane++, slot, tokens);
+    for (size_t i = 0; i < section.planes; ++i) append_tensor(blob, *plane++, slot, cells);
     append_empty_streams(blob, streams_ - 1);
   }
   append(blob, snapshot);
@@ -169,10 +172,14 @@ Blob StateLayout::blob_header() const {
   return blob;
 }
 
-void StateLayout::append_cells(Blob& blob, size_t tokens) const {
+// llama.cpp fills an empty slot's cells in the order of this list. Returns its length.
+size_t StateLayout::append_cells(Blob& blob, size_t section, size_t tokens) const {
+  const size_t ring = section == 1 && ring_planes() > 0 ? cell_count(planes_.back()) : SIZE_MAX;
+  const size_t cells = std::min(tokens, ring);
   append_number(blob, streams_);
-  append_number(blob, tokens);
-  for (size_t position = 0; position < tokens; ++position) {
+  append_number(blob, cells);
+  for (size_t cell = 0; cell < cells; ++cell) {
+    const size_t position = cell + (tokens - cell) / ring * ring;
     append_number(blob, position);
     append_number(blob, 1);
     if (wide_cells_) {
@@ -181,6 +188,7 @@ void StateLayout::append_cells(Blob& blob, size_t tokens) const {
     }
     append_number(blob, 0);
   }
+  return cells;
 }
 
 }  // namespace kvgraft::engine

@@ -6,8 +6,11 @@
 namespace kvgraft::runtime {
 
 store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockHeader header,
-                             ByteView snapshot) {
+                             ByteView snapshot, bool with_sliding) {
   header.row_sizes = cache.row_sizes();
+  for (size_t plane = 0; plane < header.row_sizes.size(); ++plane) {
+    if (cache.slides(plane) && !with_sliding) header.row_sizes[plane] = 0;
+  }
   header.snapshot_size = snapshot.size();
   store::Block block(std::move(header));
   for (size_t plane = 0; plane < cache.row_sizes().size(); ++plane) {
@@ -30,16 +33,26 @@ Chain::Chain(store::BlockStore& store, engine::Cache& cache, int slot, const sto
                      .tokens = request.prompt.tokens,
                      .limit = plan.most_grafted,
                      .needs_snapshot = plan.recurrent};
+  query.window = cache.window();
+  for (size_t plane = 0; plane < cache.row_sizes().size(); ++plane)
+    query.sliding.push_back(cache.slides(plane));
   if (plan.pinned) query.cuts = plan.cuts;
   match_ = store_.find(query);
   if (owner_) store_.own(match_, *owner_);
 }
 
-Graft Chain::restore(size_t in_place) {
+Graft Chain::restore(Holding held, size_t in_place) {
   Graft graft;
-  // Rows alone resume most models. Recurrent state always comes from the store.
-  const size_t resumable = plan_.recurrent ? 0 : in_place;
+  // Rows alone resume most models. A recurrent one also needs its state at a stored block's end.
+  size_t resumable = plan_.recurrent ? 0 : in_place;
+  if (plan_.recurrent && held.snapshot_end == in_place && match_.tokens == in_place) {
+    graft.snapshot = std::move(held.snapshot);
+    resumable = in_place;
+  }
+  oldest_sliding_ = in_place > 0 ? held.oldest_sliding : 0;
   while (match_.tokens > resumable && !read(std::min(in_place, match_.tokens), graft.snapshot)) {
+    // The rows of a failed read have overwritten older ones in the rings.
+    if (cache_.window() > 0) resumable = in_place = oldest_sliding_ = 0;
   }
   find_end();
   graft.tokens = std::max(match_.tokens, resumable);
@@ -47,20 +60,28 @@ Graft Chain::restore(size_t in_place) {
   return graft;
 }
 
-bool Chain::read(size_t first, std::vector<std::byte>& snapshot) {
+bool Chain::read(size_t in_place, std::vector<std::byte>& snapshot) {
   const size_t last = match_.tokens;
+  // Sliding layers need the window, and the start of the block that the graft may end in.
+  const size_t needed = std::clamp(match_.parent_end, cache_.oldest_in_ring(last),
+                                   last - std::min({last, cache_.window(), cache_.ring()}));
+  const bool joins = cache_.window() == 0 || (oldest_sliding_ <= needed && needed <= in_place);
+
   std::vector<store::PlaneTarget> targets;
   std::vector<Buffer> staged;  // Rows on their way to a GPU.
   for (const size_t row_size : cache_.row_sizes()) {
+    const size_t first = cache_.slides(targets.size()) && !joins ? needed : in_place;
     auto rows = cache_.rows_in_place(slot_, targets.size(), first, last);
-    if (!rows) rows = staged.emplace_back((last - first) * row_size).bytes();
-    targets.push_back({.row_size = row_size, .first = first, .rows = *rows});
+    if (!rows) rows = engine::Cache::Rows{staged.emplace_back((last - first) * row_size).bytes()};
+    targets.push_back(
+        {.row_size = row_size, .first = first, .rows = rows->front(), .wrapped = rows->back()});
   }
   if (!store_.read(match_, targets, snapshot)) return false;
   for (size_t plane = 0; plane < staged.size(); ++plane) {
-    cache_.write_rows(slot_, plane, first, staged[plane].bytes());
+    cache_.write_rows(slot_, plane, targets[plane].first, staged[plane].bytes());
   }
-  restored_ = last - first;
+  oldest_sliding_ = std::max(joins ? oldest_sliding_ : needed, cache_.oldest_in_ring(last));
+  restored_ = last - in_place;
   return true;
 }
 
@@ -77,7 +98,9 @@ void Chain::find_end() {
   end_ = match_.tokens;
 }
 
-void Chain::append(std::span<const Token> tokens, const BlockReady& ready) {
+void Chain::append(std::span<const Token> tokens, BlockReady ready) {
+  snapshot_ = std::move(ready.snapshot);
+  snapshot_end_ = ready.end;
   if (ready.end > most_captured_) return;
   // If this throws the chain ends here, so that no later block takes in these tokens too.
   const size_t most_captured = std::exchange(most_captured_, 0);
@@ -85,10 +108,18 @@ void Chain::append(std::span<const Token> tokens, const BlockReady& ready) {
   store::BlockHeader header{
       .scope = scope_, .parent = last_, .start = end_, .tokens = {added.begin(), added.end()}};
   const bool owned = owner_ && end_ < owner_->tokens;
-  last_ = store_.put(block_from_slot(cache_, slot_, std::move(header), ready.snapshot),
-                     owned ? owner_->id : "");
+  last_ = store_.put(
+      block_from_slot(cache_, slot_, std::move(header), snapshot_, end_ >= oldest_sliding_),
+      owned ? owner_->id : "");
   end_ = ready.end;
   most_captured_ = most_captured;
+}
+
+void Chain::leave(Holding& held, size_t written) {
+  held.window = cache_.window();
+  held.oldest_sliding = std::max(oldest_sliding_, cache_.oldest_in_ring(written));
+  held.snapshot = std::move(snapshot_);
+  held.snapshot_end = snapshot_end_;
 }
 
 }  // namespace kvgraft::runtime

@@ -6,13 +6,15 @@
 
 #include "engine/cache.h"
 #include "runtime/job.h"
+#include "runtime/slots.h"
 #include "store/block_store.h"
 
 namespace kvgraft::runtime {
 
 /// The rows `[header.start, header.end())` of a slot, and `snapshot`, as a block.
+/// Without `with_sliding`, the planes of sliding layers stay empty.
 store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockHeader header,
-                             ByteView snapshot);
+                             ByteView snapshot, bool with_sliding = true);
 
 /// One request's chain of blocks: those that the store has, and those that the request adds.
 /// It works on the caller's thread, and keeps the blocks that it found from being evicted.
@@ -28,14 +30,17 @@ class Chain {
   size_t restored_hot() const { return match_.hot_tokens; }
   std::optional<size_t> diverged_at() const { return match_.diverged_at; }
 
-  /// Fills the slot from the store, beyond the `in_place` rows that it holds already.
-  Graft restore(size_t in_place);
+  /// Fills the slot from the store, beyond the first `in_place` rows of what it `held`.
+  Graft restore(Holding held, size_t in_place);
 
   /// Stores the slot's rows from the chain's end to the block's. `tokens` start at position 0.
-  void append(std::span<const Token> tokens, const BlockReady& ready);
+  void append(std::span<const Token> tokens, BlockReady ready);
+
+  /// Completes `held`, the slot's tokens, after a job that wrote rows up to position `written`.
+  void leave(Holding& held, size_t written);
 
  private:
-  bool read(size_t first, std::vector<std::byte>& snapshot);
+  bool read(size_t in_place, std::vector<std::byte>& snapshot);
   void find_end();
 
   store::BlockStore& store_;
@@ -49,6 +54,9 @@ class Chain {
   store::BlockId last_{};
   size_t end_ = 0;
   size_t restored_ = 0;
+  size_t oldest_sliding_ = 0;        ///< The first token whose sliding rows came into the slot.
+  std::vector<std::byte> snapshot_;  ///< At `snapshot_end_`.
+  size_t snapshot_end_ = 0;
 };
 
 }  // namespace kvgraft::runtime

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "engine/engine.h"
+#include "store/block.h"
 
 namespace kvgraft::runtime {
 namespace {
@@ -38,12 +39,17 @@ size_t Job::prompt_left() const {
   return plan_.prompt_tokens - std::min(progress(), plan_.prompt_tokens);
 }
 
+bool Job::must_rest() const {
+  return mailbox_.is_full() || (uncopied_ > 0 && context_.cache().ring() > 0);
+}
+
 void Job::start() {
   since_start_ = {};
   if (!context_.cache().adopt(slot_, graft_.tokens, std::exchange(graft_.snapshot, {}))) {
     log::warn("the stored state of {} tokens does not fit this model; recomputing", graft_.tokens);
     computed_ = graft_.tokens = 0;
   }
+  post_finished_blocks();
   if (prompt_left() == 0) end(Finish::Length);
 }
 
@@ -59,6 +65,10 @@ engine::Part Job::next_prompt_part(size_t most) {
   const size_t to_cut = plan_.next_cut(computed_) - computed_;
   if (wants_prompt_logprobs_) most = std::min(most, kLogprobStep);
   if (plan_.recurrent && plan_.use_cache) most = std::min(most, to_cut);
+  // A ring must keep the rows of the unfinished block until they are copied.
+  if (const size_t ring = context_.cache().ring(); ring > 0 && plan_.use_cache) {
+    most = std::min(most, ring - computed_ % store::kBlockTokens);
+  }
   const size_t count = std::min(plan_.pinned ? to_cut : most, prompt_left());
 
   const std::span<const Token> next = tokens().subspan(computed_, count);
@@ -71,6 +81,7 @@ engine::Part Job::next_prompt_part(size_t most) {
 }
 
 void Job::absorb(size_t offset, double ms, bool shared) {
+  written_ = std::max(written_, computed_ + part_.size());
   ++counters_.steps;
   if (shared) ++counters_.batched_steps;
   if (prompt_left() > 0) {
@@ -142,6 +153,7 @@ void Job::post_finished_blocks() {
 }
 
 void Job::post_block(size_t end) {
+  ++uncopied_;
   mailbox_.post(BlockReady{end, context_.cache().snapshot(slot_)});
   graft_.stored = end;
 }

@@ -27,7 +27,7 @@ struct Graft {
 /// One request as the model sees it: which tokens to compute next, and what their logits mean.
 ///
 /// From its submission until it posts `Ended`, it belongs to the scheduler's thread, and its caller
-/// may use only `plan`, `mailbox`, `progress` and `abandon`.
+/// may use only `plan`, `mailbox`, `progress`, `mark_copied` and `abandon`.
 class Job {
  public:
   /// Throws if the request is not valid.
@@ -40,11 +40,15 @@ class Job {
   Mailbox& mailbox() { return mailbox_; }
   /// How many tokens have their state in the slot.
   size_t progress() const { return computed_; }
+  /// The caller has copied the rows of one more `BlockReady`.
+  void mark_copied() { --uncopied_; }
   void abandon() { abandoned_ = true; }
 
   int slot() const { return slot_; }
   bool is_cancelled() const { return abandoned_ || cancel_.stop_requested(); }
   bool has_ended() const { return ended_; }
+  /// Whether it must wait for its caller, to read its mailbox or to copy rows out of a ring.
+  bool must_rest() const;
   size_t prompt_left() const;
 
   /// Makes the graft the slot's sequence.
@@ -58,6 +62,8 @@ class Job {
 
   /// The prompt, then the reply.
   std::span<const Token> tokens() const { return tokens_; }
+  /// The end of the furthest rows that it wrote, refused drafts included.
+  size_t written() const { return written_; }
   size_t grafted() const { return graft_.tokens; }
   double prefill_ms() const { return prefill_ms_; }
   const Counters& counters() const { return counters_; }
@@ -86,6 +92,8 @@ class Job {
   Graft graft_;
   std::vector<Token> tokens_;
   std::atomic<size_t> computed_ = 0;
+  size_t written_ = 0;
+  std::atomic<size_t> uncopied_ = 0;
   std::vector<Token> part_;  ///< What is being computed; in a reply, a token and its draft.
   engine::Sampler sampler_;
   Drafter drafter_;

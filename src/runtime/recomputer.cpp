@@ -26,7 +26,8 @@ store::Block Recomputer::recompute(std::span<const store::BlockHeader> chain) {
   }
   size_t kept =
       std::ranges::mismatch(computed_, chain, {}, {}, &store::BlockHeader::id).in2 - chain.begin();
-  if (engine_->model().is_recurrent() && kept < computed_.size()) kept = 0;
+  const bool can_go_back = !engine_->model().is_recurrent() && context.cache().window() == 0;
+  if (!can_go_back && kept < computed_.size()) kept = 0;
   computed_.resize(kept);
   context.cache().truncate(0, kept == 0 ? 0 : chain[kept - 1].end());
 

@@ -60,6 +60,7 @@ class Runtime::Impl {
         slots_(options.model.parallel),
         scheduler_(engine_, slots_, options.model.ubatch) {
     if (!options.model.draft_model.empty()) load_draft_model(cancel);
+    if (options.model.expected_tokens > 0) prepare(options.model.expected_tokens);
     info_.load_ms = loading.elapsed_ms();
   }
 
@@ -108,16 +109,22 @@ class Runtime::Impl {
                                   engine_, options_.model, resources_->pool());
   }
 
+  void prepare(size_t tokens) {
+    engine::Cache& cache = engine_.cache();
+    resources_->pool().run(cache.row_sizes().size(),
+                           [&](size_t plane) { cache.populate(0, plane, tokens); });
+  }
+
   /// One request's path: take a slot, find, graft, and follow the computation.
   Completion serve(const Request& request, const std::shared_ptr<Job>& job,
                    store::BlockStore* store, Reporter& reporter) {
     const runtime::Plan& plan = job->plan();
     const auto scope = store::Scope::of(info_.identity, request.tenant.value_or(options_.tenant),
                                         request.cache_salt);
-    auto lease = slots_.acquire(holding(scope, job->tokens().first(plan.most_grafted), plan),
-                                request.cancel, [&] {
-                                  if (request.on_wait) request.on_wait(0);
-                                });
+    const runtime::Holding wanted = holding(scope, job->tokens().first(plan.most_grafted), plan);
+    auto lease = slots_.acquire(wanted, request.cancel, [&] {
+      if (request.on_wait) request.on_wait(0);
+    });
     if (!lease) return reporter.finish(Finish::Cancelled);
 
     const Stopwatch restoring;
@@ -129,7 +136,9 @@ class Runtime::Impl {
       nothing_to_capture.usage.grafted_tokens = plan.prompt_tokens;
       return nothing_to_capture;
     }
-    job->place(lease->slot(), chain ? chain->restore(lease->reusable()) : runtime::Graft(),
+    runtime::Holding held = std::exchange(lease->held(), {});
+    const size_t in_place = shared_rows(held, wanted);
+    job->place(lease->slot(), chain ? chain->restore(std::move(held), in_place) : runtime::Graft(),
                draft_model_.get());
     const double restore_ms = restoring.elapsed_ms();
 
@@ -139,7 +148,8 @@ class Runtime::Impl {
     if (chain) {
       completion.counters.restored_tokens = chain->restored();
       completion.counters.hot_tokens = chain->restored_hot();
-      lease->leave(holding(scope, job->tokens().first(job->progress()), plan));
+      lease->held() = holding(scope, job->tokens().first(job->progress()), plan);
+      chain->leave(lease->held(), job->written());
       completion.diverged_at = chain->diverged_at();
       completion.timings.restore_ms = restore_ms;
     }
@@ -156,7 +166,7 @@ class Runtime::Impl {
     std::exception_ptr failure;
     Stopwatch silence;
     while (true) {
-      const std::optional<runtime::Event> event = job.mailbox().take();
+      std::optional<runtime::Event> event = job.mailbox().take();
       scheduler_.wake();
       if (const auto* ended = event ? std::get_if<runtime::Ended>(&*event) : nullptr) {
         if (failure || ended->error) std::rethrow_exception(failure ? failure : ended->error);
@@ -168,7 +178,8 @@ class Runtime::Impl {
           silence = {};
           continue;
         }
-        if (event) chain->append(reporter.tokens(), std::get<runtime::BlockReady>(*event));
+        if (event)
+          chain->append(reporter.tokens(), std::get<runtime::BlockReady>(std::move(*event)));
         if (request.on_wait && !failure && (!event || silence.elapsed_ms() >= kWaitIntervalMs)) {
           request.on_wait(std::min(job.progress(), job.plan().prompt_tokens));
           silence = {};
@@ -178,6 +189,8 @@ class Runtime::Impl {
         reporter.mute();
         job.abandon();
       }
+      if (event && holds_alternative<runtime::BlockReady>(*event)) job.mark_copied();
+      scheduler_.wake();
     }
   }
 

@@ -20,7 +20,7 @@ constexpr double kReplyShare = 1.0 / 3;
 // Each further token costs about a quarter of a graph of its own, so wider gaps are not bridged.
 constexpr size_t kWidestGap = 2;
 
-bool can_run(Job& job) { return !job.has_ended() && !job.mailbox().is_full(); }
+bool can_run(Job& job) { return !job.has_ended() && !job.must_rest(); }
 
 bool is_replying(Job* job) { return job != nullptr && job->prompt_left() == 0; }
 

@@ -8,13 +8,15 @@
 
 namespace kvgraft::runtime {
 
-size_t shared_rows(const Holding& a, const Holding& b) {
-  if (a.scope != b.scope) return 0;
-  const size_t tokens = std::ranges::mismatch(a.tokens, b.tokens).in1 - a.tokens.begin();
-  if (!a.cuts || !b.cuts) return tokens;
-  const auto alike_end = std::ranges::mismatch(*a.cuts, *b.cuts).in1;
-  const auto past = std::upper_bound(a.cuts->begin(), alike_end, tokens);
-  return past == a.cuts->begin() ? 0 : *std::prev(past);
+size_t shared_rows(const Holding& held, const Holding& wanted) {
+  if (held.scope != wanted.scope) return 0;
+  size_t rows = std::ranges::mismatch(held.tokens, wanted.tokens).in1 - held.tokens.begin();
+  if (held.cuts && wanted.cuts) {
+    const auto alike_end = std::ranges::mismatch(*held.cuts, *wanted.cuts).in1;
+    const auto past = std::upper_bound(held.cuts->begin(), alike_end, rows);
+    rows = past == held.cuts->begin() ? 0 : *std::prev(past);
+  }
+  return held.oldest_sliding == 0 || rows >= held.oldest_sliding + held.window ? rows : 0;
 }
 
 /// A place in the queue, given up on every way out.
@@ -53,7 +55,7 @@ std::optional<Slots::Lease> Slots::acquire(const Holding& wanted, const std::sto
   Slot& slot = slots_[chosen];
   slot.leased = true;
   changed_.wait(lock, [&] { return !slot.borrowed; });
-  return std::optional<Lease>(std::in_place, *this, chosen, shared_rows(slot.holding, wanted));
+  return std::optional<Lease>(std::in_place, *this, chosen, std::exchange(slot.holding, {}));
 }
 
 // A slot is worth the rows that it spares reading, less those of another conversation that would be

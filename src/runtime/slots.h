@@ -20,10 +20,15 @@ struct Holding {
   std::vector<Token> tokens;
   /// At the pinned level, the ends of the chunks that make the rows.
   std::optional<std::vector<size_t>> cuts;
+
+  size_t window = 0;                ///< Of the sliding layers, if any.
+  size_t oldest_sliding = 0;        ///< Their rows before this token are no longer there.
+  std::vector<std::byte> snapshot;  ///< Recurrent state, after `snapshot_end` tokens.
+  size_t snapshot_end = 0;
 };
 
-/// How many leading rows the two have in common.
-size_t shared_rows(const Holding& a, const Holding& b);
+/// How many leading rows the two have in common; none if the window behind them is gone.
+size_t shared_rows(const Holding& held, const Holding& wanted);
 
 /// Hands out the slots of a context, first come, first served. Thread-safe.
 class Slots {
@@ -31,23 +36,21 @@ class Slots {
   /// The sole use of one slot, until this is destroyed.
   class Lease {
    public:
-    Lease(Slots& slots, int slot, size_t reusable)
-        : slots_(slots), slot_(slot), reusable_(reusable) {}
+    Lease(Slots& slots, int slot, Holding held)
+        : slots_(slots), slot_(slot), held_(std::move(held)) {}
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() { slots_.release(slot_, std::move(left_)); }
+    ~Lease() { slots_.release(slot_, std::move(held_)); }
 
     int slot() const { return slot_; }
-    /// How many of the wanted rows lie there already.
-    size_t reusable() const { return reusable_; }
-    /// Says what the slot will hold afterwards; without this, nothing.
-    void leave(Holding holding) { left_ = std::move(holding); }
+    /// What the slot holds, and will be known to hold after the lease. Whoever overwrites the slot
+    /// must clear this first.
+    Holding& held() { return held_; }
 
    private:
     Slots& slots_;
     int slot_;
-    size_t reusable_;
-    Holding left_;
+    Holding held_;
   };
 
   explicit Slots(int count) : slots_(count) {}

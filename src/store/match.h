@@ -20,6 +20,8 @@ struct Query {
   bool needs_snapshot = false;  ///< End only where a block with a snapshot ends.
   /// Ascending positions above 0. If given, use only whole blocks from one cut to the next.
   std::optional<std::span<const size_t>> cuts;
+  size_t window = 0;  ///< A graft needs the sliding rows of this many tokens before its end.
+  std::vector<bool> sliding;  ///< For each plane. A block may lack these, with a row size of 0.
 
   bool ends_anywhere() const { return !needs_snapshot && !cuts; }
 };
@@ -58,6 +60,7 @@ struct PlaneTarget {
   size_t row_size = 0;
   size_t first = 0;  ///< Above 0 for a sliding window, whose earlier rows are then never read.
   std::span<std::byte> rows;
+  std::span<std::byte> wrapped;  ///< Takes the rows past the seam of a ring, where a block ends.
 };
 
 }  // namespace kvgraft::store

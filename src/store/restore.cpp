@@ -49,16 +49,20 @@ void copy_rows(Source& source, const Match& match, const Link& link,
                std::span<const PlaneTarget> planes) {
   const BlockHeader& header = source.header();
   if (header.scope != match.scope || header.start != link.start ||
-      !std::ranges::equal(header.row_sizes, planes, {}, {}, &PlaneTarget::row_size)) {
+      header.row_sizes.size() != planes.size()) {
     fail(ErrorKind::Corrupt, "it does not fit the model");
   }
   const size_t end = std::min(link.end, match.tokens);
   for (size_t i = 0; i < planes.size(); ++i) {
-    const auto& [row_size, wanted_from, rows] = planes[i];
+    const auto& [row_size, wanted_from, rows, wrapped] = planes[i];
     const size_t first = std::max(link.start, wanted_from);
     if (first >= end) continue;
+    if (header.row_sizes[i] != row_size) fail(ErrorKind::Corrupt, "it does not fit the model");
+    const size_t offset = (first - wanted_from) * row_size;
+    const auto into =
+        offset < rows.size() ? rows.subspan(offset) : wrapped.subspan(offset - rows.size());
     source.copy(i, header.tokens.size() * row_size, (first - link.start) * row_size,
-                rows.subspan((first - wanted_from) * row_size, (end - first) * row_size));
+                into.first((end - first) * row_size));
   }
 }
 
@@ -75,10 +79,10 @@ std::optional<Damage> restore(Match& match, std::span<const PlaneTarget> planes,
   size_t bytes = 0;
   for (const PlaneTarget& plane : planes) {
     if (plane.first > match.tokens ||
-        plane.rows.size() < (match.tokens - plane.first) * plane.row_size) {
+        plane.rows.size() + plane.wrapped.size() < (match.tokens - plane.first) * plane.row_size) {
       fail(ErrorKind::InvalidInput, "a plane has no room for the state of {} tokens", match.tokens);
     }
-    bytes += plane.rows.size();
+    bytes += plane.rows.size() + plane.wrapped.size();
   }
   // A chain that does not fit the memory tier would only push itself, and all else, out of it.
   const bool keep = bytes < hot.capacity();

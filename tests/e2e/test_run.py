@@ -97,6 +97,20 @@ def test_scalar_kernels_graft_and_agree_at_awkward_widths(kvgraft, tmp_path, arc
     assert warm["logits_sha256"] == cold["logits_sha256"]
 
 
+@pytest.mark.parametrize("level", ["portable", "pinned"])
+def test_a_quantised_cache_grafts_exactly_and_apart(kvgraft, level):
+    flags = (*RUN, "-m", tiny_model("gemma3"), "-p", TEXT)
+    env = {"KVGRAFT_EXACTNESS": level}
+    halves = kvgraft.json(*flags, env=env)
+    flags += ("-ctk", "q8_0", "-ctv", "q8_0")
+    cold = kvgraft.json(*flags, env=env)
+    assert cold["usage"]["grafted_tokens"] == 0
+    assert cold["logits_sha256"] != halves["logits_sha256"]
+    warm = kvgraft.json(*flags, env=env | {"KVGRAFT_ISA": "scalar"})
+    assert warm["usage"]["grafted_tokens"] >= 256
+    assert (warm["exactness"], warm["logits_sha256"]) == (level, cold["logits_sha256"])
+
+
 def test_an_uncovered_op_selects_the_pinned_level_and_says_why(kvgraft, tmp_path):
     flags = (*RUN, "-m", write_model(tmp_path / "m.gguf", "mamba", mamba), "-p", TEXT)
     assert assert_grafts_exactly(kvgraft, flags, 256)["exactness"] == "pinned"
@@ -149,6 +163,8 @@ def test_every_part_of_a_split_model_enters_its_identity(kvgraft, tmp_path):
         (("-p", "x" * 100_000), "context"),
         (("-p", "x", "-m", "/no/such/model.gguf"), "/no/such/model.gguf"),
         (("-p", "x", "--ubatch", 0), "tokens in a step"),
+        (("-p", "x", "-ctk", "q4_0"), "f16,q8_0"),
+        (("-p", "x", "--draft-model", "/no/such/draft.gguf"), "/no/such/draft.gguf"),
         (("-p", "x", "--temp", -1), "temperature"),
         (("-p", "x", "--dump-logits", "/no/such/folder/f"), "/no/such/folder/f"),
     ],

@@ -194,12 +194,12 @@ TEST(Slots, PrefersRowsInPlaceThenNeighbours) {
     const auto second = acquire({});
     const auto third = acquire({});
     auto fourth = acquire({});
-    fourth->leave(text);
+    fourth->held() = text;
     EXPECT_FALSE(slots.borrow(fourth->slot()));
   }
-  const auto reuser = acquire(text);
+  auto reuser = acquire(text);
   EXPECT_EQ(reuser->slot(), 3);
-  EXPECT_EQ(reuser->reusable(), 300U);
+  EXPECT_EQ(shared_rows(reuser->held(), text), 300U);
   EXPECT_EQ(acquire({})->slot(), 2);
 }
 
