@@ -41,6 +41,17 @@ std::optional<StoredEntry> first(std::vector<StoredEntry> entries) {
   return std::move(entries.front());
 }
 
+/// Gives an FTS5 command, with its argument, to every such table.
+void tell_text_indexes(sqlite::Database& database, std::string_view command) {
+  std::string script;
+  for (auto tables =
+           database.query("SELECT name FROM sqlite_schema WHERE sql LIKE '%USING fts5(%'");
+       tables.step();) {
+    script += fmt::format("INSERT INTO {0}({0}, rank) VALUES ({1});", tables.text(0), command);
+  }
+  database.execute(script);
+}
+
 }  // namespace
 
 Library::Library(const fs::path& store_dir, std::string_view tenant, std::span<const Kind> kinds)
@@ -155,10 +166,19 @@ StoredEntry Library::put(EntryKind type, std::string_view key, std::string_view 
 void Library::remove(std::span<const StoredEntry> entries) {
   forget_answers();
   sqlite::Transaction transaction(database_);
+  // A full-text index is slow to wipe one row at a time. If many go, it is written anew instead.
+  constexpr int64_t kBulkShare = 50;
+  const bool in_bulk =
+      std::ssize(entries) * kBulkShare >= database_.integer("SELECT max(row) FROM entries");
+  if (in_bulk) tell_text_indexes(database_, "'secure-delete', 0");
   for (const StoredEntry& entry : entries) {
     if (const auto current = find_key(entry.key)) {
       bury({entry.key, std::max(now_ms(), current->updated_ms + 1)});
     }
+  }
+  if (in_bulk) {
+    tell_text_indexes(database_, "'optimize', NULL");
+    tell_text_indexes(database_, "'secure-delete', 1");
   }
   transaction.commit();
   scrub();

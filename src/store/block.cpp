@@ -23,6 +23,11 @@ BlockId block_id(const BlockId& parent, std::span<const Token> tokens) {
   return Sha256().update(bytes_of("B")).update(parent).update(std::as_bytes(tokens)).finish();
 }
 
+Extent BlockHeader::extent() const {
+  if (std::ranges::count(row_sizes, 0U) > 0) return Extent::Thin;
+  return snapshot_size > 0 ? Extent::Snapshot : Extent::Rows;
+}
+
 std::vector<size_t> part_offsets(const BlockHeader& header) {
   std::vector<size_t> offsets{0};
   for (const size_t row_size : header.row_sizes) {

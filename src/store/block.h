@@ -43,16 +43,25 @@ inline Digest tenant_digest(std::string_view tenant) { return sha256(bytes_of(te
 /// A block's id stands for its scope, all tokens up to its end, and where they were cut.
 BlockId block_id(const BlockId& parent, std::span<const Token> tokens);
 
+/// How much of its state a block holds. Each holds all that those before it do. The catalog stores
+/// these numbers.
+enum class Extent : int8_t {
+  Thin = -1,     ///< Only the rows that every later token needs: none of a sliding layer.
+  Rows = 0,      ///< The rows of all planes.
+  Snapshot = 1,  ///< Those, and the recurrent state after its last token.
+};
+
 struct BlockHeader {
   Scope scope;
   BlockId parent{};
   size_t start = 0;  ///< The position of the first token.
   std::vector<Token> tokens;
-  std::vector<uint32_t> row_sizes;  ///< Bytes a token, in each plane: one K or V layer.
+  std::vector<uint32_t> row_sizes;  ///< Bytes a token, in each plane; 0 for one that is left out.
   size_t snapshot_size = 0;         ///< Bytes of recurrent state after the last token, or 0.
 
   BlockId id() const { return block_id(parent, tokens); }
   size_t end() const { return start + tokens.size(); }
+  Extent extent() const;
 
   bool operator==(const BlockHeader&) const = default;
 };

@@ -144,9 +144,11 @@ void BlockFile::read_part(size_t index, std::span<std::byte> into) const {
   verify_part(preface_, index, into);
 }
 
-Block BlockFile::read() const {
-  Block block(header());
-  for (size_t i = 0; i < block.parts(); ++i) read_part(i, block.plane(i));
+Block BlockFile::read(const BlockHeader& kept) const {
+  Block block(kept);
+  for (size_t i = 0; i < block.parts(); ++i) {
+    if (!block.plane(i).empty()) read_part(i, block.plane(i));
+  }
   return block;
 }
 

@@ -43,7 +43,9 @@ class BlockFile {
 
   /// `into` has the part's size.
   void read_part(size_t index, std::span<std::byte> into) const;
-  Block read() const;
+  Block read() const { return read(header()); }
+  /// Only the parts that `kept` has, which is `header()` with some sizes set to 0.
+  Block read(const BlockHeader& kept) const;
 
  private:
   File file_;

@@ -64,7 +64,7 @@ class BlockStore::Impl {
     });
     if (fetched) match = find_on_disk(query);
     // New blocks are of use to others only if the bucket has all that comes before them.
-    for (const Link& link : match.chain) remote->share(link.id, link.has_snapshot);
+    for (const Link& link : match.chain) remote->share(link.id, link.extent);
     return match;
   }
 
@@ -119,9 +119,12 @@ Match BlockStore::find(const Query& query) {
   impl_->served = true;
   try {
     Match match = impl_->find_anywhere(query);
-    impl_->queue.push(0, [impl = impl_.get(), model = query.scope.model, chain = match.chain] {
-      impl->writer.catalog().use(model);
-      if (!chain.empty()) impl->writer.catalog().touch(chain.back().id);
+    impl_->queue.push(0, [impl = impl_.get(), match, sliding = query.sliding]() mutable {
+      Catalog& catalog = impl->writer.catalog();
+      catalog.use(match.scope.model);
+      Thinning(catalog).note_graft(match, sliding);
+      if (!match.chain.empty()) catalog.touch(match.chain.back().id);
+      match.pin.reset();
       impl->writer.trim();
     });
     return match;
@@ -159,8 +162,8 @@ BlockId BlockStore::put(Block block, std::string_view owner) {
       shared->payload().size(),
       [impl = impl_.get(), shared, name = std::string(owner)] { impl->write(*shared, name); });
   if (impl_->remote) {
-    impl_->queue.push(0, [impl = impl_.get(), id, snapshot = !shared->snapshot().empty()] {
-      impl->remote->share(id, snapshot);
+    impl_->queue.push(0, [impl = impl_.get(), id, extent = shared->header().extent()] {
+      impl->remote->share(id, extent);
     });
   }
   return id;

@@ -73,7 +73,19 @@ CREATE TRIGGER claim_erased AFTER DELETE ON claims BEGIN
     WHERE number = old.block;
 END;
 )sql";
-constexpr int kSchemaStatements = 15;  // Those that start with CREATE.
+
+// See thinning.h. From format 2 on, `blocks.has_snapshot` is an Extent.
+constexpr std::string_view kFormat2 = R"sql(
+CREATE TABLE windows (
+  model BLOB PRIMARY KEY, tokens INTEGER NOT NULL, sliding TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE thinnable (
+  block INTEGER PRIMARY KEY REFERENCES blocks ON DELETE CASCADE,
+  needed INTEGER NOT NULL DEFAULT 0,
+  grafted INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX unexamined ON thinnable (block) WHERE needed = 0;
+INSERT INTO thinnable (block) SELECT number FROM blocks WHERE has_snapshot;
+)sql";
+constexpr int kSchemaStatements = 18;  // Those that start with CREATE.
 
 int64_t now_us() {
   const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
@@ -113,7 +125,7 @@ std::optional<BlockRecord> first_record(sqlite::Database& database, std::string_
                      .model = digest_at(row, 2),
                      .start = static_cast<size_t>(row.integer(3)),
                      .tokens = std::vector<Token>(tokens.size() / sizeof(Token)),
-                     .has_snapshot = row.integer(4) != 0,
+                     .extent = static_cast<Extent>(row.integer(4)),
                      .bytes = static_cast<uint64_t>(row.integer(5))};
   if (tokens.empty() || tokens.size() % sizeof(Token) != 0) malformed();
   std::ranges::copy(tokens, std::as_writable_bytes(std::span(record.tokens)).begin());
@@ -130,7 +142,7 @@ BlockRecord BlockRecord::of(const BlockHeader& header) {
           .model = header.scope.model,
           .start = header.start,
           .tokens = header.tokens,
-          .has_snapshot = header.snapshot_size > 0,
+          .extent = header.extent(),
           .bytes = footprint(encoded_size(header))};
 }
 
@@ -139,6 +151,7 @@ BlockRecord BlockRecord::of(const BlockHeader& header) {
 Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
     : database_(path, {.application_id = 0x4b564743,  // "KVGC"
                        .sql = std::string(kSchema),
+                       .migrations = {{.format = 2, .sql = std::string(kFormat2)}},
                        .durable = false,
                        .cure = "run `kvgraft check` to rebuild it"}),
       checkpoint_pages_(
@@ -147,8 +160,8 @@ Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
   database_.execute(fmt::format("PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
                                 checkpoint_pages_, log_bytes * 3 / 4));
   // A flipped bit in the stored schema may still parse, and would then pass SQLite's own checks.
-  const int64_t intact =
-      database_.integer("SELECT count(*) FROM sqlite_schema WHERE instr(?, sql) > 0", kSchema);
+  const int64_t intact = database_.integer(
+      "SELECT count(*) FROM sqlite_schema WHERE instr(? || ?, sql) > 0", kSchema, kFormat2);
   if (intact != kSchemaStatements) malformed();
 }
 
@@ -180,14 +193,22 @@ std::vector<BlockId> Catalog::ids(const std::optional<Digest>& tenant) {
 }
 
 void Catalog::put(const BlockHeader& header, bool owners_lost) {
+  sqlite::Transaction transaction(database_);
   const BlockRecord record = BlockRecord::of(header);
   database_.run(
       "INSERT INTO blocks (id, parent, model, tenant, start, has_snapshot, bytes, used, "
       "owners_lost, tokens) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) "
       "ON CONFLICT (id) DO UPDATE SET model = ?3, start = ?5, has_snapshot = ?6, bytes = ?7",
       record.id, record.parent, record.model, header.scope.tenant, record.start,
-      record.has_snapshot, record.bytes, now_us(), owners_lost,
+      static_cast<int>(record.extent), record.bytes, now_us(), owners_lost,
       std::as_bytes(std::span(record.tokens)));
+  database_.run("DELETE FROM thinnable WHERE block = (SELECT number FROM blocks WHERE id = ?)",
+                record.id);
+  database_.run(
+      "INSERT INTO thinnable (block) SELECT number FROM blocks WHERE id = ? AND (has_snapshot > 0 "
+      "OR has_snapshot = 0 AND model IN (SELECT model FROM windows))",
+      record.id);
+  transaction.commit();
 }
 
 void Catalog::touch(const BlockId& id) {

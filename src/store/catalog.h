@@ -21,7 +21,7 @@ struct BlockRecord {
   Digest model{};
   size_t start = 0;
   std::vector<Token> tokens;
-  bool has_snapshot = false;
+  Extent extent = Extent::Rows;
   uint64_t bytes = 0;  ///< On disk.
 
   static BlockRecord of(const BlockHeader& header);

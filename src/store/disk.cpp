@@ -83,12 +83,17 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
   const BlockRecord record = BlockRecord::of(block.header());
   const File writers = lock();
   const std::optional<BlockRecord> present = catalog_.get(record.id);
-  const bool wanted = !present || replace || (record.has_snapshot && !present->has_snapshot);
+  const bool wanted = !present || replace || record.extent > present->extent;
   if (wanted) {
     if (!catalog_.has_parent_of(block.header())) return Outcome::NoParent;
     const bool could_fit = record.bytes <= (owners.empty() ? room_beside_knowledge() : capacity_);
-    const std::array spared = {record.parent, record.id};
-    if (!could_fit || !make_room(record.bytes, !owners.empty(), spared)) return Outcome::NoRoom;
+    if (!could_fit) return Outcome::NoRoom;
+    // Thinning a block later takes room for its thinner copy, so that is kept free too.
+    const BlockHeader thin = Thinning(catalog_).thinned(block.header());
+    const uint64_t spare = thin.extent() < record.extent ? footprint(encoded_size(thin)) : 0;
+    make_room(record.bytes + spare, /*even_owned=*/false, &record);
+    if (!owners.empty()) make_room(record.bytes, /*even_owned=*/true, &record);
+    if (!has_room(record.bytes)) return Outcome::NoRoom;
     publish(block, record.id);
   }
 
@@ -121,13 +126,40 @@ uint64_t Disk::room_beside_knowledge() {
   return capacity_ - std::min(capacity_, totals.owned_bytes + totals.catalog_bytes);
 }
 
-bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared) {
-  for (bool exhausted = false; !has_room(bytes);) {
-    if (exhausted) return false;
+void Disk::make_room(uint64_t bytes, bool even_owned, const BlockRecord* incoming) {
+  thin_out(bytes, {.incoming = incoming});
+  evict(bytes, /*even_owned=*/false, incoming);
+  thin_out(bytes, {.incoming = incoming, .only_ends_resume = true, .even_owned = even_owned});
+  if (even_owned) evict(bytes, even_owned, incoming);
+}
+
+void Disk::thin_out(uint64_t bytes, const Thinning::Choice& choice) {
+  Thinning thinning(catalog_);
+  for (int64_t cursor = 0; !has_room(bytes);) {
+    const std::optional<BlockId> id = thinning.next(cursor, choice);
+    if (!id) return;
+    std::optional<File> pin = open_if_there(paths_.block(*id));
+    if (pin && !pin->try_lock(File::Lock::Exclusive)) continue;
+    try {
+      const BlockFile file = open(*id);
+      publish(file.read(thinning.thinned(file.header())), *id);
+    } catch (const DiskFull&) {
+      return;  // Whole blocks can go with no room to spare.
+    } catch (const Error& error) {
+      if (!is_loss(error)) throw;
+      catalog_.erase(*id);
+      catalog_.count(counter::kDamagedBlocks);
+    }
+    sweep();
+  }
+}
+
+void Disk::evict(uint64_t bytes, bool even_owned, const BlockRecord* incoming) {
+  for (bool exhausted = false; !exhausted && !has_room(bytes);) {
     // A victim stays locked until its record is gone, so that no reader pins it meanwhile.
     std::vector<File> locked;
     const auto is_idle = [&](const BlockId& id) {
-      if (std::ranges::count(spared, id) > 0) return false;
+      if (incoming != nullptr && (id == incoming->id || id == incoming->parent)) return false;
       std::optional<File> file = open_if_there(paths_.block(id));
       if (file && !file->try_lock(File::Lock::Exclusive)) return false;
       if (file) locked.push_back(std::move(*file));
@@ -143,7 +175,6 @@ bool Disk::make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> s
     transaction.commit();
     sweep();
   }
-  return true;
 }
 
 void Disk::trim() {
@@ -154,7 +185,7 @@ void Disk::trim() {
 
 bool Disk::evict_prompts() {
   const File writers = lock();
-  make_room(capacity_, false);
+  evict(capacity_, false);
   return !catalog_.victim(false, [](const BlockId&) { return true; });
 }
 

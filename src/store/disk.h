@@ -12,6 +12,7 @@
 #include "store/block_file.h"
 #include "store/catalog.h"
 #include "store/match.h"
+#include "store/thinning.h"
 
 namespace kvgraft::store {
 
@@ -91,9 +92,13 @@ class Disk {
   [[nodiscard]] File lock();
 
  private:
-  /// Removes the files of loose blocks.
+  /// Removes the files of loose blocks, or records them anew if they were being replaced.
   void sweep();
-  bool make_room(uint64_t bytes, bool even_owned, std::span<const BlockId> spared = {});
+  /// These go on until `bytes` more fit or they have nothing left to take. They leave what the
+  /// `incoming` block needs.
+  void make_room(uint64_t bytes, bool even_owned, const BlockRecord* incoming = nullptr);
+  void thin_out(uint64_t bytes, const Thinning::Choice& choice);
+  void evict(uint64_t bytes, bool even_owned, const BlockRecord* incoming = nullptr);
   void publish(const Block& block, const BlockId& id);
 
   Paths paths_;

@@ -12,9 +12,14 @@ constexpr size_t kRoot = 0;
 struct Node {
   Link link;
   size_t previous = kRoot;
+  size_t thin_end = 0;  ///< Where the last thin block on the way here ends.
 };
 
 bool is_whole(const Link& link) { return link.agrees_to == link.end; }
+
+bool has_window(size_t thin_end, size_t tokens, size_t window) {
+  return thin_end == 0 || (window > 0 && thin_end + window <= tokens);
+}
 
 bool fits_cuts(const Query& query, const Link& link) {
   if (!query.cuts) return true;
@@ -22,14 +27,15 @@ bool fits_cuts(const Query& query, const Link& link) {
   return cut != query.cuts->end() && *cut == link.end;
 }
 
-/// Tokens that a graft ending in `link` gives, and then tokens that need not be written again.
-std::pair<size_t, size_t> worth(const Query& query, const Link& link) {
-  if (query.ends_anywhere()) {
-    return {std::min(link.agrees_to, query.limit), is_whole(link) ? link.end : link.start};
-  }
+/// Tokens that a graft ending in `node` gives, and then tokens that need not be written again.
+std::pair<size_t, size_t> worth(const Query& query, const Node& node) {
+  const Link& link = node.link;
+  const size_t tokens = std::min(link.agrees_to, query.limit);
   const bool usable =
-      is_whole(link) && link.end <= query.limit && (link.has_snapshot || !query.needs_snapshot);
-  return usable ? std::pair(link.end, link.end) : std::pair<size_t, size_t>();
+      query.ends_anywhere() ||
+      (tokens == link.end && (link.extent == Extent::Snapshot || !query.needs_snapshot));
+  if (!usable || !has_window(node.thin_end, tokens, query.window)) return {};
+  return {tokens, is_whole(link) ? link.end : link.start};
 }
 
 void set_parent(Match& match) {
@@ -45,8 +51,7 @@ std::vector<Link> children_in(Catalog& catalog, const BlockId& parent, size_t st
   std::vector<Link> links;
   const auto add = [&](const BlockRecord& child) {
     const size_t shared = std::ranges::mismatch(window, child.tokens).in1 - window.begin();
-    links.push_back(
-        {child.id, start, start + child.tokens.size(), start + shared, child.has_snapshot});
+    links.push_back({child.id, start, start + child.tokens.size(), start + shared, child.extent});
     return shared;
   };
   if (const auto child = catalog.child_after(parent, window)) add(*child);
@@ -80,16 +85,18 @@ Match longest_prefix(const Query& query, const Children& children) {
         parted = std::max(parted.value_or(0), link.agrees_to);
       }
       if (!fits_cuts(query, link)) continue;
-      nodes.push_back({link, index});
-      if (worth(query, link) > worth(query, nodes[best].link)) best = nodes.size() - 1;
+      nodes.push_back(
+          {link, index, link.extent == Extent::Thin ? link.end : nodes[index].thin_end});
+      if (worth(query, nodes.back()) > worth(query, nodes[best])) best = nodes.size() - 1;
       if (is_whole(link)) open.push_back(nodes.size() - 1);
     }
   }
 
-  Match match{.tokens = worth(query, nodes[best].link).first,
+  Match match{.tokens = worth(query, nodes[best]).first,
               .diverged_at = parted == furthest ? parted : std::nullopt,
               .scope = query.scope,
-              .needs_snapshot = query.needs_snapshot};
+              .needs_snapshot = query.needs_snapshot,
+              .window = query.window};
   for (size_t i = best; i != kRoot; i = nodes[i].previous) match.chain.push_back(nodes[i].link);
   std::ranges::reverse(match.chain);
   set_parent(match);
@@ -102,10 +109,15 @@ Match longest_prefix(const Query& query, Catalog& catalog) {
 }
 
 void shorten(Match& match, size_t links) {
-  match.chain.resize(links);
-  while (match.needs_snapshot && !match.chain.empty() && !match.chain.back().has_snapshot) {
-    match.chain.pop_back();
-  }
+  std::vector<Link>& chain = match.chain;
+  const auto can_resume = [&] {
+    const auto thin = std::ranges::find(chain.rbegin(), chain.rend(), Extent::Thin, &Link::extent);
+    const size_t tokens = std::min(match.tokens, chain.back().end);
+    return (!match.needs_snapshot || chain.back().extent == Extent::Snapshot) &&
+           has_window(thin == chain.rend() ? 0 : thin->end, tokens, match.window);
+  };
+  chain.resize(links);
+  while (!chain.empty() && !can_resume()) chain.pop_back();
   set_parent(match);
   match.tokens = std::min(match.tokens, match.parent_end);
 }

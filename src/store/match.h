@@ -20,8 +20,9 @@ struct Query {
   bool needs_snapshot = false;  ///< End only where a block with a snapshot ends.
   /// Ascending positions above 0. If given, use only whole blocks from one cut to the next.
   std::optional<std::span<const size_t>> cuts;
-  size_t window = 0;  ///< A graft needs the sliding rows of this many tokens before its end.
-  std::vector<bool> sliding;  ///< For each plane. A block may lack these, with a row size of 0.
+  /// A graft needs the rows of the `sliding` planes for this many tokens before its end; 0 for all.
+  size_t window = 0;
+  std::vector<bool> sliding;  ///< For each plane.
 
   bool ends_anywhere() const { return !needs_snapshot && !cuts; }
 };
@@ -32,7 +33,7 @@ struct Link {
   size_t start = 0;
   size_t end = 0;
   size_t agrees_to = 0;  ///< Where it parts from the query; `end` if it never does.
-  bool has_snapshot = false;
+  Extent extent = Extent::Rows;
 };
 
 /// A stored prefix. No process evicts its blocks while it, or a copy of it, lives.
@@ -52,6 +53,7 @@ struct Match {
 
   Scope scope;
   bool needs_snapshot = false;
+  size_t window = 0;
   std::shared_ptr<const void> pin;
 };
 

@@ -17,7 +17,7 @@ constexpr int kMaxThreads = 8;
 class Source {
  public:
   Source(const Link& link, const Paths& paths, HotTier& hot, bool keep) : block_(hot.get(link.id)) {
-    if (block_ && (block_->header().snapshot_size > 0 || !link.has_snapshot)) return;
+    if (block_ && block_->header().extent() >= link.extent) return;
     file_.emplace(paths.block(link.id), link.id);
     block_ = keep ? std::make_shared<Block>(file_->read()) : nullptr;
     if (keep) hot.put(link.id, block_);
@@ -45,6 +45,8 @@ class Source {
   std::vector<std::byte> scratch_;
 };
 
+[[noreturn]] void was_thinned() { fail(ErrorKind::Busy, "a part of it has just been evicted"); }
+
 void copy_rows(Source& source, const Match& match, const Link& link,
                std::span<const PlaneTarget> planes) {
   const BlockHeader& header = source.header();
@@ -57,6 +59,7 @@ void copy_rows(Source& source, const Match& match, const Link& link,
     const auto& [row_size, wanted_from, rows, wrapped] = planes[i];
     const size_t first = std::max(link.start, wanted_from);
     if (first >= end) continue;
+    if (header.row_sizes[i] == 0) was_thinned();
     if (header.row_sizes[i] != row_size) fail(ErrorKind::Corrupt, "it does not fit the model");
     const size_t offset = (first - wanted_from) * row_size;
     const auto into =
@@ -68,7 +71,7 @@ void copy_rows(Source& source, const Match& match, const Link& link,
 
 void copy_snapshot(Source& source, std::vector<std::byte>& snapshot) {
   snapshot.resize(source.header().snapshot_size);
-  if (snapshot.empty()) fail(ErrorKind::Corrupt, "it has lost its snapshot");
+  if (snapshot.empty()) was_thinned();
   source.copy(source.header().row_sizes.size(), snapshot.size(), 0, snapshot);
 }
 
@@ -77,12 +80,14 @@ void copy_snapshot(Source& source, std::vector<std::byte>& snapshot) {
 std::optional<Damage> restore(Match& match, std::span<const PlaneTarget> planes,
                               std::vector<std::byte>& snapshot, const Paths& paths, HotTier& hot) {
   size_t bytes = 0;
+  size_t all_planes_from = 0;
   for (const PlaneTarget& plane : planes) {
     if (plane.first > match.tokens ||
         plane.rows.size() + plane.wrapped.size() < (match.tokens - plane.first) * plane.row_size) {
       fail(ErrorKind::InvalidInput, "a plane has no room for the state of {} tokens", match.tokens);
     }
     bytes += plane.rows.size() + plane.wrapped.size();
+    all_planes_from = std::max(all_planes_from, plane.first);
   }
   // A chain that does not fit the memory tier would only push itself, and all else, out of it.
   const bool keep = bytes < hot.capacity();
@@ -95,7 +100,7 @@ std::optional<Damage> restore(Match& match, std::span<const PlaneTarget> planes,
       std::min<size_t>(bytes / kBytesPerThread, std::min(available_cores(), kMaxThreads));
   parallel_for(links, threads, [&](size_t i) {
     try {
-      Source source(match.chain[i], paths, hot, keep);
+      Source source(match.chain[i], paths, hot, keep && match.chain[i].end > all_planes_from);
       copy_rows(source, match, match.chain[i], planes);
       if (source.was_hot() && !planes.empty()) {
         const size_t end = std::min(match.chain[i].end, match.tokens);

@@ -35,12 +35,12 @@ Truth truth_of(const Block& stored, runtime::Recomputer& recomputer,
                std::span<const BlockHeader> chain) {
   try {
     const Block truth = recomputer.recompute(chain);
-    // A block need not have a snapshot, which comes last.
-    const ByteView expected = truth.payload().first(
-        truth.payload().size() - (stored.snapshot().empty() ? truth.snapshot().size() : 0));
-    const bool equal = stored.header().row_sizes == truth.header().row_sizes &&
-                       text_of(stored.payload()) == text_of(expected);
-    return equal ? Truth::True : Truth::False;
+    if (stored.parts() != truth.parts()) return Truth::False;
+    for (size_t i = 0; i < stored.parts(); ++i) {
+      const ByteView part = stored.plane(i);  // Empty if the block was thinned.
+      if (!part.empty() && text_of(part) != text_of(truth.plane(i))) return Truth::False;
+    }
+    return Truth::True;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::ContextOverflow) return Truth::BeyondContext;
     if (error.kind() != ErrorKind::InvalidInput) throw;

@@ -77,13 +77,16 @@ void StateSync::remove_stale() {
 
 void StateSync::send() {
   store::Disk& disk = transfer_.disk();
-  std::map<BlockId, bool> has_snapshot;
-  for (const BlockName& block : blocks_) has_snapshot[block.id] |= block.has_snapshot;
+  std::map<BlockId, store::Extent> theirs;
+  for (const BlockName& block : blocks_) {
+    store::Extent& most = theirs.try_emplace(block.id, block.extent).first->second;
+    most = std::max(most, block.extent);
+  }
 
   const std::vector<Claim> ours = disk.catalog().claims(transfer_.tenant());
   std::vector<Claim> claims;
   for (const Claim& claim : ours) {
-    const bool belongs = transfer_.wants(/*owned=*/true) || has_snapshot.contains(claim.block);
+    const bool belongs = transfer_.wants(/*owned=*/true) || theirs.contains(claim.block);
     if (belongs && !std::ranges::binary_search(claims_, claim)) claims.push_back(claim);
   }
   parallel_for(claims.size(), kConnections,
@@ -93,7 +96,7 @@ void StateSync::send() {
   std::vector<BlockId> ids = transfer_.outgoing_blocks(ownership);
   std::erase_if(ids, [&](const BlockId& id) {
     const auto record = disk.catalog().get(id);
-    return !record || (has_snapshot.contains(id) && has_snapshot[id] >= record->has_snapshot);
+    return !record || (theirs.contains(id) && theirs[id] >= record->extent);
   });
   mention_prompts(ids, ownership);
   Progress progress("sending state", ids.size());
@@ -136,10 +139,10 @@ void StateSync::receive() {
 bool StateSync::receive(const BlockName& name, std::span<const std::string> owners,
                         bool may_evict) {
   store::Disk& disk = transfer_.disk();
-  if (const auto ours = disk.catalog().get(name.id);
-      ours && ours->has_snapshot >= name.has_snapshot) {
+  if (const auto ours = disk.catalog().get(name.id)) {
     for (const std::string& owner : owners) disk.catalog().claim({name.id, owner});
-    return true;
+    // What was thinned for want of room would only be thinned again.
+    if (ours->extent >= name.extent || !disk.has_room(name.bytes)) return true;
   }
   if (may_evict ? name.bytes > disk.room_beside_knowledge() : !disk.has_room(name.bytes))
     return false;

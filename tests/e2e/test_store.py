@@ -204,6 +204,19 @@ def test_rm_of_a_folder_is_one_transaction(kvgraft, tmp_path):
     assert kvgraft("rm", "nothing", tmp_path / "notes", status=2).stdout.count("removed") == 3
 
 
+@pytest.mark.parametrize("removed", [1, 30])
+def test_rm_leaves_no_word_of_few_or_of_many(kvgraft, tmp_path, removed):
+    (tmp_path / "notes").mkdir()
+    notes = [tmp_path / "notes" / f"{number}.txt" for number in range(60)]
+    for number, note in enumerate(notes):
+        note.write_text("Owls say qzxwv." if number < removed else "Bees say kjhgf.")
+    kvgraft("add", "--lazy", tmp_path / "notes")
+    kvgraft("rm", *notes[:removed])
+    stored = b"".join(snapshot(kvgraft.store).values())
+    assert b"zxw" not in stored and b"jhg" in stored
+    assert kvgraft.json("check")["ok"]
+
+
 def start(kvgraft, *args):
     return subprocess.Popen(
         [BINARY, *map(str, args), "--json"],

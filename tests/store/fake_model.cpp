@@ -23,10 +23,8 @@ std::vector<std::byte> rows_of(std::span<const Token> tokens, size_t first, size
   return rows;
 }
 
-constexpr size_t kSnapshotSize = 100;
-
-std::vector<std::byte> snapshot_of(std::span<const Token> tokens) {
-  return rows_of(tokens, tokens.size() - 1, store::kMaxPlanes, kSnapshotSize);
+std::vector<std::byte> snapshot_of(std::span<const Token> tokens, size_t size) {
+  return rows_of(tokens, tokens.size() - 1, store::kMaxPlanes, size);
 }
 
 }  // namespace
@@ -42,6 +40,13 @@ Tokens operator+(Tokens left, const Tokens& right) {
   return left;
 }
 
+store::Query FakeModel::query(const Tokens& tokens) const {
+  store::Query query{
+      .scope = scope, .tokens = tokens, .needs_snapshot = recurrent, .window = window};
+  for (size_t i = 0; i < row_sizes.size(); ++i) query.sliding.push_back(window > 0 && i != 1);
+  return query;
+}
+
 store::Block FakeModel::block(const store::BlockId& parent, std::span<const Token> tokens,
                               size_t start, bool snapshot) const {
   store::Block block({.scope = scope,
@@ -49,11 +54,11 @@ store::Block FakeModel::block(const store::BlockId& parent, std::span<const Toke
                       .start = start,
                       .tokens = Tokens(tokens.begin() + start, tokens.end()),
                       .row_sizes = row_sizes,
-                      .snapshot_size = snapshot ? kSnapshotSize : 0});
+                      .snapshot_size = snapshot ? snapshot_size : 0});
   for (size_t i = 0; i < row_sizes.size(); ++i) {
     std::ranges::copy(rows_of(tokens, start, i, row_sizes[i]), block.plane(i).begin());
   }
-  if (snapshot) std::ranges::copy(snapshot_of(tokens), block.snapshot().begin());
+  if (snapshot) std::ranges::copy(snapshot_of(tokens, snapshot_size), block.snapshot().begin());
   return block;
 }
 
@@ -64,28 +69,31 @@ void FakeModel::graft(store::BlockStore& store, store::Match& match, const Token
     std::vector<std::vector<std::byte>> planes;
     std::vector<store::PlaneTarget> targets;
     for (const size_t row_size : row_sizes) {
-      planes.emplace_back((prefix.size() - first) * row_size);
-      targets.push_back({row_size, first, planes.back()});
+      const bool slides = window > 0 && planes.size() != 1;
+      const size_t from = slides ? prefix.size() - std::min(window, prefix.size()) : first;
+      planes.emplace_back((prefix.size() - from) * row_size);
+      targets.push_back({row_size, from, planes.back()});
     }
     std::vector<std::byte> snapshot;
     if (!store.read(match, targets, snapshot)) continue;
     for (size_t i = 0; i < planes.size(); ++i) {
-      EXPECT_TRUE(text_of(planes[i]) == text_of(rows_of(prefix, first, i, row_sizes[i])));
+      EXPECT_TRUE(text_of(planes[i]) ==
+                  text_of(rows_of(prefix, targets[i].first, i, row_sizes[i])));
     }
-    EXPECT_TRUE(!recurrent || snapshot == snapshot_of(prefix));
+    EXPECT_TRUE(!recurrent || snapshot == snapshot_of(prefix, snapshot_size));
     return;
   }
 }
 
 size_t FakeModel::run(store::BlockStore& store, const Tokens& tokens,
                       const std::string& owner) const {
-  store::Match match = store.find({.scope = scope, .tokens = tokens, .needs_snapshot = recurrent});
+  store::Match match = store.find(query(tokens));
   graft(store, match, tokens);
   if (!owner.empty()) store.own(match, {owner, tokens.size()});
   store::BlockId parent = match.parent;
   for (size_t start = match.parent_end; start < tokens.size();) {
     const size_t end = std::min(store::block_limit(start), tokens.size());
-    const bool snapshot = recurrent && end == tokens.size();
+    const bool snapshot = recurrent && (end == tokens.size() || snapshots_everywhere);
     parent = store.put(block(parent, {tokens.data(), end}, start, snapshot), owner);
     start = end;
   }
@@ -95,7 +103,7 @@ size_t FakeModel::run(store::BlockStore& store, const Tokens& tokens,
 }
 
 size_t FakeModel::stored(store::BlockStore& store, const Tokens& tokens) const {
-  store::Match match = store.find({.scope = scope, .tokens = tokens, .needs_snapshot = recurrent});
+  store::Match match = store.find(query(tokens));
   graft(store, match, tokens);
   return match.tokens;
 }

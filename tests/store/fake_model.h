@@ -22,6 +22,11 @@ struct FakeModel {
   store::Scope scope = store::Scope::of("fake", "");
   std::vector<uint32_t> row_sizes = {64, 24, 64};
   bool recurrent = false;  ///< Takes a snapshot at the end of each prompt, and resumes only there.
+  size_t window = 0;       ///< If above 0, all planes but the second slide.
+  bool snapshots_everywhere = false;
+  size_t snapshot_size = 100;
+
+  store::Query query(const Tokens& tokens) const;
 
   /// The block of positions `start` to the end of `tokens`.
   store::Block block(const store::BlockId& parent, std::span<const Token> tokens, size_t start,

@@ -44,6 +44,24 @@ TEST_P(StateFaultTest, CreatingWritingEvictingAndRemovingLeaveASoundStore) {
   });
 }
 
+TEST_P(StateFaultTest, ThinningLeavesASoundStore) {
+  const FakeModel sliding{
+      .scope = store::Scope::of("sliding", ""), .row_sizes = {256, 8}, .window = 64};
+  const TempDir full;
+  {
+    BlockStore store({.dir = full.path()});
+    sliding.run(store, run_of(0, 1100));
+  }
+  at_each_io_call(GetParam(), 13, [&](const Faulty& faulty) {
+    const TempDir dir;
+    fs::copy(full.path(), dir.path(), fs::copy_options::recursive);
+    faulty([&] { store::Disk(dir.path(), 400 << 10).trim(); });
+    EXPECT_TRUE(store::check_state(tight(dir)).problems.empty());
+    BlockStore store({.dir = dir.path()});
+    sliding.stored(store, run_of(0, 1100));  // It expects every byte that it gets to be right.
+  });
+}
+
 TEST_P(StateFaultTest, AnInterruptedRepairIsFinishedByTheNext) {
   at_each_io_call(GetParam(), 7, [&](const Faulty& faulty) {
     const TempDir dir;

@@ -1,5 +1,7 @@
 #include "store/remote/objects.h"
 
+#include <algorithm>
+#include <array>
 #include <charconv>
 #include <ranges>
 
@@ -8,6 +10,11 @@
 #include "store/block_file.h"
 
 namespace kvgraft::store {
+namespace {
+
+constexpr std::array<std::string_view, 3> kExtentNames = {"thin", "rows", "snapshot"};
+
+}  // namespace
 
 std::string tenant_folder(const Digest& tenant) { return fmt::format("v1/{}/", to_hex(tenant)); }
 
@@ -46,31 +53,32 @@ BlockName BlockName::of(const BlockRecord& record) {
           .end = record.end(),
           .id = record.id,
           .bytes = record.bytes,
-          .has_snapshot = record.has_snapshot};
+          .extent = record.extent};
 }
 
 std::optional<BlockName> BlockName::parse(std::string_view name) {
   const size_t slash = name.find('/');
   const std::vector<std::string_view> fields = fields_of(name.substr(slash + 1));
   if (fields.size() != 7 || !fields[1].starts_with('t')) return std::nullopt;
+  const auto* suffix = std::ranges::find(kExtentNames, fields[6]);
   BlockName parsed{.trail = std::string(fields[1].substr(1)),
                    .start = parse_number(fields[2]).value_or(SIZE_MAX),
                    .end = parse_number(fields[3]).value_or(0),
                    .bytes = parse_number(fields[5]).value_or(0),
-                   .has_snapshot = fields[6] == "snapshot"};
+                   .extent = static_cast<Extent>(suffix - kExtentNames.begin() - 1)};
   const bool valid = from_hex(name.substr(0, slash), parsed.model) && parsed.bytes > 0 &&
                      parsed.bytes <= kMaxEncodedSize && from_hex(fields[0], parsed.parent) &&
                      from_hex(fields[4], parsed.id) && parsed.start < parsed.end &&
                      parsed.end <= block_limit(parsed.start) &&
                      parsed.trail.find_first_not_of("0123456789abcdef") == std::string::npos &&
-                     (parsed.has_snapshot || fields[6] == "rows");
+                     suffix != kExtentNames.end();
   return valid ? std::optional(parsed) : std::nullopt;
 }
 
 std::string BlockName::key(const Digest& tenant) const {
   return fmt::format("{}{}/{}.t{}.{}.{}.{}.{}.{}", state_folder(tenant), to_hex(model),
                      to_hex(parent), trail, start, end, to_hex(id), bytes,
-                     has_snapshot ? "snapshot" : "rows");
+                     kExtentNames.at(static_cast<int>(extent) + 1));
 }
 
 std::string key_of(const Claim& claim, const Digest& tenant) {

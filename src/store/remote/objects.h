@@ -38,7 +38,7 @@ struct BlockName {
   size_t end = 0;
   BlockId id{};
   uint64_t bytes = 0;  ///< On disk.
-  bool has_snapshot = false;
+  Extent extent = Extent::Rows;
 
   static BlockName of(const BlockRecord& record);
   /// Reads a key, less its `state_folder`. Nothing if it is not one of ours.

@@ -33,7 +33,7 @@ Link link_of(const BlockName& name, std::span<const Token> window, std::string_v
   const bool whole = size <= window.size() && block_id(name.parent, window.first(size)) == name.id;
   const size_t steps = (std::ranges::mismatch(trail, name.trail).in1 - trail.begin()) / 2;
   const size_t shared = whole ? size : std::min(steps * kTrailStep, size - 1);
-  return {name.id, name.start, name.end, name.start + shared, name.has_snapshot};
+  return {name.id, name.start, name.end, name.start + shared, name.extent};
 }
 
 /// The start of a chain that fits `room`, or nothing if that would graft no more than `local`.
@@ -42,7 +42,7 @@ std::vector<BlockName> worth_keeping(std::vector<BlockName> chain, uint64_t room
   size_t usable = 0;
   for (size_t i = 0; i < chain.size() && chain[i].bytes <= room; ++i) {
     room -= chain[i].bytes;
-    const bool resumes = chain[i].has_snapshot || !local.needs_snapshot;
+    const bool resumes = chain[i].extent == Extent::Snapshot || !local.needs_snapshot;
     if (i + 1 == chain.size() || (resumes && chain[i].end > local.tokens)) usable = i + 1;
   }
   chain.resize(usable);
@@ -101,8 +101,9 @@ std::vector<BlockName> RemoteTier::missing_blocks(const Query& query, const Matc
       const std::string trail = trail_of(window);
       for (const BlockName& name : list_children(query.scope, parent, trail)) {
         const auto had = links.find(name.id);
-        const bool better = had == links.end() || (name.has_snapshot && query.needs_snapshot &&
-                                                   !had->second.has_snapshot);
+        const Extent enough = query.needs_snapshot ? Extent::Snapshot : Extent::Rows;
+        const bool better =
+            had == links.end() || had->second.extent < std::min(name.extent, enough);
         if (name.start != start || !better) continue;
         links[name.id] = link_of(name, window, trail);
         listed[name.id] = name;
@@ -139,7 +140,7 @@ bool RemoteTier::fetch(const Query& query, const Match& local, uint64_t room,
       });
       for (std::optional<Block>& block : blocks) {
         if (!block) return any;
-        remember(block->header().id(), block->header().snapshot_size > 0);
+        remember(block->header().id(), block->header().extent());
         keep(std::move(*block));
         any = true;
       }
@@ -150,8 +151,8 @@ bool RemoteTier::fetch(const Query& query, const Match& local, uint64_t room,
   return any;
 }
 
-void RemoteTier::share(const BlockId& id, bool has_snapshot) {
-  if (!is_up() || remember(id, has_snapshot)) return;
+void RemoteTier::share(const BlockId& id, Extent extent) {
+  if (!is_up() || remember(id, extent)) return;
   background_.push(0, [this, id] {
     if (is_up()) send(id);
   });
@@ -175,10 +176,10 @@ void RemoteTier::send(const BlockId& id) {
   }
 }
 
-bool RemoteTier::remember(const BlockId& id, bool has_snapshot) {
+bool RemoteTier::remember(const BlockId& id, Extent extent) {
   const std::scoped_lock lock(mutex_);
   if (known_.size() >= kMaxKnown) known_.clear();
-  return !known_.emplace(id, has_snapshot).second;
+  return !known_.emplace(id, extent).second;
 }
 
 bool RemoteTier::is_up() {

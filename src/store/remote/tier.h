@@ -30,7 +30,7 @@ class RemoteTier {
              const std::function<void(Block)>& keep);
 
   /// Queues a block of the disk for upload with its claims, unless the bucket has it.
-  void share(const BlockId& id, bool has_snapshot);
+  void share(const BlockId& id, Extent extent);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -41,7 +41,7 @@ class RemoteTier {
   void send(const BlockId& id);
 
   /// Whether the bucket is known to have this block. It is from now on.
-  bool remember(const BlockId& id, bool has_snapshot);
+  bool remember(const BlockId& id, Extent extent);
   bool is_up();
   void go_down(const Error& error, Clock::time_point since);
   void probe();
@@ -54,7 +54,7 @@ class RemoteTier {
   std::optional<Catalog> catalog_;  ///< For the jobs in `background_` alone.
 
   std::mutex mutex_;
-  std::set<std::pair<BlockId, bool>> known_;
+  std::set<std::pair<BlockId, Extent>> known_;
   std::optional<Clock::time_point> next_probe_;  ///< Set while the bucket is down.
   Worker background_{0};
 };
