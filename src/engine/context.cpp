@@ -10,6 +10,7 @@
 #include "engine/exact/cpu_executor.h"
 #include "engine/lazy_buffers.h"
 #include "engine/model.h"
+#include "engine/model_settings.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -118,7 +119,9 @@ Context::Context(const Model& model, const Shape& shape, kernels::ThreadPool& po
       shape_(shape),
       executor_(shape.level == Exactness::Portable ? std::make_unique<CpuExecutor>(pool) : nullptr),
       context_(create(), llama_free),
-      cache_(context_.get()) {}
+      cache_(context_.get()) {
+  if (executor_) executor_->set_temperature(attention_temperature(model));
+}
 
 llama_context* Context::create() {
   const auto for_tokens = [&](size_t tokens) { return estimate(model_, shape_, tokens); };

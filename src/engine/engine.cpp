@@ -9,6 +9,7 @@
 #include "base/parallel.h"
 #include "engine/backend.h"
 #include "engine/exact/executor.h"
+#include "engine/model_settings.h"
 #include "engine/sampler.h"
 
 namespace kvgraft::engine {
@@ -92,6 +93,8 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   identity.update(start(wanted));
   if (shape().level == Exactness::Portable) {
     identity.field("portable").field(Executor::arithmetic());
+    // Release 0.1 took it from the C library, and the probe is too short to show that.
+    if (attention_temperature(model_)) identity.field("own temperature");
   } else {
     identity.field("pinned")
         .field(describe_backend())

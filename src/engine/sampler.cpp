@@ -41,8 +41,8 @@ bool has_penalties(const Sampling& sampling) {
 
 llama_sampler* make_chain(const Vocabulary& vocabulary, const Sampling& sampling) {
   const bool greedy = sampling.temperature < kLeastTemperature;
-  if (greedy && sampling.logit_bias.empty() && !has_penalties(sampling) &&
-      sampling.grammar.empty()) {
+  if (greedy && sampling.logit_bias.empty() && vocabulary.suppressed().empty() &&
+      !has_penalties(sampling) && sampling.grammar.empty()) {
     return nullptr;
   }
   llama_sampler* chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
@@ -50,6 +50,7 @@ llama_sampler* make_chain(const Vocabulary& vocabulary, const Sampling& sampling
   std::vector<llama_logit_bias> biases;
   biases.reserve(sampling.logit_bias.size());
   for (const auto& [token, bias] : sampling.logit_bias) biases.push_back({token, bias});
+  for (const Token token : vocabulary.suppressed()) biases.push_back({token, -kInfinity});
   add(llama_sampler_init_logit_bias(static_cast<int32_t>(vocabulary.size()),
                                     static_cast<int32_t>(biases.size()), biases.data()));
   add(llama_sampler_init_penalties(kPenaltyWindow, sampling.repeat_penalty,

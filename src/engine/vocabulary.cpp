@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "engine/model.h"
+#include "engine/model_settings.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -74,7 +75,9 @@ class Vocabulary::PromptBuilder {
 };
 
 Vocabulary::Vocabulary(const Model& model)
-    : vocab_(llama_model_get_vocab(model.handle())), controls_(UCHAR_MAX + 1) {
+    : vocab_(llama_model_get_vocab(model.handle())),
+      controls_(UCHAR_MAX + 1),
+      suppressed_(suppressed_tokens(model)) {
   for (Token token = 0; std::cmp_less(token, size()); ++token) {
     const std::string_view text = llama_vocab_get_text(vocab_, token);
     longest_piece_ = std::max(longest_piece_, text.size());

@@ -56,6 +56,8 @@ class Vocabulary {
 
   bool ends_reply(Token token) const;
   std::span<const Token> reply_ends() const { return reply_ends_; }
+  /// The tokens that the model's file forbids it to write.
+  std::span<const Token> suppressed() const { return suppressed_; }
   std::string bos_text() const;
   std::string eos_text() const;
 
@@ -81,6 +83,7 @@ class Vocabulary {
   std::vector<std::vector<Control>> controls_;  ///< By first byte, the longest first.
   size_t longest_piece_ = 1;
   std::vector<Token> reply_ends_;
+  std::vector<Token> suppressed_;
   mutable std::once_flag pieces_made_;
   mutable std::vector<Piece> pieces_;
 };

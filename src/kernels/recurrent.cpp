@@ -11,6 +11,44 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace kvgraft::kernels::HWY_NAMESPACE {
+namespace {
+
+/// Scans kVectors vectors of inputs from `first` on, of which each has `lanes` in use.
+template <size_t kVectors>
+HWY_INLINE void scan_strip(const ScanStep& step, VF decay, size_t first, size_t lanes, float* state,
+                           float* out) {
+  VF inputs[kVectors];
+  VF sums[kVectors];
+  for (size_t v = 0; v < kVectors; ++v) {
+    inputs[v] = hn::LoadN(df, &step.input[first + v * kLanes], lanes) * splat(step.time);
+    sums[v] = hn::Zero(df);
+  }
+  for (size_t i = 0; i < step.writer.size(); ++i) {
+#pragma GCC unroll 4
+    for (size_t v = 0; v < kVectors; ++v) {
+      float* cell = state + i * step.input.size() + first + v * kLanes;
+      const VF old = lanes == kLanes ? load(cell) : hn::LoadN(df, cell, lanes);
+      const VF next = fma(inputs[v], splat(step.writer[i]), old * decay);
+      lanes == kLanes ? store(next, cell) : hn::StoreN(next, df, cell, lanes);
+      sums[v] = fma(next, splat(step.reader[i]), sums[v]);
+    }
+  }
+  for (size_t v = 0; v < kVectors; ++v) hn::StoreN(sums[v], df, out + first + v * kLanes, lanes);
+}
+
+}  // namespace
+
+void scan_step(const ScanStep& step, std::span<float> state, std::span<float> out) {
+  const VF decay = exp(splat(step.time * step.rate));
+  size_t first = 0;
+  for (; first + 4 * kLanes <= out.size(); first += 4 * kLanes) {
+    scan_strip<4>(step, decay, first, kLanes, state.data(), out.data());
+  }
+  for (; first < out.size(); first += kLanes) {
+    scan_strip<1>(step, decay, first, std::min(kLanes, out.size() - first), state.data(),
+                  out.data());
+  }
+}
 
 void delta_step(const DeltaStep& step, std::span<float> state, std::span<float> out) {
   const size_t size = step.value.size();
@@ -55,6 +93,11 @@ HWY_AFTER_NAMESPACE();
 namespace kvgraft::kernels {
 
 HWY_EXPORT(delta_step);
+HWY_EXPORT(scan_step);
+
+void scan_step(const ScanStep& step, std::span<float> state, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(scan_step)(step, state, out);
+}
 
 void delta_step(const DeltaStep& step, std::span<float> state, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(delta_step)(step, state, out);

@@ -23,4 +23,16 @@ struct DeltaStep {
 /// Advances `state`, which is [key][value], and writes the head's output.
 void delta_step(const DeltaStep& step, std::span<float> state, std::span<float> out);
 
+/// What one token gives one head of a Mamba 2 layer.
+struct ScanStep {
+  std::span<const float> input;   ///< x
+  std::span<const float> writer;  ///< B
+  std::span<const float> reader;  ///< C, as long as B.
+  float time = 0;                 ///< The step size, after its softplus.
+  float rate = 0;                 ///< A: the logarithm of the decay in one unit of time.
+};
+
+/// Advances `state`, which is [writer][input], and writes the head's output.
+void scan_step(const ScanStep& step, std::span<float> state, std::span<float> out);
+
 }  // namespace kvgraft::kernels

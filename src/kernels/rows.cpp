@@ -46,6 +46,9 @@ HWY_INLINE VF softplus(VF x) {
   return load(lanes);
 }
 
+// Not a maximum: instruction sets disagree on that of +0 and -0.
+HWY_INLINE VF relu(VF x) { return hn::IfThenElseZero(hn::Gt(x, splat(0)), x); }
+
 void scale(In x, float factor, Out out) {
   transform(out.data(), x.size(), [&](VF v) HWY_ATTR { return v * splat(factor); }, x.data());
 }
@@ -81,7 +84,17 @@ void activate(Activation f, In x, In gain, Out out) {
       return activate_with([](VF v) HWY_ATTR { return tanh(v); }, x, gain, out);
     case Activation::Softplus:
       return activate_with([](VF v) HWY_ATTR { return softplus(v); }, x, gain, out);
+    case Activation::Relu:
+      return activate_with([](VF v) HWY_ATTR { return relu(v); }, x, gain, out);
   }
+}
+
+void clamped_swiglu(In x, In gain, float alpha, float limit, Out out) {
+  const auto unit = [&](VF v, VF u) HWY_ATTR {
+    const VF g = hn::Min(v, splat(limit));
+    return g * sigmoid(splat(alpha) * g) * (hn::Clamp(u, splat(-limit), splat(limit)) + splat(1));
+  };
+  transform(out.data(), x.size(), unit, x.data(), gain.data());
 }
 
 void rms_norm(In x, float epsilon, Out out) {
@@ -122,6 +135,7 @@ namespace kvgraft::kernels {
 
 HWY_EXPORT(combine);
 HWY_EXPORT(activate);
+HWY_EXPORT(clamped_swiglu);
 HWY_EXPORT(rms_norm);
 HWY_EXPORT(l2_norm);
 HWY_EXPORT(softmax);
@@ -137,6 +151,11 @@ void combine(Arithmetic op, std::span<const float> a, std::span<const float> b,
 void activate(Activation f, std::span<const float> x, std::span<const float> gain,
               std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(activate)(f, x, gain, out);
+}
+
+void clamped_swiglu(std::span<const float> x, std::span<const float> gain, float alpha, float limit,
+                    std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(clamped_swiglu)(x, gain, alpha, limit, out);
 }
 
 void rms_norm(std::span<const float> x, float epsilon, std::span<float> out) {

@@ -7,7 +7,7 @@
 namespace kvgraft::kernels {
 
 enum class Arithmetic { Add, Subtract, Multiply, Divide };
-enum class Activation { Silu, Gelu, Sigmoid, Tanh, Softplus };
+enum class Activation { Silu, Gelu, Sigmoid, Tanh, Softplus, Relu };
 
 /// out = a `op` b, where `b` is as long as `a` or a single number.
 void combine(Arithmetic op, std::span<const float> a, std::span<const float> b,
@@ -16,6 +16,11 @@ void combine(Arithmetic op, std::span<const float> a, std::span<const float> b,
 /// out = f(x), times `gain` unless that is empty.
 void activate(Activation f, std::span<const float> x, std::span<const float> gain,
               std::span<float> out);
+
+/// gpt-oss's gated unit: out = g sigmoid(alpha g) (u + 1), where g is `x` and u is `gain`, after g
+/// is cut to `limit` from above and u from both sides.
+void clamped_swiglu(std::span<const float> x, std::span<const float> gain, float alpha, float limit,
+                    std::span<float> out);
 
 /// out = x / sqrt(mean(x^2) + epsilon)
 void rms_norm(std::span<const float> x, float epsilon, std::span<float> out);

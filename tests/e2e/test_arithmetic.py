@@ -223,12 +223,20 @@ def recurrence():
         out = chain(zip(state, query * (1 / np.sqrt(F(37))), strict=True))
     taps, inputs = noise.floats(1, 4), noise.floats(1, 40)
     convolved = sum(inputs[i : i + 37] * taps[i] for i in range(4))
-    return {"delta_step": golden(out) ^ golden(state), "convolve": golden(convolved)}
+    goldens = {"delta_step": golden(out) ^ golden(state), "convolve": golden(convolved)}
+
+    state = np.zeros((9, 85), F)
+    for _ in range(9):
+        x, b, c = np.split(noise.floats(1, 103), [85, 94])
+        state = fma(x * F(0.3), b[:, None], state * exp(F([0.3]) * F(-0.7)))
+        out = chain(zip(state, c, strict=True))
+    return goldens | {"scan_step": golden(out) ^ golden(state)}
 
 
 Y = Noise(2).floats(8, 1003)
 X = Y * F([1 if i % 3 else 2.0 ** (i % 47 - 30) for i in range(1003)])
 E = exp(Y * 0.5 - max(Y * 0.5))
+CENTRED, G = Y - rowsum(Y) / 1003, np.minimum(X, 7)
 OUTPUTS = {
     **{f"matmul_{name}": partial(matmul, name) for name in TYPES},
     "attention_prefill": lambda: attention(300, 70, 4, 2, 64, 64),
@@ -243,6 +251,9 @@ OUTPUTS = {
     "gelu": lambda: X * sigmoid(1.5957691216 * X * fma(0.044715 * X, X, 1)) * Y,
     "tanh": lambda: tanh(X) * Y,
     "softplus": lambda: F([log64(1 + exp64(x)) if x < 20 else x for x in X.tolist()]) * Y,
+    "relu": lambda: np.where(X > 0, X, 0) * Y,
+    "clamped_swiglu": lambda: G * sigmoid(1.702 * G) * (np.clip(Y, -7, 7) + 1),
+    "layer_norm": lambda: CENTRED * (1 / np.sqrt(rowsum(CENTRED, squared=True) / 1003 + 0.5)),
     "rms_norm": lambda: Y * (1 / np.sqrt(rowsum(Y, squared=True) / 1003 + 0.5)),
     "l2_norm": lambda: Y * (1 / max(np.sqrt(rowsum(Y, squared=True)), 0.5)),
     "softmax": lambda: E * (1 / rowsum(E)),
@@ -260,4 +271,6 @@ def test_the_page_gives_the_golden(name):
 
 
 def test_the_page_gives_the_recurrent_goldens():
-    assert recurrence() == {name: int(GOLDENS[name]) for name in ("delta_step", "convolve")}
+    assert recurrence() == {
+        name: int(GOLDENS[name]) for name in ("delta_step", "convolve", "scan_step")
+    }

@@ -34,12 +34,11 @@ class Handler(BaseHTTPRequestHandler):
         hub, url = self.server, urlsplit(self.path)
         hub.requests.append((url.path, self.headers))
         name = unquote(url.path.removeprefix(f"/{NAME}/resolve/main/"))
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         if time.monotonic() < hub.limited_until:
             left = hub.limited_until - time.monotonic()
             self.reply(429, headers={"RateLimit": f'"api";r=0;t={left + 0.5:.0f}'})
-        elif self.headers["Authorization"] == "Bearer expired":
-            self.reply(401)
-        elif hub.token and self.headers["Authorization"] != f"Bearer {hub.token}":
+        elif token == "expired" or (hub.token and token != hub.token):
             self.reply(401)
         elif url.path == f"/api/models/{NAME}/tree/main":
             self.list_files(int(url.query.partition("cursor=")[2] or 0))

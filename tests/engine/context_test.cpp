@@ -34,7 +34,8 @@ INSTANTIATE_TEST_SUITE_P(Context, EachArchitecture, testing::ValuesIn(test::kArc
 TEST_P(EachArchitecture, IsPortableAndGraftable) {
   EXPECT_EQ(engine_.shape().level, Exactness::Portable) << engine_.pinned_reason();
   EXPECT_TRUE(engine_.can_graft());
-  EXPECT_EQ(context_.cache().snapshot_bytes() > 0, GetParam() == "lfm2" || GetParam() == "qwen35");
+  EXPECT_EQ(context_.cache().snapshot_bytes() > 0,
+            GetParam() == "lfm2" || GetParam() == "qwen35" || GetParam() == "granitehybrid");
 }
 
 TEST_P(EachArchitecture, StateMovesToAnotherSlotByEitherAdoption) {

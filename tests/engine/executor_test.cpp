@@ -93,6 +93,27 @@ TEST_F(Ops, MultiplyWeightsOfEveryKind) {
   }
 }
 
+TEST_F(Ops, MultiplyEachHeadByItsOwnMatrix) {
+  ggml_tensor* heads = ggml_permute(c, random({64, 6, 5, 2}), 0, 2, 1, 3);
+  for (const int64_t matrices : {6, 3})
+    expect_like_ggml(ggml_mul_mat(c, random({64, 19, matrices}), heads));
+}
+
+TEST_F(Ops, AttentionTemperatureIgnoresWhatTheHostComputed) {
+  ggml_tensor* ones = ggml_fill(c, random({2, 1, 4}), 1);
+  ggml_tensor* queries = ggml_rope(c, ones, integers({4}, {0, 6, 7, 900}), 0, 0);
+  ggml_tensor* scaled = ggml_mul(c, queries, ggml_set_name(random({1, 1, 4}), "attn_scale"));
+  compute(scaled, &executor);
+  EXPECT_EQ(executor.finish(), "this model's attention temperature");
+
+  executor.set_temperature({{.scale = 0.5F, .length = 8, .offset = 1}});
+  const std::vector<float> factors = compute(scaled, &executor);
+  EXPECT_EQ(executor.finish(), std::nullopt);
+  const auto two = static_cast<float>(1 + std::log(2.0) / 2);
+  const auto many = static_cast<float>(1 + std::log(113.0) / 2);
+  EXPECT_EQ(factors, (std::vector<float>{1, 1, 1, 1, two, two, many, many}));
+}
+
 TEST_F(Ops, RotateWithEveryScaling) {
   ggml_tensor* heads = random({80, 3, 4});
   ggml_tensor* positions = integers({4}, {0, 1, 77, 900});
@@ -160,12 +181,15 @@ TEST_F(Ops, ComputeRows) {
     }
   }
   for (const auto op : {ggml_silu, ggml_sigmoid, ggml_tanh, ggml_softplus, ggml_soft_max,
-                        ggml_sum_rows, ggml_swiglu, ggml_swiglu_swapped}) {
+                        ggml_sum_rows, ggml_relu, ggml_sqr, ggml_swiglu, ggml_swiglu_swapped}) {
     expect_like_ggml(op(c, x));
   }
   // ggml looks GELU up in a table of float16.
   expect_like_ggml(ggml_gelu(c, x), 1e-3);
   expect_like_ggml(ggml_geglu_split(c, x, random({38, 5, 3})), 1e-3);
+  expect_like_ggml(ggml_swiglu_oai(c, x, random({38, 5, 3}), 1.702F, 0.7F));
+  expect_like_ggml(
+      ggml_add_id(c, random({38, 2, 3}), random({38, 4}), integers({2, 3}, {3, 0, 1, 3, 0, 2})));
   expect_like_ggml(ggml_rms_norm(c, x, 0.01F));
   expect_like_ggml(ggml_norm(c, x, 0.01F));
   expect_like_ggml(ggml_l2_norm(c, x, 0.01F));
@@ -176,6 +200,9 @@ TEST_F(Ops, MoveRows) {
   ggml_tensor* x = random({6, 4, 2});
   ggml_tensor* turned = ggml_transpose(c, random({4, 6, 2}));
   expect_like_ggml(ggml_cont_2d(c, turned, 16, 3));
+  expect_like_ggml(ggml_pad(c, x, 5, 0, 0, 0));
+  expect_like_ggml(
+      ggml_set_rows(c, ggml_fill(c, x, 3), random({6, 2, 2}), integers({2, 2}, {3, 0, 1, 2})));
   expect_like_ggml(ggml_repeat_4d(c, x, 12, 4, 6, 1));
   for (const int dimension : {0, 1, 2}) expect_like_ggml(ggml_concat(c, x, turned, dimension));
   expect_like_ggml(ggml_get_rows(c, x, ggml_argsort(c, random({4, 2}), GGML_SORT_ORDER_DESC)));
@@ -183,6 +210,10 @@ TEST_F(Ops, MoveRows) {
 
 TEST_F(Ops, RunRecurrentLayers) {
   expect_like_ggml(ggml_ssm_conv(c, random({12, 7, 2}), random({4, 7})));
+  ggml_tensor* scan = ggml_ssm_scan(
+      c, ggml_scale(c, random({9, 85, 4, 3}), 0), random({85, 4, 5, 2}), random({4, 5, 2}),
+      random({1, 4}), random({9, 2, 5, 2}), random({9, 2, 5, 2}), integers({2}, {2, 0}));
+  expect_like_ggml(ggml_cont(c, ggml_view_1d(c, scan, 85 * 4 * 5 * 2, 0)));
   for (const int64_t gates : {1, 20}) {
     const auto small = [&](const Shape& shape) { return ggml_scale(c, random(shape), 0.3F); };
     ggml_tensor* net = ggml_gated_delta_net(
@@ -194,8 +225,8 @@ TEST_F(Ops, RunRecurrentLayers) {
 }
 
 TEST_F(Ops, AnUncoveredNodeIsNamed) {
-  compute(ggml_set_name(ggml_sqr(c, random({8})), "square"), &executor);
-  EXPECT_EQ(executor.finish(), "SQR in square");
+  compute(ggml_set_name(ggml_sin(c, random({8})), "sine"), &executor);
+  EXPECT_EQ(executor.finish(), "SIN in sine");
   expect_like_ggml(ggml_silu(c, random({8})));
 }
 

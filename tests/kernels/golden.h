@@ -61,15 +61,20 @@ inline void hash_rows(Hashes& hashes) {
                                 {"gelu", Activation::Gelu},
                                 {"sigmoid", Activation::Sigmoid},
                                 {"tanh", Activation::Tanh},
-                                {"softplus", Activation::Softplus}}) {
+                                {"softplus", Activation::Softplus},
+                                {"relu", Activation::Relu}}) {
     activate(f, x, y, out);
     hashes[name] = hash_of(out);
   }
-  for (const auto& [name, kernel] :
-       {std::pair{"rms_norm", &rms_norm}, {"l2_norm", &l2_norm}, {"softmax", &softmax}}) {
+  for (const auto& [name, kernel] : {std::pair{"rms_norm", &rms_norm},
+                                     {"layer_norm", &layer_norm},
+                                     {"l2_norm", &l2_norm},
+                                     {"softmax", &softmax}}) {
     kernel(y, 0.5F, out);
     hashes[name] = hash_of(out);
   }
+  clamped_swiglu(x, y, 1.702F, 7, out);
+  hashes["clamped_swiglu"] = hash_of(out);
   hashes["sum"] = hash_of(std::vector{sum(x), sum(y)});
   std::vector<uint16_t> halves(x.size());
   to_halves(x, halves);
@@ -119,6 +124,15 @@ inline void hash_recurrence(Hashes& hashes) {
   const std::vector<float> taps = noise.floats(4);
   kernels::convolve(noise.floats(kSize + 3), taps, out.data(), 1);
   hashes["convolve"] = hash_of(out);
+
+  out.resize(85);
+  state.assign(9 * out.size(), 0);
+  for (size_t token = 0; token < 9; ++token) {
+    const std::vector<float> x = noise.floats(85 + 9 + 9);
+    const std::span all(x);
+    kernels::scan_step({all.first(85), all.subspan(85, 9), all.last(9), 0.3F, -0.7F}, state, out);
+  }
+  hashes["scan_step"] = hash_of(out) ^ hash_of(state);
 }
 
 /// One line for each kernel: its name and hash.

@@ -35,7 +35,9 @@ class ArchitectureTest : public RuntimeTest, public testing::WithParamInterface<
  protected:
   ArchitectureTest() : RuntimeTest(GetParam()) {}
 
-  static bool is_recurrent() { return GetParam() == "lfm2" || GetParam() == "qwen35"; }
+  static bool is_recurrent() {
+    return GetParam() == "lfm2" || GetParam() == "qwen35" || GetParam() == "granitehybrid";
+  }
 };
 
 inline Request request_for(std::vector<Token> tokens, int max_tokens = 4) {

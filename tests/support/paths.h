@@ -8,8 +8,9 @@
 
 namespace kvgraft::test {
 
-inline constexpr std::array<std::string_view, 7> kArchitectures = {
-    "llama", "qwen3", "qwen3moe", "gemma3", "gemma4", "lfm2", "qwen35"};
+inline constexpr std::array<std::string_view, 12> kArchitectures = {
+    "llama",  "qwen3",      "qwen3moe", "gemma3",    "gemma4",        "lfm2",
+    "qwen35", "starcoder2", "gptoss",   "deepseek2", "granitehybrid", "mistral3"};
 
 /// A random GGUF model that the build wrote with tools/tiny_models.py.
 std::filesystem::path tiny_model(std::string_view architecture = "llama",

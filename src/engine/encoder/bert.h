@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/encoder/gguf_file.h"
 #include "engine/exact/packed_weights.h"
+#include "engine/gguf_file.h"
 #include "kernels/thread_pool.h"
 
 namespace kvgraft::engine {

@@ -25,11 +25,6 @@ constexpr ptrdiff_t kLongestWordPiece = 100;
 constexpr size_t kLongestWord = 1 << 14;
 constexpr size_t kLongestToken = 256;
 
-template <class T>
-std::span<const T> as_numbers(ByteView bytes) {
-  return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
-}
-
 bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
 
 /// Whether BERT makes a word of this character alone: punctuation, and the Chinese characters that
@@ -79,8 +74,8 @@ SubwordTokenizer::SubwordTokenizer(const GgufFile& file)
                             file.integer("tokenizer.ggml.eos_token_id", unigram ? 2 : 102));
   unknown_ = file.integer("tokenizer.ggml.unknown_token_id", unigram ? 3 : 100);
 
-  const auto types = as_numbers<int32_t>(file.array("tokenizer.ggml.token_type", GGUF_TYPE_INT32));
-  if (unigram) scores_ = as_numbers<float>(file.array("tokenizer.ggml.scores", GGUF_TYPE_FLOAT32));
+  const auto types = file.numbers<int32_t>("tokenizer.ggml.token_type");
+  if (unigram) scores_ = file.numbers<float>("tokenizer.ggml.scores");
   if (std::max({opener_, separator_, unknown_}) >= size() || types.size() != size() ||
       (unigram && scores_.size() != size())) {
     fail(ErrorKind::InvalidInput, "its vocabulary is damaged");
@@ -94,11 +89,12 @@ SubwordTokenizer::SubwordTokenizer(const GgufFile& file)
   }
 
   // The trie's size in bytes, the trie, and the replacements.
-  const ByteView rules = file.array("tokenizer.ggml.precompiled_charsmap", GGUF_TYPE_UINT8);
+  const ByteView rules = file.numbers<std::byte>("tokenizer.ggml.precompiled_charsmap");
   if (rules.size() < 4) return;
-  const size_t trie_bytes = as_numbers<uint32_t>(rules)[0];
+  const auto* words = reinterpret_cast<const uint32_t*>(rules.data());
+  const size_t trie_bytes = words[0];
   if (trie_bytes > rules.size() - 4) fail(ErrorKind::InvalidInput, "its vocabulary is damaged");
-  trie_ = as_numbers<uint32_t>(rules.subspan(4, trie_bytes));
+  trie_ = {words + 1, trie_bytes / 4};
   replacements_ = text_of(rules.subspan(4 + trie_bytes));
 }
 

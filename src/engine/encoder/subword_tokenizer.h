@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/encoder/gguf_file.h"
+#include "engine/gguf_file.h"
 
 namespace kvgraft::engine {
 

@@ -8,8 +8,8 @@ namespace kvgraft::engine {
 namespace {
 
 exact::Op find_op(const ggml_tensor& node) {
-  for (const auto find :
-       {exact::find_matrix_op, exact::find_row_op, exact::find_move_op, exact::find_sequence_op}) {
+  for (const auto find : {exact::find_matrix_op, exact::find_row_op, exact::find_move_op,
+                          exact::find_sequence_op, exact::find_recurrent_op}) {
     if (const exact::Op op = find(node)) return op;
   }
   return nullptr;
@@ -27,7 +27,10 @@ bool CpuExecutor::covers(const ggml_tensor& node) const { return find_op(node) !
 
 void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
   exact::Pass pass{.pool = pool_, .weights = weights_};
-  for (const ggml_tensor* node : nodes) find_op (*node)(pass, *node);
+  for (const ggml_tensor* node : nodes) {
+    const exact::Op op = find_op(*node);
+    op(pass, *node);
+  }
 }
 
 }  // namespace kvgraft::engine

@@ -7,9 +7,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 #include <utility>
 
 #include "base/error.h"
+#include "kernels/elementary.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -65,11 +67,33 @@ void Executor::run() noexcept {
     if (lacking != nodes_.end()) {
       uncovered_ = fmt::format("{} in {}", ggml_op_desc(*lacking), (*lacking)->name);
     }
+    recompute_temperatures();
     if (!uncovered_ && !failure_) compute(nodes_);
   } catch (...) {
     failure_ = std::current_exception();
   }
   nodes_.clear();
+}
+
+// llama.cpp fills this input with the C library's logarithm, which differs between machines.
+void Executor::recompute_temperatures() {
+  const auto scaling = std::ranges::find_if(nodes_, [](const ggml_tensor* node) {
+    return node->op == GGML_OP_MUL && std::string_view(node->src[1]->name) == "attn_scale";
+  });
+  if (scaling == nodes_.end()) return;
+  const ggml_tensor& factors = *(*scaling)->src[1];
+  const auto rotation = std::ranges::find(nodes_, GGML_OP_ROPE, &ggml_tensor::op);
+  if (!temperature_ || rotation == nodes_.end() ||
+      ggml_nelements((*rotation)->src[1]) < ggml_nelements(&factors)) {
+    uncovered_ = "this model's attention temperature";
+    return;
+  }
+  const auto* positions = static_cast<const uint32_t*>((*rotation)->src[1]->data);
+  for (int64_t token = 0; token < ggml_nelements(&factors); ++token) {
+    const uint32_t steps = (positions[token] + temperature_->offset) / temperature_->length;
+    static_cast<float*>(factors.data)[token] =
+        static_cast<float>(kernels::elementary::log(1.0 + steps) * temperature_->scale + 1);
+  }
 }
 
 }  // namespace kvgraft::engine

@@ -2,6 +2,7 @@
 
 #include <ggml.h>
 
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <span>
@@ -9,6 +10,13 @@
 #include <vector>
 
 namespace kvgraft::engine {
+
+/// Ministral and Llama 4 multiply a query by 1 + scale ln(1 + floor((position + offset) / length)).
+struct AttentionTemperature {
+  float scale = 0;
+  uint32_t length = 1;
+  uint32_t offset = 0;
+};
 
 /// Runs the graphs of one llama.cpp context on our exact kernels, in place of ggml's. This class
 /// takes each graph from ggml, and a subclass computes it on one kind of device.
@@ -21,6 +29,9 @@ class Executor {
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   virtual ~Executor() = default;
+
+  /// A graph with an attention temperature is covered only once this has been told its rule.
+  void set_temperature(std::optional<AttentionTemperature> rule) { temperature_ = rule; }
 
   /// Call this from `cb_eval` for each node that it asks about, and return false from there.
   void take(ggml_tensor& node) noexcept;
@@ -42,7 +53,9 @@ class Executor {
   virtual void compute(std::span<ggml_tensor* const> nodes) = 0;
 
   void run() noexcept;
+  void recompute_temperatures();
 
+  std::optional<AttentionTemperature> temperature_;
   std::vector<ggml_tensor*> nodes_;
   ggml_tensor latest_{};  ///< The last of `nodes_`, as it was before it became a custom op.
   std::optional<std::string> uncovered_;

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/error.h"
 #include "engine/exact/ops.h"
 #include "kernels/quantised_cache.h"
 
@@ -9,13 +8,17 @@ namespace {
 
 using kernels::Product;
 
+/// With a stack of matrices, as MLA has one for each head, each serves an equal run of the input's.
 void multiply(Pass& pass, const ggml_tensor& node) {
+  const int64_t slices = node.src[0]->ne[2];
   const ggml_tensor& input = *node.src[1];
   std::vector<Product> products(row_count(node));
   for (size_t n = 0; n < products.size(); ++n) {
     const RowIndex index = nth_row(node, n);
-    products[n] = {0, row(input, index).data(), row(node, index).data()};
+    products[n] = {static_cast<size_t>(index.i2 * slices / node.ne[2]), row(input, index).data(),
+                   row(node, index).data()};
   }
+  if (slices > 1) std::ranges::stable_sort(products, {}, &Product::slice);
   pass.weights.matrix(pass.pool, *node.src[0]).multiply(pass.pool, products);
 }
 
@@ -26,10 +29,8 @@ void multiply_by_experts(Pass& pass, const ggml_tensor& node) {
   std::vector<Product> products(row_count(node));
   for (size_t n = 0; n < products.size(); ++n) {
     const RowIndex index = nth_row(node, n);
-    const int32_t expert = element<int32_t>(*node.src[2], index.i1, {index.i2});
-    if (expert < 0 || expert >= experts.ne[2]) {
-      fail(ErrorKind::InvalidInput, "the model chose expert {}, which it does not have", expert);
-    }
+    const int64_t expert =
+        checked_index(element<int32_t>(*node.src[2], index.i1, {index.i2}), experts, 2);
     products[n] = {static_cast<size_t>(expert), row(input, repeated(input, index)).data(),
                    row(node, index).data()};
   }
@@ -53,8 +54,7 @@ Op find_matrix_op(const ggml_tensor& node) {
     return has_rows_of(node.src[1]) ? multiply_by_hadamard : nullptr;
   }
   if (!PackedWeights::accepts(*node.src[0]) || !has_rows_of(node.src[1])) return nullptr;
-  if (node.op == GGML_OP_MUL_MAT_ID) return multiply_by_experts;
-  return node.src[0]->ne[2] == 1 ? multiply : nullptr;
+  return node.op == GGML_OP_MUL_MAT_ID ? multiply_by_experts : multiply;
 }
 
 }  // namespace kvgraft::engine::exact

@@ -2,7 +2,6 @@
 #include <array>
 #include <cstring>
 
-#include "base/error.h"
 #include "engine/exact/ops.h"
 #include "kernels/quantised_cache.h"
 #include "kernels/rows.h"
@@ -24,14 +23,6 @@ std::span<const float> dense_row(const ggml_tensor& tensor, RowIndex index) {
   gathered.resize(extent(tensor, 0));
   for (int64_t i = 0; i < tensor.ne[0]; ++i) gathered[i] = element<float>(tensor, i, index);
   return gathered;
-}
-
-int64_t checked_row(int64_t index, const ggml_tensor& tensor) {
-  if (index < 0 || index >= tensor.ne[1]) {
-    fail(ErrorKind::InvalidInput, "the model asks for row {} of {}, which has {}", index,
-         tensor.name, tensor.ne[1]);
-  }
-  return index;
 }
 
 /// Copies elements in order into a tensor that may have another shape.
@@ -71,12 +62,31 @@ void repeat(Pass& pass, const ggml_tensor& node) {
   });
 }
 
+void fill(Pass& pass, const ggml_tensor& node) {
+  pass.for_each_row(
+      node, [&](RowIndex i) { std::ranges::fill(row(node, i), parameter<float>(node, 0)); });
+}
+
+/// Only zeros after the end of each row are covered, which is the second of the parameters.
+bool covers_pad(const ggml_tensor& node) {
+  const auto is_zero = [](int32_t value) { return value == 0; };
+  return has_rows_of(&node) && node.op_params[0] == 0 &&
+         std::all_of(node.op_params + 2, node.op_params + 9, is_zero);
+}
+
+void pad(Pass& pass, const ggml_tensor& node) {
+  pass.for_each_row(node, [&](RowIndex i) {
+    write(dense_row(*node.src[0], i), node, i);
+    std::ranges::fill(row(node, i).subspan(extent(*node.src[0], 0)), 0.0F);
+  });
+}
+
 // ggml's decoders of weights are safe to use. Their products are exact in a float, or are not
 // followed by a sum, so no compiler's fusing changes them.
 void get_rows(Pass& pass, const ggml_tensor& node) {
   const ggml_tensor& table = *node.src[0];
   pass.for_each_row(node, [&](RowIndex i) {
-    const int64_t wanted = checked_row(element<int32_t>(*node.src[1], i.i1, {i.i2, i.i3}), table);
+    const int64_t wanted = checked_index(element<int32_t>(*node.src[1], i.i1, {i.i2, i.i3}), table);
     const RowIndex from{wanted, i.i2, i.i3};
     if (table.type == GGML_TYPE_F32) return write(row(table, from), node, i);
     ggml_get_type_traits(table.type)
@@ -90,8 +100,10 @@ void set_rows(Pass& pass, const ggml_tensor& node) {
   const ggml_tensor& source = *node.src[0];
   const ggml_tensor& places = *node.src[1];
   pass.for_each_row(source, [&](RowIndex i) {
-    const int64_t place = element<int64_t>(places, i.i1, repeated(places, {i.i2, i.i3}));
-    const RowIndex to{checked_row(place, node), i.i2, i.i3};
+    const RowIndex list = repeated(places, {i.i2, i.i3});
+    const int64_t place = places.type == GGML_TYPE_I64 ? element<int64_t>(places, i.i1, list)
+                                                       : element<int32_t>(places, i.i1, list);
+    const RowIndex to{checked_index(place, node), i.i2, i.i3};
     if (node.type != GGML_TYPE_Q8_0) return write(dense_row(source, i), node, to);
     using Block = kernels::CacheBlock;
     kernels::to_cache_blocks(dense_row(source, i),
@@ -119,10 +131,14 @@ Op find_move_op(const ggml_tensor& node) {
       return copy;
     case GGML_OP_CONCAT:
       return concatenate;
+    case GGML_OP_FILL:
+      return has_rows_of(&node) ? fill : nullptr;
+    case GGML_OP_PAD:
+      return covers_pad(node) ? pad : nullptr;
     case GGML_OP_REPEAT:
       return repeat;
     case GGML_OP_SET_ROWS:
-      return node.src[1]->type == GGML_TYPE_I64 ? set_rows : nullptr;
+      return set_rows;
     default:
       return nullptr;
   }

@@ -44,7 +44,9 @@ Op find_row_op(const ggml_tensor& node);
 Op find_move_op(const ggml_tensor& node);
 /// Products with weights.
 Op find_matrix_op(const ggml_tensor& node);
-/// Ops that know of positions: rotation, attention and recurrence.
+/// Ops that know of positions: rotation and attention.
 Op find_sequence_op(const ggml_tensor& node);
+/// Ops that carry a state from token to token.
+Op find_recurrent_op(const ggml_tensor& node);
 
 }  // namespace kvgraft::engine::exact

@@ -33,17 +33,41 @@ void activate(Pass& pass, const ggml_tensor& node) {
   map_rows(pass, node, [](In x, Out out) { kernels::activate(kF, x, {}, out); });
 }
 
+/// node[token][choice] = source[token][choice] + biases[ids[token][choice]]
+void add_expert_biases(Pass& pass, const ggml_tensor& node) {
+  const ggml_tensor& biases = *node.src[1];
+  pass.for_each_row(node, [&](RowIndex i) {
+    const int64_t expert = checked_index(element<int32_t>(*node.src[2], i.i1, {i.i2}), biases);
+    kernels::combine(Arithmetic::Add, row(*node.src[0], i), row(biases, {expert}), row(node, i));
+  });
+}
+
+void square(Pass& pass, const ggml_tensor& node) {
+  map_rows(pass, node, [](In x, Out out) { kernels::combine(Arithmetic::Multiply, x, x, out); });
+}
+
 /// A gated unit takes two sources, or the two halves of one.
-template <Activation kF>
-void gate(Pass& pass, const ggml_tensor& node) {
+template <class Kernel>
+void map_gates(Pass& pass, const ggml_tensor& node, const Kernel& kernel) {
   const bool swapped = parameter<int32_t>(node, 1) != 0;
   pass.for_each_row(node, [&](RowIndex i) {
     const Out out = row(node, i);
     const In x = row(*node.src[0], i);
-    if (node.src[1] != nullptr) return kernels::activate(kF, x, row(*node.src[1], i), out);
+    if (node.src[1] != nullptr) return kernel(x, row(*node.src[1], i), out);
     const In first = x.first(out.size());
     const In last = x.last(out.size());
-    kernels::activate(kF, swapped ? last : first, swapped ? first : last, out);
+    kernel(swapped ? last : first, swapped ? first : last, out);
+  });
+}
+
+template <Activation kF>
+void gate(Pass& pass, const ggml_tensor& node) {
+  map_gates(pass, node, [](In x, In gain, Out out) { kernels::activate(kF, x, gain, out); });
+}
+
+void gate_with_clamps(Pass& pass, const ggml_tensor& node) {
+  map_gates(pass, node, [&](In x, In gain, Out out) {
+    kernels::clamped_swiglu(x, gain, parameter<float>(node, 2), parameter<float>(node, 3), out);
   });
 }
 
@@ -107,6 +131,8 @@ Op find_activation(const ggml_tensor& node) {
       return activate<Activation::Sigmoid>;
     case GGML_UNARY_OP_TANH:
       return activate<Activation::Tanh>;
+    case GGML_UNARY_OP_RELU:
+      return activate<Activation::Relu>;
     case GGML_UNARY_OP_SOFTPLUS:
       return activate<Activation::Softplus>;
     default:
@@ -117,6 +143,7 @@ Op find_activation(const ggml_tensor& node) {
 Op find_gate(const ggml_tensor& node) {
   if (node.src[1] != nullptr && !has_rows_of(node.src[1])) return nullptr;
   if (ggml_get_glu_op(&node) == GGML_GLU_OP_SWIGLU) return gate<Activation::Silu>;
+  if (ggml_get_glu_op(&node) == GGML_GLU_OP_SWIGLU_OAI) return gate_with_clamps;
   return ggml_get_glu_op(&node) == GGML_GLU_OP_GEGLU ? gate<Activation::Gelu> : nullptr;
 }
 
@@ -135,6 +162,10 @@ Op find_row_op(const ggml_tensor& node) {
       return find_combination<Arithmetic::Multiply>(node);
     case GGML_OP_DIV:
       return find_combination<Arithmetic::Divide>(node);
+    case GGML_OP_ADD_ID:
+      return has_rows_of(node.src[1]) ? add_expert_biases : nullptr;
+    case GGML_OP_SQR:
+      return square;
     case GGML_OP_UNARY:
       return find_activation(node);
     case GGML_OP_GLU:

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <span>
 
+#include "base/error.h"
+
 /// Typed access to ggml's tensors, whose dimensions run from the innermost out.
 namespace kvgraft::engine::exact {
 
@@ -33,6 +35,15 @@ inline RowIndex nth_row(const ggml_tensor& tensor, size_t n) {
 /// The row that stands at `index` when `tensor` is repeated to fill a larger shape.
 inline RowIndex repeated(const ggml_tensor& tensor, RowIndex index) {
   return {index.i1 % tensor.ne[1], index.i2 % tensor.ne[2], index.i3 % tensor.ne[3]};
+}
+
+/// `index`, which the model has computed, if it lies within that dimension of `tensor`.
+inline int64_t checked_index(int64_t index, const ggml_tensor& tensor, int dimension = 1) {
+  if (index < 0 || index >= tensor.ne[dimension]) {
+    fail(ErrorKind::InvalidInput, "the model asks for item {} of {}, which has {}", index,
+         tensor.name, tensor.ne[dimension]);
+  }
+  return index;
 }
 
 template <class T>

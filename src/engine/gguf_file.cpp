@@ -1,4 +1,4 @@
-#include "engine/encoder/gguf_file.h"
+#include "engine/gguf_file.h"
 
 #include <sys/mman.h>
 
@@ -87,14 +87,13 @@ std::vector<std::string_view> GgufFile::texts(const char* key) const {
   return texts;
 }
 
-ByteView GgufFile::array(const char* key, gguf_type element) const {
+std::pair<const void*, size_t> GgufFile::array(const char* key, gguf_type element) const {
   const int64_t id = find(key, GGUF_TYPE_ARRAY, false);
   if (id < 0) return {};
   if (gguf_get_arr_type(gguf_.get(), id) != element) {
     fail(ErrorKind::InvalidInput, "it has no valid {}", key);
   }
-  return {static_cast<const std::byte*>(gguf_get_arr_data(gguf_.get(), id)),
-          gguf_get_arr_n(gguf_.get(), id) * (element == GGUF_TYPE_UINT8 ? 1 : 4)};
+  return {gguf_get_arr_data(gguf_.get(), id), gguf_get_arr_n(gguf_.get(), id)};
 }
 
 bool GgufFile::has_tensor(const std::string& name) const {

@@ -9,6 +9,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "base/hash.h"
@@ -31,8 +33,14 @@ class GgufFile {
   std::string_view text(const char* key, std::optional<std::string_view> fallback = {}) const;
 
   std::vector<std::string_view> texts(const char* key) const;
-  /// An array whose `element` is UINT8, INT32 or FLOAT32; empty if the key is missing.
-  ByteView array(const char* key, gguf_type element) const;
+  /// An array of float, int32_t or std::byte; empty if the key is missing.
+  template <class T>
+  std::span<const T> numbers(const char* key) const {
+    const auto [data, count] = array(key, std::is_same_v<T, float>     ? GGUF_TYPE_FLOAT32
+                                          : std::is_same_v<T, int32_t> ? GGUF_TYPE_INT32
+                                                                       : GGUF_TYPE_UINT8);
+    return {static_cast<const T*>(data), count};
+  }
 
   bool has_tensor(const std::string& name) const;
   /// A matrix of numbers with `columns` columns, and with `rows` rows unless that is 0.
@@ -41,6 +49,7 @@ class GgufFile {
  private:
   /// The key's index, or -1 if it is missing and need not be there.
   int64_t find(const char* key, gguf_type type, bool required) const;
+  std::pair<const void*, size_t> array(const char* key, gguf_type element) const;
 
   size_t size_ = 0;
   std::shared_ptr<std::byte> mapping_;
