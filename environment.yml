@@ -47,5 +47,11 @@ dependencies:
   - huggingface_hub
   - jinja2
   - openai
+  - jsonschema
+  - anthropic
   - seaweedfs
   - pip
+  # These two carry the real Claude Code and Codex.
+  - pip:
+      - claude-agent-sdk==0.2.205
+      - openai-codex-cli-bin==0.169.0

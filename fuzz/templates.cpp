@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "chat/chat_template.h"
+#include "chat/renderer.h"
 #include "target.h"
 
 namespace kvgraft::fuzz {
@@ -18,7 +18,7 @@ Conversation conversation() {
 }
 
 void parse(std::string_view input) {
-  const chat::Rendering rendering = chat::ChatTemplate(input, "<s>", "</s>").render(conversation());
+  const chat::Rendering rendering = chat::Renderer(input, "<s>", "</s>").render(conversation());
   size_t end = 0;
   for (const chat::Segment& segment : rendering.segments) {
     require(segment.begin == end && segment.end > end, "segments follow one another");

@@ -14,7 +14,8 @@
 
 namespace kvgraft::chat {
 class ChatTemplate;
-}
+struct Rendering;
+}  // namespace kvgraft::chat
 namespace kvgraft::runtime {
 class Resources;
 }
@@ -83,6 +84,7 @@ class Runtime {
           std::shared_ptr<runtime::Resources> resources, const std::stop_token& cancel);
   const std::shared_ptr<runtime::Resources>& resources() const;
   const chat::ChatTemplate& chat_template() const;
+  Prompt tokens_of(const chat::Rendering& rendering) const;
 
   class Impl;
   std::unique_ptr<Impl> impl_;

@@ -2,154 +2,124 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "chat/call_reader.h"
 
 namespace kvgraft::chat {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
-constexpr std::string_view kPythonTag = "<|python_tag|>";
-constexpr Markers kThink = {"<think>", "</think>"};
-constexpr Markers kGemmaThought = {"<|channel>thought", "<channel|>"};
-
-/// The length of the longest end of `text` that starts `marker`.
-size_t overlap(std::string_view text, std::string_view marker) {
-  size_t size = std::min(text.size(), marker.size());
-  while (size > 0 && !text.ends_with(marker.substr(0, size))) --size;
-  return size;
-}
-
-std::string_view without_final_space(std::string_view text) {
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
-std::string_view without_first_space(std::string_view text) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(kSpace)));
-}
+bool starts_with_marker(Atoms atoms) { return through_marker(trimmed(atoms)) == 1; }
 
 }  // namespace
 
-ReplyFormat ReplyFormat::of_template(std::string_view source) {
-  const auto mentions = [source](std::string_view text) {
-    return source.find(text) != source.npos;
-  };
-  ReplyFormat format;
-  const bool is_glm = mentions("<arg_key>");  // It has Qwen's markers around another syntax.
-  if (mentions(call_markers(ToolSyntax::Gemma4).open)) {
-    format.tools = ToolSyntax::Gemma4;
-  } else if (mentions(call_markers(ToolSyntax::Qwen).open) && !is_glm) {
-    format.tools = mentions("<function=") ? ToolSyntax::Qwen35 : ToolSyntax::Qwen;
-  } else if (mentions("<|start_header_id|>") && mentions("\"parameters\"")) {
-    format.tools = ToolSyntax::Llama3;
-  }
-  if (mentions(kGemmaThought.close)) {
-    format.reasoning = kGemmaThought;
-  } else if (mentions(kThink.open) || mentions(kThink.close)) {
-    format.reasoning = kThink;
-  }
-  return format;
-}
-
-ReplyParser::ReplyParser(const ReplyFormat& format, std::string_view prompt_end, const Json& tools)
-    : format_(format), call_(call_markers(format.tools)), tools_(tools) {
-  if (format.is_plain()) {
-    state_ = State::Content;
-  } else if (!format.reasoning.open.empty() && trim(prompt_end).ends_with(format.reasoning.open)) {
-    state_ = State::Reasoning;
-  }
-}
+ReplyParser::ReplyParser(const ReplyFormat& format, const std::vector<Tool>& tools, Place place)
+    : format_(format), tools_(tools), place_(place), skips_space_(place == Place::Reasoning) {}
 
 Message ReplyParser::feed(std::string_view text) {
+  if (format_.is_plain()) return {.content = std::string(text)};
   pending_ += text;
   return drain();
 }
 
 Message ReplyParser::finish() {
-  finished_ = true;
+  is_finished_ = true;
   return drain();
 }
 
 Message ReplyParser::drain() {
   Message delta;
-  while (advance(delta)) {
+  for (bool goes_on = true; goes_on;) {
+    if (skips_space_) pending_.erase(0, pending_.find_first_not_of(kSpace));
+    if (pending_.empty()) break;
+    if (place_ == Place::Reasoning || place_ == Place::Content) {
+      skips_space_ = false;
+      goes_on = read_text(is_reasoning() ? delta.reasoning : delta.content, delta);
+    } else {
+      goes_on = read_markup(delta);
+    }
   }
   return delta;
 }
 
-bool ReplyParser::advance(Message& delta) {
-  switch (state_) {
-    case State::Start:
-      return skip_opening();
-    case State::Reasoning: {
-      if (!has_reasoning_) skip_space();
-      has_reasoning_ = has_reasoning_ || !pending_.empty();
-      if (!copy_until(format_.reasoning.close, delta.reasoning)) return false;
-      state_ = State::AfterMarker;
-      return true;
-    }
-    case State::AfterMarker:
-      skip_space();
-      if (pending_.empty()) return false;
-      state_ = State::Content;
-      return true;
-    case State::Content:
-      if (!copy_until(call_.open, delta.content)) return false;
-      state_ = State::Call;
-      return true;
-    case State::Call:
-      return read_call(delta);
-  }
-  return false;
-}
-
-bool ReplyParser::skip_opening() {
-  const bool is_llama = format_.tools == ToolSyntax::Llama3;
-  const std::string_view marker = is_llama ? kPythonTag : format_.reasoning.open;
-  const std::string_view text = without_first_space(pending_);
-  if (!marker.empty() && text.starts_with(marker)) {
-    pending_.erase(0, pending_.size() - text.size() + marker.size());
-    state_ = is_llama ? State::Call : State::Reasoning;
-  } else if (marker.starts_with(text) && !finished_) {
-    return false;
+bool ReplyParser::read_markup(Message& delta) {
+  Scanner scanner(pending_, is_finished_);
+  std::optional<Found> found = find_markup(scanner);
+  if (scanner.is_starved()) return false;
+  if (found) {
+    apply(scanner, std::move(*found), delta);
   } else {
-    state_ = is_llama && text.starts_with('{') ? State::Call : State::Content;
+    place_ = place_ == Place::AfterCall ? Place::BetweenParts : Place::Content;
   }
   return true;
 }
 
-bool ReplyParser::copy_until(std::string_view marker, std::string& target) {
-  const std::string_view text = pending_;
-  const size_t found = marker.empty() ? text.npos : text.find(marker);
-  if (found != text.npos) {
-    target += without_final_space(text.substr(0, found));
-    pending_.erase(0, found + marker.size());
+bool ReplyParser::read_text(std::string& target, Message& delta) {
+  // The reasoning's closing may start with a word. In the content, only a marker starts markup.
+  const char first = is_reasoning() ? format_.reasoning_close[0][0] : '<';
+  size_t at = 0;
+  for (; at < pending_.size(); ++at) {
+    if (pending_[at] != first && pending_[at] != '[' && pending_[at] != ']') continue;
+    Scanner scanner(pending_, is_finished_);
+    scanner.offset = at;
+    std::optional<Found> found = find_markup(scanner);
+    if (scanner.is_starved()) break;
+    if (!found) continue;
+    target.append(pending_, 0, pending_.substr(0, at).find_last_not_of(kSpace) + 1);
+    apply(scanner, std::move(*found), delta);
     return true;
   }
-  const std::string_view certain =
-      marker.empty() || finished_
-          ? text
-          : without_final_space(text.substr(0, text.size() - overlap(text, marker)));
-  target += certain;
-  pending_.erase(0, certain.size());
+  const size_t certain = is_finished_ ? at : pending_.substr(0, at).find_last_not_of(kSpace) + 1;
+  target.append(pending_, 0, certain);
+  pending_.erase(0, certain);
   return false;
 }
 
-bool ReplyParser::read_call(Message& delta) {
-  const size_t close = call_.close.empty() ? pending_.npos : pending_.find(call_.close);
-  if (close == pending_.npos && !finished_) return false;
-  const size_t end = close == pending_.npos ? pending_.size() : close + call_.close.size();
-  if (auto call = parse_tool_call(format_.tools, pending_.substr(0, close), tools_)) {
-    delta.tool_calls.push_back(std::move(*call));
-    state_ = State::AfterMarker;
-  } else {
-    delta.content.append(call_.open).append(pending_, 0, end);
-    state_ = State::Content;
+std::optional<ReplyParser::Found> ReplyParser::find_markup(Scanner& scanner) const {
+  const auto takes = [&](Atoms atoms) { return !atoms.empty() && scanner.take(atoms); };
+  const Found between{Place::BetweenParts};
+  if (place_ == Place::Reasoning) {
+    return takes(format_.reasoning_close) ? std::optional(between) : std::nullopt;
   }
-  pending_.erase(0, end);
-  return true;
+  if (place_ == Place::AfterCall) {
+    const CallSyntax& syntax = *format_.calls;
+    if (syntax.is_parallel) {
+      if (auto call = read_call(scanner, syntax.next, syntax, tools_, false))
+        return Found{place_, call};
+    }
+    return scanner.take_some(syntax.close) ? std::optional(between) : std::nullopt;
+  }
+  const bool in_content = place_ == Place::Content;
+  if (!in_content && takes(format_.content_open)) {
+    return through_marker(format_.content_open) > 0 ? between : Found{Place::Content};
+  }
+  if (!in_content && takes(format_.reasoning_open)) return Found{Place::Reasoning};
+  if (std::optional<Found> call = find_call(scanner)) return call;
+  if (!in_content && (takes(format_.restart) || takes(format_.reasoning_close))) return between;
+  if (starts_with_marker(format_.content_close) && scanner.take_some(format_.content_close))
+    return between;
+  return std::nullopt;
 }
 
-void ReplyParser::skip_space() { pending_.erase(0, pending_.find_first_not_of(kSpace)); }
+std::optional<ReplyParser::Found> ReplyParser::find_call(Scanner& scanner) const {
+  if (!format_.calls) return std::nullopt;
+  const CallSyntax& syntax = *format_.calls;
+  for (const Pattern& opening : syntax.openings) {
+    if (place_ == Place::Content && through_marker(opening) == 0) continue;
+    const Atoms start = trimmed(opening);
+    const bool is_sure =
+        &opening == syntax.openings.data() && (start.empty() || !is_hole(start[0]));
+    if (auto call = read_call(scanner, opening, syntax, tools_, !is_sure)) {
+      return Found{Place::AfterCall, std::move(call)};
+    }
+  }
+  return std::nullopt;
+}
+
+void ReplyParser::apply(const Scanner& scanner, Found found, Message& delta) {
+  pending_.erase(0, scanner.offset);
+  place_ = found.place;
+  skips_space_ = true;
+  if (found.call) delta.tool_calls.push_back(std::move(*found.call));
+}
 
 void append(Message& message, const Message& delta) {
   message.content += delta.content;

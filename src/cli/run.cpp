@@ -14,6 +14,7 @@
 #include "cli/prompt_input.h"
 #include "cli/sampling_flags.h"
 #include "kvgraft/runtime.h"
+#include "runtime/recommended.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -25,6 +26,7 @@ struct RunFlags {
   Request request{.max_tokens = 128};
   int ubatch = ModelOptions().ubatch;
   bool no_cache = false;
+  bool is_recommended = false;
   std::string remote;
   std::string logits_path;
 };
@@ -73,6 +75,9 @@ int run(const RunFlags& flags, const Globals& globals) {
   const Stopwatch since_loaded;
   Request request = flags.request;
   request.prompt = runtime.raw_prompt(*text);
+  if (flags.is_recommended)
+    request.sampling = runtime::with_recommended(request.sampling, runtime.model());
+  runtime::warn_if_greedy(request.sampling, runtime.model());
   request.use_cache = !flags.no_cache;
   request.cancel = globals.interrupted;
   std::optional<LogitsFile> logits_file;
@@ -121,7 +126,7 @@ Action set_up_run(CLI::App& app) {
   app.add_option("--dump-logits", flags->logits_path, "Write each token's float32 logits here")
       ->type_name("FILE");
   Sampling& sampling = request.sampling;
-  CLI::App& group = add_sampling_flags(app, "Sampling", sampling);
+  CLI::App& group = add_sampling_flags(app, "Sampling", sampling, flags->is_recommended);
   group.add_option("--seed", sampling.seed, "The same seed gives the same text (default 0)");
   group.add_option("--grammar", sampling.grammar, "GBNF that the text must follow");
   return [flags](const Globals& globals) { return run(*flags, globals); };

@@ -18,6 +18,7 @@ namespace {
 struct ServeFlags {
   server::ServerOptions server;
   int parallel = 4;
+  int max_models = 0;
   std::string hot = "256M";
   std::string remote;
   std::string key_file;
@@ -42,6 +43,9 @@ int serve(ServeFlags flags, const Globals& globals) {
 #endif
   Options options = globals.options;
   options.model.parallel = flags.parallel;
+  options.max_models = flags.max_models;
+  // As in llama-server, so that a folder of models cannot fill the memory.
+  if (flags.max_models == 0 && !flags.server.models_dir.empty()) options.max_models = 4;
   options.store.hot_bytes = parse_size(flags.hot);
   options.store.remote = flags.remote;
   if (!flags.key_file.empty())
@@ -93,10 +97,17 @@ Action set_up_serve(CLI::App& app) {
   app.add_option("--remote", flags->remote, "Share state through s3://bucket/prefix")
       ->type_name("URL");
   app.add_option("-a,--alias", server.alias, "The model's id in the API")->type_name("NAME");
+  app.add_option("--models-max", flags->max_models,
+                 "Serve any pulled model, and keep this many loaded")
+      ->check(CLI::Range(1, 256).description(""));
+  app.add_option("--models-dir", server.models_dir, "Serve the GGUF files in this folder too")
+      ->type_name("DIR")
+      ->check(CLI::ExistingDirectory.description(""));
   app.add_option("--teacher", server.teacher, "A larger model that solves what this one cannot")
       ->type_name("MODEL_OR_URL");
   add_access_flags(app, *flags);
-  add_sampling_flags(app, "Sampling, where a request is silent", server.sampling);
+  add_sampling_flags(app, "Sampling, where a request is silent", server.sampling,
+                     server.samples_as_recommended);
   return [flags](const Globals& globals) { return serve(*flags, globals); };
 }
 
@@ -104,7 +115,7 @@ Action set_up_serve(CLI::App& app) {
 
 Command serve_command() {
   return {.name = "serve",
-          .summary = "Serve an OpenAI-compatible API, the knowledge and a web page",
+          .summary = "Serve OpenAI's and Anthropic's APIs, the knowledge and a web page",
           .example = "kvgraft serve --port 8080",
           .setup = set_up_serve};
 }

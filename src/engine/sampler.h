@@ -13,6 +13,7 @@ struct llama_token_data;
 
 namespace kvgraft::engine {
 
+class Model;
 class Vocabulary;
 
 /// Chooses the tokens of one reply. The same settings and logits always give the same tokens.
@@ -36,6 +37,9 @@ class Sampler {
   std::optional<GrammarMatcher> grammar_;
   std::vector<llama_token_data> candidates_;
 };
+
+/// The settings in a model's file. It is greedy where the file is silent.
+Sampling recommended_sampling(const Model& model);
 
 /// The log probability of `token` under `logits`, with the `alternatives` likeliest tokens.
 Logprobs log_probabilities(std::span<const float> logits, Token token, size_t alternatives);

@@ -36,6 +36,7 @@ ModelInfo describe(const std::string& name, engine::Engine& engine) {
           .context = engine.shape().tokens,
           .vocabulary = engine.vocabulary().size(),
           .state_bytes_per_token = std::reduce(rows.begin(), rows.end(), size_t{0}),
+          .recommended_sampling = engine::recommended_sampling(engine.model()),
           .slot_bytes = engine.context().footprint().slot};
 }
 
@@ -229,7 +230,10 @@ Prompt Runtime::raw_prompt(std::string_view text) const {
 }
 
 Prompt Runtime::chat_prompt(const Conversation& conversation) const {
-  const chat::Rendering rendering = chat_template().render(conversation);
+  return tokens_of(chat_template().render(conversation));
+}
+
+Prompt Runtime::tokens_of(const chat::Rendering& rendering) const {
   engine::MarkedText marked{.text = rendering.text, .boundaries = rendering.turn_ends};
   for (const chat::Segment& segment : rendering.segments) {
     if (segment.markup) marked.markup.push_back({segment.begin, segment.end});

@@ -138,7 +138,7 @@ void Fields::blame(std::string_view name, const std::function<void()>& work) con
     work();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidInput) throw;
-    throw HttpError(400, "invalid_request", error.what(), path_of(name));
+    throw HttpError(400, "invalid_request", error.what(), name.empty() ? "" : path_of(name));
   }
 }
 

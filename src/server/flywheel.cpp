@@ -169,9 +169,10 @@ HttpReply show_status(const Visit& visit) {
   const Service& service = visit.service;
   Options options = service.options;
   options.tenant = visit.tenant;
-  service.runtime.flush();
-  Json status = {{"model", service.model_id},
-                 {"exactness", to_string(service.runtime.model().exactness)},
+  const Model model = visit.default_model();
+  model.runtime->flush();
+  Json status = {{"model", model.id},
+                 {"exactness", to_string(model.runtime->model().exactness)},
                  {"allow_code", service.settings.allow_code}};
   status.update(Json(store_status(options)));
   status.erase("store");  // A path on the server.

@@ -10,7 +10,14 @@ namespace kvgraft::server {
 
 Json Visit::json() const { return parse_json(http.body, "the request's body"); }
 
-void Visit::account(const Completion& completion) const {
+Model Visit::plain_model(Fields& fields) const {
+  const std::string name = fields.string("model").value_or("");
+  if (name.ends_with(kKnowledgeSuffix))
+    fields.refuse("model", "answers from knowledge at /v1/chat/completions only");
+  return service.models.get(name, http.cancel);
+}
+
+void Visit::account(const Completion& completion, Runtime* runtime) const {
   service.metrics.count_completion(completion);
   const Usage& usage = completion.usage;
   const bool cancelled = completion.finish == Finish::Cancelled;
@@ -20,7 +27,8 @@ void Visit::account(const Completion& completion) const {
       completion.diverged_at ? fmt::format("; diverged at token {}", *completion.diverged_at) : "",
       cancelled ? "; cancelled" : "");
   if (cancelled) throw_if_cancelled(http.cancel);
-  service.runtime.secure(completion);
+  if (runtime != nullptr) return runtime->secure(completion);
+  if (completion.exactness) default_model().runtime->secure(completion);
 }
 
 }  // namespace kvgraft::server

@@ -7,7 +7,9 @@
 #include "kvgraft/options.h"
 #include "kvgraft/runtime.h"
 #include "server/exchange.h"
+#include "server/fields.h"
 #include "server/metrics.h"
+#include "server/models.h"
 #include "server/options.h"
 
 namespace kvgraft::server {
@@ -19,8 +21,8 @@ inline constexpr std::string_view kKnowledgeSuffix = "+knowledge";
 struct Service {
   const Options& options;
   const ServerOptions& settings;
-  std::string model_id;
-  Runtime& runtime;
+  Host& host;
+  const Models& models;
   Knowledge& knowledge;
   Metrics& metrics;
 };
@@ -37,17 +39,29 @@ struct Visit {
 
   Call call() const { return {.tenant = tenant, .cancel = http.cancel}; }
 
-  /// Logs, counts and secures a completion. Throws if it was cancelled: it is then no answer.
-  void account(const Completion& completion) const;
+  /// The model that the field `model` names. Refuses the one that answers from knowledge.
+  Model plain_model(Fields& fields) const;
+  Model default_model() const { return service.models.get("", http.cancel); }
+
+  /// Logs, counts and secures a completion of `runtime`, or else of the default model. Throws if it
+  /// was cancelled: it is then no answer.
+  void account(const Completion& completion, Runtime* runtime = nullptr) const;
 };
 
 // openai/
 HttpReply complete_chat(const Visit& visit);
 HttpReply complete_text(const Visit& visit);
+HttpReply create_response(const Visit& visit);
+HttpReply embed(const Visit& visit);
 HttpReply list_models(const Visit& visit);
 HttpReply show_model(const Visit& visit);
 HttpReply tokenize(const Visit& visit);
 HttpReply detokenize(const Visit& visit);
+
+// anthropic/
+HttpReply create_message(const Visit& visit);
+HttpReply count_message_tokens(const Visit& visit);
+HttpReply anthropic_error_reply(const std::exception& error);
 
 // flywheel.cpp
 HttpReply learn(const Visit& visit);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <filesystem>
 #include <optional>
 
 #include "base/http.h"
@@ -11,6 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "kvgraft/hub.h"
+#include "runtime/recommended.h"
 #include "server/access.h"
 #include "server/listener.h"
 #include "server/routes.h"
@@ -32,6 +32,7 @@ struct Endpoint {
   std::string_view pattern;  ///< A path, which may end in `{id}`.
   Gate gate;
   HttpReply (*handle)(const Visit&);
+  HttpReply (*explain)(const std::exception&) = error_reply;
 
   /// What `path` has for `{id}`, or nothing if it is not this route's.
   std::optional<std::string_view> match(std::string_view path) const {
@@ -51,6 +52,11 @@ HttpReply show_metrics(const Visit& visit) {
 constexpr auto kEndpoints = std::to_array<Endpoint>({
     {"POST", "/v1/chat/completions", Gate::Queued, complete_chat},
     {"POST", "/v1/completions", Gate::Queued, complete_text},
+    {"POST", "/v1/responses", Gate::Queued, create_response},
+    {"POST", "/v1/embeddings", Gate::Queued, embed},
+    {"POST", "/v1/messages", Gate::Queued, create_message, anthropic_error_reply},
+    {"POST", "/v1/messages/count_tokens", Gate::Queued, count_message_tokens,
+     anthropic_error_reply},
     {"GET", "/v1/models", Gate::Keyed, list_models},
     {"GET", "/v1/models/{id}", Gate::Keyed, show_model},
     {"POST", "/tokenize", Gate::Queued, tokenize},
@@ -71,6 +77,8 @@ constexpr auto kEndpoints = std::to_array<Endpoint>({
     // For a client whose base URL lacks the "/v1", or has it where none belongs.
     {"POST", "/chat/completions", Gate::Queued, complete_chat},
     {"POST", "/completions", Gate::Queued, complete_text},
+    {"POST", "/responses", Gate::Queued, create_response},
+    {"POST", "/embeddings", Gate::Queued, embed},
     {"GET", "/models", Gate::Keyed, list_models},
     {"GET", "/models/{id}", Gate::Keyed, show_model},
     {"GET", "/v1/health", Gate::Open, health},
@@ -133,8 +141,9 @@ class Api : public Site {
                             .id = *endpoint.match(request.path)});
   }
 
-  HttpReply explain(const HttpRequest& /*request*/, const std::exception& error) override {
-    return error_reply(error);
+  HttpReply explain(const HttpRequest& request, const std::exception& error) override {
+    const Endpoint* endpoint = find_endpoint(request);
+    return endpoint != nullptr ? endpoint->explain(error) : error_reply(error);
   }
 
   Headers send_off(const HttpRequest& request, int status) override {
@@ -151,12 +160,21 @@ class Api : public Site {
   size_t places_;
 };
 
-/// Clients have no business knowing the server's folders.
-std::string model_id(const std::string& name) {
-  std::error_code ignored;
-  if (!std::filesystem::exists(name, ignored)) return name;
-  const std::filesystem::path path = std::filesystem::absolute(name).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename();
+/// Loads the default model, so that whatever is wrong with it or its sampling shows at the start.
+void try_out(Host& host, const ServerOptions& server, const std::stop_token& stop) {
+  const std::shared_ptr<Runtime> runtime = host.model({}, stop);
+  runtime->open_store();
+  runtime->generate(
+      {.prompt = {{0}}, .max_tokens = 0, .sampling = server.sampling, .use_cache = false});
+
+  const ModelInfo& model = runtime->model();
+  const int parallel = host.options().model.parallel;
+  log::info("{} requests of {} tokens at once take up to {} (see --parallel and -c)", parallel,
+            model.context, format_size(parallel * model.slot_bytes));
+  if (model.exactness == Exactness::Pinned) {
+    log::info("requests share no batch at the pinned level: {}", model.pinned_reason);
+  }
+  if (!server.samples_as_recommended) runtime::warn_if_greedy(server.sampling, model);
 }
 
 }  // namespace
@@ -169,24 +187,15 @@ void serve(const Options& options, const ServerOptions& server, const std::stop_
   if (!server.teacher.empty() && !http::is_url(server.teacher)) {
     pull_model(server.teacher, {.cancel = stop});
   }
-  Runtime runtime(options, stop);
-  runtime.open_store();
-  runtime.generate(
-      {.prompt = {{0}}, .max_tokens = 0, .sampling = server.sampling, .use_cache = false});
-
-  const ModelInfo& model = runtime.model();
-  log::info("{} requests of {} tokens at once take up to {} (see --parallel and -c)",
-            options.model.parallel, model.context,
-            format_size(options.model.parallel * model.context * model.state_bytes_per_token));
-  if (model.exactness == Exactness::Pinned) {
-    log::info("requests share no batch at the pinned level: {}", model.pinned_reason);
-  }
-  Knowledge knowledge(options, runtime);
+  Host host(options);
+  try_out(host, server, stop);
+  const Models models(host, server);
+  Knowledge knowledge(host);
   Metrics metrics;
   const Service service{.options = options,
                         .settings = server,
-                        .model_id = server.alias.empty() ? model_id(model.name) : server.alias,
-                        .runtime = runtime,
+                        .host = host,
+                        .models = models,
                         .knowledge = knowledge,
                         .metrics = metrics};
   const auto places = static_cast<size_t>(options.model.parallel) + server.queue;

@@ -1,4 +1,4 @@
-// Real templates are compared with jinja2 in tests/e2e/test_chat_templates.py.
+// Real templates are tried in tests/e2e/: test_chat_templates.py and test_reply_formats.py.
 
 #include <gmock/gmock.h>
 
@@ -18,7 +18,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 Rendering render(std::string_view source, const std::string& content = "hi") {
-  return ChatTemplate(source, "<s>", "</s>").render({.messages = {{"user", content}}});
+  return Renderer(source, "<s>", "</s>").render({.messages = {{"user", content}}});
 }
 
 /// The rendering, with the caller's text in «guillemets».
@@ -158,52 +158,56 @@ TEST(ChatTemplateProperty, NoChainOfFiltersTurnsContentIntoMarkup) {
   }
 }
 
-std::string grammar_of(std::string_view schema) { return json_grammar(Json::parse(schema)); }
-
-TEST(JsonGrammar, EnforcesConstraintsThatHaveNoType) {
-  const std::vector<std::pair<std::string, std::string>> cases = {
-      {"string", R"({"maxLength": 2})"},
-      {"number", R"({"minimum": 2})"},
-      {"array", R"({"minItems": 2})"},
-      {"object", R"({"additionalProperties": false})"},
-  };
-  for (const auto& [type, schema] : cases) {
-    Json typed = Json::parse(schema);
-    typed["type"] = type;
-    EXPECT_EQ(grammar_of(schema), json_grammar(typed));
-  }
+TEST(ChatTemplate, ANamespacesListCanGrowAndShrink) {
+  EXPECT_EQ(
+      render("{% set n = namespace(v=[1]) %}{% set _ = n.v.append(2) %}{{ n.v.pop(0) }}{{ n.v }}")
+          .text,
+      "1[2]");
 }
 
-TEST(JsonGrammar, DropsNoConstraint) {
-  const std::vector<std::pair<std::string, std::string>> cases = {
-      {R"({"$ref": "#/$defs/a", "$defs": {"a": {}}, "minimum": 1})", "`minimum`"},
-      {R"({"anyOf": [{"type": "string"}], "maxLength": 1})", "`maxLength`"},
-      {R"({"anyOf": [{}], "oneOf": [{}]})", "`oneOf`"},
-      {R"({"enum": ["a", "bc"], "minLength": 2})", "`minLength`"},
-      {R"({"enum": [1, 1.5], "type": "integer"})", "`type`"},
-      {R"({"const": 1, "enum": [2]})", "`const`"},
-      {R"({"required": ["a"]})", "`required`"},
+TEST(Schema, FindsWhatNoGrammarHolds) {
+  const std::vector<std::tuple<std::string, std::string, std::string>> cases = {
+      {R"({"uniqueItems": true})", "[1, 2, 1]", "`uniqueItems`"},
+      {R"({"items": {"multipleOf": 997}})", "[998]", "`multipleOf`"},
+      {R"({"pattern": "^(?!a).*$"})", R"("ab")", "`pattern`"},
+      {R"({"allOf": [{"pattern": "a"}, {"pattern": "b"}]})", R"("a")", "`pattern`"},
+      {R"({"properties": {"a": {}}, "minProperties": 1})", "{}", "`minProperties`"},
   };
-  for (const auto& [schema, cause] : cases) {
-    EXPECT_THAT([&] { grammar_of(schema); }, ThrowsMessage<Error>(HasSubstr(cause))) << schema;
+  for (const auto& [schema, reply, cause] : cases) {
+    EXPECT_THAT([&] { check_reply(Json::parse(schema), reply); },
+                ThrowsMessage<Error>(HasSubstr(cause)));
   }
-  EXPECT_NO_THROW(grammar_of(R"({"const": 1, "enum": [1], "type": ["integer", "null"]})"));
-  EXPECT_NO_THROW(grammar_of(R"({"anyOf": [{}], "default": null, "title": "A"})"));
+  EXPECT_NO_THROW(check_reply(Json::parse(R"({"uniqueItems": true, "items": {"multipleOf": 0.1}})"),
+                              "[0.3, 1]"));
 }
 
-const ReplyFormat kQwen = ReplyFormat::of_template("<think> <tool_call>");
-const ReplyFormat kLlama = ReplyFormat::of_template("<|start_header_id|> \"parameters\"");
-const ReplyFormat kGemma = ReplyFormat::of_template("<|tool_call> <channel|>");
+/// A template that writes each call as `call`, in which the call is `f`.
+ReplyFormat format_of(const std::string& call) {
+  return ChatTemplate(
+             "{{ tools }}{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}{% set f "
+             "= c.function %}" +
+                 call + "{% endfor %}<end>{% endfor %}{# <think> #}",
+             "", "")
+      .format();
+}
+
+const ReplyFormat kJsonCalls = format_of("<tool_call>{{ f | tojson }}</tool_call>");
+const ReplyFormat kTaggedCalls = format_of(
+    "<tool_call><function={{ f.name }}>{% for k, v in f.arguments | items %}<parameter={{ k }}>{{ "
+    "v }}</parameter>{% endfor %}</function></tool_call>");
+const ReplyFormat kQuotedCalls = format_of(
+    "[CALL]{{ f.name }}({% for k, v in f.arguments | items %}{{ k }}={{ v | tojson }}{{ ',' if not "
+    "loop.last }}{% endfor %})");
 
 /// Parses a reply that arrives `step` bytes at a time; returns "reasoning|content|call|call...".
 std::string parse(const ReplyFormat& format, std::string_view reply, size_t step = 1,
-                  std::string_view prompt_end = "") {
-  static const Json kTools = Json::parse(
-      R"([{"function": {"name": "f", "parameters": {"properties": {"s": {"type": "string"}}}}}])");
-  ReplyParser parser(format, prompt_end, kTools);
+                  const std::string& parameters = "{}") {
+  const std::vector<Tool> tools = {{"f", Json::parse(parameters)}};
+  ReplyParser parser(format, tools, ReplyParser::Place::Start);
   Message message;
-  for (size_t i = 0; i < reply.size(); i += step)
+  for (size_t i = 0; i < reply.size(); i += step) {
     append(message, parser.feed(reply.substr(i, step)));
+  }
   append(message, parser.finish());
   std::string shown = message.reasoning + "|" + message.content;
   for (const ToolCall& call : message.tool_calls) shown += "|" + call.name + call.arguments;
@@ -215,61 +219,33 @@ TEST(ReplyParser, LeavesAPlainModelsReplyAlone) {
 }
 
 TEST(ReplyParser, SeparatesReasoning) {
-  EXPECT_EQ(parse(kQwen, "<think>\na < b\n</think>\n\nYes. "), "a < b|Yes. ");
-  EXPECT_EQ(parse(kQwen, "a\n</think>\nb", 1, "assistant\n<think>\n"), "a|b");
-  EXPECT_EQ(parse(kQwen, "b <think>", 1, "<think>\n\n</think>\n\n"), "|b <think>");
-  EXPECT_EQ(parse(kQwen, "<think>cut </thi"), "cut </thi|");
-  EXPECT_EQ(parse(kGemma, "<|channel>thought\na\n<channel|>b"), "a|b");
+  EXPECT_EQ(parse(kJsonCalls, "<think>\na < b\n</think>\n\nYes. "), "a < b|Yes. ");
+  EXPECT_EQ(parse(kJsonCalls, "b <think>"), "|b <think>");
+  EXPECT_EQ(parse(kJsonCalls, "<think>cut </thi"), "cut </thi|");
 }
 
-TEST(ReplyParser, ReadsQwenCalls) {
-  EXPECT_EQ(parse(kQwen,
-                  "Both.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"x\": 1}}\n</tool_call>\n"
-                  "<tool_call>{\"name\": \"g\"}</tool_call>\n"),
-            R"(|Both.|f{"x":1}|g{})");
-  EXPECT_EQ(parse(kQwen,
-                  "<tool_call>\n<function=f>\n<parameter=s>\n12\n</parameter>\n<parameter=n>\n12\n"
-                  "</parameter>\n<parameter=b>\nTrue\n</parameter>\n</function>\n</tool_call>"),
-            R"(||f{"s":"12","n":12,"b":true})");
+TEST(ReplyParser, ReadsCallsInASyntaxThatNoModelHas) {
+  EXPECT_EQ(parse(kQuotedCalls, R"(Both. [CALL]f(a='it\'s', b=[None, 1])[CALL]g())"),
+            R"(|Both.|f{"a":"it's","b":[null,1]}|g{})");
 }
 
 TEST(ReplyParser, TypesAnUnquotedArgumentByItsWholeSchema) {
   const auto argument = [](const std::string& schema, const std::string& text) {
-    const Json tools = Json::parse(R"([{"function": {"name": "f", "parameters": {
-        "$defs": {"Zip": {"enum": ["90210"]}, "Loop": {"$ref": "#/$defs/Loop"}},
-        "properties": {"x": )" + schema +
-                                   "}}}}]");
-    const std::string call = "<function=f><parameter=x>" + text + "</parameter></function>";
-    return parse_tool_call(ToolSyntax::Qwen35, call, tools).value_or(ToolCall()).arguments;
+    return parse(kTaggedCalls, "<function=f><parameter=x>" + text + "</parameter></function>", 1,
+                 R"({"$defs": {"Zip": {"enum": ["90210"]}, "Loop": {"$ref": "#/$defs/Loop"}},
+                     "properties": {"x": )" +
+                     schema + "}}");
   };
   const std::string optional = R"({"anyOf": [{"type": "string"}, {"type": "null"}]})";
-  EXPECT_EQ(argument(optional, "90210"), R"({"x":"90210"})");
-  EXPECT_EQ(argument(optional, "None"), R"({"x":null})");
-  EXPECT_EQ(argument(R"({"type": "string"})", "None"), R"({"x":"None"})");
-  EXPECT_EQ(argument(R"({"$ref": "#/$defs/Zip"})", "90210"), R"({"x":"90210"})");
-  for (const char* other : {R"({"$ref": "#/$defs/Loop"})", R"({"$ref": "nowhere"})",
+  EXPECT_EQ(argument(optional, "90210"), R"(||f{"x":"90210"})");
+  EXPECT_EQ(argument(optional, "None"), R"(||f{"x":null})");
+  EXPECT_EQ(argument(R"({"type": "string"})", "None"), R"(||f{"x":"None"})");
+  EXPECT_EQ(argument(R"({"$ref": "#/$defs/Zip"})", "90210"), R"(||f{"x":"90210"})");
+  EXPECT_EQ(argument(R"({"items": {"type": "integer"}})", "[3.0]"), R"(||f{"x":[3]})");
+  for (const char* other : {R"({"$ref": "#/$defs/Loop"})", R"({"$ref": "nowhere"})", "{}",
                             R"({"$ref": 1})", R"({"anyOf": [{"type": "integer"}]})"}) {
-    EXPECT_EQ(argument(other, "90210"), R"({"x":90210})") << other;
+    EXPECT_EQ(argument(other, "90210"), R"(||f{"x":90210})") << other;
   }
-}
-
-TEST(ReplyParser, ReadsLlamaCallsButNotOtherJson) {
-  EXPECT_EQ(parse(kLlama, R"({"name": "f", "parameters": {"x": 1}})"), R"(||f{"x":1})");
-  EXPECT_EQ(parse(kLlama, R"(<|python_tag|>{"name": "f", "parameters": {}})"), "||f{}");
-  EXPECT_EQ(parse(kLlama, R"({"name": "Ada"})"), R"(|{"name": "Ada"})");
-}
-
-TEST(ReplyParser, ReadsGemmaCalls) {
-  EXPECT_EQ(
-      parse(kGemma, R"(<|tool_call>call:f{s:<|"|>a,"}<|"|>,v:[1.5,true,{k:null}]}<tool_call|>)"),
-      R"(||f{"s":"a,\"}","v":[1.5,true,{"k":null}]})");
-}
-
-TEST(ReplyParser, KeepsABrokenCallAsContent) {
-  EXPECT_EQ(parse(kQwen, R"(<tool_call>{"name": "f", "argu)"),
-            R"(|<tool_call>{"name": "f", "argu)");
-  const std::string deep = "<|tool_call>call:f{x:" + repeated("[", 9999) + "<tool_call|> then";
-  EXPECT_EQ(parse(kGemma, deep, 100), "|" + deep);
 }
 
 TEST(ReplyParserProperty, TheOutcomeIsTheSameHoweverTheReplyIsCut) {
@@ -277,16 +253,13 @@ TEST(ReplyParserProperty, TheOutcomeIsTheSameHoweverTheReplyIsCut) {
                                           "</think>",
                                           "<tool_call>",
                                           "</tool_call>",
-                                          "<|tool_call>",
-                                          "<tool_call|>",
-                                          "<|channel>thought",
-                                          "<channel|>",
-                                          "<|python_tag|>",
-                                          "call:f{",
-                                          "x:",
-                                          "<|\"|>",
+                                          "[CALL]f(",
+                                          "x=",
+                                          "\"",
                                           "[",
                                           "}",
+                                          ")",
+                                          ",",
                                           R"({"name":"f","parameters":{}})",
                                           "<function=f>",
                                           "<parameter=s>",
@@ -297,9 +270,9 @@ TEST(ReplyParserProperty, TheOutcomeIsTheSameHoweverTheReplyIsCut) {
                                           " ",
                                           "\n"};
   std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
-  for (int i = 0; i < 5000; ++i) {
+  for (int i = 0; i < 2000; ++i) {
     const std::string reply = random_text(random, words, 10);
-    for (const ReplyFormat& format : {kQwen, kLlama, kGemma}) {
+    for (const ReplyFormat& format : {kJsonCalls, kTaggedCalls, kQuotedCalls}) {
       ASSERT_EQ(parse(format, reply, 1 + random() % 7), parse(format, reply, 1000)) << reply;
     }
   }

@@ -26,8 +26,9 @@ def wait_until(condition):
 class Server:
     def __init__(self, store, *flags, env=None):
         self.kvgraft = Kvgraft(store)
+        threads = () if "-t" in flags else ("-t", "1")
         self.process = subprocess.Popen(
-            [BINARY, "serve", "--json", "--port", "0", "-t", "1", *map(str, flags)],
+            [BINARY, "serve", "--json", "--port", "0", *threads, *map(str, flags)],
             env=self.kvgraft.env | {"KVGRAFT_LOG": "warn"} | (env or {}),
             stdout=subprocess.PIPE,
         )

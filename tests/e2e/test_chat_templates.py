@@ -1,5 +1,6 @@
 """Our Jinja interpreter against Python's jinja2, set up as transformers sets it up."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -55,13 +56,21 @@ def reference(template, conversation):
         return None
 
 
+@functools.cache
+def tool():
+    """One process for all tests, so that each template is probed once. It ends with its input."""
+    path = ROOT / "build" / "tests" / "render_templates"
+    return subprocess.Popen(path, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def run_job(**job):
+    tool().stdin.write(json.dumps(job).encode() + b"\n")
+    tool().stdin.flush()
+    return json.loads(tool().stdout.readline())
+
+
 def ours(sources, conversations):
-    jobs = "".join(
-        json.dumps({"source": s, "conversations": conversations}) + "\n" for s in sources
-    )
-    tool = ROOT / "build" / "tests" / "render_templates"
-    output = subprocess.run(tool, input=jobs.encode(), capture_output=True, check=True).stdout
-    return [json.loads(line) for line in output.splitlines()]
+    return [run_job(source=source, conversations=conversations) for source in sources]
 
 
 def message(role, content, **fields):
@@ -202,6 +211,7 @@ LANGUAGE = [
     "{% macro f(n, s='.') %}{{ s }}{{ i }}{{ f(n - 1, s=s) if n }}{% endmacro %}"
     "{% for i in [1] %}{{ f(2) }}{% endfor %}",
     "{{ 1 is sameas true }} {{ x is iterable }} {{ none is sequence }} {{ true is integer }}",
+    "{% filter trim | replace('a', 'b') %} a{{ 1 }} {% endfilter %}",
     "{{ x.y }}",
     "{{ 'a' + 1 }}",
     "{{ 1 // 0 }}",

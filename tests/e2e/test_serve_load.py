@@ -172,6 +172,21 @@ GOOD = [
             "stream_options": {"include_usage": True},
         },
     ),
+    (
+        "/v1/messages",
+        {
+            "system": [{"type": "text", "text": "a"}],
+            "messages": [
+                {
+                    "role": "assistant",
+                    "content": [{"type": "tool_use", "id": "1", "name": "f", "input": {}}],
+                },
+                user([{"type": "tool_result", "tool_use_id": "1", "content": "a"}]),
+            ],
+            "tools": [{"name": "f", "input_schema": SCHEMA, "strict": True}],
+            "thinking": {"type": "adaptive"},
+        },
+    ),
     ("/v1/ask", {"question": "What is 2 + 2?", "via": "auto", "effort": 1}),
 ]
 ODD = [None, True, -1, 0, 2**63, -(2**63), 1e308, 0.5, "", "\0", "\ud800", "{{", "é" * 300]

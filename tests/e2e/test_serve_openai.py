@@ -13,7 +13,6 @@ from serving import Server, cached, events, user
 
 MODEL = "llama-q8_0.gguf"
 BOS, EOS = 1, 2
-BAD_CALL = {"name": "f", "arguments": "{"}
 
 
 def token_of(character):
@@ -135,6 +134,18 @@ def test_a_seed_repeats_a_sample_and_a_reply_names_its_seed(server, chat, comple
     assert complete("Once", temperature=1.1, extra_body=samplers).tokens == run["tokens"]
 
 
+def test_the_penalties_window_and_dry_break_a_loop(server):
+    def text(**samplers):
+        bias = {token_of("a"): 60, token_of("b"): 30}
+        return server.complete("Go", logit_bias=bias, **samplers)["choices"][0]["text"]
+
+    assert text(presence_penalty=100, repeat_last_n=0) == "aaaaaaaa"
+    assert text(presence_penalty=100, repeat_last_n=1) == "abababab"
+    assert text(presence_penalty=100, repeat_last_n=-1).count("a") == 1
+    assert text(dry_multiplier=50, dry_allowed_length=3).startswith("aaaab")
+    assert text(dry_multiplier=50, dry_sequence_breakers=["a"]) == "aaaaaaaa"
+
+
 def test_computed_tokens_count_the_work_of_every_choice(server):
     usage = server.complete("Thrice", n=3, cache_prompt=False)["usage"]
     assert usage["computed_tokens"] == 3 * usage["prompt_tokens"]
@@ -254,7 +265,9 @@ def test_a_schema_that_cannot_be_enforced_in_bounded_time_is_refused(server):
     def message(**constraint):
         return server.complete("a", status=400, max_tokens=99, **constraint)["error"]["message"]
 
-    assert "`pattern`" in message(json_schema={"type": "string", "pattern": "a+"})
+    assert "`uniqueItems`" in message(
+        json_schema={"items": {"type": "null"}, "minItems": 2, "maxItems": 2, "uniqueItems": True}
+    )
     assert "`$ref`" in message(json_schema={"$ref": "https://example.test/schema"})
     assert "circle" in message(json_schema={"$ref": "#"})
     forks = {str(i): {"anyOf": [{"$ref": f"#/$defs/{i + 1}"}] * 2} for i in range(25)} | {"25": {}}
@@ -301,7 +314,7 @@ def test_overflow_is_context_length_exceeded(chat, complete):
         ("typical_p", 0.5),
         ("modalities", ["audio"]),
         ("functions", [{"name": "f"}]),
-        ("tools", [{"type": "function", "function": {"name": "f"}}]),  # Not in this template.
+        ("tools", [{"type": "function", "function": {}}]),
         ("tool_choice", "required"),
         ("reasoning_effort", "high"),
         ("response_format", {"type": "xml"}),
@@ -311,12 +324,11 @@ def test_overflow_is_context_length_exceeded(chat, complete):
         ("stop", [1]),
         ("grammar", "root ::= " + "(" * 60_000),
         ("grammar", "root ::= missing"),
-        ("json_schema", {"pattern": "a"}),
-        ("response_format", {"type": "json_object", "schema": {"pattern": "a"}}),
+        ("json_schema", {"not": {"type": "null"}}),
+        ("response_format", {"type": "json_object", "schema": {"if": {}}}),
         ("logit_bias", {"99999": 1}),
         ("messages", []),
         ("messages", ["Hello"]),
-        ("messages", [user("a"), {"role": "assistant", "tool_calls": [{"function": BAD_CALL}]}]),
         ("messages", [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]),
     ],
     ids=lambda value: str(value)[:16],
@@ -332,6 +344,7 @@ def test_takes_what_llama_servers_clients_send(server):
     extras = {"cache_prompt": True, "id_slot": -1, "n_keep": 0, "seed": -1, "top_k": 40, "n": 1}
     extras |= {"typical_p": 1.0, "mirostat": 0, "mirostat_tau": 5, "dry_multiplier": 0.0}
     extras |= {"stop": [], "logit_bias": [], "grammar": "", "tools": [], "user": "u", "audio": None}
+    extras |= {"store": True, "verbosity": "low", "keep_alive": "5m", "repeat_last_n": 0}
     extras |= {"timings_per_token": True, "return_progress": True, "reasoning_format": "auto"}
     plain = server.chat([user("Hi")])
     with server.stream("/chat/completions", messages=[user("Hi")], n_predict=8, **extras) as reply:

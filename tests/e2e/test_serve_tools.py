@@ -1,19 +1,12 @@
 """Tool calls and reasoning, on tiny models with real templates that recite a script."""
 
 import json
-import sys
 
-import gguf
-import openai
 import pytest
-from conftest import ROOT
-from serving import Server, cached, user
+from actors import Actor, tiny_models
+from serving import cached, user
 from test_chat_templates import templates  # noqa: F401
 
-sys.path.append(str(ROOT / "tests" / "tools"))
-import tiny_models
-
-EOS = 2
 ARGUMENTS = {"city": "Oslo", "days": 2}
 PARAMETERS = {
     "type": "object",
@@ -45,30 +38,9 @@ SCRIPTS = {
 }
 
 
-class Actor(Server):
-    def __init__(self, folder, template, script=(), space_prefix=False):
-        kinds = gguf.TokenType
-        words = [(w, kinds.CONTROL if w[0] == "<" else kinds.NORMAL) for w in script]
-        first = len(tiny_models.VOCAB)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(tiny_models, "VOCAB", tiny_models.VOCAB + words)
-            patch.setattr(tiny_models, "CHATML", template)
-            options = tiny_models.Options(
-                seed=1, width=64, ffn=64, window=32, weight_type="q8_0", extras=False
-            )
-            model = tiny_models.Model(folder / "actor.gguf", "llama", options)
-            tiny_models.llama(model)
-            model.writer.add_add_space_prefix(space_prefix)
-            model.save()
-        super().__init__(folder / "store", "-m", folder / "actor.gguf", "-c", 4096)
-        # The bias ranks the script's tokens in order, and the penalty retires each once it is said.
-        order = [*range(first, first + len(script)), EOS]
-        bias = {token: 99 - i for i, token in enumerate(order)}
-        self.recital = {"model": "", "logit_bias": bias, "presence_penalty": 100, "max_tokens": 200}
-
-    def recite(self, messages=(QUESTION,), **options):
-        create = self.client.chat.completions.create
-        return create(**self.recital | {"messages": messages, "tools": TOOLS} | options)
+def recite(actor, messages=(QUESTION,), **options):
+    defaults = {"model": "", "max_tokens": 300, "messages": messages, "tools": TOOLS}
+    return actor.client.chat.completions.create(**actor.recital | defaults | options)
 
 
 @pytest.fixture(scope="module", params=SCRIPTS)
@@ -84,9 +56,9 @@ def calls_of(choice):
 
 
 def test_a_call_and_its_reasoning_arrive_whole_or_streamed(actor):
-    (whole,) = actor.recite().choices
+    (whole,) = recite(actor).choices
     stream = actor.client.chat.completions.stream
-    with stream(messages=[QUESTION], tools=TOOLS, **actor.recital) as events:
+    with stream(model="", messages=[QUESTION], tools=TOOLS, **actor.recital) as events:
         deltas = [event.chunk.choices[0].delta for event in events if event.type == "chunk"]
         (streamed,) = events.get_final_completion().choices
     assert [call.index for delta in deltas for call in delta.tool_calls or ()] == [0]
@@ -99,48 +71,55 @@ def test_a_call_and_its_reasoning_arrive_whole_or_streamed(actor):
 
 
 def test_a_calls_result_goes_back_and_the_earlier_turns_are_grafted(actor):
-    first = actor.recite(parallel_tool_calls=False)
+    first = recite(actor, parallel_tool_calls=False)
     message = first.choices[0].message
     result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": "Rain."}
-    second = actor.recite([QUESTION, message, result], max_tokens=1)
+    second = recite(actor, [QUESTION, message, result], max_tokens=1)
     assert second.usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens - 8
     assert second.usage.prompt_tokens > first.usage.prompt_tokens + len("weatherOsloRain.")
 
 
 def test_no_call_is_read_where_none_is_allowed(actor):
-    (choice,) = actor.recite(tool_choice="none").choices
+    (choice,) = recite(actor, tool_choice="none").choices
     assert (choice.finish_reason, choice.message.tool_calls) == ("stop", None)
     assert "Oslo" in choice.message.content
 
 
 def test_tool_choice_forces_a_call(actor):
     tides = {"type": "function", "function": {"name": "tides"}}
-    if actor.name in ("qwen3", "llama3_1"):
-        (choice,) = actor.recite(tool_choice=tides, logit_bias={}, presence_penalty=0).choices
-        assert calls_of(choice) == [("tides", ARGUMENTS)]
-    else:  # The grammar holds only the name, and a random model writes no arguments.
-        (choice,) = actor.recite(tool_choice=tides, logit_bias={}, max_tokens=60).choices
-        assert choice.message.content.startswith(("<tool_call>", "<|tool_call>call:tides{"))
-        assert "tides" in choice.message.content
+    options = {"logit_bias": {}, "presence_penalty": 0, "parallel_tool_calls": False}
+    (choice,) = recite(actor, tool_choice=tides, **options).choices
+    assert calls_of(choice) == [("tides", ARGUMENTS)]
 
 
-def test_strict_arguments_fit_their_schema_or_are_refused(actor):
+def test_strict_arguments_fit_their_schema(actor):
     schema = PARAMETERS | {"properties": {"city": {"const": "Bergen"}, "days": {"const": 2}}}
     function = {"name": "weather", "description": "", "parameters": schema, "strict": True}
-    tools = [{"type": "function", "function": function}]
-    if actor.name in ("qwen3", "llama3_1"):
-        (choice,) = actor.recite(tools=tools).choices
-        assert calls_of(choice) == [("weather", {"city": "Bergen", "days": 2})]
-    else:
-        with pytest.raises(openai.BadRequestError, match="strict") as error:
-            actor.recite(tools=tools)
-        assert error.value.param == "tools"
+    (choice,) = recite(actor, tools=[{"type": "function", "function": function}]).choices
+    assert calls_of(choice) == [("weather", {"city": "Bergen", "days": 2})]
+
+
+def test_a_template_with_no_tools_gets_a_syntax_that_a_grammar_holds(tmp_path):
+    script = ["Let me see.", "<tool_call>", '\n{"name": "nonsense", "arguments": {}}']
+    with Actor(tmp_path, tiny_models.CHATML, script) as actor:
+        first = recite(actor, parallel_tool_calls=False)
+        ((name, arguments),) = calls_of(first.choices[0])
+        assert (name in ("weather", "tides"), arguments) == (True, ARGUMENTS)
+        assert first.choices[0].message.content == "Let me see."
+
+
+@pytest.mark.parametrize("actor", ["qwen3"], indirect=True)
+def test_arguments_that_were_cut_off_do_not_end_the_conversation(actor):
+    call = {"id": "1", "function": {"name": "weather", "arguments": '{"city": "O'}}
+    result = {"role": "tool", "tool_call_id": "1", "content": "Bad arguments."}
+    assert actor.chat([QUESTION, {"role": "assistant", "tool_calls": [call]}, result])["tokens"]
 
 
 @pytest.mark.parametrize("actor", ["qwen3", "llama3_1"], indirect=True)
 def test_with_tools_and_a_format_a_reply_is_a_call_or_fits_the_format(actor):
     options = {"response_format": {"type": "json_object", "schema": {"const": [1]}}}
     options |= {"logit_bias": {}, "presence_penalty": 0, "temperature": 100, "seed": 0, "n": 24}
+    options["parallel_tool_calls"] = False
     ids, texts = {}, set()
     for choice in actor.chat([QUESTION], tools=TOOLS, max_tokens=200, **options)["choices"]:
         texts.add(choice["message"]["content"])
@@ -160,7 +139,11 @@ def test_a_continued_answer_follows_closed_reasoning(actor):
 
 
 def test_a_continued_answer_gets_no_space_from_the_tokenizer(tmp_path):
-    with Actor(tmp_path, tiny_models.CHATML, space_prefix=True) as actor:
+    def build(model):
+        tiny_models.llama(model)
+        model.writer.add_add_space_prefix(True)
+
+    with Actor(tmp_path, tiny_models.CHATML, build=build) as actor:
         assert len(actor.post("/tokenize", content="It")["tokens"]) == len(" It")
         reply = actor.chat([user("Hi"), {"role": "assistant", "content": "It"}])
         text = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nIt"

@@ -171,6 +171,9 @@ class Interpreter {
       case Op::Call:
         return call(expression, scope);
       case Op::Method:
+        if (expression.name == "append" || expression.name == "pop")
+          return change_list(expression, scope);
+        [[fallthrough]];
       case Op::Filter:
         return transform(expression, operand(0), scope);
       case Op::Test:
@@ -223,6 +226,27 @@ class Interpreter {
       return apply(call.name, charge_text(input), given);
     }
     return charge(apply(call.name, charge(input), charge(given)));
+  }
+
+  /// Values are immutable, so a list can change only as a namespace's member, which is set anew.
+  Value change_list(const Expression& call, const Scope& scope) {
+    const Expression& member = call.operands[0];
+    const Value owner =
+        member.kind == Op::Attribute ? evaluate(member.operands[0], scope) : Value();
+    if (owner.get<Namespace*>() == nullptr)
+      fail(ErrorKind::InvalidInput, "only a namespace's list can {}", call.name);
+    const Value old = charge(owner.attribute(member.name));
+    const Value argument = arguments(call, 1, scope).get(0, "", int64_t{-1});
+    std::vector<Value> items(old.as_list().begin(), old.as_list().end());
+    Value result = None();
+    if (call.name == "append") {
+      items.push_back(argument);
+    } else if (result = old.at(argument.as_integer()); result.is_defined()) {
+      items.erase((argument.as_integer() < 0 ? items.end() : items.begin()) +
+                  argument.as_integer());
+    }
+    (*owner.get<Namespace*>())->set(member.name, List(std::move(items)));
+    return result;
   }
 
   Value call(const Expression& call, const Scope& scope) {

@@ -86,6 +86,7 @@ class Parser {
     if (accept("for")) return for_tag(statement);
     if (accept("set")) return set_tag(statement);
     if (accept("macro")) return macro_tag(statement);
+    if (accept("filter")) return filter_tag(statement);
     if (accept("break")) {
       statement.kind = Statement::Kind::Break;
     } else if (accept("continue")) {
@@ -130,6 +131,20 @@ class Parser {
     } else {
       statement.body = body_until("endset");
     }
+  }
+
+  /// As if the body were set to a variable, and that written through the filters.
+  void filter_tag(Statement& statement) {
+    const std::string text = "the filtered text";
+    Expression value = node(Op::Variable, text);
+    do value = filter(std::move(value));
+    while (accept("|"));
+    statement.kind = Statement::Kind::Group;
+    statement.body.push_back({.kind = Statement::Kind::Set,
+                              .line = statement.line,
+                              .names = {text},
+                              .body = body_until("endfilter")});
+    statement.body.push_back({.line = statement.line, .expressions = {std::move(value)}});
   }
 
   void macro_tag(Statement& statement) {
@@ -213,14 +228,15 @@ class Parser {
   Expression filtered() {
     Expression value = signed_term();
     while (at({"|", "is"})) {
-      if (next().text == "is") {
-        value = test(std::move(value));
-        continue;
-      }
-      value = node(Op::Filter, name(), std::move(value));
-      if (accept("(")) arguments(value);
+      value = next().text == "is" ? test(std::move(value)) : filter(std::move(value));
     }
     return value;
+  }
+
+  Expression filter(Expression input) {
+    Expression result = node(Op::Filter, name(), std::move(input));
+    if (accept("(")) arguments(result);
+    return result;
   }
 
   Expression test(Expression input) {

@@ -60,7 +60,7 @@ struct Statement {
 
 using Block = std::vector<Statement>;
 
-/// Parses the Jinja of chat templates: no inheritance, imports, `call`, `filter` or `raw`.
+/// Parses the Jinja of chat templates: no inheritance, imports, `call` or `raw`.
 /// Throws InvalidInput, naming the line.
 Block parse(std::string_view source);
 

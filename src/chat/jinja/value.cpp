@@ -71,6 +71,11 @@ const Text& Value::as_text() const {
   return *text();
 }
 
+const List& Value::as_list() const {
+  if (list() == nullptr) wrong_type(*this, "a list");
+  return *list();
+}
+
 const Dict& Value::as_dict() const {
   if (dict() == nullptr) wrong_type(*this, "a mapping");
   return *dict();

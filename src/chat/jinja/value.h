@@ -62,6 +62,7 @@ class Value {
   std::string_view type_name() const;
 
   const Text& as_text() const;
+  const List& as_list() const;
   const Dict& as_dict() const;
   int64_t as_integer() const;
   double as_real() const;

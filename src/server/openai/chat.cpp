@@ -1,100 +1,116 @@
 // POST /v1/chat/completions
 
-#include "base/hash.h"
-#include "server/openai/chat_request.h"
+#include "base/json.h"
 #include "server/openai/envelope.h"
 #include "server/openai/knowledge_chat.h"
 #include "server/openai/logprobs.h"
 #include "server/openai/messages.h"
 #include "server/routes.h"
+#include "server/settings.h"
 
 namespace kvgraft::server {
 namespace {
 
-/// Enough of a prompt's last tokens to show whether it has opened the reasoning.
-constexpr size_t kPromptEndTokens = 32;
-constexpr size_t kCallIdDigits = 24;
-
-std::string end_of(const Prompt& prompt, const Runtime& runtime) {
-  const std::span tokens = prompt.tokens;
-  return runtime.detokenize(tokens.last(std::min(tokens.size(), kPromptEndTokens)));
+void read_chat_tools(Fields& fields, ChatRequest& chat) {
+  for (Fields& tool : fields.objects("tools")) {
+    tool.one_of("type", {"function"});
+    Fields function = tool.nested("function");
+    function.required_string("name");
+    function.object("parameters");
+  }
+  if (const Json* tools = fields.any("tools")) chat.conversation.tools = dump_json(*tools);
+  chat.parallel_calls = fields.flag("parallel_tool_calls").value_or(true);
+  if (const Json* given = fields.any("tool_choice"); given != nullptr && given->is_object()) {
+    chat.tool_name = fields.nested("tool_choice").nested("function").required_string("name");
+    chat.tool_choice = ToolChoice::Required;
+  } else {
+    chat.tool_choice = read_tool_choice(fields);
+  }
 }
 
-/// One choice, from its first token to its finish reason.
-class Choice {
- public:
-  Choice(const ChatRequest& chat, const Runtime& runtime, Envelope& envelope)
-      : chat_(chat),
-        runtime_(runtime),
-        envelope_(envelope),
-        parser_(chat.format, end_of(chat.prompt, runtime), chat.tools) {}
-
-  void complete(int index) {
-    Request request = chat_.generation.request_for(chat_.prompt, index);
-    const bool wants_logprobs = request.top_logprobs.has_value();
-    request.on_step = [this](const Step& step) { add(parser_.feed(step.text), step.logprobs); };
-    const Completion completion = envelope_.generate(std::move(request));
-    add(parser_.finish(), nullptr);
-
-    Json choice;
-    if (envelope_.is_stream()) {
-      choice["delta"] = Json::object();
-    } else {
-      choice["message"] = message_json(message_);
-      if (wants_logprobs) choice["logprobs"] = chat_logprobs(runtime_, completion.logprobs);
-    }
-    if (!message_.tool_calls.empty() && completion.finish != Finish::Length) {
-      choice["finish_reason"] = "tool_calls";
-    }
-    envelope_.close(std::move(choice), completion);
+void read_reasoning(Fields& fields, const ModelInfo& model, ChatRequest& chat) {
+  chat.split_reasoning = fields.one_of("reasoning_format", {"auto", "deepseek", "none"}) != "none";
+  const std::optional<std::string> effort = fields.string("reasoning_effort");
+  if (!effort) return;
+  const auto is_used = [&](std::string_view name) {
+    return model.chat_template.find(name) != std::string::npos;
+  };
+  if (effort != "none" && !is_used("reasoning_effort") && !is_used("thinking")) {
+    fields.refuse("reasoning_effort", "has no counterpart in this model's chat template");
   }
+  chat.reason = effort != "none";
+  chat.reasoning_effort = *effort;
+}
 
- private:
-  void add(Message piece, const Logprobs* logprobs) {
-    const size_t earlier_calls = message_.tool_calls.size();
-    for (size_t i = 0; i < piece.tool_calls.size(); ++i) {
-      piece.tool_calls[i].id = call_id(piece.tool_calls[i], earlier_calls + i);
-    }
-    chat::append(message_, piece);
-    if (!envelope_.is_stream()) return;
-
-    if (!std::exchange(has_begun_, true)) envelope_.send({{"delta", message_json({})}});
-    Json part = {{"delta", delta_json(piece, earlier_calls)}};
-    if (logprobs != nullptr) part["logprobs"] = chat_logprobs(runtime_, {logprobs, 1});
-    if (!part["delta"].empty() || logprobs != nullptr) envelope_.send(part);
+ChatTurn read_turn(Fields& fields, Runtime& runtime, Generation& generation) {
+  const auto alternatives = fields.integer("top_logprobs", 0, kMaxAlternatives);
+  if (fields.flag("logprobs").value_or(false)) {
+    generation.request.top_logprobs = alternatives.value_or(0);
+  } else if (alternatives > 0) {
+    fields.refuse("top_logprobs", "needs `logprobs` to be true");
   }
+  generation.check_volume(fields, 1, 0, runtime.model().context);
 
-  /// Unique within a conversation, yet the same whenever the prompt and the call are.
-  std::string call_id(const ToolCall& call, size_t index) const {
-    Sha256 hash;
-    hash.field(std::to_string(index)).field(call.name).field(call.arguments);
-    hash.update(std::as_bytes(std::span(chat_.prompt.tokens)));
-    return "call_" + to_hex(hash.finish()).substr(0, kCallIdDigits);
+  ChatRequest chat{
+      .conversation = {.messages = read_messages(fields),
+                       .variables = dump_json(fields.nested("chat_template_kwargs").json()),
+                       .add_generation_prompt =
+                           fields.flag("add_generation_prompt").value_or(true)},
+      .schema = generation.schema.is_null() ? "" : dump_json(generation.schema),
+      .grammar = generation.request.sampling.grammar};
+  continue_last_answer(chat.conversation);
+  read_chat_tools(fields, chat);
+  read_reasoning(fields, runtime.model(), chat);
+  fields.require_neutral({{"echo", false}, {"parse_tool_calls", true}});
+  fields.refuse_the_rest();
+  return prepare_turn(runtime, std::move(chat), {"messages", generation.grammar_field});
+}
+
+void complete_choice(const ChatTurn& turn, const Runtime& runtime, const Request& settings,
+                     Envelope& envelope) {
+  bool has_begun = false;
+  size_t calls = 0;
+  const auto stream = [&](const Message& delta, const Step* step) {
+    if (!std::exchange(has_begun, true)) envelope.send({{"delta", message_json({})}});
+    Json part = {{"delta", delta_json(delta, calls)}};
+    calls += delta.tool_calls.size();
+    if (step != nullptr && step->logprobs != nullptr)
+      part["logprobs"] = chat_logprobs(runtime, {step->logprobs, 1});
+    if (!part["delta"].empty() || part.contains("logprobs")) envelope.send(part);
+  };
+  const ChatResult result = turn.run(envelope.watched(settings, turn.prompt().tokens.size()),
+                                     envelope.is_stream() ? stream : ChatTurn::OnDelta());
+  Json choice;
+  if (envelope.is_stream()) {
+    choice["delta"] = Json::object();
+  } else {
+    choice["message"] = message_json(result.message);
+    if (settings.top_logprobs)
+      choice["logprobs"] = chat_logprobs(runtime, result.completion.logprobs);
   }
-
-  const ChatRequest& chat_;
-  const Runtime& runtime_;
-  Envelope& envelope_;
-  chat::ReplyParser parser_;
-  Message message_;
-  bool has_begun_ = false;
-};
+  if (!result.message.tool_calls.empty() && result.completion.finish != Finish::Length) {
+    choice["finish_reason"] = "tool_calls";
+  }
+  envelope.close(std::move(choice), result.completion);
+}
 
 }  // namespace
 
 HttpReply complete_chat(const Visit& visit) {
   const Json body = visit.json();
   Fields fields(body);
-  // Like llama-server, we answer to any other name.
   if (fields.string("model").value_or("").ends_with(kKnowledgeSuffix)) {
     return chat_from_knowledge(fields, visit);
   }
-
-  const ChatRequest chat = read_chat_request(fields, visit);
-  Envelope envelope(visit, chat.generation, Envelope::Kind::Chat, visit.service.model_id);
-  for (int index = 0; index < chat.generation.choices; ++index) {
-    Choice(chat, visit.service.runtime, envelope).complete(index);
-  }
+  const Model model = visit.plain_model(fields);
+  Generation generation = read_generation(fields, visit, *model.runtime);
+  const ChatTurn turn = read_turn(fields, *model.runtime, generation);
+  Envelope envelope(visit, generation, Envelope::Kind::Chat, model);
+  fields.blame(generation.grammar_field, [&] {
+    for (int index = 0; index < generation.choices; ++index) {
+      complete_choice(turn, *model.runtime, generation.request_for(index), envelope);
+    }
+  });
   return envelope.finish();
 }
 

@@ -1,41 +1,12 @@
 #include "server/openai/envelope.h"
 
-#include <fmt/format.h>
-
 #include <ctime>
-#include <random>
 
 #include "base/json.h"
+#include "server/settings.h"
 
 namespace kvgraft::server {
 namespace {
-
-std::string random_id(std::string_view prefix) {
-  std::random_device random;
-  return fmt::format("{}-{:08x}{:08x}{:08x}", prefix, random(), random(), random());
-}
-
-double per_second(size_t tokens, double ms) {
-  return ms > 0 ? 1000 * static_cast<double>(tokens) / ms : 0;
-}
-
-// In llama-server's words, which chat front ends display. The first token comes with the prefill.
-Json decode_speed(size_t tokens, double ms) {
-  return {{"predicted_n", tokens},
-          {"predicted_ms", ms},
-          {"predicted_per_second", per_second(std::max<size_t>(tokens, 1) - 1, ms)}};
-}
-
-Json timings_of(const Completion& completion) {
-  const Usage& usage = completion.usage;
-  Json timings = completion.timings;
-  timings["cache_n"] = usage.grafted_tokens;
-  timings["prompt_n"] = usage.computed_tokens;
-  timings["prompt_ms"] = completion.timings.prefill_ms;
-  timings["prompt_per_second"] = per_second(usage.computed_tokens, completion.timings.prefill_ms);
-  timings.update(decode_speed(usage.decoded_tokens, completion.timings.decode_ms));
-  return timings;
-}
 
 Json usage_of(const Usage& usage) {
   Json json = usage;
@@ -47,26 +18,23 @@ Json usage_of(const Usage& usage) {
 
 }  // namespace
 
-Envelope::Envelope(const Visit& visit, const Generation& generation, Kind kind,
-                   const std::string& model)
-    : visit_(visit), generation_(generation), kind_(kind) {
+Envelope::Envelope(const Visit& visit, const Generation& generation, Kind kind, Model model)
+    : visit_(visit), generation_(generation), kind_(kind), model_(std::move(model)) {
   const char* chat_object = is_stream() ? "chat.completion.chunk" : "chat.completion";
-  header_ = {{"id", random_id(kind == Kind::Chat ? "chatcmpl" : "cmpl")},
+  header_ = {{"id", random_id(kind == Kind::Chat ? "chatcmpl-" : "cmpl-")},
              {"object", kind == Kind::Chat ? chat_object : "text_completion"},
              {"created", std::time(nullptr)},
-             {"model", model},
-             {"system_fingerprint", visit.service.runtime.model().identity}};
+             {"model", model_.id},
+             {"system_fingerprint", model_.runtime->model().identity}};
 }
 
-Completion Envelope::generate(Request request) {
-  request.on_wait = [this, total = request.prompt.tokens.size()](size_t done) {
-    wait(done, total);
-  };
+Request Envelope::watched(Request request, size_t prompt_tokens) {
+  request.on_wait = [this, prompt_tokens](size_t done) { wait(done, prompt_tokens); };
   request.on_step = [this, on_step = std::move(request.on_step)](const Step& step) {
     if (tokens_++ == 0) since_first_token_ = {};
     if (on_step) on_step(step);
   };
-  return visit_.service.runtime.generate(request);
+  return request;
 }
 
 void Envelope::wait(size_t done, std::optional<size_t> total) {
@@ -88,7 +56,7 @@ void Envelope::send(const Json& part) {
 }
 
 void Envelope::close(Json choice, const Completion& completion, const Json& facts) {
-  visit_.account(completion);
+  visit_.account(completion, model_.runtime.get());
   Usage usage = completion.usage;
   // As with OpenAI, a prompt counts once however many choices it has. Work counts whenever done.
   if (index_ % generation_.choices != 0) usage.prompt_tokens = usage.grafted_tokens = 0;
@@ -97,7 +65,8 @@ void Envelope::close(Json choice, const Completion& completion, const Json& fact
   if (!choice.contains("finish_reason")) {
     choice["finish_reason"] = completion.finish == Finish::Length ? "length" : "stop";
   }
-  Json all_facts = describe(completion);
+  Json all_facts =
+      facts_of(completion, generation_.request_for(index_ % generation_.choices).sampling);
   all_facts.update(facts);
   if (index_ == 0) first_facts_ = all_facts;
   if (is_stream()) {
@@ -139,16 +108,6 @@ void Envelope::send_chunk(const Json& choices, const Json& fields) const {
   if (generation_.streaming.usage) chunk["usage"] = nullptr;
   chunk.update(fields);
   visit_.http.send_event(dump_json(chunk));
-}
-
-/// What `run --json` says beyond OpenAI's fields, and the seed that would repeat the choice.
-Json Envelope::describe(const Completion& completion) const {
-  Json facts = completion;
-  for (const char* said_elsewhere : {"text", "finish", "usage"}) facts.erase(said_elsewhere);
-  facts["timings"] = timings_of(completion);
-  const Sampling& sampling = generation_.request.sampling;
-  if (sampling.temperature > 0) facts["seed"] = sampling.seed + index_ % generation_.choices;
-  return facts;
 }
 
 }  // namespace kvgraft::server

@@ -16,12 +16,12 @@ class Envelope {
   enum class Kind { Chat, Text };
 
   /// `visit` and `generation` must outlive this.
-  Envelope(const Visit& visit, const Generation& generation, Kind kind, const std::string& model);
+  Envelope(const Visit& visit, const Generation& generation, Kind kind, Model model);
 
   bool is_stream() const { return generation_.streaming.enabled; }
 
-  /// Generates the current choice, and keeps a stream alive meanwhile.
-  Completion generate(Request request);
+  /// The request for the current choice, with callbacks that time it and keep a stream alive.
+  Request watched(Request request, size_t prompt_tokens);
 
   /// Keeps a stream alive while `done` of the prompt's `total` tokens are through.
   void wait(size_t done, std::optional<size_t> total);
@@ -38,11 +38,11 @@ class Envelope {
  private:
   Json indexed(const Json& choice) const;
   void send_chunk(const Json& choices, const Json& fields) const;
-  Json describe(const Completion& completion) const;
 
   const Visit& visit_;
   const Generation& generation_;
   Kind kind_;
+  Model model_;
   Json header_;
   Json choices_ = Json::array();
   Json first_facts_;

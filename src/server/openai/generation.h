@@ -23,14 +23,14 @@ struct Streaming {
 
 /// The options that chat and text completions share.
 struct Generation {
-  Request request;  ///< Complete but for its prompt and callbacks.
+  Request request;  ///< Complete but for its prompt, its callbacks and a schema's grammar.
   int choices = 1;  ///< For each prompt.
   Streaming streaming;
   std::string_view grammar_field;  ///< The field that gave the request a grammar, if one did.
-  Json schema;                     ///< What that grammar was made from, or null.
+  Json schema;                     ///< What the reply must fit, or null.
 
   /// The request for one of a prompt's choices: each has a seed of its own.
-  Request request_for(Prompt prompt, int choice) const;
+  Request request_for(int choice) const;
 
   /// Refuses several choices whose log probabilities could fill the memory. `scored_tokens` counts
   /// the tokens of all prompts that are echoed.
@@ -39,7 +39,7 @@ struct Generation {
 };
 
 /// Reads OpenAI's fields and llama-server's. The caller reads its own, and refuses the rest.
-Generation read_generation(Fields& fields, const Visit& visit);
+Generation read_generation(Fields& fields, const Visit& visit, const Runtime& runtime);
 
 /// Reads an array of token ids, which is or is within the field `name`.
 std::vector<Token> read_tokens(const Json& ids, const Fields& fields, std::string_view name,

@@ -56,7 +56,9 @@ void refuse_what_knowledge_lacks(Fields& fields, const Generation& generation) {
 }  // namespace
 
 HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
-  const Generation generation = read_generation(fields, visit);
+  Model model = visit.default_model();
+  model.id += kKnowledgeSuffix;
+  const Generation generation = read_generation(fields, visit, *model.runtime);
   std::vector<Message> messages = read_messages(fields);
   refuse_what_knowledge_lacks(fields, generation);
   if (messages.back().role != "user") fields.refuse("messages", "must end with the user's");
@@ -64,8 +66,7 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
   messages.pop_back();
 
   const Service& service = visit.service;
-  Envelope envelope(visit, generation, Envelope::Kind::Chat,
-                    service.model_id + std::string(kKnowledgeSuffix));
+  Envelope envelope(visit, generation, Envelope::Kind::Chat, model);
   bool has_begun = false;
   const auto send = [&](std::string_view text) {
     const Message piece{.content = std::string(text)};

@@ -1,6 +1,7 @@
 #include "server/openai/messages.h"
 
 #include "base/json.h"
+#include "server/settings.h"
 
 namespace kvgraft::server {
 namespace {
@@ -12,8 +13,7 @@ std::string read_content(Fields& message) {
   for (Fields& part : message.objects("content")) {
     const std::string type = part.required_string("type");
     if (type != "text" && type != "refusal") part.refuse("type", "is not supported: only text is");
-    if (!text.empty()) text += '\n';
-    text += part.required_string(type);
+    add_part(text, part.required_string(type));
   }
   return text;
 }
@@ -22,15 +22,11 @@ ToolCall read_call(Fields& call) {
   call.one_of("type", {"function"});
   Fields function = call.nested("function");
   const Json* arguments = function.any("arguments");
-  ToolCall result{.id = call.string("id").value_or(""),
-                  .name = function.required_string("name"),
-                  .arguments = arguments != nullptr && arguments->is_object()
-                                   ? dump_json(*arguments)
-                                   : function.string("arguments").value_or("")};
-  if (!result.arguments.empty() && !try_parse_json(result.arguments).value_or(Json()).is_object()) {
-    function.refuse("arguments", "must hold a JSON object");
-  }
-  return result;
+  return {.id = call.string("id").value_or(""),
+          .name = function.required_string("name"),
+          .arguments = arguments != nullptr && arguments->is_object()
+                           ? dump_json(*arguments)
+                           : function.string("arguments").value_or("")};
 }
 
 // Clients send messages back with whatever they noted on them, so other fields are let through.

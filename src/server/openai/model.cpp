@@ -15,22 +15,29 @@ namespace {
 constexpr size_t kMaxTokenizedBytes = size_t{1} << 20;
 constexpr size_t kMaxDetokenized = size_t{1} << 20;
 
-Json describe_models(const Service& service) {
+/// Only a model that is loaded has `meta`: listing loads none.
+Json describe_models(const Visit& visit) {
   static const std::time_t kFirstListed = std::time(nullptr);
-  const ModelInfo& info = service.runtime.model();
-  Json models = Json::array();
-  for (const std::string_view suffix : {std::string_view(), kKnowledgeSuffix}) {
-    models.push_back({{"id", service.model_id + std::string(suffix)},
-                      {"object", "model"},
-                      {"created", kFirstListed},
-                      {"owned_by", "kvgraft"},
-                      {"meta",
-                       {{"architecture", info.architecture},
-                        {"exactness", to_string(info.exactness)},
-                        {"n_ctx", info.context},
-                        {"n_vocab", info.vocabulary}}}});
+  const Models& models = visit.service.models;
+  Json list = Json::array();
+  for (const auto& [id, name] : models.list()) {
+    Json entry = {
+        {"id", id}, {"object", "model"}, {"created", kFirstListed}, {"owned_by", "kvgraft"}};
+    if (models.is_loaded(name)) {
+      const ModelInfo info = models.get(id, visit.http.cancel).runtime->model();
+      entry["meta"] = {{"architecture", info.architecture},
+                       {"exactness", to_string(info.exactness)},
+                       {"n_ctx", info.context},
+                       {"n_vocab", info.vocabulary}};
+    }
+    if (id != models.default_id()) {
+      list.push_back(entry);
+      continue;
+    }
+    list.insert(list.begin(), 2, entry);
+    list[1]["id"] = id + std::string(kKnowledgeSuffix);
   }
-  return models;
+  return list;
 }
 
 /// The beginning-of-text token, if the model's prompts get one.
@@ -43,11 +50,11 @@ std::vector<Token> start_tokens(const Runtime& runtime) {
 }  // namespace
 
 HttpReply list_models(const Visit& visit) {
-  return json_reply({{"object", "list"}, {"data", describe_models(visit.service)}});
+  return json_reply({{"object", "list"}, {"data", describe_models(visit)}});
 }
 
 HttpReply show_model(const Visit& visit) {
-  for (const Json& model : describe_models(visit.service)) {
+  for (const Json& model : describe_models(visit)) {
     if (model["id"] == visit.id) return json_reply(model);
   }
   throw HttpError(404, "model_not_found",
@@ -63,10 +70,11 @@ HttpReply tokenize(const Visit& visit) {
   }
   const bool wants_start = fields.flag("add_special").value_or(false);
   const bool reads_controls = fields.flag("parse_special").value_or(true);
-  fields.ignore({"model"});
+  const Model model =
+      visit.service.models.get(fields.string("model").value_or(""), visit.http.cancel);
   fields.require_neutral({{"with_pieces", false}});
   fields.refuse_the_rest();
-  const Runtime& runtime = visit.service.runtime;
+  const Runtime& runtime = *model.runtime;
   const std::vector<Token> start = start_tokens(runtime);
   std::vector<Token> tokens =
       reads_controls ? runtime.raw_prompt(text).tokens : runtime.tokenize(text);
@@ -85,9 +93,10 @@ HttpReply detokenize(const Visit& visit) {
   if (ids == nullptr || ids->size() > kMaxDetokenized) {
     fields.refuse("tokens", fmt::format("must be an array of up to {} ids", kMaxDetokenized));
   }
-  fields.ignore({"model"});
+  const Model model =
+      visit.service.models.get(fields.string("model").value_or(""), visit.http.cancel);
   fields.refuse_the_rest();
-  const Runtime& runtime = visit.service.runtime;
+  const Runtime& runtime = *model.runtime;
   const std::vector<Token> tokens = read_tokens(*ids, fields, "tokens", runtime.model());
   return json_reply({{"content", runtime.detokenize(tokens)}});
 }

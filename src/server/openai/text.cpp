@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/error.h"
+#include "chat/json_grammar.h"
 #include "server/openai/envelope.h"
 #include "server/openai/logprobs.h"
 #include "server/routes.h"
@@ -47,10 +48,11 @@ std::vector<TextPrompt> read_prompts(Fields& fields, const Runtime& runtime, int
   return prompts;
 }
 
-void complete(Envelope& envelope, const Runtime& runtime, Request request,
-              const std::string& prompt_text, bool echo) {
-  TextLogprobs logprobs(runtime, prompt_text);
-  std::string unsent = echo ? prompt_text : "";
+void complete(Envelope& envelope, Runtime& runtime, Request request, const TextPrompt& given,
+              bool echo, const Json& schema) {
+  request.prompt = given.prompt;
+  TextLogprobs logprobs(runtime, given.text);
+  std::string unsent = echo ? given.text : "";
   const auto take_part = [&] {
     return Json{{"text", std::exchange(unsent, {})},
                 {"logprobs", request.top_logprobs ? logprobs.take() : Json()}};
@@ -64,7 +66,10 @@ void complete(Envelope& envelope, const Runtime& runtime, Request request,
     if (!unsent.empty() || step.logprobs != nullptr) envelope.send(take_part());
   };
 
-  const Completion completion = envelope.generate(request);
+  const Completion completion =
+      runtime.generate(envelope.watched(request, given.prompt.tokens.size()));
+  if (!schema.is_null() && completion.finish == Finish::EndOfText)
+    chat::check_reply(schema, completion.text);
   if (!is_live) {
     unsent += completion.text;
     if (request.prompt_logprobs) logprobs.echo(request.prompt.tokens, completion.prompt_logprobs);
@@ -76,13 +81,11 @@ void complete(Envelope& envelope, const Runtime& runtime, Request request,
 }  // namespace
 
 HttpReply complete_text(const Visit& visit) {
-  const Runtime& runtime = visit.service.runtime;
   const Json body = visit.json();
   Fields fields(body);
-  if (fields.string("model").value_or("").ends_with(kKnowledgeSuffix)) {
-    fields.refuse("model", "answers from knowledge at /v1/chat/completions only");
-  }
-  Generation generation = read_generation(fields, visit);
+  const Model model = visit.plain_model(fields);
+  Runtime& runtime = *model.runtime;
+  Generation generation = read_generation(fields, visit, runtime);
   const bool echo = fields.flag("echo").value_or(false);
   Request& request = generation.request;
   if (const Json* wanted = fields.any("logprobs"); wanted != nullptr && wanted->is_boolean()) {
@@ -97,12 +100,16 @@ HttpReply complete_text(const Visit& visit) {
   for (const TextPrompt& given : prompts) scored_tokens += echo ? given.prompt.tokens.size() : 0;
   generation.check_volume(fields, prompts.size(), scored_tokens, runtime.model().context);
 
-  Envelope envelope(visit, generation, Envelope::Kind::Text, visit.service.model_id);
-  for (const auto& [prompt, text] : prompts) {
-    for (int choice = 0; choice < generation.choices; ++choice) {
-      complete(envelope, runtime, generation.request_for(prompt, choice), text, echo);
+  Envelope envelope(visit, generation, Envelope::Kind::Text, model);
+  fields.blame(generation.grammar_field, [&] {
+    if (!generation.schema.is_null())
+      request.sampling.grammar = chat::json_grammar(generation.schema);
+    for (const TextPrompt& given : prompts) {
+      for (int choice = 0; choice < generation.choices; ++choice) {
+        complete(envelope, runtime, generation.request_for(choice), given, echo, generation.schema);
+      }
     }
-  }
+  });
   return envelope.finish();
 }
 

@@ -161,6 +161,72 @@ paths:
         "200": {$ref: "#/components/responses/Completion"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/messages:
+    post:
+      operationId: createMessage
+      summary: A chat, as Anthropic's Messages API
+      description: The manual lists the differences.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [messages]}}
+      responses:
+        "200":
+          description: The reply, in its maker's shape.
+          content:
+            application/json: {schema: {type: object}}
+            text/event-stream: {schema: {type: string}}
+        default: {description: An error in Anthropic's shape.}
+
+  /v1/messages/count_tokens:
+    post:
+      operationId: countMessageTokens
+      summary: Count the tokens of such a chat's prompt
+      description: It computes nothing.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [messages]}}
+      responses:
+        "200":
+          description: The reply, in its maker's shape.
+          content:
+            application/json: {schema: {type: object}}
+        default: {description: An error in Anthropic's shape.}
+
+  /v1/responses:
+    post:
+      operationId: createResponse
+      summary: A chat, as OpenAI's Responses API
+      description: Nothing is kept, so `input` is the whole history.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [input]}}
+      responses:
+        "200":
+          description: The reply, in its maker's shape.
+          content:
+            application/json: {schema: {type: object}}
+            text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/embeddings:
+    post:
+      operationId: createEmbeddings
+      summary: Vectors for texts, as OpenAI's Embeddings API
+      description: The server's embedder answers to any model's name.
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {type: object, required: [input]}}
+      responses:
+        "200":
+          description: The reply, in its maker's shape.
+          content:
+            application/json: {schema: {type: object}}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/completions:
     post:
       operationId: completeText

@@ -1,0 +1,144 @@
+#include "server/anthropic/request.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "server/settings.h"
+
+namespace kvgraft::server {
+namespace {
+
+/// Reads `system` and `messages`. Clients note all sorts of things on blocks, so other fields pass.
+class HistoryReader {
+ public:
+  explicit HistoryReader(Fields& fields) {
+    const std::string system = without_billing_line(text_of(fields, "system", false));
+    if (!system.empty()) messages.push_back({"system", system});
+    std::vector<Fields> given = fields.objects("messages");
+    if (given.empty()) fields.refuse("messages", "must hold a message");
+    for (Fields& message : given) read_message(message);
+  }
+
+  std::vector<Message> messages;
+  std::vector<std::string> referenced_tools;  ///< In the order in which they were found.
+
+ private:
+  /// Claude Code opens its prompt with a line that differs for each conversation, and would leave
+  /// no prefix to share.
+  static std::string without_billing_line(std::string text) {
+    if (!text.starts_with("x-anthropic-billing-header")) return text;
+    return text.erase(0, text.find_first_not_of('\n', text.find('\n')));
+  }
+
+  static bool has_blocks(Fields& fields, std::string_view name) {
+    const Json* value = fields.any(name);
+    return value != nullptr && value->is_array();
+  }
+
+  std::string text_of(Fields& fields, std::string_view name, bool is_result) {
+    if (!has_blocks(fields, name)) return fields.string(name).value_or("");
+    std::string text;
+    for (Fields& block : fields.objects(name)) add_part(text, block_text(block, is_result));
+    return text;
+  }
+
+  std::string block_text(Fields& block, bool is_result) {
+    const std::string type = block.required_string("type");
+    if (type == "text") return block.required_string("text");
+    if (type == "tool_reference") {
+      return fmt::format("The tool {} is now available.",
+                         referenced_tools.emplace_back(block.required_string("tool_name")));
+    }
+    if (type == "document" && block.nested("source").string("type") == "text") {
+      return block.nested("source").required_string("data");
+    }
+    if (is_result) return std::string(kUnreadableResult);
+    block.refuse("type", "is not supported: only text, tools and thinking are");
+  }
+
+  void read_message(Fields& fields) {
+    fields.required_string("role");
+    Message message{.role = fields.one_of("role", {"user", "assistant", "system"})};
+    if (!has_blocks(fields, "content")) {
+      message.content = fields.required_string("content");
+      return messages.push_back(std::move(message));
+    }
+    bool has_results = false;
+    for (Fields& block : fields.objects("content")) {
+      const std::string type = block.required_string("type");
+      if (type == "thinking") {
+        add_part(message.reasoning, block.required_string("thinking"));
+      } else if (type == "tool_use") {
+        message.tool_calls.push_back({block.required_string("id"), block.required_string("name"),
+                                      dump_json(block.nested("input").json())});
+      } else if (type == "tool_result") {
+        has_results = true;
+        const std::string verdict = block.flag("is_error").value_or(false) ? "Error: " : "";
+        messages.push_back({.role = "tool",
+                            .content = verdict + text_of(block, "content", true),
+                            .tool_call_id = block.required_string("tool_use_id")});
+      } else if (type != "redacted_thinking") {
+        add_part(message.content, block_text(block, false));
+      }
+    }
+    if (!has_results || !message.content.empty()) messages.push_back(std::move(message));
+  }
+};
+
+/// A deferred tool joins the others once a result has referred to it.
+Json read_anthropic_tools(Fields& fields, const std::vector<std::string>& referenced) {
+  Json tools = Json::array();
+  Json deferred = Json::object();
+  for (Fields& tool : fields.objects("tools")) {
+    // The others, such as web search, run on Anthropic's servers, and a model need not use them.
+    if (tool.string("type").value_or("custom") != "custom") continue;
+    const std::string name = tool.required_string("name");
+    if (tool.object("input_schema") == nullptr) tool.refuse("input_schema", "is required");
+    (tool.flag("defer_loading").value_or(false) ? deferred[name] : tools.emplace_back()) =
+        function_tool(name, tool.string("description").value_or(""), *tool.object("input_schema"),
+                      tool.flag("strict").value_or(false));
+  }
+  for (const std::string& name : referenced) {
+    if (deferred.contains(name)) tools.push_back(deferred[name]);
+    deferred.erase(name);
+  }
+  return tools;
+}
+
+}  // namespace
+
+ChatRequest read_anthropic_request(Fields& fields) {
+  HistoryReader history(fields);
+  ChatRequest request{
+      .conversation = {.messages = std::move(history.messages),
+                       .tools = dump_json(read_anthropic_tools(fields, history.referenced_tools)),
+                       .variables = dump_json(fields.nested("chat_template_kwargs").json())}};
+  continue_last_answer(request.conversation);
+
+  Fields choice = fields.nested("tool_choice");
+  const std::string type = choice.one_of("type", {"auto", "any", "tool", "none"});
+  if (type != "auto")
+    request.tool_choice = type == "none" ? ToolChoice::None : ToolChoice::Required;
+  if (type == "tool") request.tool_name = choice.required_string("name");
+  request.parallel_calls = !choice.flag("disable_parallel_tool_use").value_or(false);
+
+  request.reason =
+      fields.nested("thinking").one_of("type", {"disabled", "enabled", "adaptive"}) != "disabled";
+  Fields output = fields.nested("output_config");
+  request.reasoning_effort = output.string("effort").value_or("");
+  for (Fields format : {output.nested("format"), fields.nested("output_format")}) {
+    format.one_of("type", {"json_schema"});
+    if (const Json* schema = format.object("schema")) request.schema = dump_json(*schema);
+  }
+
+  // We cache every prefix by ourselves, and edit no context: a client compacts when it is full.
+  fields.ignore({"metadata", "service_tier", "speed", "inference_geo", "cache_control",
+                 "context_management", "betas", "anthropic_version"});
+  fields.require_neutral({{"mcp_servers", Json::array()}});
+  return request;
+}
+
+}  // namespace kvgraft::server
