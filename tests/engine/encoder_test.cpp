@@ -37,7 +37,8 @@ class Encoders : public testing::Test {
   const Encoder embedder{test::tiny_model("embedder"), one};
   // Longer than a batch, and than a chunk of attention.
   const std::string long_text = repeated("a graft changes time, never output. ", 12);
-  const std::vector<std::string_view> texts = {"Jars", "", long_text, "7 crates of 12", "crates"};
+  const std::vector<std::string_view> texts = {"Jars",   "",        long_text, "7 crates of 12",
+                                               "crates", long_text, "7"};
 };
 
 TEST_F(Encoders, AVectorHasTheSameBytesInAnyBatchOnAnyThreads) {
@@ -47,6 +48,7 @@ TEST_F(Encoders, AVectorHasTheSameBytesInAnyBatchOnAnyThreads) {
     const std::vector<Encoder::Vector> together = threaded.embed(texts, Role::Passage);
     for (size_t i = 0; i < texts.size(); ++i) {
       const Encoder::Vector alone = embedder.embed_tokens({{texts[i]}}, Role::Passage)[0].text;
+      EXPECT_EQ(threaded.embed({{texts[i]}}, Role::Passage)[0], alone);
       EXPECT_EQ(checksum(std::as_bytes(std::span(together[i]))),
                 checksum(std::as_bytes(std::span(alone))));
       EXPECT_NEAR(std::inner_product(alone.begin(), alone.end(), alone.begin(), 0.0), 1, 1e-5);
@@ -55,6 +57,14 @@ TEST_F(Encoders, AVectorHasTheSameBytesInAnyBatchOnAnyThreads) {
   };
   const std::jthread other(check);
   check();
+}
+
+TEST_F(Encoders, ManyTextsKeepTheirOrder) {
+  std::vector<std::string_view> many;
+  for (size_t i = 0; i < 40; ++i) many.push_back(texts[i % texts.size()]);
+  const std::vector<Encoder::Vector> few = embedder.embed(texts, Role::Query);
+  const std::vector<Encoder::Vector> all = embedder.embed(many, Role::Query);
+  for (size_t i = 0; i < many.size(); ++i) EXPECT_EQ(all[i], few[i % texts.size()]) << i;
 }
 
 TEST_F(Encoders, AScoreHasTheSameBytesInAnyBatch) {

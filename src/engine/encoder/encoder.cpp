@@ -22,6 +22,8 @@ constexpr std::string_view kEncoderFormat = "kvgraft-encoder-1";
 /// Sequences are run together until they have this many tokens: enough to share each read of the
 /// weights, and few enough that their rows stay in the cores' caches.
 constexpr size_t kBatchTokens = 128;
+/// Only so many batches are tokenized at a time, and between such runs other models get the pool.
+constexpr size_t kBatchesPerThread = 8;
 
 using Pieces = std::vector<SubwordTokenizer::Piece>;
 
@@ -51,7 +53,8 @@ Encoder::Vector unit_vector(std::span<const float> values) {
 class Encoder::Impl {
  public:
   Impl(const std::filesystem::path& path, kernels::ThreadPool& pool)
-      : name(path.string()),
+      : pool(pool),
+        name(path.string()),
         file(open_encoder(path)),
         identity(to_hex(Sha256()
                             .field(kEncoderFormat)
@@ -72,24 +75,45 @@ class Encoder::Impl {
     max_tokens = bert.positions() - reserved;
   }
 
-  /// Runs `make(i)` for each i below `count`, in batches, and calls `use(i, states)` in order.
+  struct Batch {
+    size_t first;  ///< The index of its first sequence in the call.
+    std::vector<Bert::Sequence> sequences;
+  };
+
+  /// Runs the sequences `make(i)` for each i below `count`, and calls `use(i, states)` on any
+  /// thread.
   template <class Make, class Use>
   void run(size_t count, Bert::Wanted wanted, const Make& make, const Use& use) const {
-    for (size_t first = 0; first < count;) {
-      std::vector<Bert::Sequence> batch;
-      for (size_t tokens = 0; tokens < kBatchTokens && first + batch.size() < count;) {
-        tokens += batch.emplace_back(make(first + batch.size())).tokens.size();
-      }
-      const std::vector<float> states = bert.run(batch, wanted);
-      std::span<const float> rest = states;
-      for (const Bert::Sequence& sequence : batch) {
-        // A NaN anywhere reaches the first token through attention.
-        if (!std::isfinite(kernels::sum(rest.first(bert.width())))) {
-          fail(ErrorKind::InvalidInput, "the model {} is damaged: it gives no numbers", name);
+    for (size_t next = 0; next < count;) {
+      std::vector<Batch> batches;
+      while (next < count && batches.size() < kBatchesPerThread * pool.size()) {
+        Batch& batch = batches.emplace_back(Batch{next});
+        for (size_t tokens = 0; tokens < kBatchTokens && next < count;) {
+          tokens += batch.sequences.emplace_back(make(next++)).tokens.size();
         }
-        use(first++, rest.first(sequence.tokens.size() * bert.width()));
-        rest = rest.subspan(sequence.tokens.size() * bert.width());
       }
+      // With enough batches each thread takes whole ones, and waits for no other between layers.
+      // Otherwise the threads share each step of one batch.
+      const auto run_one = [&](size_t b) { run_batch(batches[b], wanted, use); };
+      if (2 * batches.size() > pool.size()) {
+        pool.run(batches.size(), run_one);
+      } else {
+        for (size_t b = 0; b < batches.size(); ++b) run_one(b);
+      }
+    }
+  }
+
+  template <class Use>
+  void run_batch(const Batch& batch, Bert::Wanted wanted, const Use& use) const {
+    const std::vector<float> states = bert.run(batch.sequences, wanted);
+    std::span<const float> rest = states;
+    for (size_t i = 0; i < batch.sequences.size(); ++i) {
+      if (!std::isfinite(kernels::sum(rest.first(bert.width())))) {
+        fail(ErrorKind::InvalidInput, "the model {} is damaged: it gives no numbers", name);
+      }
+      const size_t size = batch.sequences[i].tokens.size() * bert.width();
+      use(batch.first + i, rest.first(size));
+      rest = rest.subspan(size);
     }
   }
 
@@ -153,6 +177,7 @@ class Encoder::Impl {
     return spans;
   }
 
+  kernels::ThreadPool& pool;
   std::string name;
   GgufFile file;
   std::string identity;
