@@ -117,7 +117,8 @@ class Batch {
 Context::Context(const Model& model, const Shape& shape, kernels::ThreadPool& pool)
     : model_(model),
       shape_(shape),
-      executor_(shape.level == Exactness::Portable ? std::make_unique<CpuExecutor>(pool) : nullptr),
+      executor_(shape.level == Exactness::Portable ? std::make_unique<CpuExecutor>(pool, &model)
+                                                   : nullptr),
       context_(create(), llama_free),
       cache_(context_.get()) {
   if (executor_) executor_->set_temperature(attention_temperature(model));

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "engine/backend.h"
+#include "engine/cached_bytes.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -79,7 +80,11 @@ std::vector<Checksum> checksum_chunks(const fs::path& path, int threads) {
 }  // namespace
 
 Model::Model(fs::path path, int gpu_layers)
-    : path_(std::move(path)), model_(load(path_, gpu_layers), llama_model_free) {
+    : path_(std::move(path)),
+      stamps_{FileStamp(path_)},
+      model_(load(path_, gpu_layers), llama_model_free) {
+  const std::vector<fs::path> parts = files();
+  for (size_t i = 1; i < parts.size(); ++i) stamps_.emplace_back(parts[i]);
   const bool causal = metadata((architecture() + ".attention.causal").c_str()) != "false";
   if (!causal || llama_model_has_encoder(handle()) || llama_model_is_diffusion(handle()) ||
       llama_vocab_type(llama_model_get_vocab(handle())) == LLAMA_VOCAB_TYPE_NONE) {
@@ -100,13 +105,33 @@ bool Model::is_recurrent() const {
 }
 
 Digest Model::hash_files(int threads) const {
-  Sha256 hash;
-  for (const fs::path& file : files()) {
-    const std::vector<Checksum> sums = checksum_chunks(file, threads);
-    hash.update(std::as_bytes(std::span(sums)));
-  }
-  return hash.finish();
+  std::call_once(hashed_, [&] {
+    const auto read_all = [&] {
+      Sha256 hash;
+      for (const fs::path& file : files()) {
+        const std::vector<Checksum> sums = checksum_chunks(file, threads);
+        hash.update(std::as_bytes(std::span(sums)));
+      }
+      if (!is_unchanged()) fail(ErrorKind::Busy, "{} changed while it was loaded", path_.string());
+      return hash.finish();
+    };
+    if (!std::ranges::all_of(stamps_, &FileStamp::is_reliable)) {
+      hash_ = read_all();
+      return;
+    }
+    Sha256 key;
+    key.field("hash of files");
+    for (const FileStamp& stamp : stamps_) key.field(stamp.text());
+    const CachedBytes entry(key.finish(), hash_.size(), 1, [&](const auto& write) {
+      for (const FileStamp& stamp : stamps_) stamp.settle();
+      write(read_all());
+    });
+    std::ranges::copy(entry.bytes(), hash_.begin());
+  });
+  return hash_;
 }
+
+bool Model::is_unchanged() const { return std::ranges::all_of(stamps_, &FileStamp::is_current); }
 
 std::string Model::metadata(const char* key) const {
   std::array<char, 128> value{};

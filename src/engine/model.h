@@ -3,10 +3,12 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/hash.h"
+#include "engine/file_stamp.h"
 
 struct llama_model;
 
@@ -27,8 +29,12 @@ class Model {
   /// Whether part of its state is a summary of all tokens so far, which cannot be rolled back.
   bool is_recurrent() const;
 
-  /// A hash of every byte of its files, read afresh: names, sizes and dates prove nothing.
+  /// A hash of every byte of its files. It is remembered on disk for as long as the system vouches
+  /// that nothing has written to them: names, sizes and dates of modification prove nothing.
   Digest hash_files(int threads) const;
+
+  /// Whether its files are still as they were when it was loaded.
+  bool is_unchanged() const;
 
   llama_model* handle() const { return model_.get(); }
 
@@ -37,7 +43,10 @@ class Model {
   std::vector<std::filesystem::path> files() const;
 
   std::filesystem::path path_;
+  std::vector<FileStamp> stamps_;  ///< Of `files()`.
   std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
+  mutable std::once_flag hashed_;
+  mutable Digest hash_{};
 };
 
 }  // namespace kvgraft::engine

@@ -1,8 +1,5 @@
-// GGUF's weight formats, as the matrix product reads them.
-//
-// Rows are packed into panels, one row to a lane. A block of a panel holds its rows' blocks with
-// their 32-bit words interleaved, then their 16-bit scales if the format has one apart. So a panel
-// is exactly as large as its rows, and one load fetches the same word of every row.
+// Reads one group of each quantised type into bytes and factors. This is all that a type needs:
+// the products in dot-inl.h are the same for all. layouts.h says how the blocks lie in memory.
 
 #if defined(KVGRAFT_KERNELS_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KVGRAFT_KERNELS_FORMATS_INL_H
@@ -11,196 +8,182 @@
 #define KVGRAFT_KERNELS_FORMATS_INL_H
 #endif
 
-#include <cstring>
-
-#include "kernels/gemm-inl.h"
+#include "kernels/dot-inl.h"
+#include "kernels/lookup-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kvgraft::kernels::HWY_NAMESPACE {
 
-/// Whether the target multiplies bytes only in pairs and with saturation (x86 without VNNI).
-inline constexpr bool kPairwiseBytes = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
-/// Whether its byte products take signed weights (Arm) rather than unsigned ones.
-inline constexpr bool kSignedBytes = (HWY_TARGET & HWY_ALL_NEON) != 0;
-/// Whether it has 32 vector registers, and so room for a larger tile.
-inline constexpr bool kManyRegisters = HWY_TARGET != HWY_AVX2 && HWY_TARGET != HWY_SCALAR;
+using enum WeightType;
 
-/// The shape of a block: `kValues` weights in `kWords` words, and a half word at byte `kHalfAt`.
-template <size_t kValuesIn, size_t kWordsIn, int kHalfAtIn = -1,
-          size_t kVectors = kManyRegisters ? 2 : 1>
-struct Layout {
-  static constexpr size_t kValues = kValuesIn;
-  static constexpr size_t kWords = kWordsIn;
-  static constexpr int kHalfAt = kHalfAtIn;
-  static constexpr size_t kBytes = 4 * kWords + (kHalfAt < 0 ? 0 : 2);
-  static constexpr size_t kPanel = kVectors * kLanes;
+HWY_INLINE VF to_float(VU v, int less = 0) {
+  return hn::ConvertTo(df, hn::BitCast(di, v) - hn::Set(di, less));
+}
 
-  /// The part of a panel's block that belongs to one vector of rows.
-  template <class Byte>
-  static HWY_INLINE Byte* part(Byte* block, size_t vector) {
-    return block + vector * kLanes * kBytes;
+template <WeightType kType>
+inline constexpr Method kMethod{layout_of(kType).group, layout_of(kType).code_bits,
+                                layout_of(kType).has_minimum()};
+
+/// What the target's codes are too high by.
+template <WeightType kType>
+inline constexpr int kZero =
+    kSignedBytes && layout_of(kType).code_bits == 8 ? 0 : layout_of(kType).zero;
+
+/// Reads a run of 32 weights, in each of a vector of rows.
+template <WeightType kType>
+class Run {
+ public:
+  Run() = default;
+
+  HWY_INLINE Run(const std::byte* block, size_t first_row, size_t run, const Codebook* codebook)
+      : block_(block), row_(first_row), run_(run), codebook_(codebook) {
+    if constexpr (kGrid.width != 0) look_up_entries();
   }
 
-  /// A format may rearrange the bits of a word as it is packed.
-  static uint32_t arrange(size_t /*index*/, uint32_t word) { return word; }
-
-  static HWY_INLINE VU word(const std::byte* block, size_t index) {
-    return hn::LoadU(du, reinterpret_cast<const uint32_t*>(block) + index * kLanes);
-  }
-
-  /// The bits `mask << from` of each byte of a word, moved to `mask << to`.
-  static HWY_INLINE VU bits(const std::byte* block, size_t index, size_t from, uint32_t mask,
-                            size_t to = 0) {
-    const VU all = word(block, index);
-    const VU moved = from >= to ? hn::ShiftRightSame(all, static_cast<int>(from - to))
-                                : hn::ShiftLeftSame(all, static_cast<int>(to - from));
-    return hn::And(moved, hn::Set(du, (mask << to) * 0x01010101U));
-  }
-
-  static HWY_INLINE VF half(const std::byte* block) {
-    return load(reinterpret_cast<const hwy::float16_t*>(block + 4 * kWords * kLanes));
-  }
-};
-
-template <class T>
-struct Floats : Layout<1, sizeof(T) / 4, sizeof(T) == 2 ? 0 : -1, kStrip / kLanes> {
-  using Value = T;
-};
-
-// A quantised block is cut into groups of kGroup weights, each weight being
-//   scale(group) * (code - kZero) - minimum(group).
-// `codes` gives four codes of kBits bits for each row: those from `4 * quad` on in the group.
-
-struct Q8_0 : Layout<32, 8, 0, 2> {
-  static constexpr size_t kGroup = 32;
-  static constexpr int kBits = 8;
-  static constexpr int kZero = kSignedBytes ? 0 : 128;
-
-  // Pairwise targets split a word into its even and its odd bytes, so neighbours go two apart.
-  static uint32_t arrange(size_t /*index*/, uint32_t word) {
-    if (kPairwiseBytes) word = (word & 0xFF0000FF) | (word & 0xFF00) << 8 | (word >> 8 & 0xFF00);
-    return word ^ (kZero * 0x01010101U);
-  }
-  static HWY_INLINE VU codes(const std::byte* block, size_t /*group*/, size_t quad) {
-    return word(block, quad);
-  }
-  static HWY_INLINE VF scale(const std::byte* block, size_t /*group*/) { return half(block); }
-};
-
-struct Q4_0 : Layout<32, 4, 0> {
-  static constexpr size_t kGroup = 32;
-  static constexpr int kBits = 4;
-  static constexpr int kZero = 8;
-
-  static HWY_INLINE VU codes(const std::byte* block, size_t /*group*/, size_t quad) {
-    return bits(block, quad % 4, quad / 4 * 4, 0xF);
-  }
-  static HWY_INLINE VF scale(const std::byte* block, size_t /*group*/) { return half(block); }
-};
-
-/// Word 0 holds the fifth bits, and the rest are as in Q4_0.
-struct Q5_0 : Layout<32, 5, 0> {
-  static constexpr size_t kGroup = 32;
-  static constexpr int kBits = 5;
-  static constexpr int kZero = 16;
-
-  // Moves the fifth bit of each weight into the byte that the weight has in its quad.
-  static uint32_t arrange(size_t index, uint32_t word) {
-    if (index != 0) return word;
-    uint32_t spread = 0;
-    for (int quad = 0; quad < 8; ++quad) {
-      spread |= ((word >> 4 * quad & 0xF) * 0x00204081U & 0x01010101U) << quad;
+  /// The byte codes of four weights.
+  HWY_INLINE VU quad(size_t index) const {
+    VU codes;
+    if constexpr (kGrid.width == 0) {
+      codes = stored_codes(index);
+    } else if constexpr (kGrid.width == 4) {
+      codes = hn::Or(byte_bits(entries_[index], 0, 3), sign_bits(index));
+    } else {
+      codes = hn::Or(byte_bits(entries_[index / 2], index % 2 * 2, 2), sign_bits(index));
     }
-    return spread;
+    if (kType == Q8_0 && kSignedBytes) return hn::Xor(codes, hn::Set(du, 0x80808080));
+    return Codebook::is_needed_by(kType) ? levels_of(*codebook_, codes, kZero<kType>) : codes;
   }
-  static HWY_INLINE VU codes(const std::byte* block, size_t /*group*/, size_t quad) {
-    return hn::Or(bits(block, 1 + quad % 4, quad / 4 * 4, 0xF), bits(block, 0, quad, 1, 4));
-  }
-  static HWY_INLINE VF scale(const std::byte* block, size_t /*group*/) { return half(block); }
-};
 
-/// Q4_K and Q5_K. Word 0 holds two float16 factors, and words 1 to 3 a six-bit scale and minimum
-/// for each group. Q5_K's fifth bits follow, and then the nibbles.
-template <int kBitsIn>
-struct KQuant : Layout<256, kBitsIn == 4 ? 36 : 44> {
-  static constexpr size_t kGroup = 32;
-  static constexpr int kBits = kBitsIn;
-  static constexpr int kZero = 0;
-
-  static HWY_INLINE VU codes(const std::byte* block, size_t group, size_t quad) {
-    const size_t nibbles = KQuant::kWords - 32 + group / 2 * 8;
-    const VU low = KQuant::bits(block, nibbles + quad, group % 2 * 4, 0xF);
-    if (kBits == 4) return low;
-    return hn::Or(low, KQuant::bits(block, 4 + quad, group, 1, 4));
-  }
-  static HWY_INLINE VF scale(const std::byte* block, size_t group) {
-    return factor(block, group, 0);
-  }
-  static HWY_INLINE VF minimum(const std::byte* block, size_t group) {
-    return factor(block, group, 1);
+  /// The scale of the run's first or second group if `which` is 0, and otherwise its minimum.
+  HWY_INLINE VF factor(size_t part, size_t which) const {
+    const size_t group = run_ * (32 / kLayout.group) + part;
+    const size_t byte = group % 4 * 8;
+    if constexpr (kGrid.width != 0) {
+      const VU scale = move_bits(word(group / 8), group % 8 * 4, (1U << kGrid.scales.bits) - 1);
+      return half(0) * fma(to_float(scale), splat(2 * kGrid.unit), splat(kGrid.unit));
+    } else if constexpr (kType == Q2_K) {
+      return half(which) * to_float(move_bits(word(group / 4), byte + 4 * which, 0xF));
+    } else if constexpr (kType == Q3_K) {
+      const VU low = move_bits(word(group % 8 / 4), byte + group / 8 * 4, 0xF);
+      const VU high = move_bits(word(2), byte + group / 4 * 2, 3);
+      return half(0) * to_float(hn::Or(low, hn::ShiftLeft<4>(high)), 32);
+    } else if constexpr (kType == Q4_K || kType == Q5_K) {
+      const VU low = move_bits(word(2), 4 * group, 0xF);
+      const VU both = shift_right(word(group / 4), byte);
+      return half(which) * to_float(which == 0 ? move_bits(both, 0, 0x3F)
+                                               : hn::Or(low, move_bits(both, 2, 0x30)));
+    } else if constexpr (kType == Q6_K) {
+      const VU top = hn::ShiftLeftSame(word(group / 4), static_cast<int>(24 - byte));
+      return half(0) * hn::ConvertTo(df, hn::ShiftRight<24>(hn::BitCast(di, top)));
+    } else if constexpr (kType == IQ4_XS) {
+      const VU low = move_bits(word(0), 4 * group, 0xF);
+      const VU high = move_bits(raw<uint16_t>(1), 2 * group, 3);
+      return half(0) * to_float(hn::Or(low, hn::ShiftLeft<4>(high)), 32);
+    } else if constexpr (kType == MXFP4) {
+      return hn::BitCast(df, hn::ShiftLeft<23>(raw<uint8_t>(0))) * splat(0.5F);
+    } else {
+      return which == 0 ? half(0) : hn::Neg(half(1));
+    }
   }
 
  private:
-  static HWY_INLINE VU field(const std::byte* block, size_t index, size_t shift, uint32_t mask) {
-    const VU shifted = hn::ShiftRightSame(KQuant::word(block, index), static_cast<int>(shift));
-    return hn::And(shifted, hn::Set(du, mask));
+  static constexpr Layout kLayout = layout_of(kType);
+  static constexpr Grid kGrid = kLayout.grid;
+  static constexpr size_t kEntries = kGrid.width != 0 ? 32 / kGrid.width : 1;
+
+  HWY_INLINE const uint32_t* address(size_t word) const {
+    const std::byte* words = block_ + kLayout.factor_bytes * kPanelRows;
+    return reinterpret_cast<const uint32_t*>(words) + word * kPanelRows + row_;
   }
 
-  static HWY_INLINE VF factor(const std::byte* block, size_t group, size_t which) {
-    const size_t byte = group % 4 * 8;
-    const VU small = group < 4 ? field(block, 1 + which, byte, 0x3F)
-                               : hn::Or(field(block, 3, byte + 4 * which, 0xF),
-                                        field(block, 1 + which, byte + 2, 0x30));
-    const VU bits = field(block, 0, 16 * which, 0xFFFF);
-    const hn::Rebind<uint16_t, hn::ScalableTag<float>> d16;
-    const hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> dh;
-    const VF large = hn::PromoteTo(df, hn::BitCast(dh, hn::TruncateTo(d16, bits)));
-    return hn::Mul(large, hn::ConvertTo(df, hn::BitCast(di, small)));
-  }
-};
+  HWY_INLINE VU word(size_t index) const { return hn::LoadU(du, address(index)); }
+  HWY_INLINE VU code_word(size_t index) const { return word(kLayout.scale_words + index); }
 
-/// 32 words of nibbles, 16 of upper bit pairs, and 4 of signed byte scales.
-struct Q6_K : Layout<256, 52, 208> {
-  static constexpr size_t kGroup = 16;
-  static constexpr int kBits = 6;
-  static constexpr int kZero = 32;
-
-  static HWY_INLINE VU codes(const std::byte* block, size_t group, size_t quad) {
-    const size_t side = group / 8;
-    const VU low = bits(block, side * 16 + group % 4 * 4 + quad, group % 8 / 4 * 4, 0xF);
-    const VU high = bits(block, 32 + side * 8 + group % 2 * 4 + quad, group % 8 / 2 * 2, 3, 4);
-    return hn::Or(low, high);
+  HWY_INLINE VF half(size_t index) const {
+    return load(reinterpret_cast<const hwy::float16_t*>(block_) + index * kPanelRows + row_);
   }
-  static HWY_INLINE VF scale(const std::byte* block, size_t group) {
-    const VU top =
-        hn::ShiftLeftSame(word(block, 48 + group / 4), static_cast<int>(24 - group % 4 * 8));
-    return hn::Mul(half(block), hn::ConvertTo(df, hn::ShiftRight<24>(hn::BitCast(di, top))));
-  }
-};
 
-/// Packs `count` rows of `blocks` blocks each into one panel. Missing rows become zeros.
-template <class Format>
-void pack_panel(const std::byte* rows, size_t count, size_t blocks, std::byte* panel) {
-  constexpr size_t kWordsAt = Format::kHalfAt == 0 ? 2 : 0;
-  if (count < Format::kPanel) std::memset(panel, 0, blocks * Format::kBytes * Format::kPanel);
-  for (size_t block = 0; block < blocks; ++block, panel += Format::kBytes * Format::kPanel) {
-    for (size_t row = 0; row < count; ++row) {
-      const std::byte* from = rows + (row * blocks + block) * Format::kBytes;
-      std::byte* to = Format::part(panel, row / kLanes);
-#pragma GCC unroll 8
-      for (size_t index = 0; index != Format::kWords; ++index) {
-        uint32_t word = 0;
-        std::memcpy(&word, from + kWordsAt + 4 * index, 4);
-        word = Format::arrange(index, word);
-        std::memcpy(to + 4 * (index * kLanes + row % kLanes), &word, 4);
+  /// A factor that is no float16, but bits.
+  template <class T>
+  HWY_INLINE VU raw(size_t index) const {
+    const T* from = reinterpret_cast<const T*>(block_) + index * kPanelRows + row_;
+    return hn::PromoteTo(du, hn::LoadU(hn::Rebind<T, hn::ScalableTag<uint32_t>>(), from));
+  }
+
+  HWY_INLINE VU stored_codes(size_t quad) const {
+    constexpr size_t kBits = kLayout.stored_bits;
+    const size_t index = run_ * kBits + quad * kBits / 8;
+    const size_t from = quad * kBits % 8;
+    const size_t fitting = std::min(kBits, 8 - from);
+    const VU low = byte_bits(code_word(index), from, fitting);
+    if (fitting == kBits) return low;
+    return hn::Or(low, byte_bits(code_word(index + 1), 0, kBits - fitting, fitting));
+  }
+
+  HWY_INLINE void look_up_entries() {
+#pragma GCC unroll 2
+    for (size_t first = 0; first < kEntries; first += 4) {
+      const size_t four = (run_ * kEntries + first) / 4;
+      Indices<kGrid.high.bits> indices{address(kLayout.scale_words + four)};
+#pragma GCC unroll 4
+      for (size_t bit = 0; bit != kGrid.high.bits; ++bit) {
+        indices.high[bit] = shift_right(code_word(kGrid.high_at(bit) + four / 8), four % 8);
       }
-      if constexpr (Format::kHalfAt >= 0) {
-        std::memcpy(to + 4 * Format::kWords * kLanes + 2 * (row % kLanes), from + Format::kHalfAt,
-                    2);
-      }
+      look_up(*codebook_, indices, entries_ + first);
     }
   }
-}
+
+  /// In bit 3 of each byte.
+  HWY_INLINE VU sign_bits(size_t quad) const {
+    if (kGrid.sign_span == 1) return byte_bits(code_word(kGrid.signs_at() + run_), quad, 1, 3);
+    const bool by_octet = kGrid.sign_span == 8;
+    const VU nibble = shift_right(by_octet ? code_word(kGrid.signs_at()) : word(0), 4 * run_);
+    const VU top = hn::ShiftLeftSame(nibble, static_cast<int>(by_octet ? 31 - quad / 2 : 28));
+    return byte_bits(hn::BitCast(du, hn::BroadcastSignBit(hn::BitCast(di, top))), 3, 1, 3);
+  }
+
+  const std::byte* block_;
+  size_t row_;
+  size_t run_;
+  const Codebook* codebook_;
+  VU entries_[kEntries];
+};
+
+/// One group of a run, read from the packed weights as it is used.
+template <WeightType kType>
+struct PackedGroup {
+  HWY_INLINE VU codes(size_t step) const {
+    const size_t first = part * (layout_of(kType).group / 4);
+    return step_codes<kMethod<kType>>(step,
+                                      [&](size_t i) HWY_ATTR { return run->quad(first + i); });
+  }
+  HWY_INLINE VF factor(size_t which) const { return run->factor(part, which); }
+
+  const Run<kType>* run;
+  size_t part;
+};
+
+/// A group that has been read once, to be used many times. Many types share this form.
+template <Method kHow>
+class UnpackedGroup {
+ public:
+  template <WeightType kType>
+  HWY_INLINE void set(const PackedGroup<kType>& from) {
+#pragma GCC unroll 16
+    for (size_t step = 0; step < kSteps; ++step) codes_[step] = from.codes(step);
+    factors_[0] = from.factor(0);
+    if constexpr (kHow.has_minimum) factors_[1] = from.factor(1);
+  }
+
+  HWY_INLINE VU codes(size_t step) const { return codes_[step]; }
+  HWY_INLINE VF factor(size_t which) const { return factors_[kHow.has_minimum ? which : 0]; }
+
+ private:
+  static constexpr size_t kSteps = kHow.steps();
+
+  VU codes_[kSteps];
+  VF factors_[kHow.has_minimum ? 2 : 1];
+};
 
 }  // namespace kvgraft::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,276 +1,131 @@
 #include "kernels/matmul.h"
 
-#include <array>
-#include <utility>
+#include <algorithm>
 #include <vector>
 
 #include "kernels/scratch.h"
-#include "kernels/targets.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/matmul.cpp"
-#include <hwy/foreach_target.h>
-
-#include "kernels/dot-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace kvgraft::kernels::HWY_NAMESPACE {
+namespace kvgraft::kernels {
 namespace {
 
-// A kernel multiplies one panel by a tile of up to kTile inputs, which it has prepared in its own
-// form: `input_size` values of type Input for each.
-
-template <class FormatIn>
-struct QuantisedKernel {
-  using Format = FormatIn;
-  using Input = Rounded<Format>;
-  static constexpr size_t kSums = kManyRegisters ? 12 : 8;
-  static constexpr size_t kTile = HWY_TARGET == HWY_SCALAR ? 1 : kSums * kLanes / Format::kPanel;
-
-  static size_t input_size(size_t columns) { return columns / Format::kGroup; }
-
-  static void prepare(std::span<const Product> tile, size_t columns, Input* out) {
-    for (size_t column = 0; column < columns; column += Format::kGroup) {
-      for (const Product& product : tile) round_group(product.input + column, *out++);
-    }
-  }
-
-  static void multiply(const std::byte* panel, size_t columns, const Input* inputs, size_t count,
-                       float* out) {
-    static constexpr auto kTiles = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
-      return std::array{&dot_tile<Format, kIndex + 1>...};
-    }(std::make_index_sequence<kTile>());
-    kTiles[count - 1](panel, columns / Format::kValues, inputs, out);
-  }
-};
-
-template <class T>
-struct FloatKernel {
-  using Format = Floats<T>;
-  using Input = float;
-  static constexpr size_t kTile = kTileRows;
-
-  // The padding keeps a tile's inputs out of each other's cache sets.
-  static size_t input_size(size_t columns) { return columns + 16; }
-
-  static void prepare(std::span<const Product> tile, size_t columns, float* out) {
-    for (const Product& product : tile) {
-      std::copy_n(product.input, columns, out);
-      out += input_size(columns);
-    }
-  }
-
-  static void multiply(const std::byte* panel, size_t columns, const float* inputs, size_t count,
-                       float* out) {
-    gemm<T>({inputs, input_size(columns)}, {reinterpret_cast<const T*>(panel), kStrip},
-            {out, kStrip}, count, columns, kStrip);
-  }
-};
-
-/// Calls `use` with the kernel for `type`.
-template <class Use>
-auto with_kernel(WeightType type, const Use& use) {
-  switch (type) {
-    case WeightType::Q8_0:
-      return use(QuantisedKernel<Q8_0>());
-    case WeightType::Q4_0:
-      return use(QuantisedKernel<Q4_0>());
-    case WeightType::Q5_0:
-      return use(QuantisedKernel<Q5_0>());
-    case WeightType::Q4_K:
-      return use(QuantisedKernel<KQuant<4>>());
-    case WeightType::Q5_K:
-      return use(QuantisedKernel<KQuant<5>>());
-    case WeightType::Q6_K:
-      return use(QuantisedKernel<Q6_K>());
-    case WeightType::F16:
-      return use(FloatKernel<hwy::float16_t>());
-    case WeightType::BF16:
-      return use(FloatKernel<hwy::bfloat16_t>());
-    case WeightType::F32:
-    case WeightType::Other:
-      break;
-  }
-  return use(FloatKernel<float>());
-}
-
-/// How a slice of the weights falls into panels.
-struct Panels {
-  Panels(const Weights& weights, size_t height)
-      : height(height),
-        count((weights.rows + height - 1) / height),
-        bytes(height * weights.row_bytes),
-        last_height(weights.rows - (count - 1) * height) {}
-
-  size_t rows_in(size_t panel) const { return panel + 1 < count ? height : last_height; }
-
-  size_t height;
-  size_t count;
-  size_t bytes;
-  size_t last_height;
-};
-
-Panels panels_of(const Weights& weights) {
-  return {weights, with_kernel(weights.type, []<class K>(K) { return K::Format::kPanel; })};
-}
-
-const std::byte* source_row(const Weights& weights, size_t slice, size_t row) {
-  return weights.data + (slice * weights.rows + row) * weights.row_bytes;
-}
-
-/// Decodes a panel of weights that have no kernel of their own. It lasts until the next call.
-const std::byte* decode_panel(const Weights& weights, const std::byte* source, size_t rows) {
-  thread_local Scratch scratch;
-  float* decoded = scratch.reserve<float>(2 * kStrip * weights.columns);
-  auto* panel = reinterpret_cast<std::byte*>(decoded + kStrip * weights.columns);
-  for (size_t row = 0; row < rows; ++row) {
-    weights.decode(source + row * weights.row_bytes, decoded + row * weights.columns);
-  }
-  pack_panel<Floats<float>>(reinterpret_cast<std::byte*>(decoded), rows, weights.columns, panel);
-  return panel;
-}
-
-/// One call of Matrix::multiply.
-template <class Kernel>
-class Multiplication {
+/// How a stack of matrices falls into panels, which are numbered through all its slices.
+class Panels {
  public:
-  Multiplication(const Weights& weights, const std::byte* packed, std::span<const Product> products)
-      : weights_(weights), packed_(packed), panels_(weights, kHeight), products_(products) {
-    thread_local Scratch scratch;
-    inputs_ = scratch.reserve<Input>(products.size() * Kernel::input_size(weights.columns));
-    for (size_t begin = 0, end = 0; begin < products.size(); begin = end) {
-      while (end < products.size() && products[end].slice == products[begin].slice) ++end;
-      add_slice(products.subspan(begin, end - begin));
-    }
+  explicit Panels(const Weights& weights)
+      : type(weights.type == WeightType::Other ? WeightType::F32 : weights.type),
+        kernel(panel_kernel(type)),
+        in_slice((weights.rows + kernel.height - 1) / kernel.height),
+        blocks(weights.columns / layout_of(type).values),
+        bytes(kernel.height * blocks * layout_of(type).packed_bytes()),
+        weights_(weights) {}
+
+  const std::byte* source(size_t index) const {
+    return weights_.data +
+           (index / in_slice * weights_.rows + first_row(index)) * weights_.row_bytes;
   }
 
-  void run(ThreadPool& pool) const {
-    pool.for_each(tiles_.size(), Kernel::kTile * weights_.columns,
-                  [this](size_t i) { Kernel::prepare(tiles_[i], weights_.columns, inputs(i)); });
-
-    // A task's weights stay in the second-level cache while all inputs pass them. Few inputs make
-    // short tasks, so that the threads finish together.
-    const size_t task_bytes = tiles_.size() > slices_.size() ? 64 << 10 : 16 << 10;
-    const size_t step = weights_.type == WeightType::Other ? 1 : 1 + task_bytes / panels_.bytes;
-    const size_t tasks = (panels_.count + step - 1) / step;
-    pool.run(slices_.size() * tasks, [&](size_t task) {
-      const size_t first = task % tasks * step;
-      compute(slices_[task / tasks], first, std::min(panels_.count, first + step));
-    });
+  void pack(size_t index, const std::byte* from, std::byte* to) const {
+    pack_panel(type, from, rows(index), blocks, kernel.height, to);
   }
+
+  /// A panel that had to be decoded lasts until this thread's next call.
+  Panel get(size_t index, const std::byte* packed) const {
+    return {weights_.type == WeightType::Other ? decode(index) : packed + index * bytes,
+            weights_.columns, first_row(index), rows(index), weights_.codebook};
+  }
+
+  const WeightType type;  ///< As the kernel sees it.
+  const PanelKernel& kernel;
+  const size_t in_slice;
+  const size_t blocks;  ///< In a row.
+  const size_t bytes;   ///< Of a panel.
 
  private:
-  using Input = typename Kernel::Input;
-  static constexpr size_t kHeight = Kernel::Format::kPanel;
+  size_t first_row(size_t index) const { return index % in_slice * kernel.height; }
+  size_t rows(size_t index) const {
+    return std::min(kernel.height, weights_.rows - first_row(index));
+  }
 
+  const std::byte* decode(size_t index) const {
+    thread_local Scratch scratch;
+    auto* decoded = scratch.reserve<std::byte>(2 * bytes);
+    weights_.decode(source(index), reinterpret_cast<float*>(decoded), rows(index) * blocks);
+    pack(index, decoded, decoded + bytes);
+    return decoded + bytes;
+  }
+
+  const Weights& weights_;
+};
+
+/// The products of one call, cut into tiles.
+struct Batch {
   struct Slice {
     size_t index;
     size_t first_tile;
-    size_t end_tile;
+    size_t tile_count;
   };
 
-  void add_slice(std::span<const Product> products) {
-    const size_t count = (products.size() + Kernel::kTile - 1) / Kernel::kTile;
-    slices_.push_back({products.front().slice, tiles_.size(), tiles_.size() + count});
-    for (size_t i = 0; i < count; ++i) {
-      const size_t begin = products.size() * i / count;
-      tiles_.push_back(products.subspan(begin, products.size() * (i + 1) / count - begin));
-    }
-  }
-
-  Input* inputs(size_t tile) const {
-    const auto first = static_cast<size_t>(tiles_[tile].data() - products_.data());
-    return inputs_ + first * Kernel::input_size(weights_.columns);
-  }
-
-  void compute(const Slice& slice, size_t first, size_t end) const {
-    const std::byte* panels =
-        weights_.type == WeightType::Other
-            ? decode_panel(weights_, source_row(weights_, slice.index, first * kHeight),
-                           panels_.rows_in(first))
-            : packed_ + (slice.index * panels_.count + first) * panels_.bytes;
-    HWY_ALIGN float out[Kernel::kTile * kHeight];
-    for (size_t t = slice.first_tile; t < slice.end_tile; ++t) {
-      const std::span<const Product> tile = tiles_[t];
-      for (size_t panel = first; panel < end; ++panel) {
-        Kernel::multiply(panels + (panel - first) * panels_.bytes, weights_.columns, inputs(t),
-                         tile.size(), out);
-        for (size_t i = 0; i < tile.size(); ++i) {
-          transform(
-              tile[i].output + panel * kHeight, panels_.rows_in(panel),
-              [](VF v) HWY_ATTR { return v; }, out + i * kHeight);
-        }
+  Batch(const PanelKernel& kernel, size_t columns, std::span<const Product> products) {
+    thread_local Scratch scratch;
+    const size_t input_bytes = kernel.input_bytes(columns);
+    auto* inputs = scratch.reserve<std::byte>(products.size() * input_bytes);
+    for (size_t begin = 0, end = 0; begin < products.size(); begin = end) {
+      while (end < products.size() && products[end].slice == products[begin].slice) ++end;
+      const size_t count = (end - begin + kernel.tile_size - 1) / kernel.tile_size;
+      slices.push_back({products[begin].slice, tiles.size(), count});
+      for (size_t i = 0; i < count; ++i) {
+        const size_t first = begin + (end - begin) * i / count;
+        const size_t next = begin + (end - begin) * (i + 1) / count;
+        tiles.push_back({products.subspan(first, next - first), inputs + first * input_bytes});
       }
     }
   }
 
-  const Weights& weights_;
-  const std::byte* packed_;
-  Panels panels_;
-  std::span<const Product> products_;
-  Input* inputs_;
-  std::vector<std::span<const Product>> tiles_;
-  std::vector<Slice> slices_;
+  std::vector<Tile> tiles;
+  std::vector<Slice> slices;
 };
 
 }  // namespace
 
-size_t packed_size(const Weights& weights) {
-  const Panels panels = panels_of(weights);
-  return weights.type == WeightType::Other ? 0 : weights.slices * panels.count * panels.bytes;
+size_t Matrix::packed_size(const Weights& weights) {
+  const Panels panels(weights);
+  return weights.type == WeightType::Other ? 0 : weights.slices * panels.in_slice * panels.bytes;
 }
 
-void pack(ThreadPool& pool, const Weights& weights, std::byte* packed,
-          const std::function<void(std::span<const std::byte>)>& on_packed) {
-  const Panels panels = panels_of(weights);
+void Matrix::pack(ThreadPool& pool, const Weights& weights,
+                  const std::function<void(Bytes packed, Bytes source)>& take) {
+  const Panels panels(weights);
   const size_t total = packed_size(weights) / panels.bytes;
-  const size_t step = 1 + (8 << 20) / panels.bytes;
-  const auto source = [&](size_t i) {
-    return source_row(weights, i / panels.count, i % panels.count * panels.height);
-  };
+  const size_t step = std::min(total, 1 + (4 << 20) / panels.bytes);
+  Scratch scratch;
+  auto* piece = scratch.reserve<std::byte>(step * panels.bytes);
   for (size_t first = 0; first < total; first += step) {
-    const size_t end = std::min(total, first + step);
-    pool.for_each(end - first, panels.bytes / 4, [&](size_t offset) {
-      const size_t i = first + offset;
-      with_kernel(weights.type, [&]<class K>(K) {
-        pack_panel<typename K::Format>(source(i), panels.rows_in(i % panels.count),
-                                       weights.columns / K::Format::kValues,
-                                       packed + i * panels.bytes);
-      });
+    const size_t count = std::min(step, total - first);
+    pool.for_each(count, panels.bytes / 4, [&](size_t i) {
+      panels.pack(first + i, panels.source(first + i), piece + i * panels.bytes);
     });
-    if (on_packed) on_packed({source(first), source(end)});
+    take({piece, count * panels.bytes}, {panels.source(first), panels.source(first + count)});
   }
 }
 
-void multiply(ThreadPool& pool, const Weights& weights, const std::byte* packed,
-              std::span<const Product> products) {
-  with_kernel(weights.type,
-              [&]<class K>(K) { Multiplication<K>(weights, packed, products).run(pool); });
-}
-
-}  // namespace kvgraft::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace kvgraft::kernels {
-
-HWY_EXPORT(packed_size);
-HWY_EXPORT(pack);
-HWY_EXPORT(multiply);
-
-size_t Matrix::packed_size(const Weights& weights) {
-  return HWY_DYNAMIC_DISPATCH(packed_size)(weights);
-}
-
-Matrix::Matrix(ThreadPool& pool, Weights weights, std::span<std::byte> storage,
-               const std::function<void(std::span<const std::byte>)>& on_packed)
-    : weights_(std::move(weights)), packed_(storage.data()) {
-  HWY_DYNAMIC_DISPATCH(pack)(pool, weights_, packed_, on_packed);
-}
-
 void Matrix::multiply(ThreadPool& pool, std::span<const Product> products) const {
-  HWY_DYNAMIC_DISPATCH(multiply)(pool, weights_, packed_, products);
+  const Panels panels(weights_);
+  const PanelKernel& kernel = panels.kernel;
+  const Batch batch(kernel, weights_.columns, products);
+  pool.for_each(batch.tiles.size(), kernel.tile_size * weights_.columns,
+                [&](size_t i) { kernel.prepare(batch.tiles[i], weights_.columns); });
+
+  // Tasks are short, so that the threads finish together.
+  const size_t step = 1 + (16 << 10) / panels.bytes;
+  const size_t tasks = (panels.in_slice + step - 1) / step;
+  pool.run(batch.slices.size() * tasks, [&](size_t task) {
+    const Batch::Slice& slice = batch.slices[task / tasks];
+    const std::span tiles = std::span(batch.tiles).subspan(slice.first_tile, slice.tile_count);
+    const size_t first = task % tasks * step;
+    for (size_t i = first; i < std::min(panels.in_slice, first + step); ++i) {
+      kernel.multiply(panels.get(slice.index * panels.in_slice + i, packed_), tiles);
+    }
+  });
 }
 
 }  // namespace kvgraft::kernels
-#endif

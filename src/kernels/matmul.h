@@ -4,12 +4,11 @@
 #include <functional>
 #include <span>
 
+#include "kernels/codebook.h"
+#include "kernels/panel.h"
 #include "kernels/thread_pool.h"
 
 namespace kvgraft::kernels {
-
-/// GGUF's weight formats that have a kernel of their own, and all the others.
-enum class WeightType { F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K, Other };
 
 /// A stack of matrices as GGUF lays them out: [slices][rows][columns].
 struct Weights {
@@ -19,28 +18,27 @@ struct Weights {
   size_t rows = 0;
   size_t columns = 0;
   size_t row_bytes = 0;
-  /// For `Other`: writes one row as floats. It may be called from several threads.
-  std::function<void(const std::byte* row, float* out)> decode;
-};
-
-/// output[rows] = matrix[slice] input[columns].
-struct Product {
-  size_t slice = 0;
-  const float* input = nullptr;
-  float* output = nullptr;
+  Decoder decode;                      ///< For `Other`.
+  const Codebook* codebook = nullptr;  ///< For the types that need one.
 };
 
 /// Weights laid out for the current instruction set. Those of type `Other` are not packed, but
 /// decoded from their source on each use.
 class Matrix {
  public:
-  /// The bytes of storage that packing `weights` takes.
+  using Bytes = std::span<const std::byte>;
+
+  /// The bytes that packing `weights` makes.
   static size_t packed_size(const Weights& weights);
 
-  /// Packs `weights` into `storage`, which must outlive this. `on_packed` is told of each run of
-  /// source bytes that is no longer needed, so that the two copies never both fill memory.
-  Matrix(ThreadPool& pool, Weights weights, std::span<std::byte> storage,
-         const std::function<void(std::span<const std::byte>)>& on_packed = nullptr);
+  /// Packs `weights` a few megabytes at a time, so that the two forms never both fill memory.
+  /// `take(packed, source)` is given each piece in order, and the bytes that it was made of.
+  static void pack(ThreadPool& pool, const Weights& weights,
+                   const std::function<void(Bytes packed, Bytes source)>& take);
+
+  /// `packed` is what `pack` made of `weights`. It must outlive this.
+  Matrix(Weights weights, const std::byte* packed)
+      : weights_(std::move(weights)), packed_(packed) {}
 
   /// Computes `products`, which must be sorted by slice. Each output depends on its own input
   /// alone, to the last bit.
@@ -48,7 +46,7 @@ class Matrix {
 
  private:
   Weights weights_;
-  std::byte* packed_;
+  const std::byte* packed_;
 };
 
 }  // namespace kvgraft::kernels

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -112,56 +113,139 @@ def turn(a):
     return [(c, s), (-s, c), (-c, -s), (s, -c)][n % 4]
 
 
-def random_blocks(kind, count, halves_at):
+def half_at(blocks, at):
+    return blocks[:, at : at + 2].copy().view(np.float16).astype(F)
+
+
+def fields(blocks, first, bits, count, series=256, stride=0):
+    """Small numbers from bit `first` on. They lie in series that begin every `stride` bits."""
+    i = np.arange(count)[:, None]
+    places = first + i // series * stride + i % series * bits + np.arange(bits)
+    return F(np.unpackbits(blocks, axis=1, bitorder="little")[:, places] @ (1 << np.arange(bits)))
+
+
+def k_factors(b):
+    scales, minimums = quants.Q4_K.get_scale_min(b[:, 4:16])
+    return half_at(b, 0) * scales, half_at(b, 2) * minimums
+
+
+def q3_scales(b):
+    low = np.hstack([b[:, 96:104] & 15, b[:, 96:104] >> 4])
+    high = np.hstack([b[:, 104:108] >> shift & 3 for shift in (0, 2, 4, 6)])
+    return half_at(b, 108) * (F(low | high << 4) - 32), 0
+
+
+def iq1_m_scales(b):
+    d = np.uint16(fields(b, 396, 4, 4, 1, 16) @ [1, 16, 256, 4096]).view(np.float16)
+    return F(d)[:, None] * (2 * fields(b, 384, 3, 16, 4, 16) + 1) / 8, 0
+
+
+def plain(b):
+    return half_at(b, 0), 0
+
+
+def with_offset(b):
+    return half_at(b, 0), -half_at(b, 2)
+
+
+def odd(unit, *where):
+    return lambda b: (half_at(b, 0) * (2 * fields(b, *where) + 1) * unit, 0)
+
+
+WIDE, IQ2 = [-127, -90, -33, -1, 2, 45, 101, 127], [3, 20, 63]
+# For each type: where its float16 factors lie, `s` and `m` as [block][group], and its levels.
+TYPES = {
+    "f32": ([2], None, None),
+    "f16": ([0], None, None),
+    "bf16": ([0], None, None),
+    "q8_0": ([0], plain, None),
+    "q4_0": ([0], plain, None),
+    "q5_0": ([0], plain, None),
+    "q4_1": ([0, 2], with_offset, None),
+    "q5_1": ([0, 2], with_offset, None),
+    "q2_K": (
+        [80, 82],
+        lambda b: (half_at(b, 80) * (b[:, :16] & 15), half_at(b, 82) * (b[:, :16] >> 4)),
+        None,
+    ),
+    "q3_K": ([108], q3_scales, None),
+    "q4_K": ([0, 2], k_factors, None),
+    "q5_K": ([0, 2], k_factors, None),
+    "q6_K": ([208], lambda b: (half_at(b, 208) * b[:, 192:208].view(np.int8), 0), None),
+    "iq4_nl": ([0], plain, WIDE),
+    "iq4_xs": (
+        [0],
+        lambda b: (half_at(b, 0) * (fields(b, 32, 4, 8) + 16 * fields(b, 16, 2, 8) - 32), 0),
+        WIDE,
+    ),
+    "iq3_s": ([0], odd(1, 848, 4, 8), [1, 2, 4, 6, 8, 10, 12, 15]),
+    "iq3_xxs": ([0], odd(1 / 4, 556, 4, 8, 1, 32), [1, 9, 18, 27, 36, 45, 54, 63]),
+    "iq2_s": ([0], odd(1 / 8, 592, 4, 16), IQ2),
+    "iq2_xs": ([0], odd(1 / 8, 528, 4, 16), IQ2),
+    "iq2_xxs": ([0], odd(1 / 8, 76, 4, 8, 1, 64), IQ2),
+    "iq1_m": ([54], iq1_m_scales, [-1, 0, 1]),
+    "iq1_s": ([0], odd(1 / 8, 284, 3, 8, 1, 16), [-1, 0, 1]),
+}
+
+
+def random_blocks(count, size, halves_at):
     noise = Noise(count)
-    blocks = (noise.bits(count, GGML_QUANT_SIZES[kind][1]) >> 24).astype(np.uint8)
+    blocks = (noise.bits(count, size) >> 24).astype(np.uint8)
     places = [at + i for at in halves_at for i in (0, 1)]
     blocks[:, places] = noise.halves(count, len(halves_at)).view(np.uint8)
     return blocks
 
 
-def half_at(blocks, at):
-    return blocks[:, at : at + 2].copy().view(np.float16).astype(F)
+def random_codebook(levels, *shape):
+    return F(levels)[Noise(5).bits(*shape) % len(levels)]
 
 
-def k_factors(blocks):
-    scales, minimums = quants.Q4_K.get_scale_min(blocks[:, 4:16])
-    return half_at(blocks, 0) * scales, half_at(blocks, 2) * minimums
+def decode(blocks, kind, levels):
+    """By the gguf package, with the goldens' codebook in place of the real one."""
+    if not levels:
+        return quants.dequantize(blocks, kind)
+    decoder = getattr(quants, kind.name)
+    if kind.name.startswith("IQ4"):
+        codebook = patch.object(quants.IQ4_NL, "kvalues", random_codebook(levels, 16))
+    else:
+        codebook = patch.object(decoder, "grid", random_codebook(levels, 1, 1, *decoder.grid_shape))
+    with codebook:
+        return decoder.dequantize_blocks(blocks)
 
 
-# For each type: where its float16 factors lie, and `s` and `m` as [block][group].
-TYPES = {
-    "f32": ([2], None),
-    "f16": ([0], None),
-    "bf16": ([0], None),
-    "q8_0": ([0], lambda b: (half_at(b, 0), 0)),
-    "q4_0": ([0], lambda b: (half_at(b, 0), 0)),
-    "q5_0": ([0], lambda b: (half_at(b, 0), 0)),
-    "q4_K": ([0, 2], k_factors),
-    "q5_K": ([0, 2], k_factors),
-    "q6_K": ([208], lambda b: (half_at(b, 208) * b[:, 192:208].view(np.int8), 0)),
-}
+MATRIX_OF = np.arange(23) // 12
+
+
+def quantised_product(q, s, m):
+    """`q` is [matrix][row][group][weight], and so are `s` and `m`, with one for all weights."""
+    x = Noise(1).floats(1, 23, 1, *q.shape[2:])
+    top = abs(x).max(axis=-1, keepdims=True)
+    c, t = np.rint(x * (127 / top)), top / 127
+    dots = (q[MATRIX_OF] * c).sum(axis=-1, keepdims=True)
+    terms = [(dots, s[MATRIX_OF] * t)]
+    if m is not None:
+        terms.append((m[MATRIX_OF], -t * c.sum(axis=-1, keepdims=True)))
+    return chain((a[:, :, g], b[:, :, g]) for g in range(q.shape[2]) for a, b in terms)
 
 
 def matmul(name):
-    kind, (halves_at, factors) = GGMLQuantizationType[name.upper()], TYPES[name]
-    per_row = 3 if factors else 77
-    blocks = random_blocks(kind, 2 * 83 * per_row, halves_at)
-    x = Noise(1).floats(1, 23, 1, per_row * GGML_QUANT_SIZES[kind][0])
-    matrix_of = np.arange(23) // 12
+    kind, (halves_at, factors, levels) = GGMLQuantizationType[name.upper()], TYPES[name]
+    blocks = random_blocks(2 * 83 * (3 if factors else 77), GGML_QUANT_SIZES[kind][1], halves_at)
+    w = decode(blocks, kind, levels)
     if not factors:
-        w = quants.dequantize(blocks, kind).reshape(2, 83, -1)[matrix_of]
+        x, w = Noise(1).floats(1, 23, 1, 77), w.reshape(2, 83, 77)[MATRIX_OF]
         return chain((x[..., k], w[..., k]) for k in range(77))
-
     s, m = (F(v).reshape(2, 83, -1, 1) for v in np.broadcast_arrays(*factors(blocks)))
-    w = quants.dequantize(blocks, kind).reshape(*s.shape[:3], -1)
-    q = np.rint((np.float64(w) + m) / np.where(s == 0, 1, s))
-    x = x.reshape(23, 1, *w.shape[2:])
-    top = abs(x).max(axis=-1, keepdims=True)
-    c, t = np.rint(x * (127 / top)), top / 127
-    dots = (q[matrix_of] * c).sum(axis=-1, keepdims=True)
-    terms = (dots, s[matrix_of] * t), (m[matrix_of], -t * c.sum(axis=-1, keepdims=True))
-    return chain((a[:, :, g], b[:, :, g]) for g in range(w.shape[2]) for a, b in terms)
+    q = np.rint((np.float64(w).reshape(*s.shape[:3], -1) + m) / np.where(s == 0, 1, s))
+    return quantised_product(q, s, m if m.any() else None)
+
+
+def matmul_mxfp4():
+    blocks = random_blocks(2 * 83 * 3, 17, []).reshape(2, 83, 3, 17)
+    e, codes = np.int32(blocks[..., :1] & 0x87), blocks[..., 1:]
+    levels = random_codebook([-15, -7, -2, 0, 1, 4, 9, 15], 16)
+    q = levels[np.concatenate([codes & 15, codes >> 4], axis=-1)]
+    return quantised_product(q, np.ldexp(F(e > 0), e - 128), None)
 
 
 def attention(positions, last, heads, kv_heads, key_size, value_size, window=10**6, cap=0):
@@ -239,6 +323,7 @@ E = exp(Y * 0.5 - max(Y * 0.5))
 CENTRED, G = Y - rowsum(Y) / 1003, np.minimum(X, 7)
 OUTPUTS = {
     **{f"matmul_{name}": partial(matmul, name) for name in TYPES},
+    "matmul_mxfp4": matmul_mxfp4,
     "attention_prefill": lambda: attention(300, 70, 4, 2, 64, 64),
     "attention_decode": lambda: attention(700, 1, 3, 1, 128, 128),
     "attention_window_cap": lambda: attention(300, 30, 2, 2, 36, 20, window=150, cap=5),

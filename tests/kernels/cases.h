@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <vector>
 
 #include "kernels/attention.h"
 #include "kernels/matmul.h"
+#include "kernels/scratch.h"
 
 // Random inputs for the kernels, the same on every platform. This needs the kernels alone, so
 // that it can be cross-compiled.
@@ -46,33 +49,61 @@ class Noise {
 struct WeightFormat {
   const char* name;
   kernels::WeightType type;
-  size_t block_values;
-  size_t block_bytes;
   std::vector<size_t> halves_at;  ///< Places in a block that must hold a finite float16.
+  std::vector<int8_t> levels;     ///< What the entries of its codebook are drawn from.
+
+  size_t block_values() const { return kernels::layout_of(type).values; }
+  size_t block_bytes() const { return kernels::layout_of(type).file_bytes(); }
 };
 
 inline const std::vector<WeightFormat>& weight_formats() {
   using enum kernels::WeightType;
-  // A modest float16 is a modest bfloat16 too, and the upper half of a modest float.
+  // A modest float16 is a modest bfloat16 too, and the upper half of a modest float. IQ1_M keeps
+  // the top of its factor where a float16 at 54 has its own. The levels span each type's range.
+  static const std::vector<int8_t> kWide = {-127, -90, -33, -1, 2, 45, 101, 127};
+  static const std::vector<int8_t> kIq2 = {3, 20, 63};
   static const std::vector<WeightFormat> kFormats = {
-      {"f32", F32, 1, 4, {2}},          {"f16", F16, 1, 2, {0}},
-      {"bf16", BF16, 1, 2, {0}},        {"q8_0", Q8_0, 32, 34, {0}},
-      {"q4_0", Q4_0, 32, 18, {0}},      {"q5_0", Q5_0, 32, 22, {0}},
-      {"q4_K", Q4_K, 256, 144, {0, 2}}, {"q5_K", Q5_K, 256, 176, {0, 2}},
-      {"q6_K", Q6_K, 256, 210, {208}}};
+      {"f32", F32, {2}},
+      {"f16", F16, {0}},
+      {"bf16", BF16, {0}},
+      {"q8_0", Q8_0, {0}},
+      {"q4_0", Q4_0, {0}},
+      {"q4_1", Q4_1, {0, 2}},
+      {"q5_0", Q5_0, {0}},
+      {"q5_1", Q5_1, {0, 2}},
+      {"q2_K", Q2_K, {80, 82}},
+      {"q3_K", Q3_K, {108}},
+      {"q4_K", Q4_K, {0, 2}},
+      {"q5_K", Q5_K, {0, 2}},
+      {"q6_K", Q6_K, {208}},
+      {"mxfp4", MXFP4, {}, {-15, -7, -2, 0, 1, 4, 9, 15}},
+      {"iq4_nl", IQ4_NL, {0}, kWide},
+      {"iq4_xs", IQ4_XS, {0}, kWide},
+      {"iq3_s", IQ3_S, {0}, {1, 2, 4, 6, 8, 10, 12, 15}},
+      {"iq3_xxs", IQ3_XXS, {0}, {1, 9, 18, 27, 36, 45, 54, 63}},
+      {"iq2_s", IQ2_S, {0}, kIq2},
+      {"iq2_xs", IQ2_XS, {0}, kIq2},
+      {"iq2_xxs", IQ2_XXS, {0}, kIq2},
+      {"iq1_m", IQ1_M, {54}, {-1, 0, 1}},
+      {"iq1_s", IQ1_S, {0}, {-1, 0, 1}}};
   return kFormats;
 }
 
-/// Random weights, packed for the current instruction set.
+/// Random weights with a random codebook, packed for the current instruction set.
 class RandomMatrix {
  public:
   RandomMatrix(kernels::ThreadPool& pool, const WeightFormat& format, size_t slices, size_t rows,
                size_t columns)
-      : source_(random_blocks(format, slices * rows * columns / format.block_values)),
-        weights_{format.type, source_.data(), slices,
-                 rows,        columns,        columns / format.block_values * format.block_bytes},
-        storage_(kernels::Matrix::packed_size(weights_)),
-        matrix_(pool, weights_, storage_) {}
+      : source_(random_blocks(format, slices * rows * columns / format.block_values())),
+        codebook_(random_codebook(format)),
+        weights_{.type = format.type,
+                 .data = source_.data(),
+                 .slices = slices,
+                 .rows = rows,
+                 .columns = columns,
+                 .row_bytes = columns / format.block_values() * format.block_bytes(),
+                 .codebook = codebook_.get()},
+        matrix_(weights_, pack(pool)) {}
 
   const kernels::Weights& weights() const { return weights_; }
 
@@ -92,20 +123,39 @@ class RandomMatrix {
  private:
   static std::vector<std::byte> random_blocks(const WeightFormat& format, size_t count) {
     Noise noise(count);
-    std::vector<std::byte> bytes(count * format.block_bytes);
+    std::vector<std::byte> bytes(count * format.block_bytes());
     for (std::byte& b : bytes) b = static_cast<std::byte>(noise.bits() >> 24);
-    for (size_t block = 0; block < count; ++block) {
+    for (size_t block = 0; block < bytes.size(); block += format.block_bytes()) {
       for (const size_t at : format.halves_at) {
         const kernels::Half half = noise.half();
-        std::memcpy(&bytes[block * format.block_bytes + at], &half, sizeof half);
+        std::memcpy(&bytes[block + at], &half, sizeof half);
       }
+      if (format.type == kernels::WeightType::MXFP4) bytes[block] &= std::byte{0x87};
     }
     return bytes;
   }
 
+  static std::unique_ptr<kernels::Codebook> random_codebook(const WeightFormat& format) {
+    if (format.levels.empty()) return nullptr;
+    const kernels::Grid grid = kernels::layout_of(format.type).grid;
+    std::vector<int8_t> values(grid.width != 0 ? grid.width * grid.codebook_size() : 16);
+    Noise noise(5);
+    for (int8_t& value : values) value = format.levels[noise.bits() % format.levels.size()];
+    return std::make_unique<kernels::Codebook>(format.type, values);
+  }
+
+  const std::byte* pack(kernels::ThreadPool& pool) {
+    auto* const packed = storage_.reserve<std::byte>(kernels::Matrix::packed_size(weights_));
+    std::byte* end = packed;
+    kernels::Matrix::pack(pool, weights_,
+                          [&](auto piece, auto) { end = std::ranges::copy(piece, end).out; });
+    return packed;
+  }
+
   std::vector<std::byte> source_;
+  std::unique_ptr<kernels::Codebook> codebook_;
   kernels::Weights weights_;
-  std::vector<std::byte> storage_;
+  kernels::Scratch storage_;
   kernels::Matrix matrix_;
 };
 

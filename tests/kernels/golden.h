@@ -26,7 +26,7 @@ uint64_t hash_of(const std::vector<T>& values) {
 
 inline void hash_products(kernels::ThreadPool& pool, Hashes& hashes) {
   for (const WeightFormat& format : weight_formats()) {
-    const size_t columns = format.block_values == 1 ? 77 : 3 * format.block_values;
+    const size_t columns = format.block_values() == 1 ? 77 : 3 * format.block_values();
     const RandomMatrix matrix(pool, format, 2, 83, columns);
     hashes[std::string("matmul_") + format.name] =
         hash_of(matrix.times(pool, Noise(1).floats(23 * columns)));

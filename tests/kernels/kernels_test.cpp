@@ -49,10 +49,11 @@ TEST(Goldens, HoldWithoutVnni) {
 TEST(Isa, AnUnknownNameIsRefused) { EXPECT_THROW(select_isa("mmx"), Error); }
 
 RC_GTEST_PROP(Matmul, AnOutputDependsOnItsOwnInputAlone, ()) {
-  const test::WeightFormat& format = test::weight_formats()[between(0, 8)];
-  const size_t columns = format.block_values * between(1, format.block_values == 1 ? 70 : 3);
+  const test::WeightFormat& format =
+      test::weight_formats()[between(0, test::weight_formats().size() - 1)];
+  const size_t columns = format.block_values() * between(1, format.block_values() == 256 ? 5 : 40);
   const size_t rows = between(1, 70);
-  const size_t count = between(1, 20);
+  const size_t count = between(1, 30);
   const std::vector<float> inputs = Noise(count).floats(count * columns);
 
   ThreadPool pool(between(1, 3));

@@ -21,16 +21,21 @@ void select_isa_from_environment() {
   if (const auto isa = environment("KVGRAFT_ISA")) kernels::select_isa(*isa);
 }
 
-CpuExecutor::CpuExecutor(kernels::ThreadPool& pool) : pool_(pool) { select_isa_from_environment(); }
+CpuExecutor::CpuExecutor(kernels::ThreadPool& pool, const Model* model)
+    : pool_(pool), weights_(model) {
+  select_isa_from_environment();
+}
 
 bool CpuExecutor::covers(const ggml_tensor& node) const { return find_op(node) != nullptr; }
 
 void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
+  weights_.prepare(pool_, nodes);
   exact::Pass pass{.pool = pool_, .weights = weights_};
   for (const ggml_tensor* node : nodes) {
     const exact::Op op = find_op(*node);
     op(pass, *node);
   }
+  weights_.check();
 }
 
 }  // namespace kvgraft::engine

@@ -13,8 +13,9 @@ void select_isa_from_environment();
 /// Computes graphs with the kernels of `kernels/`.
 class CpuExecutor final : public Executor {
  public:
-  /// `pool` must outlive this, and may serve other models too.
-  explicit CpuExecutor(kernels::ThreadPool& pool);
+  /// `pool` must outlive this, and may serve other models too. Given the `model` that the graphs
+  /// belong to, its packed weights are shared with other processes.
+  explicit CpuExecutor(kernels::ThreadPool& pool, const Model* model = nullptr);
 
  private:
   bool covers(const ggml_tensor& node) const override;

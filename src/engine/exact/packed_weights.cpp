@@ -2,41 +2,72 @@
 
 #include <ggml-backend.h>
 
+#include <algorithm>
+#include <array>
+#include <random>
+#include <set>
 #include <string_view>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "base/pages.h"
 #include "engine/exact/tensor.h"
 
 namespace kvgraft::engine::exact {
 namespace {
 
+using kernels::Matrix;
 using kernels::WeightType;
 
-WeightType weight_type(ggml_type type) {
-  static const std::map<ggml_type, WeightType> kTuned = {
-      {GGML_TYPE_F32, WeightType::F32},   {GGML_TYPE_F16, WeightType::F16},
-      {GGML_TYPE_BF16, WeightType::BF16}, {GGML_TYPE_Q8_0, WeightType::Q8_0},
-      {GGML_TYPE_Q4_0, WeightType::Q4_0}, {GGML_TYPE_Q5_0, WeightType::Q5_0},
-      {GGML_TYPE_Q4_K, WeightType::Q4_K}, {GGML_TYPE_Q5_K, WeightType::Q5_K},
-      {GGML_TYPE_Q6_K, WeightType::Q6_K}};
-  const auto found = kTuned.find(type);
-  return found != kTuned.end() ? found->second : WeightType::Other;
-}
+/// In the order of WeightType.
+constexpr std::array kTunedTypes = {
+    GGML_TYPE_F32,     GGML_TYPE_F16,   GGML_TYPE_BF16,    GGML_TYPE_Q8_0,  GGML_TYPE_Q4_0,
+    GGML_TYPE_Q4_1,    GGML_TYPE_Q5_0,  GGML_TYPE_Q5_1,    GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K,
+    GGML_TYPE_Q4_K,    GGML_TYPE_Q5_K,  GGML_TYPE_Q6_K,    GGML_TYPE_MXFP4, GGML_TYPE_IQ4_NL,
+    GGML_TYPE_IQ4_XS,  GGML_TYPE_IQ3_S, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ2_S, GGML_TYPE_IQ2_XS,
+    GGML_TYPE_IQ2_XXS, GGML_TYPE_IQ1_M, GGML_TYPE_IQ1_S};
+static_assert(kTunedTypes.size() == static_cast<size_t>(WeightType::Other));
 
-kernels::Weights weights_of(const ggml_tensor& tensor) {
-  const ggml_to_float_t to_float = ggml_get_type_traits(tensor.type)->to_float;
-  const int64_t columns = tensor.ne[0];
-  return {.type = weight_type(tensor.type),
-          .data = static_cast<const std::byte*>(tensor.data),
-          .slices = extent(tensor, 2),
-          .rows = extent(tensor, 1),
-          .columns = extent(tensor, 0),
-          .row_bytes = ggml_row_size(tensor.type, columns),
-          .decode = [=](const std::byte* from, float* to) { to_float(from, to, columns); }};
+WeightType weight_type(ggml_type type) {
+  return static_cast<WeightType>(std::ranges::find(kTunedTypes, type) - kTunedTypes.begin());
 }
 
 bool is_mapped(const ggml_tensor& tensor) {
   return std::string_view(ggml_backend_buffer_name(tensor.buffer)) == "CPU_Mapped";
+}
+
+/// Each matrix begins on a cache line.
+constexpr size_t kLine = 64;
+
+size_t room_for(const kernels::Weights& weights) {
+  return (Matrix::packed_size(weights) + kLine - 1) / kLine * kLine;
+}
+
+/// Hashes what becomes of some arbitrary weights of a type. That stands for the layout, so that no
+/// other release or instruction set can mistake our files for its own.
+void hash_layout(kernels::ThreadPool& pool, WeightType type, Sha256& hash) {
+  constexpr size_t kRows = 70;
+  const kernels::Layout layout = kernels::layout_of(type);
+  std::vector<std::byte> sample(kRows * 2 * layout.file_bytes());
+  std::minstd_rand random;
+  for (std::byte& byte : sample) byte = static_cast<std::byte>(random() >> 8);
+  Matrix::pack(pool, {type, sample.data(), 1, kRows, 2 * layout.values, sample.size() / kRows},
+               [&](ByteView packed, ByteView /*source*/) { hash.update(packed); });
+}
+
+Digest key_for(kernels::ThreadPool& pool, const Model& model,
+               std::span<const ggml_tensor* const> tensors) {
+  Sha256 key;
+  key.field("packed weights").update(model.hash_files(static_cast<int>(pool.size())));
+  std::set<WeightType> types;
+  for (const ggml_tensor* tensor : tensors) {
+    const ggml_tensor& whole = tensor->view_src != nullptr ? *tensor->view_src : *tensor;
+    key.field(whole.name).update(std::as_bytes(std::span(tensor->ne)));
+    key.field(std::to_string(tensor->view_offs));
+    const WeightType type = weight_type(tensor->type);
+    if (types.insert(type).second && type != WeightType::Other) hash_layout(pool, type, key);
+  }
+  return key.finish();
 }
 
 }  // namespace
@@ -48,16 +79,34 @@ bool PackedWeights::accepts(const ggml_tensor& tensor) {
          (tensor.type == GGML_TYPE_F32 || ggml_get_type_traits(tensor.type)->to_float != nullptr);
 }
 
-const kernels::Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor) {
-  const std::tuple<const void*, size_t, size_t> key(tensor.data, extent(tensor, 0),
-                                                    row_count(tensor));
-  if (const auto found = matrices_.find(key); found != matrices_.end()) return found->second;
+void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
+  if (!std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
+    matrices_.clear();
+    storage_.clear();
+  }
+  std::vector<const ggml_tensor*> missing;
+  std::set<Place> listed;
+  for (const ggml_tensor* node : nodes) {
+    if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID) continue;
+    const ggml_tensor& tensor = *node->src[0];
+    const Place place = place_of(tensor);
+    if (!matrices_.contains(place) && accepts(tensor) && listed.insert(place).second) {
+      missing.push_back(&tensor);
+    }
+  }
+  if (!missing.empty()) add(pool, missing, model_ != nullptr && model_->is_unchanged());
+}
 
-  const kernels::Weights weights = weights_of(tensor);
-  const std::span<std::byte> storage = allocate(kernels::Matrix::packed_size(weights));
-  return matrices_
-      .try_emplace(key, pool, weights, storage, is_mapped(tensor) ? pages::release : nullptr)
-      .first->second;
+void PackedWeights::check() const {
+  if (!std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
+    fail(ErrorKind::Busy, "the cache of packed weights was overwritten while in use: try again");
+  }
+}
+
+const Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor) {
+  const Place place = place_of(tensor);
+  if (!matrices_.contains(place)) add(pool, std::array{&tensor}, false);
+  return matrices_.at(place);
 }
 
 void PackedWeights::release(const ggml_tensor& tensor) {
@@ -65,12 +114,61 @@ void PackedWeights::release(const ggml_tensor& tensor) {
     pages::release({static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)});
 }
 
-std::span<std::byte> PackedWeights::allocate(size_t size) {
-  size = (size + 63) / 64 * 64;
-  if (size > free_.size()) free_ = slabs_.emplace_back(std::max(size, size_t{256} << 20)).bytes();
-  const std::span<std::byte> piece = free_.first(size);
-  free_ = free_.subspan(size);
-  return piece;
+PackedWeights::Place PackedWeights::place_of(const ggml_tensor& tensor) {
+  return {tensor.data, extent(tensor, 0), row_count(tensor)};
+}
+
+kernels::Weights PackedWeights::weights_of(const ggml_tensor& tensor) {
+  kernels::Weights weights{.type = weight_type(tensor.type),
+                           .data = static_cast<const std::byte*>(tensor.data),
+                           .slices = extent(tensor, 2),
+                           .rows = extent(tensor, 1),
+                           .columns = extent(tensor, 0),
+                           .row_bytes = ggml_row_size(tensor.type, tensor.ne[0]),
+                           .decode = [to_float = ggml_get_type_traits(tensor.type)->to_float](
+                                         const std::byte* from, float* to, size_t count) {
+                             to_float(from, to, static_cast<int64_t>(count));
+                           }};
+  if (kernels::Codebook::is_needed_by(weights.type)) {
+    if (!codebooks_.contains(weights.type)) {
+      codebooks_.emplace(weights.type, kernels::Codebook::learn(weights.type, weights.decode));
+    }
+    weights.codebook = &codebooks_.at(weights.type);
+  }
+  return weights;
+}
+
+void PackedWeights::add(kernels::ThreadPool& pool, Tensors tensors, bool shared) {
+  std::vector<kernels::Weights> all;
+  size_t size = 0;
+  for (const ggml_tensor* tensor : tensors) {
+    size += room_for(all.emplace_back(weights_of(*tensor)));
+    release(*tensor);
+  }
+  const auto slow = std::ranges::find(all, WeightType::Other, &kernels::Weights::type);
+  if (slow != all.end() && storage_.empty()) {
+    log::warn("weights of type {} have no tuned kernel, so this model will be very slow",
+              ggml_type_name(tensors[slow - all.begin()]->type));
+  }
+
+  const auto pack_all = [&](const CachedBytes::Write& write) {
+    for (size_t i = 0; i < all.size(); ++i) {
+      Matrix::pack(pool, all[i], [&](ByteView packed, ByteView source) {
+        write(packed);
+        if (is_mapped(*tensors[i])) pages::release(source);
+      });
+      write(std::vector<std::byte>(room_for(all[i]) - Matrix::packed_size(all[i])));
+    }
+    if (shared && !model_->is_unchanged()) {
+      fail(ErrorKind::Busy, "{} changed while it was loaded", model_->path().string());
+    }
+  };
+  const auto key = shared ? std::optional(key_for(pool, *model_, tensors)) : std::nullopt;
+  const std::byte* packed = storage_.emplace_back(key, size, pool.size(), pack_all).bytes().data();
+  for (size_t i = 0; i < all.size(); ++i) {
+    matrices_.try_emplace(place_of(*tensors[i]), all[i], packed);
+    packed += room_for(all[i]);
+  }
 }
 
 }  // namespace kvgraft::engine::exact

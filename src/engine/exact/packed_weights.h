@@ -2,38 +2,56 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <vector>
 
-#include "base/buffer.h"
+#include "engine/cached_bytes.h"
+#include "engine/model.h"
 #include "kernels/matmul.h"
 
 struct ggml_tensor;
 
 namespace kvgraft::engine::exact {
 
-/// A model's matrices in the kernels' layout, each packed when it is first used.
+/// A model's matrices in the kernels' layout.
 ///
 /// The pages of the mapped model file are let go as they are packed, so that resident memory holds
 /// the weights once. The mapping stays valid for what is still read from it, such as embeddings.
 class PackedWeights {
  public:
+  /// Given the `model` whose weights these are, `prepare` shares them with other processes.
+  explicit PackedWeights(const Model* model = nullptr) : model_(model) {}
+
   /// Whether `tensor` is a matrix, or a stack of them, among the model's weights.
   static bool accepts(const ggml_tensor& tensor);
 
+  /// Gets ready all the matrices that a graph multiplies by. It voids what `matrix` returned.
+  void prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
+
+  /// Throws if the shared matrices were damaged since `prepare`, which will then mend them.
+  void check() const;
+
+  /// One that was not prepared is packed now, in private memory.
   const kernels::Matrix& matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor);
 
   /// Lets go of the pages of `tensor`, if it lies in the mapped file. Its bytes stay readable.
   static void release(const ggml_tensor& tensor);
 
  private:
-  /// Cuts memory from slabs of huge pages: decoding reads all weights for each token.
-  std::span<std::byte> allocate(size_t size);
+  using Tensors = std::span<const ggml_tensor* const>;
+  /// A tensor's data, columns and rows. Each graph makes its views afresh.
+  using Place = std::tuple<const void*, size_t, size_t>;
 
-  std::vector<Buffer> slabs_;
-  std::span<std::byte> free_;
-  std::map<std::tuple<const void*, size_t, size_t>, kernels::Matrix> matrices_;
+  static Place place_of(const ggml_tensor& tensor);
+  kernels::Weights weights_of(const ggml_tensor& tensor);
+  void add(kernels::ThreadPool& pool, Tensors tensors, bool shared);
+
+  const Model* model_;
+  std::vector<CachedBytes> storage_;
+  std::map<kernels::WeightType, kernels::Codebook> codebooks_;
+  std::map<Place, kernels::Matrix> matrices_;
 };
 
 }  // namespace kvgraft::engine::exact

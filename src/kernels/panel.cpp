@@ -1,0 +1,261 @@
+#include "kernels/panel.h"
+
+#include <array>
+#include <utility>
+
+#include "kernels/scratch.h"
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/panel.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "kernels/formats-inl.h"
+#include "kernels/gemm-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kvgraft::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr size_t kPanelVectors = kPanelRows / kLanes;
+/// A tile's sums stay in registers: this many inputs, times this many vectors of rows.
+constexpr size_t kTileInputs = HWY_TARGET == HWY_SCALAR ? 1 : kPairwiseBytes ? 4 : 6;
+constexpr size_t kTileVectors = 2;
+
+/// Copies sums[product][height] to the products' outputs.
+HWY_NOINLINE void write_outputs(const Panel& panel, const Tile& tile, const float* sums,
+                                size_t height) {
+  for (const Product& product : tile.products) {
+    transform(product.output + panel.first_row, panel.rows, [](VF v) HWY_ATTR { return v; }, sums);
+    sums += height;
+  }
+}
+
+/// Reads `columns` of a panel from `first` on, and calls `use(index, vector, groups)` with the
+/// groups of kVectors vectors of rows at a time.
+template <WeightType kType, size_t kVectors, class Use>
+HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns, const Use& use) {
+  constexpr Layout kLayout = layout_of(kType);
+  constexpr size_t kRuns = kLayout.values / 32;
+  constexpr size_t kParts = 32 / kLayout.group;
+  constexpr size_t kBlockBytes = kLayout.packed_bytes() * kPanelRows;
+  constexpr size_t kAhead = 8192;
+  constexpr size_t kShare = kBlockBytes / kRuns / (kPanelVectors / kVectors);
+  const Codebook* codebook = panel.codebook;
+  const std::byte* block = panel.data + first / kLayout.values * kBlockBytes;
+  const std::byte* ahead = block + kAhead;
+  for (size_t index = 0; index < columns / kLayout.group; block += kBlockBytes) {
+    for (size_t run = 0; run < kRuns; ++run, index += kParts) {
+#pragma GCC unroll 1
+      for (size_t vector = 0; vector < kPanelVectors; vector += kVectors) {
+        // A few at a time: the CPU drops many of a burst.
+#pragma GCC unroll 32
+        for (size_t byte = 0; byte < kShare; byte += 64) hwy::Prefetch(ahead + byte);
+        ahead += kShare;
+        Run<kType> runs[kVectors];
+#pragma GCC unroll 2
+        for (size_t v = 0; v < kVectors; ++v)
+          runs[v] = {block, (vector + v) * kLanes, run, codebook};
+#pragma GCC unroll 2
+        for (size_t part = 0; part < kParts; ++part) {
+          const PackedGroup<kType> groups[] = {{&runs[0], part}, {&runs[kVectors - 1], part}};
+          use(index + part, vector, groups);
+        }
+      }
+    }
+    ahead = block + kBlockBytes + kAhead;
+  }
+}
+
+/// Multiplies each group as it is read, which for a few inputs keeps pace with memory.
+template <WeightType kType, size_t kInputs>
+HWY_NOINLINE HWY_FLATTEN void multiply_packed(const Panel& panel, const Tile& tile) {
+  constexpr size_t kVectors = layout_of(kType).grid.width != 0 ? 1 : kTileVectors;
+  const auto* inputs = reinterpret_cast<const Rounded<kMethod<kType>>*>(tile.inputs);
+  VF sums[kPanelVectors * kInputs];  // [vectors of a tile][input][vector]
+#pragma GCC unroll 16
+  for (VF& sum : sums) sum = hn::Zero(df);
+  for_each_group<kType, kVectors>(
+      panel, 0, panel.columns, [&](size_t index, size_t vector, const auto* groups) HWY_ATTR {
+        const auto* these = inputs + index * kInputs;
+        // Or the compiler would load the inputs once for all vectors, and run out of registers.
+        if (kInputs > 1) asm volatile("" : "+r"(these));
+        add_groups<kInputs, kVectors>(groups, these, sums + vector * kInputs);
+      });
+  HWY_ALIGN float out[kInputs * kPanelRows];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kInputs * kPanelVectors; ++i) {
+    const size_t vector = i / (kInputs * kVectors) * kVectors + i % kVectors;
+    store(sums[i], out + i / kVectors % kInputs * kPanelRows + vector * kLanes);
+  }
+  write_outputs(panel, tile, out, kPanelRows);
+}
+
+template <Method kHow>
+using Unpacker = void (*)(const Panel&, size_t first, size_t columns, UnpackedGroup<kHow>* out);
+
+/// Writes `columns` of a panel, from `first` on, as out[group][vector].
+template <WeightType kType>
+HWY_NOINLINE HWY_FLATTEN void unpack(const Panel& panel, size_t first, size_t columns,
+                                     UnpackedGroup<kMethod<kType>>* HWY_RESTRICT out) {
+  for_each_group<kType, 1>(panel, first, columns,
+                           [&](size_t index, size_t vector, const auto* group) HWY_ATTR {
+                             UnpackedGroup<kMethod<kType>> unpacked;
+                             unpacked.set(*group);
+                             out[index * kPanelVectors + vector] = unpacked;
+                           });
+}
+
+/// Adds groups[count][vector] times inputs[count][kInputs] to out[input][row]. Meanwhile it
+/// fetches the `next` inputs.
+template <Method kHow, size_t kInputs>
+HWY_NOINLINE HWY_FLATTEN void add_tile(const UnpackedGroup<kHow>* HWY_RESTRICT groups,
+                                       const Rounded<kHow>* HWY_RESTRICT inputs, size_t count,
+                                       float* HWY_RESTRICT out, const std::byte* next) {
+  constexpr size_t kShare = kInputs * sizeof(Rounded<kHow>) * kTileVectors / kPanelVectors;
+  for (size_t vector = 0; vector < kPanelVectors; vector += kTileVectors) {
+    const auto place = [&](size_t i) {
+      return out + i / kTileVectors * kPanelRows + (vector + i % kTileVectors) * kLanes;
+    };
+    VF sums[kInputs * kTileVectors];
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kInputs * kTileVectors; ++i) sums[i] = load(place(i));
+    for (size_t g = 0; g < count; ++g, next += kShare) {
+#pragma GCC unroll 8
+      for (size_t byte = 0; byte < kShare; byte += 64) hwy::Prefetch(next + byte);
+      add_groups<kInputs, kTileVectors>(groups + g * kPanelVectors + vector, inputs + g * kInputs,
+                                        sums);
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kInputs * kTileVectors; ++i) store(sums[i], place(i));
+  }
+}
+
+HWY_NOINLINE float* zeroed_sums(size_t products) {
+  thread_local Scratch scratch;
+  auto* sums = scratch.reserve<float>(products * kPanelRows);
+  std::fill_n(sums, products * kPanelRows, 0.0F);
+  return sums;
+}
+
+/// Many inputs share the work of reading. The panel is unpacked a slab at a time, which stays in
+/// the first-level cache while all the inputs pass it.
+template <Method kHow>
+HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> tiles,
+                                    Unpacker<kHow> unpack) {
+  // A batch is cut into even tiles, so a tile of one is always alone.
+  static constexpr auto kAdders = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{&add_tile<kHow, kIndex + 2>...};
+  }(std::make_index_sequence<kTileInputs - 1>());
+  constexpr size_t kSlab = kHow.wide ? 256 : 512;
+  UnpackedGroup<kHow> groups[kSlab / kHow.group * kPanelVectors];
+  constexpr size_t kTileSums = kTileInputs * kPanelRows;
+  float* sums = zeroed_sums(tiles.size() * kTileInputs);
+
+  for (size_t column = 0; column < panel.columns; column += kSlab) {
+    const size_t columns = std::min(kSlab, panel.columns - column);
+    unpack(panel, column, columns, groups);
+    const auto inputs_of = [&](const Tile& tile) {
+      return reinterpret_cast<const Rounded<kHow>*>(tile.inputs) +
+             column / kHow.group * tile.products.size();
+    };
+    for (size_t t = 0; t < tiles.size(); ++t) {
+      const Rounded<kHow>* next = inputs_of(tiles[std::min(t + 1, tiles.size() - 1)]);
+      kAdders[tiles[t].products.size() - 2](groups, inputs_of(tiles[t]), columns / kHow.group,
+                                            sums + t * kTileSums,
+                                            reinterpret_cast<const std::byte*>(next));
+      if (column + kSlab >= panel.columns) {
+        write_outputs(panel, tiles[t], sums + t * kTileSums, kPanelRows);
+      }
+    }
+  }
+}
+
+/// The most inputs for which a type is multiplied as it is read. Unpacking pays sooner where
+/// reading is costly, or where there are too few registers to read and multiply at once.
+template <WeightType kType>
+constexpr size_t kFewInputs =
+    layout_of(kType).grid.width != 0 || (kPairwiseBytes && kType != Q8_0) ? 1 : kTileInputs;
+
+template <WeightType kType>
+void multiply_quantised(const Panel& panel, std::span<const Tile> tiles) {
+  static constexpr auto kPacked = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{&multiply_packed<kType, kIndex + 1>...};
+  }(std::make_index_sequence<kFewInputs<kType>>());
+  if constexpr (kTileInputs > 1) {
+    const size_t count = tiles.back().products.end() - tiles.front().products.begin();
+    if (count > kFewInputs<kType> * (kFewInputs<kType> > 1 ? 2 : 1)) {
+      return multiply_unpacked<kMethod<kType>>(panel, tiles, &unpack<kType>);
+    }
+  }
+  for (const Tile& tile : tiles) kPacked[tile.products.size() - 1](panel, tile);
+}
+
+/// Rounds a tile's inputs into [group][product].
+template <Method kHow, int kCodeZero>
+void round_inputs(const Tile& tile, size_t columns) {
+  auto* out = reinterpret_cast<Rounded<kHow>*>(tile.inputs);
+  for (size_t column = 0; column < columns; column += kHow.group) {
+    for (const Product& product : tile.products) out++->set(product.input + column, kCodeZero);
+  }
+}
+
+// The padding keeps a tile's inputs out of each other's cache sets.
+size_t float_stride(size_t columns) { return columns + 16; }
+
+void copy_inputs(const Tile& tile, size_t columns) {
+  auto* out = reinterpret_cast<float*>(tile.inputs);
+  for (const Product& product : tile.products) {
+    std::copy_n(product.input, columns, out);
+    out += float_stride(columns);
+  }
+}
+
+template <class T>
+void multiply_floats(const Panel& panel, std::span<const Tile> tiles) {
+  HWY_ALIGN float out[kTileRows * kStrip];
+  for (const Tile& tile : tiles) {
+    gemm<T>({reinterpret_cast<const float*>(tile.inputs), float_stride(panel.columns)},
+            {reinterpret_cast<const T*>(panel.data), kStrip}, {out, kStrip}, tile.products.size(),
+            panel.columns, kStrip);
+    write_outputs(panel, tile, out, kStrip);
+  }
+}
+
+template <WeightType kType>
+constexpr PanelKernel make_kernel() {
+  if constexpr (layout_of(kType).group == 0) {
+    using Half = std::conditional_t<kType == F16, hwy::float16_t, hwy::bfloat16_t>;
+    return {kStrip, kTileRows, [](size_t columns) { return float_stride(columns) * sizeof(float); },
+            copy_inputs, multiply_floats<std::conditional_t<kType == F32, float, Half>>};
+  } else {
+    constexpr Method kHow = kMethod<kType>;
+    return {kPanelRows, kTileInputs,
+            [](size_t columns) { return columns / layout_of(kType).group * sizeof(Rounded<kHow>); },
+            round_inputs<kHow, kZero<kType>>, multiply_quantised<kType>};
+  }
+}
+
+}  // namespace
+
+const PanelKernel* find_kernel(WeightType type) {
+  static constexpr auto kKernels =
+      for_each_type([]<WeightType kType> { return make_kernel<kType>(); });
+  return &kKernels.at(static_cast<size_t>(type));
+}
+
+}  // namespace kvgraft::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kvgraft::kernels {
+
+HWY_EXPORT(find_kernel);
+
+const PanelKernel& panel_kernel(WeightType type) {
+  return *HWY_DYNAMIC_DISPATCH(find_kernel)(type);
+}
+
+}  // namespace kvgraft::kernels
+#endif
