@@ -33,6 +33,10 @@ endforeach()
 kvgraft_add_layer(experiments ${below})
 kvgraft_add_layer(server ${below} httplib::httplib)
 target_compile_definitions(kvgraft_base PRIVATE KVGRAFT_VERSION="${PROJECT_VERSION}")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(src/base/checksum_avx2.cpp PROPERTIES
+    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-mavx2")
+endif()
 
 kvgraft_embed(src/sandbox/driver.py)
 kvgraft_embed(src/experiments/reproduce/examples.jsonl)

@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "base/checksum_avx2.h"
 #include "base/error.h"
 
 namespace kvgraft {
@@ -38,6 +39,12 @@ Digest sha256(ByteView bytes) { return Sha256().update(bytes).finish(); }
 
 Checksum checksum(ByteView bytes) {
   XXH128_canonical_t canonical;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) {
+    checksum_avx2(bytes.data(), bytes.size(), canonical.digest);
+    return std::bit_cast<Checksum>(canonical);
+  }
+#endif
   XXH128_canonicalFromHash(&canonical, XXH3_128bits(bytes.data(), bytes.size()));
   return std::bit_cast<Checksum>(canonical);
 }

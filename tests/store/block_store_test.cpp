@@ -1,6 +1,9 @@
 #include "store/block_store.h"
 
 #include <gtest/gtest.h>
+#include <xxhash.h>
+
+#include <bit>
 
 #include <algorithm>
 #include <random>
@@ -274,6 +277,15 @@ TEST_F(BlockStoreTest, HoldsTheBudgetAtEveryMomentAcrossModelsAndRestarts) {
     EXPECT_EQ(model.run(store, run_of(0, 1000)), 1000);
   }
   EXPECT_LE(bytes_under(dir.path()), options.budget);
+}
+
+TEST(ChecksumTest, IsThatOfTheXxhashLibraryAtEveryLength) {
+  std::string text;
+  for (; text.size() < 5000; text += static_cast<char>(text.size() * 7919 % 251)) {
+    XXH128_canonical_t expected;
+    XXH128_canonicalFromHash(&expected, XXH3_128bits(text.data(), text.size()));
+    ASSERT_EQ(checksum(bytes_of(text)), std::bit_cast<Checksum>(expected)) << text.size();
+  }
 }
 
 TEST_F(BlockStoreTest, ASmallBudgetHoldsTheCatalogsLogToo) {
