@@ -127,6 +127,8 @@ TEST_F(Encoders, WhatIsNoEncoderIsRefusedByName) {
     write_file(path, bytes_of(whole).first(size));
     EXPECT_THAT(refusal(path), HasSubstr(size > 100 ? "cut short" : "no GGUF"));
   }
+  write_file(path, bytes_of(whole.substr(0, whole.size() - 4) + "\xFF\xFF\xFF\xFF"));  // A NaN.
+  EXPECT_THROW(Encoder(path, one).embed(texts, Role::Query), Error);
 }
 
 }  // namespace

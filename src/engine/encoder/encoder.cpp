@@ -106,11 +106,11 @@ class Encoder::Impl {
   template <class Use>
   void run_batch(const Batch& batch, Bert::Wanted wanted, const Use& use) const {
     const std::vector<float> states = bert.run(batch.sequences, wanted);
+    if (!std::isfinite(kernels::sum(states))) {
+      fail(ErrorKind::InvalidInput, "the model {} is damaged: it gives no numbers", name);
+    }
     std::span<const float> rest = states;
     for (size_t i = 0; i < batch.sequences.size(); ++i) {
-      if (!std::isfinite(kernels::sum(rest.first(bert.width())))) {
-        fail(ErrorKind::InvalidInput, "the model {} is damaged: it gives no numbers", name);
-      }
       const size_t size = batch.sequences[i].tokens.size() * bert.width();
       use(batch.first + i, rest.first(size));
       rest = rest.subspan(size);
