@@ -19,7 +19,7 @@
 namespace kvgraft::cli {
 namespace {
 
-constexpr size_t kBytesPerToken = 4;  // Of English prose, about.
+constexpr size_t kBytesPerToken = 3;  // Few texts have less.
 
 struct RunFlags {
   PromptInput input;
@@ -68,7 +68,7 @@ int run(const RunFlags& flags, const Globals& globals) {
   if (!text) fail(ErrorKind::InvalidInput, "give a prompt with -p TEXT or -f FILE");
   Options options = globals.options;
   options.model.ubatch = flags.ubatch;
-  options.model.expected_tokens = text->size() / kBytesPerToken;
+  if (!flags.no_cache) options.model.expected_tokens = text->size() / kBytesPerToken;
   options.store.remote = flags.remote;
   Runtime runtime(options, globals.interrupted);
 

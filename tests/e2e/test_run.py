@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from checkpoints import checkpoint
 from conftest import BINARY, ROOT, tiny_model
 
 sys.path.insert(0, str(ROOT / "tests" / "tools"))
@@ -83,6 +84,14 @@ def test_a_file_gives_the_tokens_of_its_text(kvgraft, tmp_path, encoding):
     (tmp_path / "p.txt").write_bytes(text.encode(encoding))
     expected = kvgraft.json(*RUN, "-f", "-", stdin=text)["logits_sha256"]
     assert kvgraft.json(*RUN, "-f", tmp_path / "p.txt")["logits_sha256"] == expected
+
+
+def test_a_long_text_is_tokenized_in_parts_that_lose_no_merge(kvgraft, tmp_path):
+    for name, content in checkpoint().items():
+        (tmp_path / name).write_bytes(content)
+    flags = ("run", "-m", tmp_path, "-c", 2000, "-p", "azz zzb " * 1200)
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    assert "7200 tokens" in kvgraft(*flags, env=env, status=2).stderr
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
