@@ -42,7 +42,7 @@ struct ModelOptions {
   CacheType cache_type_v = CacheType::F16;
   std::string draft_model;  ///< A smaller model that proposes tokens, or empty. Changes no logit.
   /// A slot takes memory as it fills. That for this many tokens of the first request is taken
-  /// while loading instead.
+  /// while loading instead, and the store is then opened too.
   size_t expected_tokens = 0;
   DeviceKind device = DeviceKind::Cpu;
 };

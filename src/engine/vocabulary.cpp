@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "engine/model.h"
 #include "engine/model_settings.h"
 
@@ -17,6 +18,22 @@ namespace {
 constexpr std::string_view kWhiteSpace = " \t\n\v\f\r";
 constexpr int kControlAttributes = LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN;
 constexpr size_t kLongestText = size_t{256} << 20;
+
+constexpr size_t kBytesPerPart = 2048;
+
+bool is_lower_case(char letter) { return letter >= 'a' && letter <= 'z'; }
+
+/// Whether a token's text has a letter before a space, in any of the tokenizers' spellings of one.
+bool joins_words(std::string_view text) {
+  for (size_t i = 1; i < text.size(); ++i) {
+    const std::string_view rest = text.substr(i);
+    if (is_lower_case(text[i - 1]) && !is_lower_case(text[i]) &&
+        (rest.starts_with(' ') || rest.starts_with("\u0120") || rest.starts_with("\u2581"))) {
+      return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -77,10 +94,12 @@ class Vocabulary::PromptBuilder {
 Vocabulary::Vocabulary(const Model& model)
     : vocab_(llama_model_get_vocab(model.handle())),
       controls_(UCHAR_MAX + 1),
+      keeps_words_apart_(llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE),
       suppressed_(suppressed_tokens(model)) {
   for (Token token = 0; std::cmp_less(token, size()); ++token) {
     const std::string_view text = llama_vocab_get_text(vocab_, token);
     longest_piece_ = std::max(longest_piece_, text.size());
+    if (joins_words(text)) keeps_words_apart_ = false;
     const int attributes = llama_vocab_get_attr(vocab_, token);
     if (ends_reply(token)) reply_ends_.push_back(token);
     // Models define markers such as "<think>" so, but also runs of spaces and ordinary words.
@@ -118,10 +137,30 @@ std::vector<Token> Vocabulary::tokenize(std::string_view text) const {
     // Some tokenizers open each run with a space. A line end takes it, and is dropped with it.
     const std::string lead = begin == 0 ? "" : "\n";
     const std::vector<Token> run =
-        tokenize_run(lead + std::string(text.substr(begin, end - begin)));
+        tokenize_in_parts(lead + std::string(text.substr(begin, end - begin)));
     const auto after_lead = std::ranges::mismatch(run, tokenize_run(lead)).in1;
     tokens.insert(tokens.end(), after_lead, run.end());
   }
+  return tokens;
+}
+
+// No merge can cross such a cut, so each side has the tokens that it has in the whole.
+std::vector<Token> Vocabulary::tokenize_in_parts(std::string_view text) const {
+  if (!keeps_words_apart_ || text.size() < 2 * kBytesPerPart || text.size() > kLongestText)
+    return tokenize_run(text);
+  std::vector<std::string_view> parts;
+  for (size_t cut = kBytesPerPart; cut + 1 < text.size(); ++cut) {
+    if (!is_lower_case(text[cut - 1]) || text[cut] != ' ' || !is_lower_case(text[cut + 1]))
+      continue;
+    parts.push_back(text.substr(0, cut));
+    text.remove_prefix(std::exchange(cut, kBytesPerPart));
+  }
+  parts.push_back(text);
+  std::vector<std::vector<Token>> runs(parts.size());
+  parallel_for(parts.size(), available_cores(),
+               [&](size_t i) { runs[i] = tokenize_run(parts[i]); });
+  std::vector<Token> tokens;
+  for (const std::vector<Token>& run : runs) tokens.insert(tokens.end(), run.begin(), run.end());
   return tokens;
 }
 

@@ -78,10 +78,13 @@ class Vocabulary {
 
   /// llama.cpp's own tokenizer, which turns the text of a user-defined token into that token.
   std::vector<Token> tokenize_run(std::string_view text) const;
+  /// The same tokens, but a long text is cut between words and shared among the cores.
+  std::vector<Token> tokenize_in_parts(std::string_view text) const;
 
   const llama_vocab* vocab_;
   std::vector<std::vector<Control>> controls_;  ///< By first byte, the longest first.
   size_t longest_piece_ = 1;
+  bool keeps_words_apart_;  ///< A letter and a space after it never meet in one token.
   std::vector<Token> reply_ends_;
   std::vector<Token> suppressed_;
   mutable std::once_flag pieces_made_;

@@ -85,6 +85,7 @@ void Job::absorb(size_t offset, double ms, bool shared) {
   ++counters_.steps;
   if (shared) ++counters_.batched_steps;
   if (prompt_left() > 0) {
+    prompt_tokens_per_ms_ = static_cast<double>(part_.size()) / std::max(ms, 1.0);
     absorb_prompt(offset);
   } else {
     drafter_.record_step(part_.size() - 1, ms);

@@ -47,6 +47,8 @@ class Job {
   int slot() const { return slot_; }
   bool is_cancelled() const { return abandoned_ || cancel_.stop_requested(); }
   bool has_ended() const { return ended_; }
+  /// In its latest step of the prompt; 0 before the first.
+  double prompt_tokens_per_ms() const { return prompt_tokens_per_ms_; }
   /// Whether it must wait for its caller, to read its mailbox or to copy rows out of a ring.
   bool must_rest() const;
   size_t prompt_left() const;
@@ -103,6 +105,7 @@ class Job {
 
   Stopwatch since_start_;
   double prefill_ms_ = 0;
+  double prompt_tokens_per_ms_ = 0;
   Counters counters_;
   std::vector<Logprobs> prompt_logprobs_;
 };

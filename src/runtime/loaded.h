@@ -24,7 +24,7 @@ class Loaded {
  public:
   using Load = std::function<std::shared_ptr<Model>(const std::filesystem::path&)>;
 
-  /// Beyond `most` models, idle ones are unloaded. 0 is no limit.
+  /// Beyond `most` models, idle ones are unloaded. 0 is no limit. They also go if memory is short.
   explicit Loaded(size_t most = 0) : most_(most) {}
 
   /// Adds a model that is another's to destroy.
@@ -37,13 +37,13 @@ class Loaded {
   std::shared_ptr<Model> get(const std::string& name, const std::stop_token& cancel,
                              const Load& load) {
     if (std::shared_ptr<Model> model = find_or_claim(name, cancel)) {
-      unload_idle(0);
+      trim(0);
       return model;
     }
     try {
       const std::filesystem::path path = pull_model(name, {.cancel = cancel});
-      unload_idle(1);  // Only now, so that a wrong name unloads nothing.
-      return publish(name, load(path));
+      trim(1);  // Only now, so that a wrong name unloads nothing.
+      return publish(name, load_with_room(path, load));
     } catch (...) {
       publish(name, nullptr);
       throw;
@@ -87,14 +87,32 @@ class Loaded {
     return model;
   }
 
-  void unload_idle(size_t room) {
-    std::list<Named> idle;  // Destroyed after the lock is released.
-    const std::scoped_lock lock(mutex_);
-    auto next = models_.begin();
-    while (most_ > 0 && models_.size() + room > most_ && next != models_.end()) {
-      const auto oldest = next++;
-      if (oldest->model.use_count() == 1) idle.splice(idle.end(), models_, oldest);
+  std::shared_ptr<Model> load_with_room(const std::filesystem::path& path, const Load& load) {
+    while (true) {
+      try {
+        return load(path);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::Unavailable || !unload_one_beyond(0)) throw;
+      }
     }
+  }
+
+  /// Leaves room for `more` models under the limit, as far as idle ones allow.
+  void trim(size_t more) {
+    while (most_ > 0 && unload_one_beyond(most_ - more)) {
+    }
+  }
+
+  /// Unloads the least recently used idle model, if there is one and over `count` are loaded.
+  bool unload_one_beyond(size_t count) {
+    std::shared_ptr<Model> model;  // Destroyed after the lock is released.
+    const std::scoped_lock lock(mutex_);
+    const auto idle = std::ranges::find_if(
+        models_, [](const Named& named) { return named.model.use_count() == 1; });
+    if (models_.size() <= count || idle == models_.end()) return false;
+    model = std::move(idle->model);
+    models_.erase(idle);
+    return true;
   }
 
   const size_t most_;

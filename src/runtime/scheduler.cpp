@@ -9,10 +9,12 @@
 namespace kvgraft::runtime {
 namespace {
 
-// While others wait, a prompt advances by no more than this. Larger steps are little faster.
-constexpr size_t kSharedPrefillStep = 64;
-// And by no more than this while another slot is there for a request that may come.
-constexpr size_t kInterruptiblePrefillStep = 128;
+// Where other requests may come, a step of a prompt takes about this long, so that they wait
+// little.
+constexpr double kPrefillStepMs = 100;
+// But it has at least this many tokens, or half as many if others are waiting already. Smaller
+// steps would waste time on reading the weights.
+constexpr size_t kLeastPrefillStep = 128;
 // After a step of a prompt, replies run for this share of the time that it took. They so keep a
 // quarter of their speed, whatever that step costs, and the prompt three quarters of its own.
 constexpr double kReplyShare = 1.0 / 3;
@@ -67,8 +69,7 @@ class Filler {
 Scheduler::Scheduler(engine::Engine& engine, Slots& slots, size_t prefill_step)
     : context_(engine.context()),
       slots_(slots),
-      prefill_step_(std::min(prefill_step, engine.shape().slots > 1 ? kInterruptiblePrefillStep
-                                                                    : engine.shape().batch)),
+      prefill_step_(std::min(prefill_step, engine.shape().batch)),
       can_batch_(engine.shape().level == Exactness::Portable && engine.can_graft()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -157,9 +158,14 @@ void Scheduler::prefill(bool others_wait) {
   const auto turn = std::ranges::find_if(running_, has_prompt);
   if (turn == running_.end()) return;
   others_wait = others_wait || std::ranges::count_if(running_, has_prompt) > 1;
+  size_t most = prefill_step_;
+  if (context_.shape().slots > 1) {
+    const size_t least = others_wait ? kLeastPrefillStep / 2 : kLeastPrefillStep;
+    const auto in_time = static_cast<size_t>((*turn)->prompt_tokens_per_ms() * kPrefillStepMs);
+    most = std::min(most, std::max(least, in_time / least * least));
+  }
   const std::array group = {turn->get()};
-  compute(group, group[0]->slot(),
-          others_wait ? std::min(prefill_step_, kSharedPrefillStep) : prefill_step_);
+  compute(group, group[0]->slot(), most);
   running_.splice(running_.end(), running_, turn);
 }
 

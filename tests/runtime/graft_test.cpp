@@ -245,6 +245,16 @@ TEST_P(Restores, AChangedTurnIsRecomputedFromItsStart) {
   EXPECT_EQ(grafts_exactly(runtime, reference, request), 79U);
 }
 
+TEST_P(Restores, ATurnContinuesInItsSlotWithoutReadingTheStore) {
+  Runtime runtime(options_);
+  Runtime reference(options_);
+  const std::vector<Token> prompt = random_tokens(50);
+  const std::vector<Token> reply = runtime.generate(request_for(prompt)).tokens;
+  runtime.flush();
+  for (const fs::path& file : block_files(options_.store.dir)) fs::resize_file(file, 0);
+  EXPECT_EQ(grafts_exactly(runtime, reference, request_for(prompt + reply + prompt)), 53U);
+}
+
 using Reuse = RuntimeTest;
 
 TEST_F(Reuse, ASlotServesWithoutTheStoreAndIsToppedUpFromIt) {

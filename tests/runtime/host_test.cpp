@@ -5,6 +5,7 @@
 #include <future>
 #include <latch>
 
+#include "engine/memory_guard.h"
 #include "kvgraft/error.h"
 #include "runtime/harness.h"
 #include "runtime/loaded.h"
@@ -50,6 +51,17 @@ TEST_F(Hosting, TheLeastRecentlyUsedIdleModelMakesRoom) {
   }
   host.model(llama_);
   EXPECT_THAT(host.loaded(), ElementsAre(gemma_, llama_));
+}
+
+TEST_F(Hosting, AnIdleModelMakesRoomWhenMemoryIsShort) {
+  Host host(options_);
+  std::shared_ptr<Runtime> held = host.model(gemma_);
+  engine::Reservation others;
+  ASSERT_TRUE(others.take(engine::Reservation::room()));
+  EXPECT_THROW(host.model(llama_), Error);
+  held.reset();
+  host.model(llama_);
+  EXPECT_THAT(host.loaded(), ElementsAre(llama_));
 }
 
 TEST_F(Hosting, AnUnloadedModelFindsItsStateInTheSharedHotTier) {
