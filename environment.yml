@@ -51,7 +51,3 @@ dependencies:
   - anthropic
   - seaweedfs
   - pip
-  # These two carry the real Claude Code and Codex.
-  - pip:
-      - claude-agent-sdk==0.2.205
-      - openai-codex-cli-bin==0.169.0

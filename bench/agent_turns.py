@@ -14,6 +14,7 @@ import importlib
 import json
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ actors, agents, serving = map(importlib.import_module, ("actors", "agents", "ser
 
 TASKS = "List the files in this folder.", "How many lines does README.md have?"
 QUESTION = "How many jars are in stock at the depot that order 4417 ships from? Use the tools."
-RECORDS = {
+SYSTEM = "Call one tool at a time. Use only arguments that the user or a result gave you."
+RECORDS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "get_order": ("order_id", "Gives an order's customer id.", {"4417": {"customer_id": "C-82"}}),
     "get_customer": (
         "customer_id",
@@ -50,11 +52,14 @@ def first_token_times(agent: str, folder: Path, context: int, flags: list[str]) 
     for label, (path, body) in zip(("first", "second, after a restart"), requests, strict=True):
         with serving.Server(folder / "store", *flags) as server:
             server.http.timeout = None
+            start = time.perf_counter()
             reply = server.post(path, **body | {"stream": False, limit: 1})
+            seconds = time.perf_counter() - start
         timings = reply["timings"]
         print(
             f"{label}: grafted {timings['cache_n']} of {reply.get('diverged_at', 0)} shared tokens,"
-            f" computed {timings['prompt_n']}, first token in {timings['first_token_ms']:.0f} ms"
+            f" computed {timings['prompt_n']}, first token in {timings['first_token_ms']:.0f} ms,"
+            f" whole request in {seconds:.2f} s"
         )
 
 
@@ -76,7 +81,12 @@ def tool_loop(folder: Path, flags: list[str]) -> None:
         for _ in range(8):
             choice = {"type": "auto", "disable_parallel_tool_use": True}
             reply = server.post(
-                "/v1/messages", messages=messages, tools=tools, tool_choice=choice, max_tokens=150
+                "/v1/messages",
+                system=SYSTEM,
+                messages=messages,
+                tools=tools,
+                tool_choice=choice,
+                max_tokens=100,
             )
             print(json.dumps(reply["content"]), reply["usage"], flush=True)
             if reply["stop_reason"] != "tool_use":

@@ -215,7 +215,8 @@ class TagReader {
     const size_t start = scanner_.offset;
     for (size_t end = start; (end = scanner_.find(tag, end)) != kNowhere; ++end) {
       scanner_.offset = end;
-      if (!scanner_.take(close)) continue;
+      scanner_.key = key;
+      if (!scanner_.take(close) || scanner_.key != key) continue;
       if (!is_at_argument() && (!is_at(closer_) || has_stray(close))) continue;
       std::string_view text = scanner_.text().substr(start, end - start);
       if (is_blank(open.back()) && text.starts_with(open.back()))

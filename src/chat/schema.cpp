@@ -15,8 +15,10 @@
 namespace kvgraft::chat {
 namespace {
 
-constexpr size_t kMaxBranches = 4096;
-constexpr size_t kMaxChecks = 1'000'000;
+// References and unions multiply, so each part of the schema is paid for as often as it is copied.
+constexpr size_t kMaxExpansionBytes = size_t{64} << 20;
+constexpr size_t kMaxCopiedBytes = size_t{2} << 30;
+constexpr size_t kBytesPerBranch = 4096;
 constexpr int kRegexTimeLimit = 200;  // In ICU's steps, of about a millisecond.
 
 /// Holds the constraints that could not be merged into a flat schema, for `violation` to check.
@@ -75,6 +77,16 @@ bool has_shape(const Json& value, Shape shape) {
          (shape == Shape::String && value.is_string()) ||
          (shape == Shape::Array && value.is_array()) ||
          (shape == Shape::Object && value.is_object());
+}
+
+/// About the memory that a copy takes.
+size_t bytes_in(const Json& json) {
+  size_t bytes = sizeof(Json) + sizeof(std::string);
+  if (json.is_string()) return bytes + json.get_ref<const std::string&>().size();
+  if (!json.is_structured()) return bytes;
+  for (const auto& item : json.items())
+    bytes += (json.is_object() ? item.key().size() : 0) + bytes_in(item.value());
+  return bytes;
 }
 
 bool lists(const Json& list, const Json& item) {
@@ -212,9 +224,8 @@ const Json& member_schema(const Json& flat, const std::string& key) {
 }
 
 std::vector<Json> Schema::alternatives(const Json& node) const {
-  size_t budget = kMaxBranches;
   std::vector<Json> typed;
-  for (Json& flat : expand(node, 0, budget)) {
+  for (const Json& flat : expand(node, 0, copied_ + kMaxExpansionBytes)) {
     const Json types = types_of(flat);
     for (const Json& type : types) {
       if (type == "integer" && lists(types, "number")) continue;
@@ -225,13 +236,14 @@ std::vector<Json> Schema::alternatives(const Json& node) const {
   return typed;
 }
 
-std::vector<Json> Schema::expand(const Json& node, size_t depth, size_t& budget) const {
-  const auto spend = [&] {
-    if (depth > kMaxJsonDepth || budget-- == 0) {
+std::vector<Json> Schema::expand(const Json& node, size_t depth, size_t limit) const {
+  const auto spend = [&](const Json& copy) {
+    copied_ += kBytesPerBranch + bytes_in(copy);
+    if (depth > kMaxJsonDepth || copied_ > std::min(limit, kMaxCopiedBytes)) {
       refuse_keyword("$ref", "leads in a circle, or to too many alternatives");
     }
   };
-  spend();
+  spend(node);
   if (node == true) return {Json::object()};
   // zod writes an optional value as a choice between that value and `{"not": {}}`.
   if (node == false || (node.contains("not") && node["not"] == Json::object())) return {};
@@ -241,10 +253,10 @@ std::vector<Json> Schema::expand(const Json& node, size_t depth, size_t& budget)
   const auto require_any_of = [&](const Json& choices) {
     std::vector<Json> product;
     for (const Json& choice : choices) {
-      for (const Json& more : expand(choice, depth + 1, budget)) {
+      for (const Json& more : expand(choice, depth + 1, limit)) {
         for (const Json& flat : flats) {
-          spend();
           merge(product.emplace_back(flat), more);
+          spend(product.back());
         }
       }
     }
@@ -275,10 +287,8 @@ const Json& Schema::resolve(const Json& reference) const {
 }
 
 std::optional<std::string> Schema::violation(Json& value, const Json& node) const {
-  size_t budget = kMaxBranches;
   std::optional<std::string> broken = "type";
-  for (const Json& flat : expand(node, 0, budget)) {
-    if (++checks_ > kMaxChecks) refuse_keyword("anyOf", "has too many alternatives to check");
+  for (const Json& flat : expand(node, 0, copied_ + kMaxExpansionBytes)) {
     if (flat.contains("type") && !lists(flat["type"], value.type_name())) {
       if (!lists(flat["type"], "integer") || !is_whole(value)) continue;
       if (value.is_number_float() && std::abs(value.get<double>()) < 0x1p63)

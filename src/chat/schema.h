@@ -29,13 +29,14 @@ class Schema {
   std::optional<std::string> violation(Json& value, const Json& node) const;
 
  private:
-  std::vector<Json> expand(const Json& node, size_t depth, size_t& budget) const;
+  /// As `alternatives`, but a `type` may be a list or absent. Throws once `copied_` passes `limit`.
+  std::vector<Json> expand(const Json& node, size_t depth, size_t limit) const;
   const Json& resolve(const Json& reference) const;
   std::optional<std::string> flat_violation(Json& value, const Json& flat) const;
   std::optional<std::string> inner_violation(Json& value, const Json& flat) const;
 
   const Json& root_;
-  mutable size_t checks_ = 0;
+  mutable size_t copied_ = 0;  ///< In bytes, by all calls so far.
 };
 
 /// The schemas of an array's item and of an object's member, within a flat schema.

@@ -6,18 +6,18 @@ import threading
 import urllib.request
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib import metadata
-from pathlib import Path
+
+from wheels import unpacked
 
 PATIENCE = 300  # Seconds.
 
 
-def run(package, binary, arguments, folder, env):
+def run(binary, arguments, folder, env):
     home = folder / "home"
     home.mkdir(exist_ok=True)
     (folder / "work").mkdir(exist_ok=True)
     result = subprocess.run(
-        [Path(metadata.distribution(package).locate_file(binary)), *arguments],
+        [binary, *arguments],
         cwd=folder / "work",
         env=env | {"HOME": str(home)},
         stdin=subprocess.DEVNULL,
@@ -37,7 +37,8 @@ def claude_code(url, folder, task, context, bare=True):
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(context),
     }
     arguments = ["-p", task, "--model", "local", "--allowedTools", "Bash", *["--bare"] * bare]
-    return run("claude-agent-sdk", "claude_agent_sdk/_bundled/claude", arguments, folder, env)
+    binary = unpacked("claude-agent-sdk", "0.2.205") / "claude_agent_sdk" / "_bundled" / "claude"
+    return run(binary, arguments, folder, env)
 
 
 def codex(url, folder, task, context):
@@ -56,7 +57,8 @@ def codex(url, folder, task, context):
     }
     arguments = ["exec", "--skip-git-repo-check", "--sandbox", "workspace-write"]
     arguments += [f"--config={name}={json.dumps(value)}" for name, value in settings.items()]
-    return run("openai-codex-cli-bin", "codex_cli_bin/bin/codex", [*arguments, task], folder, {})
+    binary = unpacked("openai-codex-cli-bin", "0.169.0") / "codex_cli_bin" / "bin" / "codex"
+    return run(binary, [*arguments, task], folder, {})
 
 
 @contextmanager

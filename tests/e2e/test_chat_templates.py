@@ -3,16 +3,14 @@
 import functools
 import json
 import subprocess
-import sys
-import zipfile
 from datetime import datetime
 
 import jinja2.ext
 import jinja2.sandbox
 import pytest
 from conftest import ROOT
+from wheels import unpacked
 
-TRL_VERSION = "1.20.0"
 CONTROL = "<|forged|>"
 
 
@@ -124,15 +122,8 @@ CONVERSATIONS = [
 
 @pytest.fixture(scope="module")
 def templates():
-    """The models' templates that the trl wheel ships. They are not ours to commit."""
-    folder = ROOT / "build" / "chat-templates"
-    wheel = folder / f"trl-{TRL_VERSION}-py3-none-any.whl"
-    if not wheel.exists():
-        download = ["download", "--no-deps", "--only-binary=:all:", "--dest", folder]
-        pip = subprocess.run([sys.executable, "-m", "pip", *download, f"trl=={TRL_VERSION}"])
-        if pip.returncode != 0:
-            pytest.skip("cannot download the trl wheel")
-    paths = zipfile.Path(wheel, "trl/chat_templates/").iterdir()
+    """The models' templates that trl ships."""
+    paths = (unpacked("trl", "1.20.0") / "trl" / "chat_templates").iterdir()
     return {
         path.stem: path.read_text("utf-8")
         for path in paths

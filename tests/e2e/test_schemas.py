@@ -93,10 +93,11 @@ def test_the_grammar_allows_an_ordinary_value(schema, value):
         ({"pattern": "(a"}, "`pattern`"),
         ({"minLength": "1"}, "`minLength`"),
         ({"minItems": 3, "maxItems": 2}, "`maxItems`"),
+        ({"allOf": [{"anyOf": [{}, {}]}] * 12, "enum": ["x" * 100_000]}, "too many"),
         ({"const": 1, "enum": [2]}, "no value fits"),
         ({"type": "integer", "minimum": 2, "maximum": 1}, "no value fits"),
     ],
-    ids=str,
+    ids=lambda value: str(value)[:24],
 )
 def test_what_cannot_be_enforced_is_named(schema, cause):
     assert cause in sampled([schema])[0]["error"]

@@ -135,6 +135,12 @@ def test_the_knowledge_model_labels_its_answers_for_any_chat_client(server):
     assert server.chat(**options, status=400, logprobs=True)["error"]["param"] == "logprobs"
 
 
+def test_the_knowledge_model_takes_the_tools_that_a_chat_app_offers_to_all(server):
+    options = {"model": "+knowledge", "tools": [{"type": "function", "function": {"name": "f"}}]}
+    assert server.chat([user(QUESTION)], **options)["basis"]
+    assert server.chat([user(QUESTION)], status=400, tool_choice="required", **options)["error"]
+
+
 def test_the_knowledge_model_recalls_only_without_other_context(server):
     def reply(*history):
         return server.chat([*history, user(QUESTION)], model="+knowledge")

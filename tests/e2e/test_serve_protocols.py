@@ -130,6 +130,14 @@ def test_the_three_protocols_make_one_prompt_of_one_history(actor):
     )
 
 
+def test_claude_codes_conversations_share_all_but_their_task(actor):
+    note = {"role": "system", "content": "The folder is /srv. " * 40}
+    for task in "One.", "Two.":
+        system = f"x-anthropic-billing-header: cch={task}\nBe brief."
+        reply = actor.post("/v1/messages", system=system, messages=[user(task), note], max_tokens=1)
+    assert reply["usage"]["cache_read_input_tokens"] > len(note["content"])
+
+
 def test_a_deferred_tool_can_be_called_once_a_result_refers_to_it(actor):
     use = {"type": "tool_use", "id": "c", "name": "search", "input": {}}
     found = {

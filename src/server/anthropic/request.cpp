@@ -15,11 +15,16 @@ namespace {
 class HistoryReader {
  public:
   explicit HistoryReader(Fields& fields) {
-    const std::string system = without_billing_line(text_of(fields, "system", false));
+    std::string system = text_of(fields, "system", false);
+    const bool is_claude_code = remove_billing_line(system);
     if (!system.empty()) messages.push_back({"system", system});
     std::vector<Fields> given = fields.objects("messages");
     if (given.empty()) fields.refuse("messages", "must hold a message");
     for (Fields& message : given) read_message(message);
+    // It also puts a long note on its setting after the task, where no two conversations share it.
+    const auto first_reply = std::ranges::find(messages, "assistant", &Message::role);
+    const auto is_system = [](const Message& message) { return message.role == "system"; };
+    if (is_claude_code) std::stable_partition(messages.begin(), first_reply, is_system);
   }
 
   std::vector<Message> messages;
@@ -28,9 +33,10 @@ class HistoryReader {
  private:
   /// Claude Code opens its prompt with a line that differs for each conversation, and would leave
   /// no prefix to share.
-  static std::string without_billing_line(std::string text) {
-    if (!text.starts_with("x-anthropic-billing-header")) return text;
-    return text.erase(0, text.find_first_not_of('\n', text.find('\n')));
+  static bool remove_billing_line(std::string& text) {
+    if (!text.starts_with("x-anthropic-billing-header")) return false;
+    text.erase(0, text.find_first_not_of('\n', text.find('\n')));
+    return true;
   }
 
   static bool has_blocks(Fields& fields, std::string_view name) {

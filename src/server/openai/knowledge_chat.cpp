@@ -46,9 +46,9 @@ void refuse_what_knowledge_lacks(Fields& fields, const Generation& generation) {
   refuse_if(generation.request.ignore_eos, "ignore_eos");
   refuse_if(!generation.grammar_field.empty(), generation.grammar_field);
   refuse_if(fields.flag("logprobs").value_or(false), "logprobs");
-  const bool may_call = fields.one_of("tool_choice", {"auto", "none"}) == "auto";
-  refuse_if(!fields.objects("tools").empty() && may_call, "tools");
-  fields.ignore({"parallel_tool_calls"});
+  // Some chat apps offer their tools to every model, and a reply need not call one.
+  fields.one_of("tool_choice", {"auto", "none"});
+  fields.ignore({"tools", "parallel_tool_calls"});
   fields.require_neutral({{"top_logprobs", 0}, {"reasoning_format", "auto"}});
   fields.refuse_the_rest(context);
 }
