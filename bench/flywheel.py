@@ -1,9 +1,12 @@
 #!/usr/bin/env python3
-"""Measures the flywheel through the kvgraft command, and prints the figures of docs/knowledge.md.
+"""Measures the flywheel through the kvgraft command, and prints the figures of docs/figures.md.
 
 It needs `scripts/build kvgraft_cli fill_library`. DATA is a folder of JSON Lines files:
   transfer.jsonl           id, question, answer, program, variants: [{question, answer}]
   lookalikes.jsonl         id, question, answer, program, lookalike: {question, answer}
+  reworded.jsonl           id, question, answer, program, variants: [{kind, question, answer}]
+  geography.jsonl          asked: [{question, sql, rows}], on geography.sqlite
+  faq.jsonl                id, question, answers, asked
   article_questions.jsonl  question
   humaneval.jsonl          as published
 """
@@ -13,13 +16,18 @@ from __future__ import annotations
 import argparse
 import json
 import math
+import os
 import random
 import re
+import statistics
 import subprocess
 import time
+import urllib.request
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +39,8 @@ class Bench:
     options: argparse.Namespace
 
     def data(self, name: str) -> list[Record]:
-        return parse((self.options.data / f"{name}.jsonl").read_text())
+        rows = parse((self.options.data / f"{name}.jsonl").read_text())
+        return {"all": rows, "odd": rows[::2], "even": rows[1::2]}[self.options.rows]
 
     def kvgraft(self, store: str, *arguments: str, records: Iterable[Record] = ()) -> str:
         command = [self.options.binary, *arguments, "--json", "--store", self.options.work / store]
@@ -57,6 +66,32 @@ class Bench:
     def ask(self, store: str, name: str, cases: list[Record], via: str = "auto") -> list[Record]:
         questions = only(cases, "question")
         return self.step(store, name, questions, "ask", "--batch", "-", "--via", via, "--explain")
+
+    def known(self, store: str, name: str, cases: list[Record]) -> list[Record]:
+        flags = ("--batch", "-", "--only-known", "--explain")
+        return self.step(store, name, only(cases, "question"), "ask", *flags)
+
+    @contextmanager
+    def server(self, store: str) -> Iterator[Callable[[str], Record]]:
+        """Serves a store, and gives a function that asks it with `only_known`."""
+        command = [self.options.binary, "serve", "--store", self.options.work / store]
+        command += ["--json", "--port", "0", "--threads", str(self.options.threads), "--allow-code"]
+        quiet = os.environ | {"KVGRAFT_LOG": "warn"}
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+        def ask(question: str) -> Record:
+            body = json.dumps({"question": question, "only_known": True}).encode()
+            headers = {"Content-Type": "application/json"}
+            with direct.open(urllib.request.Request(f"{url}/v1/ask", body, headers)) as reply:
+                return dict(json.load(reply))
+
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=quiet) as process:
+            try:
+                assert process.stdout
+                url = json.loads(process.stdout.readline())["url"]
+                yield ask
+            finally:
+                process.terminate()
 
     def route(self, store: str, name: str, cases: list[Record]) -> list[str | None]:
         results = self.step(store, name, only(cases, "question"), "route", "--batch", "-")
@@ -92,8 +127,8 @@ def variants_of(families: list[Record]) -> list[Record]:
 
 def is_right(case: Record, result: Record) -> bool:
     try:
-        given, expected = (float(row["answer"].replace(",", "")) for row in (result, case))
-    except (AttributeError, ValueError):
+        given, expected = (Fraction(row["answer"].replace(",", "")) for row in (result, case))
+    except (AttributeError, ValueError, ZeroDivisionError):
         return False
     return math.isclose(given, expected, rel_tol=1e-9)
 
@@ -121,6 +156,27 @@ def report(label: str, cases: list[Record], results: list[Record]) -> None:
     for kind in ("grafted", "computed", "decoded"):
         counts = tokens(results, kind)
         print(f"  {kind} tokens: mean {sum(counts) / len(counts):.1f}, most {max(counts)}")
+
+
+def report_known(label: str, outcomes: list[bool | None]) -> None:
+    """Each outcome says whether an answer was right, and is None where there was none."""
+    print(f"{label}: right {share(outcome is True for outcome in outcomes)}")
+    print(f"  wrong {share(outcome is False for outcome in outcomes)}")
+
+
+def outcomes_of(cases: list[Record], results: list[Record]) -> list[bool | None]:
+    pairs = zip(cases, results, strict=True)
+    return [None if result["answer"] is None else is_right(case, result) for case, result in pairs]
+
+
+def report_citations(bench: Bench, store: str, name: str, cases: list[Record]) -> None:
+    """Without --only-known. Where nothing is routed, the model's reply cannot cite a deposit."""
+    routes = bench.route(store, f"{name}-routes", cases)
+    routed = [case for case, found in zip(cases, routes, strict=True) if found]
+    results = bench.ask(store, f"{name}-auto", routed)
+    outcomes = zip(results, outcomes_of(routed, results), strict=True)
+    wrong = [bool(result["source"]) and outcome is False for result, outcome in outcomes]
+    print(f"  wrong and citing a deposit: {share(wrong + [False] * (len(cases) - len(wrong)))}")
 
 
 def report_learning(results: list[Record]) -> None:
@@ -154,7 +210,52 @@ def lookalikes(bench: Bench) -> None:
     rows = bench.data("lookalikes")
     bench.learn("lookalikes", only(rows, "id", "question", "answer", "program"), "--lazy")
     cases = [row["lookalike"] for row in rows]
-    report("right", cases, bench.ask("lookalikes", "auto", cases))
+    report_known("look-alikes", outcomes_of(cases, bench.known("lookalikes", "known", cases)))
+    report_citations(bench, "lookalikes", "lookalikes", cases)
+
+
+def reworded(bench: Bench) -> None:
+    families = bench.data("reworded")
+    bench.learn("reworded", only(families, "id", "question", "answer", "program"), "--lazy")
+    for kind in ("reworded", "numbers", "distractor", "other", "unanswerable"):
+        cases = [case for case in variants_of(families) if case["kind"].split("+")[0] == kind]
+        report_known(kind, outcomes_of(cases, bench.known("reworded", kind, cases)))
+        if kind == "unanswerable":
+            report_citations(bench, "reworded", kind, cases)
+
+
+def geography(bench: Bench) -> None:
+    """Asks in random order, and teaches each question that was not answered rightly."""
+    cases = [case for row in bench.data("geography") for case in row["asked"]]
+    random.Random(0).shuffle(cases)
+    flags = ("--attach", str(bench.options.data / "geography.sqlite"), "--confirmed")
+    store = f"geography-{time.time_ns()}"
+    outcomes: list[bool | None] = []
+    with bench.server(store) as ask:
+        for case in cases:
+            rows = ask(case["question"])["rows"]
+            is_same = rows is not None and set(map(tuple, rows)) == set(map(tuple, case["rows"]))
+            outcomes.append(None if rows is None else is_same)
+            if not is_same:
+                bench.kvgraft(store, "learn", "-", *flags, records=only([case], "question", "sql"))
+    print(f"answered: {share(outcome is not None for outcome in outcomes)}")
+    print(f"of those, right: {share(outcome for outcome in outcomes if outcome is not None)}")
+
+
+def faq(bench: Bench) -> None:
+    threads = bench.data("faq")
+
+    def cited(store: str, known: list[Record], asked: list[Record]) -> list[bool | None]:
+        tasks = [task | {"answer": task["answers"][0]} for task in known]
+        bench.learn(store, only(tasks, "id", "question", "answer"), "--confirmed")
+        cases = [{"id": t["id"], "question": question} for t in asked for question in t["asked"]]
+        pairs = zip(cases, bench.known(store, "known", cases), strict=True)
+        return [result["source"] and result["source"]["id"] == case["id"] for case, result in pairs]
+
+    report_known("in other words", cited("faq", threads, threads))
+    one, other = threads[::2], threads[1::2]
+    foreign = cited("faq-one", one, other) + cited("faq-other", other, one)
+    print(f"other threads' questions declined: {share(outcome is None for outcome in foreign)}")
 
 
 def routing(bench: Bench) -> None:
@@ -167,7 +268,7 @@ def routing(bench: Bench) -> None:
 
 def fill(bench: Bench) -> None:
     """Fills a store with made-up tasks, whose words are as common as those of the real ones."""
-    real = bench.data("transfer") + bench.data("lookalikes")
+    real = bench.data("transfer") + bench.data("lookalikes") + bench.data("reworded")
     words = re.findall(r"[a-z]+", " ".join(row["question"] for row in real).lower())
     generator = random.Random(0)
     tasks = only(real, "id", "question", "answer", "program")
@@ -180,25 +281,27 @@ def fill(bench: Bench) -> None:
     generator.shuffle(tasks)
     command = [bench.options.binary.parent / "bench/fill_library", bench.options.work / "scale"]
     subprocess.run(command, input=unparse(tasks), text=True, check=True)
+    # This computes the vectors of all, which takes minutes.
+    bench.kvgraft("scale", "learn", "-", "--lazy", records=tasks[:1])
 
 
 def scale(bench: Bench) -> None:
-    """Times the router on the store that `fill` made, against one decoded token."""
-    variants = variants_of(bench.data("transfer"))
-    for label, cases in {
-        "same wording": variants,
-        "reworded": [row | {"question": "Please solve: " + row["question"]} for row in variants],
-        "foreign": bench.data("article_questions"),
-    }.items():
-        start = time.perf_counter()
-        routes = parse(bench.kvgraft("scale", "route", "--batch", "-", records=cases))
-        each_ms = 1000 * (time.perf_counter() - start) / len(cases)
-        found = [route["source"] and route["source"]["id"] for route in routes]
-        right = share(case.get("id") == one for case, one in zip(cases, found, strict=True))
-        print(f"{label}: {each_ms:.2f} ms each; right {right}")
-    flags = ("-p", "Once", "-n", "65", "--ignore-eos", "--no-cache", "--draft", "0")
-    (run,) = parse(bench.kvgraft("scale", "run", *flags))
-    print(f"one decoded token: {run['timings']['decode_ms'] / 64:.2f} ms")
+    """Times whole requests to a server, on the store that `fill` made."""
+    rewordings = [v for v in variants_of(bench.data("reworded")) if v["kind"] == "reworded"]
+    with bench.server("scale") as ask:
+        for label, cases in {
+            "same wording, with the program's run": variants_of(bench.data("transfer")),
+            "reworded": rewordings,
+            "foreign": only(bench.data("article_questions")[:100], "question"),
+        }.items():
+            times, right = [], []
+            for case in cases:
+                start = time.perf_counter()
+                result = ask(case["question"])
+                times.append(1000 * (time.perf_counter() - start))
+                right.append((result["source"] or {}).get("id") == case.get("id"))
+            median, high = statistics.median(times), statistics.quantiles(times, n=10)[-1]
+            print(f"{label}: median {median:.1f} ms, 90% under {high:.1f}; right {share(right)}")
 
 
 def loop(bench: Bench) -> None:
@@ -218,6 +321,19 @@ def loop(bench: Bench) -> None:
     report("first variants, after", cases, after)
 
 
+def contest(bench: Bench) -> None:
+    """The small model with what it has learned from answers alone, against its teacher alone."""
+    families = bench.data("transfer")[: bench.options.contest_families]
+    teacher = bench.options.contest_teacher
+    tasks = only(families, "id", "question", "answer")
+    report_learning(bench.learn("contest", tasks, "--teacher", teacher))
+    variants = variants_of(families)
+    report("with its library", variants, bench.ask("contest", "library", variants))
+    flags = ("--batch", "-", "--via", "bare", "-m", teacher, "-n", "1024")
+    alone = bench.step("contest", "teacher", only(variants, "question"), "ask", *flags)
+    report("the teacher alone", variants, alone)
+
+
 def humaneval(bench: Bench) -> None:
     tasks = only(bench.data("humaneval")[:20], "task_id", "prompt", "entry_point", "test")
     learned = bench.teach("humaneval", tasks)
@@ -229,7 +345,10 @@ def humaneval(bench: Bench) -> None:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     part.__name__: part
-    for part in (recurrence, transfer, lookalikes, routing, fill, scale, loop, humaneval)
+    for part in (
+        *(recurrence, transfer, lookalikes, reworded, geography, faq),
+        *(routing, fill, scale, loop, contest, humaneval),
+    )
 }
 
 
@@ -246,6 +365,11 @@ def main() -> None:
     parser.add_argument("--samples", default="0", help="as for kvgraft learn")
     parser.add_argument("--token-budget", default="256", help="as for kvgraft learn")
     parser.add_argument("--families", type=int, default=40, help="for the loop and --via bare")
+    parser.add_argument("--contest-teacher", default="HuggingFaceTB/SmolLM3-3B:q4_k_m")
+    parser.add_argument("--contest-families", type=int, default=20)
+    parser.add_argument(
+        "--rows", choices=["all", "odd", "even"], default="all", help="of each file"
+    )
     parser.add_argument("--paste-every", type=int, default=8, help="paste every Nth variant")
     parser.add_argument("--deposits", type=int, default=100_000)
     options = parser.parse_args()

@@ -11,6 +11,14 @@ from typing import Any
 
 EXAMPLES = Path(__file__).resolve().parent
 ENDING = "\n## Summary\n\nThe cistern holds"
+REWORDED = (
+    "Fencing is priced at $10 per metre. How much will it cost to put a fence around a field with "
+    "a width of 20 metres and a length of 50 metres, leaving out a gate of 5 metres?"
+)
+TRAP = (
+    "A field is 50 metres long and 20 metres wide. Fence costs $10 a metre, and a gate 5 metres "
+    "wide needs none. What does it cost to fence half the field?"
+)
 
 
 @dataclass
@@ -73,6 +81,35 @@ def learn_a_problem(kvgraft: Kvgraft) -> bool:
     return bool(grafted["usage"]["grafted_tokens"] > 0 and rebound["answer"] == variant["answer"])
 
 
+def judge_the_fit(kvgraft: Kvgraft) -> bool:
+    print("\n4. A question in other words is answered, and a look-alike is declined.")
+    kvgraft("learn", "-", "--lazy", stdin=json.dumps(example("tasks.jsonl", "fence")))
+    show("deposit", textwrap.fill(example("tasks.jsonl", "fence")["question"], 80))
+    reworded, trap = (
+        kvgraft("ask", question, "--only-known", "--explain") for question in (REWORDED, TRAP)
+    )
+    show("reworded", textwrap.fill(REWORDED, 80))
+    show(reworded["basis"], f"{reworded['answer']}. {reworded['explanation'][-1]}")
+    show("trap", textwrap.fill(TRAP, 80))
+    show(trap["basis"], trap["explanation"][-1])
+    # Without the embedder, the rewording is declined too.
+    return bool(reworded["answer"] in ("1350", None) and trap["answer"] is None)
+
+
+def learn_a_query(kvgraft: Kvgraft) -> bool:
+    print("\n5. A question about a table is learned, and asked of other values.")
+    task = example("queries.jsonl", "sales")
+    show("question", task["question"])
+    show("query", task["sql"])
+    table = str(EXAMPLES / "orders.csv")
+    kvgraft("learn", "-", "--attach", table, "--confirmed", stdin=json.dumps(task))
+    question = "Show me the total sales for Porto."
+    result = kvgraft("ask", question, "--only-known")
+    show("asked", question)
+    show(result["basis"], f"{result['answer']}, from the query, run on the file as it is now")
+    return bool(result["answer"] == "310")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as store:
         kvgraft = Kvgraft(sys.argv[1], store)
@@ -81,6 +118,8 @@ def main() -> None:
             sys.exit("The grafted logits differ from the cold ones. That is a bug in kvgraft.")
         if not learn_a_problem(kvgraft):
             sys.exit("The variant was not answered from the deposit. That is a bug in kvgraft.")
+        if not (judge_the_fit(kvgraft) and learn_a_query(kvgraft)):
+            sys.exit("A question was answered wrongly. That is a bug in kvgraft.")
 
 
 if __name__ == "__main__":

@@ -112,16 +112,17 @@ enum class Via {
 
 struct AskOptions {
   Via via = Via::Auto;
-  int effort = 1;            ///< Most replies to sample and vote over, when the model answers.
-  int max_tokens = 384;      ///< For each reply.
-  int passages = 1;          ///< Passages shown to the model; all but the first are computed.
-  bool run_programs = true;  ///< False runs no code: nothing is rebound, and programs stay text.
-  std::string verify_with;   ///< As in LearnOptions.
-  Sampling sampling;         ///< For replies in prose.
+  int effort = 1;        ///< Most replies to sample and vote over, when the model answers.
+  int max_tokens = 384;  ///< For each reply.
+  int passages = 1;      ///< Passages shown to the model; all but the first are computed.
+  bool run_programs =
+      true;  ///< False runs no code: programs stay text. Deposited queries still run.
+  std::string verify_with;        ///< As in LearnOptions.
+  Sampling sampling;              ///< For replies in prose.
   std::vector<std::string> stop;  ///< For replies in prose.
-  bool use_cache = true;          ///< False reads and writes no state, and changes no answer.
+  bool use_cache = true;          ///< False uses no state and keeps no last answer.
   std::string cache_salt;  ///< As in Request. State that was captured without it is not grafted.
-  /// The system prompt and earlier turns. With any, nothing is recalled or rebound.
+  /// The system prompt and earlier turns. With any, a deposit's answer is `Adapted`.
   std::vector<Message> history;
   /// Receives `Answer::completion.text` piece by piece, on the caller's thread, whatever the basis.
   std::function<void(std::string_view)> on_text;
@@ -242,6 +243,10 @@ class Knowledge {
   /// Never again routes the question to the deposit `as`; if that is empty, to the one that
   /// answered it last, or would now. Throws NotFound if there is none.
   Feedback reject(std::string_view question, std::string_view as = "", const Call& call = {});
+
+  /// Gives `file` to the deposits that read a file of its name and have none, as after an import.
+  /// Returns how many there are.
+  size_t attach(const std::filesystem::path& file, const Call& call = {});
 
   /// Computes the vectors that entries lack, so that they are found by meaning.
   void embed(const Call& call = {});

@@ -1,36 +1,35 @@
 #include "answering/ask.h"
 
+#include "answering/last_answer.h"
+#include "answering/replies.h"
 #include "answering/router.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "documents/prompt.h"
 #include "solutions/answers.h"
+#include "solutions/apply.h"
 #include "solutions/prompts.h"
-#include "solutions/solver.h"
 #include "solutions/tasks.h"
 #include "solutions/verifier.h"
-#include "solutions/vote.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
 constexpr int kMaxEffort = 256;
 constexpr size_t kBytesPerToken = 4;
-/// While a reply is not streamed, the caller still hears from us after this many tokens.
-constexpr size_t kQuietTokens = 16;
+constexpr size_t kExampleQueries = 4;
 
-/// A completion, with the answer read from it and the checks that ran on that.
-struct Attempt {
-  Completion completion;
-  std::optional<std::string> answer;
-  Checks checks;
-  std::string remark;  ///< For the explanation.
-};
-
-/// What answering from a deposit spares: solving it again, which takes at least binding the
+/// What answering from a deposit spares: solving it again, which takes at least reading the
 /// question and writing the program.
 uint64_t worth_of(const Solution& solution) {
   return std::max<uint64_t>(solution.tokens_spent, solution.source().text.size() / kBytesPerToken);
+}
+
+/// Whether a model can do with a deposit what rebinding would: it takes only numbers.
+bool is_about_numbers(const Fitting& fit) {
+  const Solution& solution = fit.solution;
+  return !solution.task.program.empty() && solution.file.empty() &&
+         std::ranges::none_of(fit.pairings.front().values, &Replacement::changed);
 }
 
 class Answerer {
@@ -39,7 +38,8 @@ class Answerer {
       : session_(session),
         task_{.question = checked_question(question)},
         options_(options),
-        limits_{.cancel = session.request().cancel} {
+        limits_{.cancel = session.request().cancel},
+        replies_(session, options) {
     if (options.effort < 1 || options.effort > kMaxEffort) {
       fail(ErrorKind::InvalidInput, "the effort must be between 1 and {}", kMaxEffort);
     }
@@ -47,257 +47,336 @@ class Answerer {
   }
 
   Answer run() && {
+    Attempt last;
     try {
-      answer();
+      last = answer();
     } catch (const Error&) {
       if (!session_.cancelled()) throw;
-      result_.completion.finish = Finish::Cancelled;
+      last.completion.finish = Finish::Cancelled;
     }
-    result_.checked_by = checked_by(checks_);
-    result_.verified = result_.checked_by.has_value();
-    if (options_.on_text && !streamed_ && !result_.completion.text.empty()) {
-      options_.on_text(result_.completion.text);
+    if (!last.remark.empty()) explain(last.remark);
+    if (options_.on_text && !replies_.has_streamed() && !last.completion.text.empty()) {
+      options_.on_text(last.completion.text);
     }
-    if (result_.route.source && result_.completion.finish != Finish::Cancelled) {
-      saved_.tokens_saved += result_.completion.usage.grafted_tokens;
-      session_.library().charge(saved_);
-    }
-    return std::move(result_);
+    if (last.completion.finish != Finish::Cancelled) keep_account(last);
+    const std::optional<Check> check = checked_by(last.checks);
+    return {.answer = std::move(last.answer),
+            .basis = basis_,
+            .verified = check.has_value(),
+            .route = std::move(routed_.route),
+            .completion = std::move(last.completion),
+            .checked_by = check,
+            .rows = std::move(last.rows)};
   }
 
  private:
-  void answer() {
-    if (options_.via == Via::Bare) return from_model();
-    const Routed routed = route(session_.library(), task_.question, options_.passages);
-    result_.route = routed.route;
-    if (routed.match == Match::None) return from_model();
-    if (routed.match == Match::Passage) return from_passages(routed.passages);
-
-    const bool may_skip_model = options_.via == Via::Auto && options_.history.empty();
-    if (options_.via == Via::Auto && !may_skip_model) {
-      explain("It was verified without this conversation, so the model answers.");
+  Attempt answer() {
+    if (options_.via != Via::Bare) routed_ = route(session_, task_.question, options_);
+    if (!routed_.fits.empty() && routed_.match != Match::Example) {
+      if (std::optional<Attempt> attempt = from_deposit()) return std::move(*attempt);
+      route_elsewhere(session_, task_.question, options_, routed_);
     }
-    const Solution& best = routed.solutions.front();
-    if (may_skip_model && routed.match == Match::Exact && recall(best)) return;
-    if (may_skip_model && routed.match == Match::SameWording && rebind(routed.solutions)) return;
-    adapt(best, routed.match);
+    // Without its file, a deposit cannot even tell which of a question's words are values.
+    const bool is_near = !routed_.near.empty() && routed_.match == Match::None;
+    if (auto lack = is_near ? lack_of_file(routed_.near.front().solution) : std::nullopt)
+      return nothing(*lack);
+    if (options_.only_known) return nothing("No deposit answers this question.");
+    if (routed_.match == Match::Example) return write_program(routed_.fits.front().solution, task_);
+    if (routed_.match == Match::Passage) return from_passages();
+    if (std::optional<Attempt> attempt = guess_query()) return std::move(*attempt);
+    return from_model();
   }
 
-  // Without the model
-
-  bool recall(const Solution& solution) {
-    Checks checks = solution.checks();
-    if (!checker_accepts(solution.task.program, solution.answer, checks)) return false;
-    checks_ = std::move(checks);
-    result_.basis = Basis::Recalled;
-    result_.answer = result_.completion.text = solution.answer;
-    saved_ = {.tokens_saved = worth_of(solution), .recalled = 1};
-    return true;
+  void keep_account(const Attempt& last) {
+    const std::optional<Source>& source = routed_.route.source;
+    if (source) {
+      const bool no_model = !last.completion.logits_sha256 && last.answer;
+      session_.library().charge(
+          {.tokens_saved = no_model ? worth_ : last.completion.usage.grafted_tokens,
+           .recalled = basis_ == Basis::Recalled,
+           .rebound = basis_ == Basis::Rebound,
+           .adapted = basis_ == Basis::Adapted});
+    }
+    if (!options_.use_cache) return;
+    remember_answer(session_.library(), task_.question,
+                    {.answer = last.answer.value_or(""),
+                     .deposit = source && basis_ != Basis::Document ? source->id : "",
+                     .program = last.code.program,
+                     .sql = last.code.sql,
+                     .path = guessed_on_});
   }
 
-  bool rebind(const std::vector<Solution>& candidates) {
-    if (!options_.run_programs) return false;
-    const Solution* used = nullptr;
-    std::string answer;
-    Checks checks;
-    for (const Solution& solution : candidates) {
-      const Rebinding::Result rebound = Rebinding(solution, task_.question, limits_).run();
-      explain(rebound.explanation);
-      refuted_ = refuted_ || rebound.refuted;
-      if (!rebound.answer) continue;
-      if (used != nullptr && !same_answer(answer, *rebound.answer)) {
+  Attempt nothing(std::string text) {
+    basis_ = options_.only_known ? Basis::None : Basis::Model;
+    return {Completion{.text = std::move(text)}};
+  }
+
+  // From a deposit that fits
+
+  /// Nothing if the deposit turns out not to fit after all.
+  std::optional<Attempt> from_deposit() {
+    const Fitting& best = routed_.fits.front();
+    const bool alone = options_.history.empty();
+    if (options_.via != Via::Auto && alone && is_about_numbers(best)) return adapt(best);
+
+    std::optional<Attempt> known = without_model();
+    if (known && (options_.via != Via::Auto || !alone)) {
+      basis_ = Basis::Adapted;
+      known->checks.clear();
+      if (!alone) explain("It was checked without this conversation.");
+      if (options_.via != Via::Auto || !options_.only_known)
+        return retell(best.solution, std::move(*known));
+    }
+    if (known) return known;
+    if (failure_ == Applied::Failure::NoData) {
+      // The deposit is the right one, so a model's guess would only hide what is wrong.
+      routed_.route.nearest = std::exchange(routed_.route.source, std::nullopt);
+      return nothing(routed_.route.explanation.back());
+    }
+    const bool model_may_help =
+        failure_ != Applied::Failure::Misfit && is_about_numbers(best) && !options_.only_known;
+    return model_may_help ? adapt(best) : std::nullopt;
+  }
+
+  /// The answer that all the fitting deposits give, if the user's checker has nothing against it.
+  std::optional<Attempt> without_model() {
+    const Fitting* used = nullptr;
+    Applied first;
+    for (const Fitting& fit : routed_.fits) {
+      Applied applied = use(fit);
+      if (!applied.explanation.empty()) explain(applied.explanation);
+      failure_ = std::max(failure_, applied.failure);
+      if (!applied.answer) continue;
+      if (used == nullptr) {
+        used = &fit;
+        first = std::move(applied);
+      } else if (!same_answer(*first.answer, *applied.answer)) {
         explain("Their answers differ, so neither is used.");
-        return false;
+        failure_ = std::max(failure_, Applied::Failure::Doubt);
+        return std::nullopt;
       }
-      if (used == nullptr) std::tie(used, answer) = std::pair(&solution, *rebound.answer);
-      if (!checker_accepts(rebound.program, answer, checks)) return false;
     }
-    if (used == nullptr) return false;
-    checks_ = std::move(checks);
-    result_.basis = Basis::Rebound;
-    result_.route.source = used->source();
-    result_.answer = result_.completion.text = answer;
-    saved_ = {.tokens_saved = worth_of(*used), .rebound = 1};
-    return true;
+    if (used == nullptr) return std::nullopt;
+    Attempt attempt{.completion = {.text = *first.answer},
+                    .answer = first.answer,
+                    .rows = std::move(first.rows)};
+    if (routed_.match == Match::Exact) attempt.checks = checks_of(*used, *first.answer);
+    if (!checker_accepts(first.program, attempt)) {
+      failure_ = Applied::Failure::Refuted;
+      return std::nullopt;
+    }
+    basis_ = routed_.match == Match::Exact                            ? Basis::Recalled
+             : routed_.match == Match::SameWording && !first.inferred ? Basis::Rebound
+                                                                      : Basis::Adapted;
+    routed_.route.source = used->solution.source();
+    worth_ = worth_of(used->solution);
+    return attempt;
   }
 
-  /// Runs the user's checker, if there is one, and adds its result to `checks`.
-  bool checker_accepts(std::string_view program, std::string_view answer, Checks& checks) {
-    if (options_.verify_with.empty()) return true;
-    const Verdict verdict = ask_command(options_.verify_with, task_, program, answer, limits_);
+  Applied use(const Fitting& fit) {
+    const Solution& solution = fit.solution;
+    if (routed_.match == Match::Exact && fit.wording > 0) {
+      const std::string& confirmed = solution.wordings[fit.wording - 1].answer;
+      if (!confirmed.empty()) return {confirmed, solution.code()};
+    }
+    return apply(solution, fit.pairings, limits_, options_.run_programs);
+  }
+
+  /// The checks that hold for a deposit's own question, now that it gives `answer`.
+  Checks checks_of(const Fitting& fit, const std::string& answer) {
+    const Solution& solution = fit.solution;
+    if (fit.wording > 0) return {{Check::Person, true}};
+    if (solution.file.empty() || same_answer(solution.answer, answer)) return solution.checks();
+    explain(fmt::format("{} has changed since the answer was {}.", solution.file,
+                        excerpt(solution.answer)));
+    // A person vouched for the query, whatever it gives; the other checks were of the old answer.
+    return solution.confirmed ? Checks{{Check::Person, true}} : Checks{};
+  }
+
+  /// Runs the user's checker, if there is one, and records its result.
+  bool checker_accepts(std::string_view program, Attempt& attempt) {
+    if (options_.verify_with.empty() || !attempt.answer) return true;
+    const Verdict verdict =
+        ask_command(options_.verify_with, task_, program, *attempt.answer, limits_);
     explain(verdict.passed() ? "The checker accepts it." : "Not verified: " + verdict.reason + ".");
-    checks.push_back({Check::Command, verdict.passed()});
-    refuted_ = refuted_ || !verdict.passed();
+    attempt.checks.push_back({Check::Command, verdict.passed()});
     return verdict.passed();
   }
 
-  // With the model
+  // From a deposit, with the model
 
-  void adapt(const Solution& solution, Match match) {
-    result_.basis = Basis::Adapted;
-    saved_.adapted = 1;
+  /// Nothing if the model would have to write a program for a question in other words: it would
+  /// copy the deposit's, which has just been doubted.
+  std::optional<Attempt> adapt(const Fitting& fit) {
+    const Solution& solution = fit.solution;
+    const bool is_own_question = routed_.match == Match::Exact && fit.wording == 0;
     // A conversation may ask for something else than the deposit's program computes.
-    const bool alone = options_.history.empty();
-    const bool fits = alone && !refuted_;
-    if (match == Match::Exact && solution.prints_answer() && fits) return restate(solution);
-    if (match == Match::SameWording && options_.run_programs && fits) {
-      const Choices choices = Rebinding(solution, task_.question, limits_).choices();
-      if (!choices.parameters.empty()) return fill(solution, choices);
+    const bool formula_holds = options_.history.empty() && failure_ != Applied::Failure::Refuted;
+    if (is_own_question && solution.prints_answer() && formula_holds) return restate(solution);
+    if (formula_holds && options_.run_programs && !is_own_question) {
+      const Choices choices = Rebinding(solution, fit.pairings.front(), limits_).choices();
+      if (!choices.parameters.empty()) return choose_values(solution, choices);
     }
+    if (routed_.match == Match::Reworded && options_.via == Via::Auto && options_.run_programs)
+      return std::nullopt;
     // The deposit's checks hold for its own question only.
-    const Task& task = match == Match::Exact && alone ? solution.task : task_;
-    const Dialogue dialogue = adapt_dialogue(solution, task, options_.history);
-    explain("The model wrote a program with the deposit as its example.");
-    vote(request_for(dialogue), false, [&](Attempt& reply) {
-      const std::string code = code_in(dialogue.opening + reply.completion.text);
-      run_program(reply, task, whole_program(task, code), solution.prints_answer());
-    });
+    return write_program(solution,
+                         is_own_question && options_.history.empty() ? solution.task : task_);
   }
 
-  void restate(const Solution& solution) {
+  Attempt restate(const Solution& solution) {
+    basis_ = Basis::Adapted;
     explain("The model read the answer from the deposit.");
-    Request request = request_for(recall_dialogue(solution));
-    const size_t enough = session_.runtime().tokenize(solution.answer).size() + 2;
-    request.max_tokens = static_cast<int>(enough);
-    vote(std::move(request), false, [&](Attempt& reply) {
-      reply.answer = trim(reply.completion.text);
-      reply.checks = {{Check::Answer, same_answer(solution.answer, *reply.answer)}};
-      if (checked_by(reply.checks))
-        checker_accepts(solution.task.program, *reply.answer, reply.checks);
+    Request request = replies_.request_for(recall_dialogue(solution));
+    request.max_tokens = static_cast<int>(session_.runtime().tokenize(solution.answer).size() + 2);
+    return replies_.vote(std::move(request), false, [&](Attempt& attempt) {
+      attempt.answer = trim(attempt.completion.text);
+      attempt.checks = {{Check::Answer, same_answer(solution.answer, *attempt.answer)}};
+      if (checked_by(attempt.checks)) checker_accepts(solution.task.program, attempt);
     });
   }
 
-  void fill(const Solution& solution, const Choices& choices) {
+  /// The answer stays the deposit's. The model only words the reply.
+  Attempt retell(const Solution& solution, Attempt known) {
+    explain("The model put the deposit's answer into words.");
+    const Dialogue dialogue =
+        retell_dialogue(solution, task_.question, *known.answer, options_.history);
+    known.completion = replies_
+                           .vote(replies_.request_for(dialogue), true,
+                                 [&](Attempt& attempt) { attempt.answer = known.answer; })
+                           .completion;
+    return known;
+  }
+
+  Attempt choose_values(const Solution& solution, const Choices& choices) {
+    basis_ = Basis::Adapted;
     explain("The model chose the values of the program's parameters.");
     // --via graft shows what the model makes of the graft, so there it may choose any number.
-    const bool narrow = options_.via == Via::Auto;
-    vote(request_for(fill_dialogue(solution, task_.question, choices, narrow)), false,
-         [&](Attempt& reply) {
-           run_program(reply, task_, filled(solution.task.program, choices, reply.completion.text),
-                       true);
-         });
+    const Dialogue dialogue =
+        fill_dialogue(solution, task_.question, choices, options_.via == Via::Auto);
+    return replies_.vote(replies_.request_for(dialogue), false, [&](Attempt& attempt) {
+      run_program(attempt, task_, filled(solution.task.program, choices, attempt.completion.text),
+                  true);
+    });
   }
 
-  void run_program(Attempt& reply, const Task& task, const std::string& program, bool prints) {
-    reply.completion.text = fenced(program);
-    if (reply.completion.finish == Finish::Length) {
-      reply.remark = "The program was cut off.";
-      return;
-    }
-    if (!prints) reply.answer = program;
+  Attempt write_program(const Solution& example, const Task& task) {
+    basis_ = Basis::Adapted;
+    explain("The model wrote a program with the deposit as its example.");
+    const Dialogue dialogue = adapt_dialogue(example, task, options_.history);
+    return replies_.vote(replies_.request_for(dialogue), false, [&](Attempt& attempt) {
+      const std::string code = code_in(dialogue.opening + attempt.completion.text);
+      run_program(attempt, task, whole_program(task, code), example.prints_answer());
+    });
+  }
+
+  static void report_failure(Attempt& attempt, std::string_view what, std::string_view why) {
+    attempt.answer.reset();
+    attempt.completion.text =
+        fmt::format("There is no answer: the {} that the model wrote failed ({}).", what, why);
+    attempt.remark = fmt::format("The {} failed: {}.", what, why);
+  }
+
+  void run_program(Attempt& attempt, const Task& task, const std::string& program, bool prints) {
+    if (attempt.completion.finish == Finish::Length)
+      return report_failure(attempt, "program", "it was cut off");
+    attempt.completion.text = fenced(program);
+    attempt.code.program = program;
+    if (!prints) attempt.answer = program;
     if (!options_.run_programs) return;
     if (!task.test.empty()) {
       const Verdict verdict = verify(task, program, "", limits_);
-      reply.checks = verdict.checks;
-      if (verdict.passed()) reply.answer = verdict.answer;
-      reply.remark = verdict.passed() ? "" : fmt::format("It fails its tests: {}.", verdict.reason);
+      attempt.checks = verdict.checks;
+      if (!verdict.passed()) return report_failure(attempt, "program", verdict.reason);
+      attempt.answer = verdict.answer;
     } else if (prints) {
       const Outcome outcome = Python(limits_).run(program);
-      const std::string printed = printed_answer(outcome.output);
-      if (printed.empty()) {
-        reply.remark =
-            fmt::format("The program failed: {}.", outcome.ok() ? "no output" : outcome.error);
-        return;
-      }
-      reply.answer = printed;
-      reply.completion.text += "\nAnswer: " + printed;
+      attempt.answer = printed_answer(outcome.output);
+      if (attempt.answer->empty())
+        return report_failure(attempt, "program", outcome.ok() ? "no output" : outcome.error);
+      attempt.completion.text += "\nAnswer: " + *attempt.answer;
     }
-    if (reply.answer) checker_accepts(program, *reply.answer, reply.checks);
+    checker_accepts(program, attempt);
   }
 
-  void from_passages(std::span<const documents::Passage> passages) {
-    result_.basis = Basis::Document;
+  // Without a deposit
+
+  /// Nothing unless the nearest deposit is a query.
+  std::optional<Attempt> guess_query() {
+    if (routed_.near.empty() || !options_.run_programs) return std::nullopt;
+    const Solution& nearest = routed_.near.front().solution;
+    if (!nearest.is_query()) return std::nullopt;
+    std::vector<Task> examples;
+    for (const Candidate& candidate : routed_.near) {
+      const Solution& solution = candidate.solution;
+      const bool is_new = std::ranges::count(examples, solution.task.sql, &Task::sql) == 0;
+      if (solution.is_query() && solution.path == nearest.path && is_new &&
+          examples.size() < kExampleQueries) {
+        examples.insert(examples.begin(), solution.task);
+      }
+    }
+    Dataset data(nearest.path, limits_);
+    const Dialogue dialogue =
+        query_dialogue(data.describe(), examples, task_.question, options_.history);
+    basis_ = Basis::Model;
+    guessed_on_ = nearest.path;
+    explain("The model guessed a query, after the nearest ones.");
+    Request request = replies_.request_for(dialogue);
+    // Stored, the examples' text would outlive the removal of their deposits.
+    request.most_captured = 0;
+    return replies_.vote(std::move(request), false, [&](Attempt& attempt) {
+      if (attempt.completion.finish == Finish::Length)
+        return report_failure(attempt, "query", "it was cut off");
+      const std::string sql(trim(code_in(dialogue.opening + attempt.completion.text)));
+      Dataset::Result result = data.query(sql);
+      if (!result.error.empty()) return report_failure(attempt, "query", result.error);
+      attempt.code.sql = sql;
+      attempt.answer = text_of(result.rows);
+      attempt.rows = std::move(result.rows);
+      attempt.completion.text =
+          fmt::format("No deposit fits, so this query is the model's guess:\n{}\n{}",
+                      fenced(sql, "sql"), *attempt.answer);
+      checker_accepts(sql, attempt);
+    });
+  }
+
+  Attempt from_passages() {
+    basis_ = Basis::Document;
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
-    Request request = documents::question_request(session_.runtime(), passages, options_.history,
-                                                  task_.question, base_request());
-    vote(std::move(request), true, [&](Attempt& reply) {
-      const std::string_view text = trim(reply.completion.text);
-      if (!text.empty()) reply.answer = text;
+    Request request =
+        documents::question_request(session_.runtime(), routed_.passages, options_.history,
+                                    task_.question, replies_.base_request());
+    return replies_.vote(std::move(request), true, [](Attempt& attempt) {
+      const std::string_view text = trim(attempt.completion.text);
+      if (!text.empty()) attempt.answer = text;
     });
   }
 
-  void from_model() {
-    result_.basis = Basis::Model;
-    vote(request_for(bare_dialogue(task_.question, options_.history)), true, [&](Attempt& reply) {
-      if (reply.completion.finish == Finish::Length) {
-        reply.remark = "The reply was cut off.";
+  Attempt from_model() {
+    basis_ = Basis::Model;
+    const Dialogue dialogue = bare_dialogue(task_.question, options_.history);
+    return replies_.vote(replies_.request_for(dialogue), true, [&](Attempt& attempt) {
+      if (attempt.completion.finish == Finish::Length) {
+        attempt.remark = "The reply was cut off.";
         return;
       }
-      reply.answer = stated_answer(task_.question, reply.completion.text);
-      if (reply.answer) checker_accepts("", *reply.answer, reply.checks);
+      attempt.answer = stated_answer(task_.question, attempt.completion.text);
+      checker_accepts("", attempt);
     });
   }
 
-  /// Generates replies until one is verified or the vote is decided, and keeps the winner.
-  void vote(Request request, bool is_prose, const std::function<void(Attempt&)>& read) {
-    if (is_prose) {
-      request.sampling = options_.sampling;
-      request.stop = options_.stop;
-    }
-    listen(request, is_prose && options_.effort == 1);
-    Vote votes(options_.effort);
-    std::vector<Attempt> replies;
-    Usage usage;
-    for (bool done = false; !done;) {
-      Attempt& reply = replies.emplace_back(Attempt{session_.runtime().generate(request)});
-      usage += reply.completion.usage;
-      if (reply.completion.finish != Finish::Cancelled) read(reply);
-      // A failed check outweighs any number of votes.
-      const bool verified = checked_by(reply.checks).has_value();
-      votes.add(reply.checks.empty() || verified ? reply.answer : std::nullopt);
-      done = verified || votes.is_decided() || session_.cancelled();
-
-      const std::string grammar = std::move(request.sampling.grammar);
-      request.sampling = sampling_for(options_.sampling.seed + replies.size());
-      request.sampling.grammar = grammar;
-    }
-    const bool settled = checked_by(replies.back().checks) || session_.cancelled();
-    if (replies.size() > 1 && !settled) {
-      explain(fmt::format("{} of {} replies agree.", votes.votes(), replies.size()));
-    }
-    const Timings first_timings = replies.front().completion.timings;
-    Attempt& winner = settled ? replies.back() : replies[votes.winner()];
-    if (!winner.remark.empty()) explain(winner.remark);
-    result_.answer = std::move(winner.answer);
-    checks_ = std::move(winner.checks);
-    result_.completion = std::move(winner.completion);
-    result_.completion.usage = usage;
-    result_.completion.timings.first_token_ms = first_timings.first_token_ms;
-  }
-
-  void listen(Request& request, bool stream) {
-    streamed_ = stream;
-    request.on_step = [this, prompt = request.prompt.tokens.size(),
-                       tokens = size_t{0}](const Step& step) mutable {
-      if (streamed_ && options_.on_text && !step.text.empty()) options_.on_text(step.text);
-      if (!streamed_ && options_.on_wait && ++tokens % kQuietTokens == 0) options_.on_wait(prompt);
-    };
-    request.on_wait = options_.on_wait;
-  }
-
-  Request base_request() const {
-    Request request = session_.request();
-    request.max_tokens = options_.max_tokens;
-    request.use_cache = options_.use_cache && options_.via != Via::Paste;
-    request.cache_salt = options_.cache_salt;
-    return request;
-  }
-
-  Request request_for(const Dialogue& dialogue) {
-    return knowledge::request_for(session_.runtime(), dialogue, base_request());
-  }
-
-  void explain(std::string step) { result_.route.explanation.push_back(std::move(step)); }
+  void explain(std::string step) { routed_.route.explanation.push_back(std::move(step)); }
 
   Session& session_;
   Task task_;
   const AskOptions& options_;
   Limits limits_;
-  Answer result_;
-  Checks checks_;  // Those that ran on the answer in `result_`.
-  Ledger saved_;
-  bool streamed_ = false;
-  bool refuted_ = false;  // The deposit's program is known not to answer this question.
+  Replies replies_;
+  Routed routed_;
+  Basis basis_ = Basis::Model;
+  Applied::Failure failure_ = Applied::Failure::None;  // The gravest, of the deposits that fit.
+  uint64_t worth_ = 0;                                 // Of the deposit that answered.
+  std::string guessed_on_;                             // The file of a guessed query.
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "answering/ask.h"
+#include "answering/feedback.h"
 #include "answering/kinds.h"
 #include "answering/learn.h"
 #include "answering/router.h"
@@ -18,6 +19,8 @@
 #include "library/records.h"
 #include "library/session.h"
 #include "runtime/resources.h"
+#include "solutions/search.h"
+#include "solutions/solutions.h"
 #include "solutions/tasks.h"
 
 namespace kvgraft {
@@ -35,6 +38,7 @@ class Knowledge::Impl {
   Host& host() { return host_; }
   const Options& options() const { return host_.options(); }
   store::BlockStore& blocks() { return host_.resources().blocks(); }
+  knowledge::VectorCache& vectors() { return vectors_; }
 
   bool has_room(uint64_t bytes) {
     if (blocks().has_room_for_knowledge(bytes)) return true;
@@ -66,6 +70,7 @@ class Knowledge::Impl {
   const std::unique_ptr<Host> own_host_;
   Host& host_;
   std::atomic<bool> reported_full_ = false;
+  knowledge::VectorCache vectors_;
 
   std::mutex idle_mutex_;
   std::multimap<std::string, std::unique_ptr<Library>> idle_;
@@ -89,6 +94,11 @@ class Knowledge::Impl::Session : public knowledge::Session {
     return *held;
   }
   runtime::Resources& resources() override { return shared_.host().resources(); }
+  const engine::Encoder* embedder() override {
+    if (!embedder_) embedder_ = resources().embedder(options().embedder, cancel_);
+    return embedder_.get();
+  }
+  knowledge::VectorCache& vectors() override { return shared_.vectors(); }
   Request request() const override { return {.tenant = tenant_, .cancel = cancel_}; }
   bool has_room(size_t tokens) override {
     return shared_.has_room(tokens * runtime().model().state_bytes_per_token);
@@ -117,6 +127,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
   std::string tenant_;
   std::stop_token cancel_;
   std::map<std::string, std::shared_ptr<Runtime>> models_;  ///< Kept loaded until the call ends.
+  std::shared_ptr<const engine::Encoder> embedder_;
   std::unique_ptr<Library> library_;
 };
 
@@ -147,13 +158,40 @@ Added Knowledge::add(const Upload& upload, const AddOptions& options, const Call
 }
 
 Route Knowledge::route(std::string_view question, const Call& call) {
+  return route(question, call, {});
+}
+
+Route Knowledge::route(std::string_view question, const Call& call, const AskOptions& options) {
   Impl::Session session(*impl_, call);
-  return knowledge::route(session.library(), knowledge::checked_question(question), 1).route;
+  return knowledge::route(session, knowledge::checked_question(question), options).route;
 }
 
 Answer Knowledge::ask(std::string_view question, const AskOptions& options, const Call& call) {
   Impl::Session session(*impl_, call);
   return knowledge::ask(session, question, options);
+}
+
+Feedback Knowledge::confirm(std::string_view question, const ConfirmOptions& options,
+                            const Call& call) {
+  Impl::Session session(*impl_, call);
+  return knowledge::confirm(session, question, options);
+}
+
+Feedback Knowledge::reject(std::string_view question, std::string_view as, const Call& call) {
+  Impl::Session session(*impl_, call);
+  return knowledge::reject(session, question, as);
+}
+
+size_t Knowledge::attach(const std::filesystem::path& file, const Call& call) {
+  const std::filesystem::path path = knowledge::attachable(file);
+  Impl::Session session(*impl_, call);
+  return session.has_library() ? knowledge::solutions::attach(session.library(), path) : 0;
+}
+
+void Knowledge::embed(const Call& call) {
+  Impl::Session session(*impl_, call);
+  if (!session.has_library()) return;
+  knowledge::solutions::embed(session);
 }
 
 std::vector<Entry> Knowledge::list(size_t offset, size_t limit, const Call& call) {
@@ -184,8 +222,8 @@ std::vector<Entry> Knowledge::remove_all(std::span<const std::string> ids, const
   for (const std::string& id : ids) {
     const knowledge::StoredEntry& entry = entries.emplace_back(session.entry(id));
     std::ranges::move(session.library().owners(entry), std::back_inserter(owners));
-    if (auto question = knowledge::solutions::question_of(session.library(), entry)) {
-      questions.push_back(std::move(*question));
+    if (auto solution = knowledge::solutions::at(session.library(), entry)) {
+      questions.push_back(std::move(solution->task.question));
     }
   }
   // State goes first: should we be killed in between, the entries are still there to remove again.

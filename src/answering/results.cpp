@@ -15,6 +15,22 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json json_of(const Rows& rows) {
+  const auto of_cell = []<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, std::monostate>) {
+      return Json();
+    } else {
+      return Json(value);
+    }
+  };
+  Json json = Json::array();
+  for (const std::vector<Cell>& row : rows) {
+    Json& cells = json.emplace_back(Json::array());
+    for (const Cell& cell : row) cells.push_back(std::visit(of_cell, cell));
+  }
+  return json;
+}
+
 void add_if_any(Json& json, const char* key, const std::string& text) {
   if (!text.empty()) json[key] = text;
 }
@@ -73,6 +89,7 @@ void to_json(Json& json, const Source& source) {
 
 void to_json(Json& json, const Route& route) {
   json = {{"source", or_null(route.source)}, {"explanation", route.explanation}};
+  if (route.nearest) json["nearest"] = *route.nearest;
 }
 
 void to_json(Json& json, const Answer& answer) {
@@ -81,7 +98,15 @@ void to_json(Json& json, const Answer& answer) {
           {"verified", answer.verified},
           {"checked_by", answer.checked_by ? Json(to_string(*answer.checked_by)) : Json()}};
   json.update(Json(answer.route));
+  json["nearest"] = or_null(answer.route.nearest);
+  json["rows"] = answer.rows ? json_of(*answer.rows) : Json();
   json.update(Json(answer.completion));
+}
+
+void to_json(Json& json, const Feedback& feedback) {
+  json = {{"id", feedback.id},
+          {"status", feedback.confirmed ? "confirmed" : "rejected"},
+          {"effect", feedback.effect}};
 }
 
 void to_json(Json& json, const Entry& entry) {

@@ -2,72 +2,186 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "solutions/fit.h"
+#include "solutions/search.h"
+#include "solutions/solutions.h"
+
 namespace kvgraft::knowledge {
 namespace {
 
-/// A method fits few questions, so a solution must cover more of one than a passage has to.
-constexpr double kMinCoverage = 0.5;
 constexpr size_t kMaxSameWording = 4;
+constexpr size_t kCandidates = 24;
+/// How many of them are compared by the vectors of their words, which takes the embedder's time.
+constexpr size_t kThoroughCandidates = 3;
+/// A deposit that has neither this similarity nor this share of a question's words is unrelated.
+constexpr double kMinSimilarity = 0.5;
+constexpr double kMinCoverage = 0.25;
+/// A worked example must have this share.
+constexpr double kMinExampleCoverage = 0.5;
+/// A text must be this much nearer to a question than any other text is.
+constexpr double kMinLead = 0.04;
 
-Routed find_solution(Library& library, std::string_view question) {
-  Routed routed;
-  std::vector<std::string>& steps = routed.route.explanation;
-  auto [solution, ambiguous] = solutions::find(library, question);
-  if (solution) {
-    steps.push_back(fmt::format("This question is deposited as {}.", solution->id));
-    routed.match = Match::Exact;
-    routed.solutions.push_back(std::move(*solution));
-    return routed;
+class DepositRouter {
+ public:
+  DepositRouter(Session& session, std::string_view question)
+      : session_(session),
+        question_(question),
+        meanings_([&session] { return session.embedder(); }),
+        judge_(question, meanings_, {.cancel = session.request().cancel}) {}
+
+  Routed run() && {
+    Library& library = session_.library();
+    const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
+    solutions::Lookup lookup = solutions::find(library, question_);
+    if (lookup.ambiguous) {
+      explain("Deposits that differ from it only in style have different answers.");
+    } else if (!exact(lookup) &&
+               !same_wording(solutions::with_same_words(library, question_, kCandidates))) {
+      explain("No deposit has this wording.");
+      other_words();
+    }
+    if (!routed_.fits.empty()) routed_.route.source = routed_.fits.front().solution.source();
+    return std::move(routed_);
   }
-  if (!ambiguous)
-    routed.solutions = solutions::with_same_wording(library, question, kMaxSameWording);
-  if (!routed.solutions.empty()) {
-    steps.push_back(
-        fmt::format("{} has the same wording with other numbers.", routed.solutions.front().id));
-    routed.match = Match::SameWording;
-    return routed;
+
+ private:
+  bool exact(solutions::Lookup& lookup) {
+    if (!lookup.solution || lookup.solution->rejects(question_)) return false;
+    Candidate candidate{std::move(*lookup.solution), lookup.wording};
+    const Solution& solution = candidate.solution;
+    explain(fmt::format(lookup.wording == 0 ? fmt::runtime("This question is deposited as {}.")
+                                            : fmt::runtime("This question was confirmed for {}."),
+                        solution.id));
+    const bool has_own_values = solution.question(lookup.wording) != candidate.pattern();
+    Fit fit = has_own_values ? judge_.same_wording(candidate) : Fit{{Pairing{}}};
+    // With no file to look in, the values cannot be found; using the deposit will say so.
+    if (!fit) fit.pairings.push_back({});
+    return accept(Match::Exact, std::move(candidate), std::move(fit));
   }
-  steps.emplace_back(ambiguous ? "Deposits that differ from it only in form have different answers."
-                               : "No deposit has this wording.");
-  if (auto similar = solutions::most_similar(library, question)) {
-    steps.push_back(fmt::format("The nearest, {}, covers {:.0f}% of its words; {:.0f}% are needed.",
-                                similar->solution.id, 100 * similar->coverage, 100 * kMinCoverage));
-    if (similar->coverage < kMinCoverage) return routed;
-    routed.match = Match::Similar;
-    routed.coverage = similar->coverage;
-    routed.solutions.push_back(std::move(similar->solution));
+
+  bool same_wording(const std::vector<Candidate>& candidates) {
+    for (const Candidate& candidate : candidates) {
+      if (routed_.fits.size() == kMaxSameWording || candidate.solution.rejects(question_)) continue;
+      if (Fit fit = judge_.same_wording(candidate))
+        accept(Match::SameWording, candidate, std::move(fit));
+    }
+    if (routed_.fits.empty()) return false;
+    explain(fmt::format("{} has the same wording with other values.",
+                        routed_.fits.front().solution.id));
+    return true;
   }
-  return routed;
-}
+
+  void other_words() {
+    std::vector<Candidate> found = solutions::nearest(session_, meanings_, question_, kCandidates);
+    std::erase_if(found, [](const Candidate& one) {
+      return one.coverage == 0 && one.cosine < kMinSimilarity;
+    });
+    // The surest evidence first: the same terms, then a deposit's other wordings, then meaning.
+    std::vector<std::string> objections(found.size());
+    for (int pass = 0; pass < 3; ++pass) {
+      for (size_t i = 0; i < found.size(); ++i) {
+        const Candidate& candidate = found[i];
+        // Queries differ in a word or two, so the one that fits may be far down the list.
+        if (i >= kThoroughCandidates && (pass == 2 || !candidate.solution.is_query())) continue;
+        if (pass == 1 && !candidate.solution.is_query() && candidate.solution.wordings.empty())
+          continue;
+        Fit fit = judge_.other_words(
+            candidate, std::span(found).first(pass == 0 ? 0 : found.size()), pass == 2);
+        objections[i] = fit ? objection_to(candidate, found, pass == 2) : fit.objection;
+        if (!objections[i].empty()) continue;
+        explain(fmt::format("{} asks the same in other words.", candidate.solution.id));
+        accept(Match::Reworded, candidate, std::move(fit));
+        return;
+      }
+    }
+    if (found.empty() || (found[0].cosine < kMinSimilarity && found[0].coverage < kMinCoverage))
+      return;
+    explain(fmt::format("The nearest, {}, does not fit: {}.", found.front().solution.id,
+                        objections.front()));
+    routed_.route.nearest = found.front().solution.source();
+    routed_.near = std::move(found);
+  }
+
+  /// What speaks against a deposit that would fit if it were alone.
+  std::string objection_to(const Candidate& candidate, std::span<const Candidate> found,
+                           bool by_meaning) {
+    const Solution& solution = candidate.solution;
+    if (solution.rejects(question_)) return "it was rejected for this question";
+    if (judge_.is_near_a_rejection(candidate)) return "it was rejected for a question like this";
+    const auto rival = std::ranges::find_if(found, [&](const Candidate& other) {
+      return other.solution.answer != solution.answer && other.cosine > candidate.cosine - kMinLead;
+    });
+    const bool is_contested = by_meaning && solution.is_text() && rival != found.end();
+    return is_contested ? fmt::format("{} is about as near", rival->solution.id) : "";
+  }
+
+  bool accept(Match match, Candidate candidate, Fit fit) {
+    routed_.match = match;
+    routed_.fits.push_back(
+        {std::move(candidate.solution), std::move(fit.pairings), candidate.wording});
+    return true;
+  }
+
+  void explain(std::string step) { routed_.route.explanation.push_back(std::move(step)); }
+
+  Session& session_;
+  std::string_view question_;
+  Meanings meanings_;
+  Judge judge_;
+  Routed routed_;
+};
 
 }  // namespace
 
-Routed route_to_solution(Library& library, std::string_view question) {
-  const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
-  Routed routed = find_solution(library, question);
-  if (!routed.solutions.empty()) routed.route.source = routed.solutions.front().source();
-  return routed;
+Routed route_to_deposit(Session& session, std::string_view question) {
+  return DepositRouter(session, question).run();
 }
 
-Routed route(Library& library, std::string_view question, size_t passages) {
-  const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
-  Routed routed = route_to_solution(library, question);
-  if (routed.match == Match::Exact || routed.match == Match::SameWording) return routed;
-
-  std::vector<std::string>& steps = routed.route.explanation;
-  std::vector<documents::Passage> found = documents::search(library, question, passages);
-  if (!found.empty()) {
-    const documents::Passage& best = found.front();
-    steps.push_back(fmt::format("The best passage, {} of {}, covers {:.0f}% of its words.",
-                                best.source.location, best.source.name, 100 * best.coverage));
-    if (best.coverage > routed.coverage) {
-      routed.match = Match::Passage;
-      routed.route.source = best.source;
-      routed.solutions.clear();
-      routed.passages = std::move(found);
+std::optional<Solution> find_example(Library& library, std::string_view question) {
+  for (Candidate& candidate : solutions::sharing_words(library, question, 1)) {
+    const Solution& solution = candidate.solution;
+    const bool is_a_plain_program = !solution.task.program.empty() && solution.file.empty();
+    if (candidate.coverage >= kMinExampleCoverage && is_a_plain_program &&
+        !solution.rejects(question)) {
+      return std::move(candidate.solution);
     }
   }
-  if (routed.match == Match::None) steps.emplace_back("Nothing in the library is relevant.");
+  return std::nullopt;
+}
+
+void route_elsewhere(Session& session, std::string_view question, const AskOptions& options,
+                     Routed& routed) {
+  Route& route = routed.route;
+  if (route.source) route.nearest = std::exchange(route.source, std::nullopt);
+  routed.match = Match::None;
+  routed.fits.clear();
+  if (options.only_known) return;
+
+  routed.passages = documents::search(session.library(), question, options.passages);
+  if (!routed.passages.empty()) {
+    const documents::Passage& best = routed.passages.front();
+    route.explanation.push_back(
+        fmt::format("The best passage, {} of {}, covers {:.0f}% of its words.",
+                    best.source.location, best.source.name, 100 * best.coverage));
+    routed.match = Match::Passage;
+    route.source = best.source;
+    return;
+  }
+  const bool wants_an_example = options.via != Via::Auto && options.within.empty();
+  if (auto example = wants_an_example ? find_example(session.library(), question) : std::nullopt) {
+    routed.match = Match::Example;
+    route.source = example->source();
+    routed.fits.push_back({std::move(*example)});
+  } else if (!route.nearest) {
+    route.explanation.emplace_back("Nothing in the library is relevant.");
+  }
+}
+
+Routed route(Session& session, std::string_view question, const AskOptions& options) {
+  Routed routed = options.within.empty() ? route_to_deposit(session, question) : Routed{};
+  if (routed.fits.empty()) route_elsewhere(session, question, options, routed);
   return routed;
 }
 

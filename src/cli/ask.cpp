@@ -30,6 +30,8 @@ void add_question_flags(CLI::App& app, AskFlags& flags) {
       ->type_name("FILE")
       ->excludes(question);
   app.add_flag("--explain", flags.explain, "Show each step that led to the result");
+  app.add_option("--in", flags.options.within, "Use only the documents under this path")
+      ->type_name("PATH");
 }
 
 int for_each_question(const Globals& globals, const AskFlags& flags, const std::string& label,
@@ -74,8 +76,13 @@ std::string provenance(const Answer& answer, Via via) {
   const Completion& completion = answer.completion;
   std::string line(to_string(answer.basis));
   if (answer.route.source) line += " from " + citation(answer.route.source);
-  if (!answer.route.source && via != Via::Bare) line += ", as nothing in the library is relevant";
-  line += answer.verified ? "; verified" : "; not verified";
+  if (!answer.route.source && via != Via::Bare) {
+    line += answer.route.nearest ? ", as the nearest deposit, " + citation(answer.route.nearest) +
+                                       ", does not answer it (see --explain)"
+                                 : ", as nothing in the library is relevant";
+  }
+  line += answer.checked_by ? fmt::format("; verified by {}", to_string(*answer.checked_by))
+                            : "; not verified";
   if (completion.finish == Finish::Length) line += "; cut off (see -n)";
   if (!completion.logits_sha256) return line + "; no model ran";
   const Usage& usage = completion.usage;
@@ -112,12 +119,14 @@ int ask(const Globals& globals, const AskFlags& flags) {
 int route(const Globals& globals, const AskFlags& flags) {
   Knowledge knowledge(globals.options);
   return for_each_question(globals, flags, "routing", [&](const std::string& question) -> Printer {
-    return [&, chosen = knowledge.route(question)] {
+    return [&, chosen = knowledge.route(question, {.cancel = globals.interrupted}, flags.options)] {
       if (globals.json) return print_result(chosen, flags);
       if (!flags.batch.empty()) {
         std::cout << citation(chosen.source) << '\n';
       } else if (chosen.source) {
         std::cout << citation(chosen.source) << "\n\n" << trim(chosen.source->text) << '\n';
+      } else if (chosen.nearest) {
+        std::cout << "the nearest deposit, " << citation(chosen.nearest) << ", does not fit\n";
       } else {
         std::cout << "nothing in the library is relevant\n";
       }
@@ -147,6 +156,8 @@ Command ask_command() {
         ->capture_default_str();
     app.add_option("--verify-with", options.verify_with, "Your own checker; exit code 0 passes")
         ->type_name("COMMAND");
+    app.add_flag("--only-known", options.only_known,
+                 "Answer from a deposit that fits, or not at all");
     app.add_flag("!--no-cache", options.use_cache, "Read and write no state");
     return [flags](const Globals& globals) { return ask(globals, *flags); };
   };

@@ -5,6 +5,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/records.h"
@@ -27,9 +28,17 @@ void print(const Learned& learned) {
 
 int learn(const Globals& globals, const LearnFlags& flags) {
   Knowledge knowledge(globals.options);
+  if (!flags.options.attach.empty()) {
+    const size_t attached = knowledge.attach(flags.options.attach);
+    if (attached > 0 || flags.file.empty())
+      log::info("attached the file to {}", count_of(attached, "deposit", "deposits"));
+    if (flags.file.empty()) return 0;
+  }
+  if (flags.file.empty()) fail(ErrorKind::InvalidInput, "give a task file, or --attach FILE");
   std::map<LearnStatus, size_t> counts;
   Usage usage;
   LearnOptions options = flags.options;
+  options.embed = false;  // It is quicker for all tasks at once.
   const auto learn_one = [&](const Task& task, std::span<const Task> later) {
     options.later_tasks = later;
     const Learned learned = knowledge.learn(task, options, {.cancel = globals.interrupted});
@@ -39,6 +48,7 @@ int learn(const Globals& globals, const LearnFlags& flags) {
   };
   const int status =
       for_each_record(globals, {.path = flags.file, .label = "learning", .handle = learn_one});
+  if (flags.options.embed) knowledge.embed({.cancel = globals.interrupted});
 
   std::string summary;
   for (const auto& [kind, count] : counts)
@@ -54,8 +64,11 @@ Command learn_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto flags = std::make_shared<LearnFlags>();
     LearnOptions& options = flags->options;
-    app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or TSV; - for stdin")
-        ->required();
+    app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or TSV; - for stdin");
+    app.add_option("--attach", options.attach, "SQLite, CSV or JSON file that the tasks may read")
+        ->type_name("FILE");
+    app.add_flag("--confirmed", options.confirmed, "You vouch for each answer, program or query");
+    app.add_flag("!--no-embed", options.embed, "Leave the vectors for a later learn or add");
     app.add_option("--teacher", options.teacher,
                    "Larger model, or OpenAI-compatible URL, to try last")
         ->type_name("MODEL_OR_URL");

@@ -10,10 +10,10 @@ namespace {
 
 constexpr uint64_t kMaxFileBytes = uint64_t{512} << 20;
 
-std::vector<TaskRecord> read_records(const RecordJob& job) {
+std::vector<TaskRecord> read_records(const RecordJob& job, std::string_view encoding) {
   const std::string bytes = read_file(job.path == "-" ? "/dev/stdin" : job.path, kMaxFileBytes);
   try {
-    std::vector<TaskRecord> records = parse_tasks(bytes, job.questions_only);
+    std::vector<TaskRecord> records = parse_tasks(bytes, job.questions_only, encoding);
     if (records.empty()) fail(ErrorKind::InvalidInput, "it has no records");
     return records;
   } catch (const Error& error) {
@@ -28,7 +28,7 @@ std::vector<TaskRecord> read_records(const RecordJob& job) {
 }  // namespace
 
 int for_each_record(const Globals& globals, const RecordJob& job) {
-  std::vector<TaskRecord> records = read_records(job);
+  std::vector<TaskRecord> records = read_records(job, globals.encoding);
   Progress progress(job.label, records.size());
   int status = 0;
   std::vector<Task> tasks;

@@ -7,6 +7,11 @@
 
 #include "kvgraft/runtime.h"
 #include "library/library.h"
+#include "library/vector_index.h"
+
+namespace kvgraft::engine {
+class Encoder;
+}
 
 namespace kvgraft::knowledge {
 
@@ -20,6 +25,9 @@ class Session {
   virtual Runtime& runtime() = 0;
   virtual Runtime& teacher(const std::string& name) = 0;
   virtual runtime::Resources& resources() = 0;
+  /// Null if the options name none, or if it cannot be had.
+  virtual const engine::Encoder* embedder() = 0;
+  virtual VectorCache& vectors() = 0;
 
   /// An empty request for this call's tenant, which ends when the call is cancelled.
   virtual Request request() const = 0;

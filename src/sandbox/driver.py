@@ -15,7 +15,7 @@ import os
 import re
 import resource
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # Importing typing would add a fifth to the start-up time.
@@ -141,7 +141,24 @@ def parameters_of(tree: ast.Module) -> dict[ast.Constant, str]:
     return found
 
 
-def literals_of(node: ast.AST, parameters: dict[ast.Constant, str]) -> Iterator[str]:
+def texts_of(node: ast.AST, named: bool = False) -> Iterator[tuple[str, bool, list[ast.Constant]]]:
+    """Each string that could be replaced by another, and each `date(2024, 3, 15)` as its text."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node.value.encode(errors="replace").decode(), named, [node]
+    if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in ("date", "datetime"):
+        parts = [part for part in node.args[:3] if is_number(part)]
+        if len(parts) == 3:
+            yield "{:04}-{:02}-{:02}".format(*(part.value for part in parts)), False, parts
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return  # A docstring.
+    if not isinstance(node, ast.JoinedStr):
+        keys = node.keys if isinstance(node, ast.Dict) else []
+        for child in ast.iter_child_nodes(node):
+            if child not in keys:
+                yield from texts_of(child, isinstance(node, ast.Assign | ast.AnnAssign))
+
+
+def literals_of(node: ast.AST, parameters: Container[ast.Constant]) -> Iterator[str]:
     """All other constants as text. Strings count, since a number can hide in one."""
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
         return  # A docstring.
@@ -207,10 +224,13 @@ class Source:
 def analyse(request: Any) -> Any:
     source = Source(request["source"])
     parameters = parameters_of(source.tree)
+    texts = list(texts_of(source.tree))
+    taken = {*parameters, *(node for *_, nodes in texts for node in nodes)}
     return {
+        "texts": [(text, named, list(map(source.span, nodes))) for text, named, nodes in texts],
         "parameters": source.listed(parameters),
         "operands": source.listed(operands_of(source.tree)),
-        "literals": list(literals_of(source.tree, parameters)),
+        "literals": list(literals_of(source.tree, taken)),
         "operators": list(source.operators()),
         "undo_roundings": list(source.undo_roundings()),
     }

@@ -57,10 +57,16 @@ std::vector<Edit> edits_in(const Json& list) {
   return edits;
 }
 
+std::vector<TextConstant> texts_in(const Json& list) {
+  std::vector<TextConstant> texts;
+  for (const Json& text : list) texts.push_back({text[0], text[1], spans_in(text[2])});
+  return texts;
+}
+
 }  // namespace
 
 Python::~Python() {
-  if (sandbox_ && !tainted_) spare = std::move(sandbox_);
+  if (sandbox_ && !tainted_ && limits_.file.empty()) spare = std::move(sandbox_);
 }
 
 Analysis Python::analyse(std::string_view source) {
@@ -74,7 +80,8 @@ Analysis Python::analyse(std::string_view source) {
           .operands = parameters_in(reply["operands"]),
           .literals = reply["literals"],
           .operators = spans_in(reply["operators"]),
-          .undo_roundings = edits_in(reply["undo_roundings"])};
+          .undo_roundings = edits_in(reply["undo_roundings"]),
+          .texts = texts_in(reply["texts"])};
 }
 
 Outcome Python::run(std::string_view source) { return execute(source, "__main__"); }
@@ -126,7 +133,7 @@ Outcome Python::execute(std::string_view source, std::string_view module) {
 Json Python::request(const Json& job, Outcome& outcome) {
   // It is ours again only once it has answered, so an interrupted job is never handed on.
   std::unique_ptr<Sandbox> sandbox = std::move(sandbox_);
-  if (!sandbox && spare && spare->is_fresh()) sandbox = std::move(spare);
+  if (!sandbox && limits_.file.empty() && spare && spare->is_fresh()) sandbox = std::move(spare);
   if (!sandbox) sandbox = std::make_unique<Sandbox>(limits_);
   sandbox->start_job(limits_);
   Json reply = reply_of(sandbox->exchange(dump_json(job)));

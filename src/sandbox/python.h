@@ -30,14 +30,22 @@ struct Parameter {
   Span span;
 };
 
+/// A string that a program could be given in place of another, or the numbers of `date(y, m, d)`.
+struct TextConstant {
+  std::string value;        ///< A date's is in ISO form.
+  bool is_named = false;    ///< It is assigned to a variable.
+  std::vector<Span> spans;  ///< One for a string, and three for a date.
+};
+
 /// What a program's syntax tree shows.
 struct Analysis {
   std::string error;                  ///< Empty if it parses.
   std::vector<Parameter> parameters;  ///< In source order.
   std::vector<Parameter> operands;    ///< Numbers inside arithmetic, named after its result.
-  std::vector<std::string> literals;  ///< Every constant but the parameters, strings included.
+  std::vector<std::string> literals;  ///< Every constant that is no parameter and not in `texts`.
   std::vector<Span> operators;        ///< Each +, -, * and / between two operands.
   std::vector<Edit> undo_roundings;   ///< Each undoes one `//`, `int`, `ceil`, `:.2f` or the like.
+  std::vector<TextConstant> texts;
 };
 
 struct Tests {

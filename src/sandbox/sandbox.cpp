@@ -66,7 +66,7 @@ fs::path find_tool(const char* name, const char* variable) {
                 : fmt::format("{} is not installed", name));
 }
 
-std::vector<std::string> command_line() {
+std::vector<std::string> command_line(const fs::path& file) {
   const fs::path python = find_tool("python3", "KVGRAFT_PYTHON");
   std::vector<std::string> command = {find_tool("bwrap", "KVGRAFT_BWRAP")};
   const auto add = [&](std::initializer_list<std::string> words) {
@@ -74,12 +74,19 @@ std::vector<std::string> command_line() {
   };
   add({"--unshare-all", "--hostname", "sandbox", "--cap-drop", "ALL"});
   add({"--die-with-parent", "--new-session", "--as-pid-1", "--info-fd", "3", "--seccomp", "4"});
-  for (const char* folder : {"/usr/lib", "/usr/lib64", "/lib", "/lib64"}) {
+  for (const char* folder : {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/usr/share/zoneinfo"}) {
     add({"--ro-bind-try", folder, folder});
   }
   const fs::path libraries = python.parent_path().parent_path() / "lib";
   add({"--ro-bind-try", libraries, libraries, "--ro-bind", python, python});
-  add({"--dev-bind", "/dev/null", "/dev/null", "--remount-ro", "/", "--chdir", "/"});
+  const fs::path zones = libraries.parent_path() / "share" / "zoneinfo";
+  add({"--ro-bind-try", zones, zones, "--dir", "/data"});
+  // A SQLite file that is in use has its latest rows in two more.
+  for (const char* suffix : {"", "-wal", "-shm"}) {
+    if (file.empty()) break;
+    add({"--ro-bind-try", file.string() + suffix, "/data/" + file.filename().string() + suffix});
+  }
+  add({"--dev-bind", "/dev/null", "/dev/null", "--remount-ro", "/", "--chdir", "/data"});
   // Without /proc, the loader cannot resolve a $ORIGIN in the interpreter's own search path.
   add({"--setenv", "LD_LIBRARY_PATH", libraries, "--setenv", "PYTHONHASHSEED", "0"});
   add({python, "-S", "-B", "-X", "utf8", "-c", std::string(kDriver)});
@@ -110,7 +117,7 @@ Activity activity_of(pid_t pid) {
 
 Sandbox::Sandbox(const Limits& limits)
     : limits_{.seconds = kStartSeconds, .cancel = limits.cancel},
-      process_(std::make_unique<Process>(command_line(), std::vector<std::string>{},
+      process_(std::make_unique<Process>(command_line(limits.file), std::vector<std::string>{},
                                          system_call_filter().get())) {
   await_greeting();
   start_job(limits);

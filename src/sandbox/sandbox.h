@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -15,11 +16,13 @@ struct Limits {
   /// so a slow host changes no verdict.
   double seconds = 10;
   std::stop_token cancel;
+  /// The one file that a program may read. It finds it by name, in its working folder.
+  std::filesystem::path file;
 };
 
-/// One Python process running driver.py under bubblewrap and seccomp. It has no network, none of
-/// the user's files or environment, nowhere to write, 1 GiB of memory, and no way to start a
-/// process or thread. Whatever it sends is untrusted.
+/// One Python process running driver.py under bubblewrap and seccomp. It has no network, no
+/// environment, none of the user's files but `Limits::file`, nowhere to write, 1 GiB of memory, and
+/// no way to start a process or thread. Whatever it sends is untrusted.
 class Sandbox {
  public:
   /// Throws Unavailable, naming the cause, if this machine cannot isolate a process.

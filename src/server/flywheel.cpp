@@ -97,7 +97,8 @@ HttpReply learn(const Visit& visit) {
   const std::vector<Task> tasks = read_tasks(fields);
   LearnOptions options{.solve = fields.flag("solve").value_or(true),
                        .lazy = fields.flag("lazy").value_or(false),
-                       .teacher = service.settings.teacher};
+                       .teacher = service.settings.teacher,
+                       .confirmed = fields.flag("confirmed").value_or(false)};
   read(fields, "samples", options.samples, 0, kMaxTries);
   read(fields, "token_budget", options.token_budget, 1, kMaxTokens);
   fields.refuse_the_rest();
@@ -133,7 +134,9 @@ HttpReply ask(const Visit& visit) {
   AskOptions options{.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"})),
                      .run_programs = visit.service.settings.allow_code,
                      .use_cache = visit.service.settings.use_cache,
-                     .cache_salt = fields.string("cache_salt").value_or("")};
+                     .cache_salt = fields.string("cache_salt").value_or(""),
+                     .only_known = fields.flag("only_known").value_or(false),
+                     .within = fields.string("in").value_or("")};
   read(fields, "effort", options.effort, 1, kMaxTries);
   read(fields, "passages", options.passages, 1, kMaxPassages);
   read(fields, "max_tokens", options.max_tokens, 1, kMaxTokens);

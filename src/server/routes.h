@@ -65,6 +65,8 @@ HttpReply anthropic_error_reply(const std::exception& error);
 
 // flywheel.cpp
 HttpReply learn(const Visit& visit);
+HttpReply confirm(const Visit& visit);
+HttpReply reject(const Visit& visit);
 HttpReply add(const Visit& visit);
 HttpReply ask(const Visit& visit);
 HttpReply list_entries(const Visit& visit);

@@ -21,7 +21,7 @@ Kind kind() {
   return {.type = EntryKind::Solution,
           .table = "solutions",
           .schema = schema(),
-          .migrations = {},
+          .migrations = {{.format = 3, .sql = wordings_schema(), .then = reindex}},
           .content = content,
           .put_content = put_content,
           .owners = owners,

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "solutions/answers.h"
 #include "solutions/verifier.h"
 #include "solutions/wording.h"
 
@@ -104,6 +105,13 @@ void ask_for_program(Dialogue& dialogue, const Task& task, Message question) {
 }  // namespace
 
 Dialogue deposit_dialogue(const Solution& solution) {
+  if (solution.task.program.empty()) {
+    const std::string reply =
+        solution.is_query() ? fenced(solution.task.sql, "sql") : solution.answer;
+    return {.messages = {from_system("You answer questions from what is known to be right."),
+                         from_user(solution.task.question), from_assistant(reply)},
+            .owner = solution.owner()};
+  }
   std::string reply = fenced(solution.task.program);
   if (solution.prints_answer()) reply += "\nAnswer: " + solution.answer;
   return {.messages = {from_system(kSystem), posed(solution.task), from_assistant(reply)},
@@ -115,11 +123,21 @@ Dialogue adapt_dialogue(const Solution& solution, const Task& task,
   Dialogue dialogue = deposit_dialogue(solution);
   append_history(dialogue, history);
   ask_for_program(dialogue, task, posed(task));
-  // A model's own programs do not open in that way, and it follows their example badly if forced
-  // to.
-  if (!wants_functions(task) && solution.model.empty()) {
-    dialogue.grammar = program_grammar(task.question);
+  if (wants_functions(task)) return dialogue;
+  // The grammar wants numbers first, so the imports that the example opens with are written for the
+  // model. An example that goes on in another way is followed badly if the model is forced to.
+  bool names_numbers = false;
+  for (const std::string_view line : split_lines(solution.task.program)) {
+    if (line.starts_with("import ") || line.starts_with("from ")) {
+      dialogue.opening.append(line) += '\n';
+    } else if (!trim(line).empty() && !line.starts_with('#')) {
+      const size_t equals = line.find(" = ");
+      names_numbers =
+          equals != line.npos && parse_number(line.substr(equals + 3, line.find('#') - equals - 3));
+      break;
+    }
   }
+  if (names_numbers && solution.model.empty()) dialogue.grammar = program_grammar(task.question);
   return dialogue;
 }
 
@@ -170,6 +188,34 @@ Dialogue fill_dialogue(const Solution& solution, std::string_view question, cons
   return dialogue;
 }
 
+Dialogue retell_dialogue(const Solution& solution, std::string_view question,
+                         std::string_view answer, std::span<const Message> history) {
+  constexpr size_t kMaxShownBytes = 4096;
+  Dialogue dialogue = deposit_dialogue(solution);
+  append_history(dialogue, history);
+  dialogue.messages.push_back(from_user(fmt::format(
+      "{}\n\nThe right answer is: {}\n\nTell me that answer in a full sentence. Write no code.",
+      question, truncate_utf8(answer, kMaxShownBytes))));
+  return dialogue;
+}
+
+Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
+                        std::string_view question, std::span<const Message> history) {
+  constexpr size_t kMaxSchemaBytes = 8192;
+  Dialogue dialogue{.messages = {from_system(fmt::format(
+                        "You answer each question with one SQLite query on these tables:\n{}",
+                        truncate_utf8(schema, kMaxSchemaBytes)))}};
+  for (const Task& example : examples) {
+    dialogue.messages.push_back(from_user(example.question));
+    dialogue.messages.push_back(from_assistant(fenced(example.sql, "sql")));
+  }
+  append_history(dialogue, history);
+  dialogue.messages.push_back(from_user(question));
+  dialogue.opening = "```sql\n";
+  dialogue.stop = {std::string(kFence)};
+  return dialogue;
+}
+
 Dialogue bare_dialogue(std::string_view question, std::span<const Message> history) {
   Dialogue dialogue{.messages = {history.begin(), history.end()}};
   dialogue.messages.push_back(from_user(question));
@@ -187,8 +233,8 @@ std::string code_in(std::string_view reply) {
   return std::string(reply.substr(0, reply.find(kFence)));
 }
 
-std::string fenced(std::string_view program) {
-  return fmt::format("{}{}\n{}", kOpenFence, trim(program), kFence);
+std::string fenced(std::string_view program, std::string_view language) {
+  return fmt::format("{0}{1}\n{2}\n{0}", kFence, language, trim(program));
 }
 
 }  // namespace kvgraft::knowledge

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "library/dialogue.h"
-#include "solutions/rebind.h"
-#include "solutions/solutions.h"
+#include "solutions/choices.h"
+#include "solutions/solution.h"
 
 /// All that a model is ever told about solutions. A task's own checks are never part of it.
 namespace kvgraft::knowledge {
@@ -31,12 +31,20 @@ Dialogue recall_dialogue(const Solution& solution);
 Dialogue fill_dialogue(const Solution& solution, std::string_view question, const Choices& choices,
                        bool narrow);
 
+/// Asks for a reply in prose that gives `answer`, which the deposit has yielded.
+Dialogue retell_dialogue(const Solution& solution, std::string_view question,
+                         std::string_view answer, std::span<const Message> history);
+
+/// Asks for a query on the tables that `schema` describes. The nearest example comes last.
+Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
+                        std::string_view question, std::span<const Message> history = {});
+
 /// Asks with no knowledge.
 Dialogue bare_dialogue(std::string_view question, std::span<const Message> history);
 
 /// The code in a reply: its first fenced block, or else all of it.
 std::string code_in(std::string_view reply);
 
-std::string fenced(std::string_view program);
+std::string fenced(std::string_view program, std::string_view language = "python");
 
 }  // namespace kvgraft::knowledge

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "base/text.h"
 #include "solutions/answers.h"
+#include "solutions/constants.h"
+#include "solutions/parameters.h"
 #include "solutions/verifier.h"
 
 namespace kvgraft::knowledge {
@@ -21,7 +24,7 @@ constexpr size_t kMaxBindings = 720;
 /// Why the answer cannot be trusted. It never leaves this file.
 struct Doubt {
   std::string reason;
-  bool refutes = false;  ///< The program's formula fails here, however it is bound.
+  Applied::Failure failure = Applied::Failure::Doubt;
 };
 
 template <class... Args>
@@ -29,41 +32,16 @@ template <class... Args>
   throw Doubt{fmt::format(format, std::forward<Args>(args)...)};
 }
 
-[[noreturn]] void refute(std::string reason) { throw Doubt{std::move(reason), true}; }
+[[noreturn]] void refute(std::string reason) {
+  throw Doubt{std::move(reason), Applied::Failure::Refuted};
+}
+[[noreturn]] void decline(std::string reason) {
+  throw Doubt{std::move(reason), Applied::Failure::Misfit};
+}
 
 template <class Range, class T>
 bool contains(const Range& range, const T& value) {
   return std::ranges::find(range, value) != std::end(range);
-}
-
-struct Conversion {
-  std::string_view small;
-  std::string_view large;
-  double factor;
-};
-
-constexpr std::array<Conversion, 14> kConversions = {{{"sec", "min", 60},
-                                                      {"min", "hour", 60},
-                                                      {"sec", "hour", 3600},
-                                                      {"hour", "day", 24},
-                                                      {"day", "week", 7},
-                                                      {"day", "month", 30},
-                                                      {"day", "year", 365},
-                                                      {"week", "year", 52},
-                                                      {"month", "year", 12},
-                                                      {"inch", "f", 12},
-                                                      {"cent", "dollar", 100},
-                                                      {"cm", "per_m", 100},
-                                                      {"ml", "per_l", 1000},
-                                                      {"", "per_k", 1000}}};
-
-/// Like `days_per_week = 7`, which need not be the 7 of the question.
-bool is_a_conversion(const Parameter& parameter) {
-  const std::string name = fold_case(parameter.name);
-  return std::ranges::any_of(kConversions, [&](const Conversion& conversion) {
-    return parameter.value == conversion.factor && name.find(conversion.small) != name.npos &&
-           name.find(conversion.large) != name.npos;
-  });
 }
 
 /// What one step of arithmetic makes of a question's number, alone or with another of them.
@@ -71,7 +49,7 @@ std::vector<double> derived_from(const Change& change, const std::vector<Change>
   const double a = change.old.value;
   std::vector<double> results = {a + 1, a - 1, 2 * a, a / 2, a * a};
   if (change.old.hundredths) results = {100 + a, 100 - a, 1 + a / 100, 1 - a / 100};
-  for (const Conversion& conversion : kConversions) results.push_back(a * conversion.factor);
+  for (const double factor : conversion_factors()) results.push_back(a * factor);
   for (const Change& other : changes) {
     const double b = other.old.value;
     if (&other != &change)
@@ -101,52 +79,236 @@ bool advance(std::vector<size_t>& digits, size_t base) {
 
 }  // namespace
 
-Rebinding::Rebinding(const Solution& solution, std::string_view question, const Limits& limits)
+Rebinding::Rebinding(const Solution& solution, Pairing pairing, const Limits& limits)
     : solution_(solution),
-      question_(question),
-      lines_(std::max<size_t>(split_lines(solution.answer).size(), 1)),
+      pairing_(std::move(pairing)),
+      lines_(solution.answer_lines()),
       python_(limits),
       analysis_(python_.analyse(solution.task.program)),
       old_answer_(printed_answer(python_.run(solution.task.program).output, lines_)),
       effective_(analysis_.parameters.size()) {
-  const std::vector<Numeral> old = find_numerals(canonical_question(solution.task.question));
-  const std::vector<Numeral> now = find_numerals(canonical_question(question));
-  if (old.size() == now.size() && old.size() <= kMaxNumerals) {
-    for (size_t i = 0; i < old.size(); ++i) changes_.push_back({old[i], now[i]});
+  for (const TextConstant& text : analysis_.texts) {
+    const auto is_it = [&](const Replacement& value) {
+      return value.old.text == text.value || value.old.written == text.value;
+    };
+    if (std::ranges::none_of(pairing_.values, is_it)) analysis_.literals.push_back(text.value);
   }
   for (const std::string& literal : analysis_.literals) {
     for (Numeral& numeral : find_digits(literal)) literals_.push_back(std::move(numeral));
   }
 }
 
-Rebinding::Result Rebinding::run() {
-  try {
-    if (!solution_.prints_answer()) doubt("its program is checked by tests, and prints no answer");
-    if (changes_.empty()) doubt("it has more than {} numbers", kMaxNumerals);
-    if (!same_answer(solution_.answer, old_answer_)) {
-      doubt("its program no longer gives its answer");
-    }
-    if (zeros_may_matter(question_) || zeros_may_matter(solution_.task.question)) {
-      doubt("the zeros around a number may be what the question is about");
-    }
-    const std::vector<Binding> bindings = all_bindings();
-    rule_out_hidden_numbers();
-    const std::string answer = evaluate(bindings.front());
-    for (const Binding& binding : bindings) {
-      const std::string other = &binding == &bindings.front() ? answer : evaluate(binding);
-      if (!same_answer(answer, other)) {
-        doubt("equal numbers can be bound in ways that give {} and {}", excerpt(answer),
-              excerpt(other));
+Applied Rebinding::run() try {
+  if (!solution_.prints_answer()) doubt("its program is checked by tests, and prints no answer");
+  if (changes_.size() > kMaxNumerals) doubt("it has more than {} numbers", kMaxNumerals);
+  if (solution_.file.empty() && !same_answer(solution_.answer, old_answer_)) {
+    doubt("its program no longer gives its answer");
+  }
+  rule_out_times_and_versions();
+  const bool has_new_numbers = std::ranges::any_of(changes_, &Change::changed);
+  if (has_new_numbers && (zeros_may_matter(pairing_.asked) || zeros_may_matter(pairing_.known))) {
+    doubt("the zeros around a number may be what the question is about");
+  }
+  bind_texts();
+  promote_operands();
+  drop_idle_changes();
+  const std::vector<Binding> bindings = all_bindings();
+  rule_out_hidden_numbers();
+  Binding chosen = bindings.front();
+  std::string answer = evaluate(chosen);
+  for (const Binding& binding : std::span(bindings).subspan(1)) {
+    const std::string other = evaluate(binding);
+    if (same_answer(answer, other)) continue;
+    const std::optional<Binding> in_order = binding_in_order();
+    if (!in_order)
+      doubt("equal numbers can be bound in ways that give {} and {}", excerpt(answer),
+            excerpt(other));
+    inferred_ = true;
+    chosen = *in_order;
+    answer = evaluate(chosen);
+    break;
+  }
+  if (has_new_numbers) {
+    rule_out_rivals(chosen, answer);
+    rule_out_odd_count(answer);
+    rule_out_constants(chosen);
+  }
+  const std::string explanation =
+      fmt::format("Ran the program of {}{}.", solution_.id, describe(chosen));
+  chosen.insert(chosen.end(), texts_.begin(), texts_.end());
+  return {.answer = answer,
+          .program = edited(solution_.task.program, chosen),
+          .explanation = explanation,
+          .inferred = inferred_};
+} catch (const Doubt& doubt) {
+  const bool fails_on_its_file = !solution_.file.empty() && old_answer_.empty();
+  return {.explanation = fmt::format("Did not rebind {}: {}.", solution_.id, doubt.reason),
+          .failure = fails_on_its_file ? Applied::Failure::NoData : doubt.failure};
+}
+
+void Rebinding::bind_texts() {
+  for (const Replacement& value : pairing_.values) {
+    if (!value.changed()) continue;
+    const size_t before = texts_.size();
+    for (const TextConstant& constant : analysis_.texts) {
+      if (const auto text = value.value_for(constant.value)) {
+        std::ranges::move(edits_for(constant, *text), std::back_inserter(texts_));
       }
     }
-    rule_out_rivals(bindings.front(), answer);
-    rule_out_odd_count(answer);
-    return {answer, edited(solution_.task.program, bindings.front()),
-            fmt::format("Ran the program of {}{}.", solution_.id, describe(bindings.front()))};
-  } catch (const Doubt& doubt) {
-    return {.explanation = fmt::format("Did not rebind {}: {}.", solution_.id, doubt.reason),
-            .refuted = doubt.refutes};
+    if (texts_.size() == before)
+      decline(fmt::format("it cannot take '{}'", excerpt(value.now.written)));
+    std::vector<std::string> constants = analysis_.literals;
+    for (const Parameter& parameter : analysis_.parameters) {
+      if (std::ranges::none_of(changes_, [&](const Change& change) {
+            return change.value_for(parameter).has_value();
+          })) {
+        constants.push_back(parameter.text);
+      }
+    }
+    // A dictionary's key is there to be looked up.
+    std::erase(constants, value.old.text);
+    for (const std::string& constant : constants) {
+      if (may_derive_from(constant, value.old)) {
+        decline(fmt::format("its '{}' may have been worked out from {}", excerpt(constant),
+                            excerpt(value.old.written)));
+      }
+    }
   }
+}
+
+/// A person may leave one of the question's numbers in the formula. If it is there once, and is no
+/// common constant, that is where a new value goes.
+void Rebinding::promote_operands() {
+  for (const Change& change : changes_) {
+    const double value = change.old.value;
+    if (!change.changed() || !is_trusted() || is_a_common_constant(value) ||
+        !those_for({change}, analysis_.parameters).empty() ||
+        std::ranges::count(literals_, value, &Numeral::value) != 1)
+      continue;
+    const auto operand = std::ranges::find(analysis_.operands, value, &Parameter::value);
+    if (operand == analysis_.operands.end()) continue;
+    analysis_.parameters.push_back({"an operand", operand->text, value, operand->span});
+    effective_.emplace_back();
+    std::erase_if(literals_, [&](const Numeral& literal) { return literal.value == value; });
+    inferred_ = true;
+  }
+}
+
+/// A story may have a number that plays no part, like the length of a race whose winner is asked
+/// for. If a person's program shows no trace of it, it may change freely.
+void Rebinding::drop_idle_changes() {
+  if (!is_trusted() || !solution_.file.empty() || !find_values(pairing_.known).empty()) return;
+  std::vector<double> constants;
+  constants.reserve(literals_.size() + analysis_.parameters.size());
+  for (const Numeral& literal : literals_) constants.push_back(literal.value);
+  for (const Parameter& parameter : analysis_.parameters) {
+    if (those_for(changes_, {parameter}).empty()) constants.push_back(parameter.value);
+  }
+  for (Change& change : changes_) {
+    // A formula may rest on 1 or 2 without showing it, as n + n does.
+    if (!change.changed() || change.old.value <= 3 || change.old.hundredths ||
+        in_literals(change.old) || !those_for({change}, analysis_.parameters).empty() ||
+        analysis_.parameters.size() < 2)
+      continue;
+    const auto is_a_constant = [&](double derived) {
+      return std::ranges::any_of(constants, [&](double constant) {
+        return std::abs(derived - constant) <= 1e-9 * constant;
+      });
+    };
+    if (std::ranges::any_of(derived_from(change, changes_), is_a_constant)) continue;
+    change.now = change.old;
+    inferred_ = true;
+  }
+}
+
+/// People name a question's numbers in the order in which it gives them. This is that binding, if
+/// the program's values follow that order in just one way, and are not all equal.
+std::optional<Rebinding::Binding> Rebinding::binding_in_order() const {
+  const std::vector<Parameter> parameters = those_for(changes_, analysis_.parameters);
+  const auto values_differ = std::ranges::adjacent_find(parameters, std::not_equal_to(),
+                                                        &Parameter::value) != parameters.end();
+  if (!is_trusted() || !values_differ) return std::nullopt;
+  const auto walk = [](auto&& ours, auto&& theirs) {
+    std::vector<const Change*> partners;
+    auto next = theirs.begin();
+    for (const Parameter& parameter : ours) {
+      next = std::find_if(next, theirs.end(), [&](const Change& change) {
+        return change.value_for(parameter).has_value();
+      });
+      if (next == theirs.end()) break;
+      partners.push_back(&*next++);
+    }
+    return partners;
+  };
+  const std::vector<const Change*> earliest = walk(parameters, changes_);
+  const std::vector<const Change*> latest =
+      walk(std::views::reverse(parameters), std::views::reverse(changes_));
+  const auto is_left_out = [&](const Change& change) {
+    return change.changed() && !contains(earliest, &change);
+  };
+  if (earliest.size() != parameters.size() ||
+      !std::ranges::equal(earliest, std::views::reverse(latest)) ||
+      std::ranges::any_of(changes_, is_left_out)) {
+    return std::nullopt;
+  }
+  Binding binding;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (earliest[i]->changed())
+      binding.push_back({parameters[i].span, *earliest[i]->value_for(parameters[i])});
+  }
+  return binding;
+}
+
+/// Times and versions look like numbers, and do not count like them: 5:00 may come after 9:00, and
+/// 3.10 comes after 3.9.
+void Rebinding::rule_out_times_and_versions() const {
+  for (const Change& change : changes_) {
+    if (change.changed() &&
+        (is_a_version(pairing_.known, change.old) || is_a_version(pairing_.asked, change.now))) {
+      decline(fmt::format("{} may be a version, which is no number", change.old.text));
+    }
+  }
+  const auto times_in = [&](std::string_view text, Value Replacement::* side) {
+    std::vector<Value> times = find_values(text);
+    std::erase_if(times, [&](const Value& time) {
+      return time.type != Value::Type::Time ||
+             std::ranges::any_of(pairing_.values, [&](const Replacement& value) {
+               return (value.*side).overlaps(time);
+             });
+    });
+    return times;
+  };
+  const std::vector<Value> old = times_in(pairing_.known, &Replacement::old);
+  const std::vector<Value> now = times_in(pairing_.asked, &Replacement::now);
+  if (std::ranges::equal(old, now, {}, &Value::text, &Value::text)) return;
+  const bool knows_clocks = solution_.task.program.find("datetime") != std::string::npos;
+  if (!keeps_clock_arithmetic(old, now) || (!knows_clocks && !parse_number(old_answer_))) {
+    decline("its arithmetic may not hold for other times of day");
+  }
+}
+
+/// `sides = 4` is no parameter, even if the question mentions 4 gates.
+void Rebinding::rule_out_constants(const Binding& binding) const {
+  for (const Parameter& parameter : analysis_.parameters) {
+    if (std::ranges::none_of(
+            binding, [&](const Edit& edit) { return edit.span.begin == parameter.span.begin; }))
+      continue;
+    Naming best = Naming::Constant;
+    for (const Change& change : changes_) {
+      if (!change.changed() || !change.value_for(parameter)) continue;
+      best =
+          std::min(best, naming_of(parameter, solution_.task.program, pairing_.known, change.old));
+    }
+    const std::string reason = fmt::format(
+        "{} may be a constant that only happens to equal a number of the question", parameter.name);
+    if (best == Naming::Constant) decline(reason);
+    if (best == Naming::Unclear) doubt("{}", reason);
+  }
+}
+
+Outcome Rebinding::run_with(Binding binding) {
+  binding.insert(binding.end(), texts_.begin(), texts_.end());
+  return python_.run(edited(solution_.task.program, std::move(binding)));
 }
 
 bool Rebinding::lacks_parameters(const Group& group) {
@@ -158,7 +320,7 @@ bool Rebinding::lacks_parameters(const Group& group) {
 }
 
 Choices Rebinding::choices() {
-  if (!solution_.prints_answer()) return {};
+  if (!solution_.prints_answer() || changes_.size() > kMaxNumerals) return {};
   Choices choices;
   std::vector<Change> in_operands;
   for (size_t index = 0; index < changes_.size(); ++index) {
@@ -200,6 +362,10 @@ std::string Rebinding::describe(const Binding& binding) const {
       if (edit.span.begin != parameter.span.begin) continue;
       text += fmt::format("{}{} = {}", text.empty() ? " with " : ", ", parameter.name, edit.text);
     }
+  }
+  for (const Replacement& value : pairing_.values) {
+    if (value.changed())
+      text += fmt::format("{}'{}'", text.empty() ? " with " : ", ", excerpt(value.now.text));
   }
   return text;
 }
@@ -259,11 +425,10 @@ void Rebinding::rule_out_hidden_numbers() const {
     const bool is_one_off = std::ranges::any_of(changes_, [&](const Change& change) {
       return change.changed() && std::abs(value - change.old.value) == 1;
     });
-    const bool commonplace =
-        value <= 2 ? value == std::floor(value)
-                   : trusted && !is_one_off &&
-                         ((value <= 12 && value == std::floor(value)) ||
-                          std::ranges::count(kConversions, value, &Conversion::factor) > 0);
+    const bool commonplace = value <= 2 ? value == std::floor(value)
+                                        : trusted && !is_one_off &&
+                                              ((value <= 12 && value == std::floor(value)) ||
+                                               contains(conversion_factors(), value));
     return given || commonplace;
   });
 
@@ -356,8 +521,8 @@ std::vector<Rebinding::Binding> Rebinding::all_bindings() {
 }
 
 std::string Rebinding::evaluate(const Binding& binding) {
-  const Outcome outcome = python_.run(edited(solution_.task.program, binding));
-  if (!outcome.ok()) doubt("its program fails on these numbers ({})", outcome.error);
+  const Outcome outcome = run_with(binding);
+  if (!outcome.ok()) doubt("its program fails on these values ({})", outcome.error);
   std::string answer = printed_answer(outcome.output, lines_);
   if (answer.empty() || (parse_number(old_answer_) && !parse_number(answer))) {
     doubt("its program prints no number for these");
@@ -377,8 +542,10 @@ void Rebinding::rule_out_rivals(const Binding& binding, const std::string& answe
     const Outcome outcome = python_.run(edited(solution_.task.program, std::move(edits)));
     return outcome.ok() && same_answer(expected, printed_answer(outcome.output, lines_));
   };
+  Binding bound = binding;
+  bound.insert(bound.end(), texts_.begin(), texts_.end());
   const auto is_rival = [&](const Binding& slips) {
-    return gives({}, slips, old_answer_) && !gives(binding, slips, answer);
+    return gives({}, slips, old_answer_) && !gives(bound, slips, answer);
   };
   // In int(b // a), each rounding covers for the other.
   const Binding& undoings = analysis_.undo_roundings;
@@ -402,7 +569,7 @@ void Rebinding::rule_out_odd_count(const std::string& answer) const {
   const auto is_a_count = [](std::optional<double> x) {
     return x && *x >= 0 && *x == std::floor(*x);
   };
-  if (asks_for_a_count(question_) && is_a_count(parse_number(old_answer_)) &&
+  if (asks_for_a_count(pairing_.asked) && is_a_count(parse_number(old_answer_)) &&
       !is_a_count(parse_number(answer))) {
     refute(fmt::format("its program gives {}, which is no count", answer));
   }

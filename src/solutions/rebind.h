@@ -7,26 +7,40 @@
 
 #include "sandbox/python.h"
 #include "solutions/choices.h"
-#include "solutions/solutions.h"
+#include "solutions/pairing.h"
+#include "solutions/solution.h"
 
 namespace kvgraft::knowledge {
 
-/// Puts the numbers of a new question into a verified program whose question had the same wording.
+/// What came of giving a deposit the values of a question.
+struct Applied {
+  /// From the mildest to the gravest.
+  enum class Failure {
+    None,
+    Doubt,    ///< It is not sure which value goes where.
+    Refuted,  ///< The program's formula fails on these values.
+    Misfit,   ///< The deposit is not for these values, and would mislead a model too.
+    NoData,   ///< Its file cannot be read.
+  };
+
+  std::optional<std::string> answer;
+  std::string program;      ///< Or query, that gave the answer.
+  std::string explanation;  ///< How it was bound, or why it was not.
+  Failure failure = Failure::None;
+  bool inferred = false;  ///< The binding rests on how programs are usually written.
+  std::optional<Rows> rows;
+};
+
+/// Puts the values of a new question into a verified program.
 ///
 /// The evidence is thin: one run, on one set of numbers. So this lists every binding of the program
 /// that explains that run, and answers only if they all agree on the new numbers.
 class Rebinding {
  public:
-  /// Both arguments must outlive this object, and their questions must have the same shape.
-  Rebinding(const Solution& solution, std::string_view question, const Limits& limits);
+  /// `solution` must outlive this object.
+  Rebinding(const Solution& solution, Pairing pairing, const Limits& limits);
 
-  struct Result {
-    std::optional<std::string> answer;
-    std::string program;      ///< That gave the answer.
-    std::string explanation;  ///< How it was bound, or why it was not.
-    bool refuted = false;     ///< The program itself does not fit the new numbers.
-  };
-  Result run();
+  Applied run();
 
   /// For a model to bind. It is empty if the program does not hold each changed number as a
   /// parameter or an operand, and must be written anew.
@@ -46,10 +60,17 @@ class Rebinding {
   std::string describe(const Binding& binding) const;
   bool in_literals(const Numeral& numeral) const;
   Group group_of(size_t change) const;
+  void promote_operands();
+  void drop_idle_changes();
+  std::optional<Binding> binding_in_order() const;
+  Outcome run_with(Binding binding);
   bool is_effective(size_t parameter);
   bool lacks_parameters(const Group& group);
 
   // Each of these throws a Doubt rather than let a wrong answer through.
+  void bind_texts();
+  void rule_out_times_and_versions() const;
+  void rule_out_constants(const Binding& binding) const;
   void rule_out_hidden_numbers() const;
   std::vector<Binding> bindings_of(const Group& group);
   std::vector<Binding> all_bindings();
@@ -58,12 +79,14 @@ class Rebinding {
   void rule_out_odd_count(const std::string& answer) const;
 
   const Solution& solution_;
-  std::string_view question_;
+  Pairing pairing_;
   size_t lines_;
   Python python_;
   Analysis analysis_;
   std::string old_answer_;
-  std::vector<Change> changes_;
+  std::vector<Change>& changes_ = pairing_.numbers;
+  Binding texts_;  // The edits that put the new dates and strings in.
+  bool inferred_ = false;
   std::vector<Numeral> literals_;
   std::vector<std::optional<bool>> effective_;
 };

@@ -1,8 +1,8 @@
 #include "solutions/solutions.h"
 
 #include <algorithm>
-#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -10,6 +10,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "library/text_index.h"
+#include "library/vector_index.h"
+#include "library/words.h"
 #include "solutions/wording.h"
 
 namespace kvgraft::knowledge {
@@ -18,83 +20,79 @@ namespace {
 constexpr std::string_view kIndex = "solution_index";
 constexpr size_t kTitleBytes = 100;
 
-std::string hash_of(std::string_view text) { return to_hex(sha256(bytes_of(text))); }
-
 /// A hash collision costs nothing, since the wording is compared again.
 int64_t wording_hash(std::string_view wording) {
-  return std::stoll(hash_of(wording).substr(0, 15), nullptr, 16);
+  return std::stoll(to_hex(sha256(bytes_of(wording))).substr(0, 15), nullptr, 16);
 }
 
 /// Numbers say nothing about which method fits.
 std::string indexed_text(std::string_view question) { return mask_numerals(question, " "); }
 
-/// The columns that are derived from a question, by rules that a release may change.
-struct Derived {
+/// A row of `wordings`. It is derived from the content, by rules that a release may change.
+struct WordingRow {
   int64_t canonical = 0;
+  /// The hash of its shape. A wording with text parameters has no one shape, so it is filed under
+  /// its longest word.
   int64_t shape = 0;
-  std::string words;
+  std::string words;  ///< What the text index was given, which it needs again to forget the row.
 
-  static Derived from(std::string_view question) {
-    return {wording_hash(canonical_question(question)), wording_hash(shape_of(question)),
-            indexed_text(question)};
-  }
-  bool operator==(const Derived&) const = default;
+  bool operator==(const WordingRow&) const = default;
 };
 
-/// What the rows that differ should hold, by their numbers.
-std::map<int64_t, Derived> stale_rows(Library& library) {
-  std::map<int64_t, Derived> stale;
-  for (auto rows = library.database().query(
-           "SELECT number, canonical, shape, words, content ->> 'question' FROM solutions "
-           "WHERE json_valid(content)");
-       rows.step();) {
-    const Derived derived = Derived::from(rows.text(4));
-    if (derived != Derived{rows.integer(1), rows.integer(2), rows.text(3)}) {
-      stale[rows.integer(0)] = derived;
-    }
+std::vector<WordingRow> rows_of(const Solution& solution) {
+  std::vector<WordingRow> rows;
+  for (size_t i = 0; i <= solution.wordings.size(); ++i) {
+    const std::string& pattern = solution.pattern(i);
+    const auto values = locate(solution.parameters, pattern).value_or(std::vector<Value>());
+    const std::string words = indexed_text(mask_values(pattern, values, " "));
+    const std::string shape =
+        values.empty() || !has_words(words)
+            ? shape_of(pattern)
+            : fold_case(std::ranges::max(split_words(words), {},
+                                         [](std::string_view word) { return word.size(); }));
+    rows.push_back(
+        {wording_hash(canonical_question(solution.question(i))), wording_hash(shape), words});
   }
-  return stale;
+  return rows;
 }
 
-Json hashes_of(const Solution& solution) {
-  const Task& task = solution.task;
-  Sha256 verifier;
-  verifier.field(task.answer).field(task.test).field(task.entry_point);
-  return {{"question", hash_of(task.question)},
-          {"program", hash_of(task.program)},
-          {"answer", hash_of(solution.answer)},
-          {"verifier", to_hex(verifier.finish())}};
+std::vector<WordingRow> stored_rows(Library& library, int64_t entry) {
+  std::vector<WordingRow> stored;
+  for (auto rows = library.database().query(
+           "SELECT canonical, shape, words FROM wordings WHERE entry = ? ORDER BY position", entry);
+       rows.step();) {
+    stored.push_back({rows.integer(0), rows.integer(1), rows.text(2)});
+  }
+  return stored;
 }
 
-std::string digest_of(const Solution& solution) {
-  return hash_of(dump_json(hashes_of(solution))).substr(0, 32);
+void insert_rows(Library& library, int64_t entry, const std::vector<WordingRow>& rows) {
+  sqlite::Database& database = library.database();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    database.run("INSERT INTO wordings VALUES (NULL, ?, ?, ?, ?, ?)", entry, i, rows[i].canonical,
+                 rows[i].shape, rows[i].words);
+    TextIndex(database, kIndex).insert(database.last_insert_id(), "", rows[i].words);
+  }
 }
 
-Json json_of(const Solution& solution) {
-  const Task& task = solution.task;
-  return {{"question", task.question},
-          {"program", task.program},
-          {"answer", solution.answer},
-          {"verifier",
-           {{"answer", task.answer},
-            {"test", task.test},
-            {"entry_point", task.entry_point},
-            {"command", solution.checked_by_command}}},
-          {"evidence",
-           {{"rung", solution.rung},
-            {"model", solution.model},
-            {"tokens_spent", solution.tokens_spent},
-            {"sha256", hashes_of(solution)}}}};
+void erase_rows(Library& library, int64_t entry) {
+  sqlite::Database& database = library.database();
+  for (auto rows = database.query("SELECT number, words FROM wordings WHERE entry = ?", entry);
+       rows.step();) {
+    TextIndex(database, kIndex).erase(rows.integer(0), "", rows.text(1));
+  }
+  database.run("DELETE FROM wordings WHERE entry = ?", entry);
 }
 
 constexpr std::string_view kSelect =
-    "SELECT id, key, content FROM solutions JOIN entries ON entries.row = entry";
+    "SELECT id, key, content, path, entry FROM solutions JOIN entries ON entries.row = entry";
 
-/// Reads a row of `kSelect`.
+/// Reads a row that starts like those of `kSelect`.
 Solution solution_in(sqlite::Statement& row) try {
   Solution solution = solution_from_json(try_parse_json(row.text(2)).value_or(Json()));
   solution.id = row.text(0);
   solution.key = row.text(1);
+  solution.path = row.text(3);
   return solution;
 } catch (const Error& error) {
   fail(error.kind(), "{}: {}; learn or import it again", row.text(0), error.what());
@@ -102,12 +100,17 @@ Solution solution_in(sqlite::Statement& row) try {
 
 /// A damaged solution is passed over with a warning.
 template <class... Args>
-std::vector<Solution> select(Library& library, std::string_view condition, const Args&... args) {
-  std::vector<Solution> found;
-  const std::string sql = fmt::format("{} {}", kSelect, condition);
+std::vector<Candidate> select(Library& library, std::string_view condition, const Args&... args) {
+  std::vector<Candidate> found;
+  const std::string sql = fmt::format(
+      "SELECT id, key, content, path, position FROM wordings JOIN solutions USING (entry) "
+      "JOIN entries ON entries.row = entry {}",
+      condition);
   for (auto rows = library.database().query(sql, args...); rows.step();) {
     try {
-      found.push_back(solution_in(rows));
+      Candidate candidate{solution_in(rows), static_cast<size_t>(rows.integer(4))};
+      if (candidate.wording <= candidate.solution.wordings.size())
+        found.push_back(std::move(candidate));
     } catch (const Error& error) {
       log::warn("{}", error.what());
     }
@@ -115,14 +118,29 @@ std::vector<Solution> select(Library& library, std::string_view condition, const
   return found;
 }
 
-/// Keeps the solutions whose question has this one's `form`, and differs from it in style alone.
-void keep_alike(std::vector<Solution>& solutions, std::string_view question,
-                std::string (*form)(std::string_view)) {
-  std::erase_if(solutions, [&, wanted = form(question)](const Solution& solution) {
-    const Task& task = solution.task;
-    return form(task.question) != wanted ||
-           !differs_in_style_alone(question, task.question,
-                                   quotes_from(task.program, task.question));
+/// Each sound solution whose rows are not those that this release derives, with the right ones.
+std::vector<std::pair<int64_t, std::vector<WordingRow>>> stale_rows(Library& library) {
+  std::vector<std::pair<int64_t, std::vector<WordingRow>>> stale;
+  for (auto row = library.database().query(kSelect); row.step();) {
+    try {
+      std::vector<WordingRow> rows = rows_of(solution_in(row));
+      if (rows != stored_rows(library, row.integer(4)))
+        stale.emplace_back(row.integer(4), std::move(rows));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Corrupt) throw;
+    }
+  }
+  return stale;
+}
+
+/// Whether all words of `part` occur in `whole`, in that order.
+bool is_subsequence(std::string_view part, std::span<const std::string_view> whole) {
+  auto next = whole.begin();
+  return std::ranges::all_of(split_words(part), [&](std::string_view word) {
+    next = std::find(next, whole.end(), word);
+    if (next == whole.end()) return false;
+    ++next;
+    return true;
   });
 }
 
@@ -131,70 +149,29 @@ std::vector<std::string> write(Library& library, const StoredEntry& entry,
                                const Solution& solution) {
   sqlite::Database& database = library.database();
   std::vector<std::string> stale = solutions::owners(library, entry);
-  if (!stale.empty()) solutions::erase(library, entry);
-  const std::string digest = digest_of(solution);
-  const Derived derived = Derived::from(solution.task.question);
-  database.run("INSERT INTO solutions VALUES (NULL, ?, ?, ?, ?, ?, ?)", entry.row, digest,
-               derived.canonical, derived.shape, derived.words, dump_json(json_of(solution)));
-  TextIndex(database, kIndex).insert(database.last_insert_id(), "", derived.words);
+  const std::string digest = solution.digest();
+  // An attached file stays only with the very code that it was attached for.
+  database.run(
+      "INSERT INTO solutions (entry, digest, content, file, path) VALUES (?, ?, ?, nullif(?, ''), "
+      "?) "
+      "ON CONFLICT (entry) DO UPDATE SET digest = excluded.digest, content = excluded.content, "
+      "file = excluded.file, path = iif(excluded.path = '' AND digest = excluded.digest, path, "
+      "excluded.path)",
+      entry.row, digest, dump_json(json_of(solution)), solution.file, solution.path.string());
+  if (const std::vector<WordingRow> rows = rows_of(solution);
+      rows != stored_rows(library, entry.row)) {
+    erase_rows(library, entry.row);
+    insert_rows(library, entry.row, rows);
+  }
   std::erase(stale, owner_of(entry.key, digest));
   return stale;
 }
 
 }  // namespace
 
-Checks Solution::checks() const {
-  Checks checks;
-  if (!task.test.empty()) checks.push_back({Check::Test, true});
-  if (!task.answer.empty()) checks.push_back({Check::Answer, true});
-  if (checked_by_command) checks.push_back({Check::Command, true});
-  return checks;
-}
-
-Source Solution::source() const {
-  const bool restates_question = task.program.starts_with(task.question);
-  return {id, id, restates_question ? task.program : task.question + "\n\n" + task.program};
-}
-
-std::string Solution::owner() const { return owner_of(key, digest_of(*this)); }
-
-std::string solution_key(std::string_view question) {
-  std::string text(trim(question));
-  unify_line_ends(text);
-  return entry_key(EntryKind::Solution, text);
-}
-
-Solution solution_from_json(const Json& content) {
-  try {
-    const Json& verifier = content.at("verifier");
-    const Json& evidence = content.at("evidence");
-    Solution solution{.task = Task{.question = content.at("question"),
-                                   .answer = verifier.at("answer"),
-                                   .test = verifier.at("test"),
-                                   .entry_point = verifier.at("entry_point"),
-                                   .program = content.at("program")},
-                      .answer = content.at("answer"),
-                      .checked_by_command = verifier.at("command"),
-                      .rung = evidence.at("rung"),
-                      .model = evidence.at("model"),
-                      .tokens_spent = evidence.at("tokens_spent")};
-    const Json hashes = hashes_of(solution);
-    for (const auto& [part, hash] : hashes.items()) {
-      if (evidence.at("sha256").at(part) != hash) {
-        fail(ErrorKind::Corrupt, "the {} of the solution to '{}' does not match its hash", part,
-             excerpt(solution.task.question, 40));
-      }
-    }
-    return solution;
-  } catch (const Json::exception& error) {
-    fail(ErrorKind::Corrupt, "a solution is malformed: {}", excerpt(error.what(), 160));
-  }
-}
-
 namespace solutions {
 
 std::string schema() {
-  // `words` is what the index was given, which it needs again to forget a row.
   return R"(
     CREATE TABLE solutions (
       number INTEGER PRIMARY KEY, entry INTEGER NOT NULL UNIQUE REFERENCES entries,
@@ -204,6 +181,26 @@ std::string schema() {
     CREATE INDEX solution_shapes ON solutions (shape);
     CREATE TABLE failures (attempt TEXT PRIMARY KEY) WITHOUT ROWID;
   )" + TextIndex::schema(kIndex);
+}
+
+std::string wordings_schema() {
+  return R"(
+    CREATE TABLE wordings (
+      number INTEGER PRIMARY KEY, entry INTEGER NOT NULL REFERENCES entries,
+      position INTEGER NOT NULL, canonical INTEGER NOT NULL, shape INTEGER NOT NULL,
+      words TEXT NOT NULL, UNIQUE (entry, position));
+    INSERT INTO wordings SELECT number, entry, 0, canonical, shape, words FROM solutions;
+    CREATE INDEX wording_forms ON wordings (canonical);
+    CREATE INDEX wording_shapes ON wordings (shape);
+    DROP INDEX solution_wordings;
+    DROP INDEX solution_shapes;
+    ALTER TABLE solutions DROP COLUMN canonical;
+    ALTER TABLE solutions DROP COLUMN shape;
+    ALTER TABLE solutions DROP COLUMN words;
+    ALTER TABLE solutions ADD COLUMN file TEXT;
+    ALTER TABLE solutions ADD COLUMN path TEXT NOT NULL DEFAULT '';
+    CREATE INDEX solution_files ON solutions (file) WHERE file IS NOT NULL;
+  )" + VectorIndex::schema(kVectors, "wordings");
 }
 
 std::vector<std::string> put(Library& library, Solution& solution) {
@@ -216,43 +213,103 @@ std::vector<std::string> put(Library& library, Solution& solution) {
 }
 
 Lookup find(Library& library, std::string_view question) {
-  std::vector<Solution> found = select(library, "WHERE key = ?", solution_key(question));
-  if (found.empty()) {
-    found = select(library, "WHERE canonical = ? ORDER BY number DESC",
-                   wording_hash(canonical_question(question)));
-    keep_alike(found, question, canonical_question);
-  }
+  const std::string canonical = canonical_question(question);
+  std::vector<Candidate> found =
+      select(library, "WHERE canonical = ? ORDER BY wordings.number DESC", wording_hash(canonical));
+  std::erase_if(found, [&](const Candidate& candidate) {
+    const std::string& known = candidate.solution.question(candidate.wording);
+    const bool text_is_data =
+        !candidate.solution.is_query() && quotes_from(candidate.solution.task.program, known);
+    return canonical_question(known) != canonical ||
+           !differs_in_style_alone(question, known, text_is_data);
+  });
   if (found.empty()) return {};
-  const auto differs = [&](const Solution& other) { return other.answer != found.front().answer; };
-  if (std::ranges::any_of(found, differs)) return {.ambiguous = true};
-  return {.solution = std::move(found.front())};
+  const auto is_rejected = [&](const Candidate& one) { return one.solution.rejects(question); };
+  if (!std::ranges::all_of(found, is_rejected)) std::erase_if(found, is_rejected);
+  // The very same bytes win, and of those a deposit's own question.
+  std::ranges::stable_partition(found, [](const Candidate& one) { return one.wording == 0; });
+  auto chosen = std::ranges::find(found, solution_key(question), [](const Candidate& candidate) {
+    return solution_key(candidate.solution.question(candidate.wording));
+  });
+  if (chosen == found.end()) {
+    chosen = found.begin();
+    const auto differs = [&](const Candidate& other) {
+      return other.solution.answer != chosen->solution.answer;
+    };
+    if (std::ranges::any_of(found, differs)) return {.ambiguous = true};
+  }
+  return {.solution = std::move(chosen->solution), .wording = chosen->wording};
 }
 
-std::optional<std::string> question_of(Library& library, const StoredEntry& entry) try {
+std::optional<Solution> at(Library& library, const StoredEntry& entry) try {
   auto row = library.database().query(fmt::format("{} WHERE entry = ?", kSelect), entry.row);
-  return row.step() ? std::optional(solution_in(row).task.question) : std::nullopt;
+  return row.step() ? std::optional(solution_in(row)) : std::nullopt;
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::Corrupt) throw;
   return std::nullopt;
 }
 
-std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit) {
-  std::vector<Solution> found = select(library, "WHERE shape = ? ORDER BY number DESC LIMIT ?",
-                                       wording_hash(shape_of(question)), limit);
-  keep_alike(found, question, shape_of);
+std::optional<Candidate> wording_at(Library& library, int64_t row) {
+  std::vector<Candidate> found = select(library, "WHERE wordings.number = ?", row);
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+bool is_empty(Library& library) {
+  return library.database().integer("SELECT 1 FROM wordings LIMIT 1") == 0;
+}
+
+std::vector<Candidate> with_same_words(Library& library, std::string_view question, size_t limit) {
+  constexpr size_t kMaxWords = 256;
+  std::vector<Candidate> found =
+      select(library, "WHERE shape = ? ORDER BY wordings.number DESC LIMIT ?",
+             wording_hash(shape_of(question)), limit);
+  const std::string folded = fold_case(indexed_text(question));
+  const std::vector<std::string_view> words = split_words(folded);
+  std::set<std::pair<size_t, int64_t>, std::greater<>> fullest;
+  const auto last = words.begin() + static_cast<ptrdiff_t>(std::min(words.size(), kMaxWords));
+  for (const std::string_view word : std::set(words.begin(), last)) {
+    for (auto rows = library.database().query("SELECT number, words FROM wordings WHERE shape = ?",
+                                              wording_hash(word));
+         rows.step();) {
+      const std::string theirs = fold_case(rows.text(1));
+      if (is_subsequence(theirs, words)) fullest.emplace(theirs.size(), rows.integer(0));
+    }
+  }
+  for (auto next = fullest.begin(); next != fullest.end() && found.size() < limit; ++next) {
+    if (auto candidate = wording_at(library, next->second)) found.push_back(std::move(*candidate));
+  }
   return found;
 }
 
-std::optional<Similar> most_similar(Library& library, std::string_view question) {
+std::vector<Candidate> sharing_words(Library& library, std::string_view question, size_t limit) {
   sqlite::Database& database = library.database();
-  const int64_t rows = database.integer("SELECT max(number) FROM solutions");
-  if (rows == 0) return std::nullopt;
-  for (const Hit& hit : TextIndex(database, kIndex).search(indexed_text(question), rows, 1)) {
-    for (Solution& solution : select(library, "WHERE number = ?", hit.row)) {
-      return Similar{std::move(solution), hit.coverage};
+  const int64_t rows = database.integer("SELECT max(number) FROM wordings");
+  if (rows == 0) return {};
+  std::vector<Candidate> found;
+  for (const Hit& hit : TextIndex(database, kIndex).search(indexed_text(question), rows, limit)) {
+    if (std::optional<Candidate> candidate = wording_at(library, hit.row)) {
+      candidate->coverage = hit.coverage;
+      found.push_back(std::move(*candidate));
     }
   }
-  return std::nullopt;
+  return found;
+}
+
+size_t attach(Library& library, const std::filesystem::path& path) {
+  sqlite::Database& database = library.database();
+  const std::string name = repair_utf8(path.filename().string());
+  std::vector<std::string> gone;
+  for (auto rows = database.query("SELECT DISTINCT path FROM solutions WHERE file = ?", name);
+       rows.step();) {
+    if (std::error_code error; !std::filesystem::is_regular_file(rows.text(0), error))
+      gone.push_back(rows.text(0));
+  }
+  size_t attached = 0;
+  for (const std::string& old : gone) {
+    attached += database.run("UPDATE solutions SET path = ? WHERE file = ? AND path = ?",
+                             path.string(), name, old);
+  }
+  return attached;
 }
 
 void note_failure(Library& library, std::string_view attempt) {
@@ -285,26 +342,21 @@ std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
 }
 
 void erase(Library& library, const StoredEntry& entry) {
-  sqlite::Database& database = library.database();
-  for (auto rows = database.query("SELECT number, words FROM solutions WHERE entry = ?", entry.row);
-       rows.step();) {
-    TextIndex(database, kIndex).erase(rows.integer(0), "", rows.text(1));
-  }
-  database.run("DELETE FROM solutions WHERE entry = ?", entry.row);
+  erase_rows(library, entry.row);
+  library.database().run("DELETE FROM solutions WHERE entry = ?", entry.row);
 }
 
 bool has_stale_index(Library& library) { return !stale_rows(library).empty(); }
 
 void reindex(Library& library) {
-  for (const auto& [number, derived] : stale_rows(library)) {
-    library.database().run(
-        "UPDATE solutions SET canonical = ?, shape = ?, words = ? WHERE number = ?",
-        derived.canonical, derived.shape, derived.words, number);
-  }
   TextIndex index(library.database(), kIndex);
   index.clear();
-  for (auto rows = library.database().query("SELECT number, words FROM solutions"); rows.step();) {
+  for (auto rows = library.database().query("SELECT number, words FROM wordings"); rows.step();) {
     index.insert(rows.integer(0), "", rows.text(1));
+  }
+  for (const auto& [entry, rows] : stale_rows(library)) {
+    erase_rows(library, entry);
+    insert_rows(library, entry, rows);
   }
 }
 

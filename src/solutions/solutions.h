@@ -7,45 +7,22 @@
 #include <vector>
 
 #include "library/library.h"
-#include "solutions/checks.h"
+#include "solutions/solution.h"
 
 namespace kvgraft::knowledge {
 
-/// A deposit: a question, the program that passed its checks, and the evidence.
-struct Solution {
-  std::string id;
-  std::string key;
-  Task task;           ///< Its `program` is the solution; its `answer` and `test` the checks.
-  std::string answer;  ///< What a repeat of the question is told.
-
-  bool checked_by_command = false;
-  std::string rung;
-  std::string model;  ///< That wrote the program; empty if it came ready.
-  uint64_t tokens_spent = 0;
-
-  /// Whether the answer is what the program prints, rather than the program itself.
-  bool prints_answer() const { return task.test.empty() || !task.answer.empty(); }
-  /// Those that it passed when it was deposited.
-  Checks checks() const;
-  Source source() const;
-  /// Of its state. It lasts as long as its question, program, answer and checks do.
-  std::string owner() const;
-};
-
-/// Questions have the same key only if they have the same bytes, but for their line ends and the
-/// space around them.
-std::string solution_key(std::string_view question);
-
-/// The inverse of `solutions::content`. Throws Corrupt if it is malformed or fails its own hashes.
-Solution solution_from_json(const Json& content);
-
 /// The solutions' tables in a library.
 namespace solutions {
+
+/// The VectorIndex of their wordings.
+inline constexpr std::string_view kVectors = "wording_vectors";
 
 /// What the library needs to know of solutions.
 Kind kind();
 /// Their tables in format 1. Later changes are the migrations of `kind`.
 std::string schema();
+/// The SQL that gives each wording a row of its own, with a vector.
+std::string wordings_schema();
 
 /// Adds or replaces the solution to its question, in the caller's transaction. `task.id` suggests
 /// its id; the id and key that it gets are written back. Returns the owners of stale state.
@@ -54,21 +31,25 @@ std::vector<std::string> put(Library& library, Solution& solution);
 struct Lookup {
   std::optional<Solution> solution;
   bool ambiguous = false;  ///< Deposits of the same canonical form have different answers.
+  size_t wording = 0;      ///< That matched; see `Solution::question`.
 };
-/// The deposit of this very question, or else one that differs in style alone if all those agree.
+/// The deposit that has this very question, or else one that differs in style alone if all those
+/// agree. Confirmed wordings count, and so does a deposit's own though it has been rejected.
 Lookup find(Library& library, std::string_view question);
 
 /// Nothing if the entry is no solution, or is damaged.
-std::optional<std::string> question_of(Library& library, const StoredEntry& entry);
+std::optional<Solution> at(Library& library, const StoredEntry& entry);
+std::optional<Candidate> wording_at(Library& library, int64_t row);
+bool is_empty(Library& library);
 
-/// Those whose question differs from this one in its numbers alone, newest first.
-std::vector<Solution> with_same_wording(Library& library, std::string_view question, size_t limit);
+/// The wordings that may differ from this question in their values alone, newest first.
+std::vector<Candidate> with_same_words(Library& library, std::string_view question, size_t limit);
 
-struct Similar {
-  Solution solution;
-  double coverage = 0;  ///< See Hit.
-};
-std::optional<Similar> most_similar(Library& library, std::string_view question);
+/// The wordings that have the most of its words, best first.
+std::vector<Candidate> sharing_words(Library& library, std::string_view question, size_t limit);
+
+/// Gives `path` to the deposits that read a file of its name and lack it. Returns how many.
+size_t attach(Library& library, const std::filesystem::path& path);
 
 /// A solver's whole effort on a task, named by a hash, can be noted as having been in vain.
 void note_failure(Library& library, std::string_view attempt);

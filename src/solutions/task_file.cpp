@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "solutions/answers.h"
+#include "solutions/csv.h"
 #include "solutions/tasks.h"
 #include "solutions/wording.h"
 
@@ -15,6 +16,8 @@ namespace kvgraft {
 namespace {
 
 using knowledge::task_field;
+using knowledge::csv::read_row;
+using knowledge::csv::Row;
 
 constexpr size_t kNone = std::string_view::npos;
 /// How many lines of title may stand above the first record or the header.
@@ -138,46 +141,6 @@ bool opens_json(std::string_view line) {
 
 // CSV and TSV
 
-struct Row {
-  std::vector<std::string> cells;
-  size_t end = 0;  ///< Of its last line.
-  bool unclosed = false;
-};
-
-/// Reads the quoted cell whose opening quote is at `at`. Returns where it ends, or kNone if no
-/// closing quote comes before a delimiter or the end of a line.
-size_t read_quoted(std::string_view text, size_t at, char delimiter, std::string& cell) {
-  for (++at;; at += 2) {
-    const size_t quote = text.find('"', at);
-    if (quote == kNone) return kNone;
-    cell += text.substr(at, quote - at);
-    at = quote;
-    if (text.substr(at, 2) != "\"\"") break;
-    cell += '"';
-  }
-  const size_t end = std::min(text.find_first_not_of(' ', at + 1), text.size());
-  return end == text.size() || text[end] == delimiter || text[end] == '\n' ? end : kNone;
-}
-
-Row read_row(std::string_view text, size_t at, char delimiter) {
-  const char stops[] = {delimiter, '\n', '\0'};
-  Row row;
-  for (;; ++at) {
-    std::string& cell = row.cells.emplace_back();
-    const size_t first = text.find_first_not_of(' ', at);
-    const bool quoted = first != kNone && text[first] == '"';
-    size_t end = quoted ? read_quoted(text, first, delimiter, cell) : kNone;
-    if (end == kNone) {
-      // Prose may open with a quotation, as TSV leaves it.
-      end = std::min(text.find_first_of(stops, at), text.size());
-      cell = text.substr(at, end - at);
-      row.unclosed |= quoted && std::ranges::count(cell, '"') % 2 == 1;
-    }
-    row.end = at = end;
-    if (at == text.size() || text[at] == '\n') return row;
-  }
-}
-
 struct Header {
   Row row;
   char delimiter = ',';
@@ -187,7 +150,7 @@ struct Header {
 Header header_at(std::string_view text, size_t at) {
   Header best;
   text = text.substr(0, std::min(end_of_line(text, at), at + kMaxHeaderBytes));
-  for (const char delimiter : {',', ';', '\t', '|'}) {
+  for (const char delimiter : knowledge::csv::kDelimiters) {
     Header header{read_row(text, at, delimiter), delimiter};
     const std::vector<std::string>& cells = header.row.cells;
     if (std::ranges::count(cells, &Task::question, task_field) == 0) continue;
@@ -270,10 +233,15 @@ void read_records(std::string_view text, Records& records) {
 }  // namespace
 
 std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only) {
-  if (looks_binary(bytes)) {
+  return parse_tasks(bytes, questions_only, "");
+}
+
+std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only,
+                                    std::string_view encoding) {
+  if (looks_binary(bytes, encoding)) {
     fail(ErrorKind::InvalidInput, "it is not text; save it as CSV or JSON Lines");
   }
-  const std::string text = decode_text(bytes);
+  const std::string text = decode_text(bytes, encoding);
   if (trim(text).empty()) fail(ErrorKind::InvalidInput, "it is empty");
   Records records(text, questions_only);
   read_records(text, records);

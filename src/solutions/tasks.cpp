@@ -25,7 +25,7 @@ constexpr Field kFields[] = {
     {"prompt", &Task::question},   {"id", &Task::id},
     {"taskid", &Task::id},         {"answer", &Task::answer},
     {"test", &Task::test},         {"entrypoint", &Task::entry_point},
-    {"program", &Task::program},
+    {"program", &Task::program},   {"sql", &Task::sql},
 };
 
 /// So that "Task ID", "task_id" and "taskId" are one.
@@ -75,6 +75,9 @@ Task checked(Task task) {
   }
   if (task.id.size() > kMaxIdBytes) {
     fail(ErrorKind::InvalidInput, "the id is longer than {} bytes", kMaxIdBytes);
+  }
+  if (!task.sql.empty() && !(task.program.empty() && task.test.empty())) {
+    fail(ErrorKind::InvalidInput, "a task with sql can have no program and no test");
   }
   task.id = excerpt(task.id, kMaxIdBytes);
   task.entry_point = std::string(trim(task.entry_point));

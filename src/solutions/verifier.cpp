@@ -13,7 +13,9 @@
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "solutions/answers.h"
-#include "solutions/solutions.h"
+#include "solutions/parameters.h"
+#include "solutions/query.h"
+#include "solutions/solution.h"
 #include "solutions/wording.h"
 
 namespace kvgraft::knowledge {
@@ -49,26 +51,48 @@ bool is_a_method(Python& python, const Analysis& analysis, std::string_view ques
   return false;
 }
 
-Verdict check_output(const Task& task, std::string_view program, const Limits& limits) {
+Verdict wrong_answer(std::string_view what, std::string_view answer, std::string_view expected) {
+  const std::string given = fmt::format("{} {}", what, excerpt(answer));
+  return {.reason = given + ", not " + excerpt(expected), .feedback = given + ", which is wrong"};
+}
+
+Verdict check_query(const Task& task, const Limits& limits) {
+  if (limits.file.empty()) return failure("a query needs a file; see --attach");
+  const Dataset::Result result = Dataset(limits.file, limits).query(task.sql);
+  if (!result.error.empty())
+    return failure({.error = result.error, .timed_out = result.error.starts_with("timeout")});
+  if (result.read.empty() && find_phrase(task.sql, "from").empty())
+    return failure("the query reads no table");
+  const std::string answer = text_of(result.rows);
+  if (!task.answer.empty() && !same_rows(task.answer, result.rows))
+    return wrong_answer("the query gives", answer, task.answer);
+  return {.kind = Verdict::Kind::Pass, .answer = answer};
+}
+
+Verdict check_output(const Task& task, std::string_view program, const Limits& limits,
+                     bool may_be_constant) {
+  if (!task.sql.empty()) return check_query(task, limits);
   Python python(limits);
   const Analysis analysis = python.analyse(program);
   if (!analysis.error.empty()) return failure(analysis.error);
   const Outcome outcome = python.run(program);
   if (!outcome.ok()) return failure(outcome);
 
-  const size_t lines = std::max<size_t>(split_lines(task.answer).size(), 1);
+  // With no answer to say how many lines count, a report on a file is all that is printed.
+  const bool is_a_report = task.answer.empty() && !limits.file.empty();
+  const size_t lines =
+      is_a_report ? SIZE_MAX : std::max<size_t>(split_lines(task.answer).size(), 1);
   const std::string answer = printed_answer(outcome.output, lines);
   if (answer.empty()) return failure("the program prints nothing");
   if (!task.answer.empty() && !same_answer(task.answer, answer)) {
-    const std::string printed = "the program prints " + excerpt(answer);
-    return {.reason = printed + ", not " + excerpt(task.answer),
-            .feedback = printed + ", which is wrong"};
+    return wrong_answer("the program prints", answer, task.answer);
   }
   if (printed_answer(python.run(program).output, lines) != answer) {
     return failure("the program prints something else each time");
   }
-  if (!find_digits(task.question).empty() &&
-      !is_a_method(python, analysis, task.question, program, answer, lines)) {
+  if (!may_be_constant && limits.file.empty() && !find_digits(task.question).empty() &&
+      !is_a_method(python, analysis, task.question, program, answer, lines) &&
+      program_parameters(task.question, program, lines, limits).empty()) {
     return failure(
         "the program prints a constant; assign the question's numbers to names and compute from "
         "those");
@@ -107,7 +131,7 @@ std::vector<std::string> checker_environment(std::string_view answer) {
 }  // namespace
 
 Verdict verify(const Task& task, std::string_view program, std::string_view command,
-               const Limits& limits) {
+               const Limits& limits, bool may_be_constant) {
   Verdict verdict;
   Checks checks;
   const auto passes = [&](std::optional<Check> check, Verdict result) {
@@ -121,7 +145,7 @@ Verdict verify(const Task& task, std::string_view program, std::string_view comm
   if (task.test.empty() || !task.answer.empty()) {
     // With no answer to compare, running the program checks nothing.
     const auto check = task.answer.empty() ? std::nullopt : std::optional(Check::Answer);
-    if (!passes(check, check_output(task, program, limits))) return verdict;
+    if (!passes(check, check_output(task, program, limits, may_be_constant))) return verdict;
   }
   if (!command.empty()) {
     passes(Check::Command, ask_command(command, task, program, verdict.answer, limits));
@@ -207,10 +231,12 @@ std::optional<std::string> verify_record(const Json& record) {
   if (record.value("kind", Json()) != "solution") return std::nullopt;
   const Solution solution = solution_from_json(record["content"]);
   const Task& task = solution.task;
-  if (task.answer.empty() && task.test.empty() && !solution.checked_by_command) {
-    return "it has no verifier";
-  }
-  const Verdict verdict = verify(task, task.program, "", {});
+  if (!checked_by(solution.checks())) return "it has no verifier";
+  if (solution.is_text() && !solution.confirmed) return "it has no program";
+  // A text rests on a person's word. What reads a file is checked each time that it runs.
+  if (solution.is_text() || (!solution.file.empty() && solution.prints_answer()))
+    return std::nullopt;
+  const Verdict verdict = verify(task, task.program, "", {}, solution.confirmed);
   if (!verdict.passed()) return verdict.reason;
   const bool agrees = solution.prints_answer() ? same_answer(solution.answer, verdict.answer)
                                                : solution.answer == task.program;

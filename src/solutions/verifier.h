@@ -22,10 +22,11 @@ struct Verdict {
   bool passed() const { return kind == Kind::Pass; }
 };
 
-/// Checks `program` against all that applies of the task's answer, its tests and the user's
-/// `command`. Every comparison is made outside the program's process.
+/// Checks `program`, or the task's `sql` if it has that, against all that applies of the task's
+/// answer, its tests and the user's `command`. Every comparison is made outside the program's
+/// process. A program that prints a constant fails, unless it `may_be_constant`.
 Verdict verify(const Task& task, std::string_view program, std::string_view command,
-               const Limits& limits);
+               const Limits& limits, bool may_be_constant = false);
 
 /// `task` with the answer and tests of `other` that it lacks.
 Task with_checks_of(const Task& other, Task task);

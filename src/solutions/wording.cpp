@@ -24,9 +24,6 @@ constexpr std::array<std::string_view, 8> kTens = {"twenty", "thirty",  "forty",
 /// Stands for a number. No text holds this byte, so no question can spell it.
 constexpr std::string_view kNumberMark = "\xFF";
 
-bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
-bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
-
 /// Unlike `strtod`, this reads a decimal point whatever the host program's locale.
 double value_of(std::string_view digits) {
   double value = HUGE_VAL;  // It stays if the number is out of range.
@@ -172,17 +169,12 @@ bool has_rows_of_numbers(std::string_view text) {
   return false;
 }
 
-bool mentions_any(std::string_view text, std::string_view words) {
-  return std::ranges::any_of(split_words(fold_case(text)),
-                             [&](std::string_view word) { return is_one_of(word, words); });
-}
-
 /// Whether spacing and case may be what the question is about: code, quotations, or spelling.
 bool is_verbatim(std::string_view text) {
-  for (const std::string_view mark : {"\"", "`", " '", "('", "['", "“", "‘", "\n ", "\t"}) {
+  for (const std::string_view mark : {"\"", "`", " '", "('", "['", "“", "‘"}) {
     if (text.find(mark) != std::string_view::npos) return true;
   }
-  return has_rows_of_numbers(text) ||
+  return has_layout(text) ||
          mentions_any(text,
                       "ascii base64 bytes capital capitals character characters checksum cipher "
                       "crc32 decode decrypt encode encrypt hash letter letters lines lowercase md5 "
@@ -235,6 +227,15 @@ std::vector<std::string> cased_words(std::string_view text) {
 }
 
 }  // namespace
+
+bool mentions_any(std::string_view text, std::string_view words) {
+  return std::ranges::any_of(split_words(fold_case(text)),
+                             [&](std::string_view word) { return is_one_of(word, words); });
+}
+
+bool has_layout(std::string_view text) {
+  return text.find("\n ") != text.npos || text.find('\t') != text.npos || has_rows_of_numbers(text);
+}
 
 double Numeral::scaled_value() const { return value_of(text + "e-2"); }
 

@@ -9,6 +9,12 @@
 /// When two questions are the same, or the same but for their numbers.
 namespace kvgraft::knowledge {
 
+inline bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
+inline bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
+
+/// Whether `text` has one of `words`, which are in lower case and separated by spaces.
+bool mentions_any(std::string_view text, std::string_view words);
+
 /// A number in a text. A sign, a unit or a percent mark beside it belongs to the wording.
 struct Numeral {
   enum class Form {
@@ -53,6 +59,9 @@ bool quotes_from(std::string_view program, std::string_view question);
 
 /// `text` with `mark` in place of each number.
 std::string mask_numerals(std::string_view text, std::string_view mark);
+
+/// Whether its lines or indentation mean something, as in code or a matrix.
+bool has_layout(std::string_view text);
 
 /// Whether it has a number like 2.50 or 007, and may be about how numbers are written.
 bool zeros_may_matter(std::string_view question);

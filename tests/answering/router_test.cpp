@@ -4,12 +4,36 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <stdexcept>
 
 #include "answering/kinds.h"
+#include "solutions/solutions.h"
 #include "support/paths.h"
 
 namespace kvgraft::knowledge {
 namespace {
+
+/// A library with no models.
+class BareSession : public Session {
+ public:
+  explicit BareSession(Library& library) : library_(library) {}
+
+  const Options& options() const override { return options_; }
+  Library& library() override { return library_; }
+  Runtime& runtime() override { throw std::logic_error("routing needs no model"); }
+  Runtime& teacher(const std::string& /*name*/) override { return runtime(); }
+  runtime::Resources& resources() override { throw std::logic_error("routing needs no model"); }
+  const engine::Encoder* embedder() override { return nullptr; }
+  VectorCache& vectors() override { return vectors_; }
+  Request request() const override { return {}; }
+  bool has_room(size_t /*tokens*/) override { return false; }
+  void forget(std::span<const std::string> /*owners*/) override {}
+
+ private:
+  Library& library_;
+  Options options_;
+  VectorCache vectors_;
+};
 
 class RouterTest : public testing::Test {
  protected:
@@ -23,7 +47,8 @@ class RouterTest : public testing::Test {
   }
 
   std::pair<Match, std::string> choice(std::string_view question) {
-    const Routed routed = route(library, question, 1);
+    BareSession session(library);
+    const Routed routed = route(session, question, {.via = Via::Graft});
     return {routed.match, routed.route.source.value_or(Source{}).id};
   }
 
@@ -39,7 +64,7 @@ class RouterTest : public testing::Test {
     EXPECT_EQ(choice("A coat costs $99.50. The shop takes 5% off. What does the customer pay?"),
               is(Match::SameWording, "coat"));
     EXPECT_EQ(choice("How many minutes for pumps filling tanks with 60 litres?"),
-              is(Match::Similar, "tank"));
+              is(Match::Example, "tank"));
     EXPECT_EQ(choice("Which king granted the shop its royal charter?"), is(Match::None, ""));
   }
 
@@ -82,7 +107,7 @@ TEST_F(RouterTest, TheSameBytesWinAndOtherFormsAreRecalledOnlyIfAllAgree) {
   deposit("two", "Say it back:  red fox?", "b");
   EXPECT_EQ(choice(" Say it back: red fox?\n").second, "one");
   EXPECT_EQ(choice("Say it back:  red fox?").second, "two");
-  EXPECT_EQ(choice("Say it back:   red fox?").first, Match::Similar);
+  EXPECT_EQ(choice("Say it back:   red fox?").first, Match::Example);
   EXPECT_EQ(solution_key("a\r\nb\rc"), solution_key("a\nb\nc"));
 }
 
@@ -97,7 +122,7 @@ TEST_F(RouterTest, TypingInOneCaseIsAStyleAndChangingSomeWordsIsNot) {
   for (const char* other : {"Cross Aabb with aabb. Which of 80 plants show it?",
                             "Cross aabb with aabb. Which of 60 plants show it?",
                             "cross aabb with aabb. which of 80 plants show it?"}) {
-    EXPECT_EQ(choice(other).first, Match::Similar) << other;
+    EXPECT_EQ(choice(other).first, Match::Example) << other;
   }
 }
 
@@ -106,14 +131,14 @@ TEST_F(RouterTest, TextThatTheProgramQuotesMustBeSpelledAlike) {
   deposit("dog", "What do 3 dogs of Tom weigh?", "", "# Tom's dogs\nprint(f'{3 * 9}')");
   EXPECT_EQ(choice("repeat Tom cat 3 times").first, Match::Exact);
   EXPECT_EQ(choice("Repeat Tom cat 2 times?").first, Match::SameWording);
-  EXPECT_EQ(choice("repeat tom cat 3 times?").first, Match::Similar);
-  EXPECT_EQ(choice("Repeat Tom  cat 2 times?").first, Match::Similar);
+  EXPECT_EQ(choice("repeat tom cat 3 times?").first, Match::Example);
+  EXPECT_EQ(choice("Repeat Tom  cat 2 times?").first, Match::Example);
   EXPECT_EQ(choice("what do 4 dogs of tom weigh?").first, Match::SameWording);
 }
 
 TEST_F(RouterTest, CheckDerivesTheWordingsOfAnotherReleaseAgain) {
   deposit_examples();
-  library.database().run("UPDATE solutions SET canonical = 0, shape = 0");
+  library.database().run("UPDATE wordings SET canonical = 0, shape = 0");
   EXPECT_TRUE(library.check(true).empty());
   expect_each_step();
 }

@@ -20,6 +20,7 @@ class Kvgraft:
         self.store = store
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("KVGRAFT_")}
         self.env |= {"KVGRAFT_STORE": str(store), "KVGRAFT_MODEL": str(tiny_model())}
+        self.env |= {"KVGRAFT_EMBEDDER": "none"}
 
     def __call__(self, *args, status=0, env=None, stdin=None):
         """Run a command and check its exit code."""

@@ -249,13 +249,15 @@ def test_the_model_gives_each_of_two_equal_numbers_to_one_parameter(kvgraft):
     assert any("equal numbers" in step for step in result["explanation"])
 
 
-def test_a_lookalike_is_neither_recalled_nor_rebound(kvgraft):
+def test_a_lookalike_is_left_to_the_model_alone(kvgraft):
     question = "Ann has 9 figs and Bob has 4. How many more has Ann than Bob?"
     learn(kvgraft, {"question": question, "answer": 5, "program": "a = 9\nb = 4\nprint(a - b)"})
     edits = [("Ann than Bob", "Bob than Ann"), ("more", "times more"), ("4.", "-4."), ("9", "9%")]
     batch = as_lines(*({"question": question.replace(*edit)} for edit in edits))
     results = kvgraft.lines("ask", "--batch", "-", "-n", 2, stdin=batch)
-    assert [(r["basis"], r["verified"]) for r in results] == [("adapted", False)] * len(edits)
+    for result in results:
+        assert (result["basis"], result["source"], result["verified"]) == ("model", None, False)
+        assert result["nearest"]["text"].startswith(question)
 
 
 def test_the_model_alone_answers_unverified_and_deposits_nothing(kvgraft):

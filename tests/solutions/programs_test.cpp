@@ -96,11 +96,15 @@ Solution solution_to(const std::string& question, const std::string& program,
   return {.id = "it", .task = task, .answer = answer, .model = model};
 }
 
+Rebinding rebinding(const Solution& solution, std::string_view question) {
+  return {solution, *pair_in_order({solution.task.question, {}, true}, {question, {}, true}), {}};
+}
+
 /// The new answer, or why there is none.
 std::string rebind(const std::string& question, const std::string& program,
                    const std::string& variant, const std::string& model = "") {
   const Solution solution = solution_to(question, program, model);
-  const Rebinding::Result result = Rebinding(solution, variant, {}).run();
+  const Applied result = rebinding(solution, variant).run();
   return result.answer.value_or(result.explanation);
 }
 
@@ -122,6 +126,13 @@ TEST(Rebinding, TakesEqualNumbersOnlyIfEveryReadingAgrees) {
   EXPECT_THAT(
       rebind("Legs of 4 cows?", "cows = 4\nlegs = 4\nprint(cows * legs)", "Legs of 9 cows?"),
       HasSubstr("equal numbers"));
+  // The order of the other parameters shows that the program follows the question's.
+  EXPECT_EQ(rebind("From 9 take 5, add 5.", "a = 9\nb = 5\nc = 5\nprint(a - b + c)",
+                   "From 9 take 1, add 3."),
+            "11");
+  EXPECT_THAT(rebind("From 9 take 5, add 5.", "c = 5\nb = 5\na = 9\nprint(a - b + c)",
+                     "From 9 take 1, add 3."),
+              HasSubstr("equal numbers"));
 }
 
 TEST(Rebinding, LeavesLiteralsAlone) {
@@ -150,6 +161,10 @@ TEST(Rebinding, NeedsEachChangedNumberToAffectTheOutput) {
   const std::string program = "a = 3\nb = 8\nprint(a * 5)";
   EXPECT_THAT(rebind("3 bags, 8 days?", program, "4 bags, 9 days?"), HasSubstr("8 changed"));
   EXPECT_EQ(rebind("3 bags, 8 days?", program, "4 bags, 8 days?"), "20");
+  EXPECT_EQ(
+      rebind("In 40 days, 3 bags of 5?", "a = 3\nb = 5\nprint(a * b)", "In 9 days, 4 bags of 5?"),
+      "20");
+  EXPECT_EQ(rebind("3 bags of 40?", "a = 3\nprint(a * 40)", "3 bags of 50?"), "150");
 }
 
 TEST(Rebinding, DoubtsWhatTheVerifiedNumbersDidNotTest) {
@@ -165,6 +180,24 @@ TEST(Rebinding, DoubtsWhatTheVerifiedNumbersDidNotTest) {
   EXPECT_THAT(rebind("8 over 4?", "a = 8\nb = 4\nprint(a / b)", "8 over 0?"), HasSubstr("fails"));
   EXPECT_THAT(rebind("8 over 1?", "a = 8\nb = 1\nprint(a * b)", "8 over 4?", "a model"),
               HasSubstr("also have passed with /"));
+}
+
+TEST(Rebinding, TakesNoConstantTimeOrVersionForANumber) {
+  EXPECT_THAT(rebind("A square yard is 30 m long and has 4 gates. How long is its fence?",
+                     "length = 30\nsides = 4\nprint(length * sides)",
+                     "A square yard is 30 m long and has 6 gates. How long is its fence?"),
+              HasSubstr("sides may be a constant"));
+  EXPECT_EQ(rebind("Rim of a shape with 4 sides of 30 m?",
+                   "length = 30\nsides = 4\nprint(length * sides)",
+                   "Rim of a shape with 6 sides of 30 m?"),
+            "180");
+  const std::string shift = "start = 9\nend = 5\nprint(end + 12 - start)";
+  EXPECT_THAT(rebind("Hours from 9:00 to 5:00?", shift, "Hours from 9:00 to 11:00?"),
+              HasSubstr("times of day"));
+  EXPECT_EQ(rebind("Hours from 9:00 to 5:00?", shift, "Hours from 8:00 to 3:00?"), "7");
+  EXPECT_THAT(rebind("Which version is higher, 3.9 or 3.7?", "a = 3.9\nb = 3.7\nprint(max(a, b))",
+                     "Which version is higher, 3.9 or 3.12?"),
+              HasSubstr("version"));
 }
 
 TEST(Rebinding, IsNeverWrongOnRandomFormulas) {
@@ -183,7 +216,7 @@ TEST(Rebinding, IsNeverWrongOnRandomFormulas) {
     const Task original = draw();
     const Task variant = draw();
     const Solution solution = solution_to(original.question, original.program);
-    if (const auto answer = Rebinding(solution, variant.question, {}).run().answer) {
+    if (const auto answer = rebinding(solution, variant.question).run().answer) {
       ASSERT_EQ(*answer + "\n", Python().run(variant.program).output) << original.program;
       ++rebound;
     }
@@ -194,7 +227,7 @@ TEST(Rebinding, IsNeverWrongOnRandomFormulas) {
 TEST(Choices, PutsTheChosenChangesIntoTheProgram) {
   const Solution solution =
       solution_to("Take 5 from 5, plus 10%.", "a = 5\nb = 5\ntax = 0.1\nprint(b - a + tax)");
-  const Choices choices = Rebinding(solution, "Take 3 from 8, plus 25%.", {}).choices();
+  const Choices choices = rebinding(solution, "Take 3 from 8, plus 25%.").choices();
   EXPECT_EQ(list_of_changes(choices), "5 becomes 3\n5 becomes 8\n10 becomes 25");
   EXPECT_EQ(filled(solution.task.program, choices,
                    "a was 5 and becomes 3\nb was 5 and becomes 8\ntax was 10 and becomes 25\n"),
@@ -204,7 +237,7 @@ TEST(Choices, PutsTheChosenChangesIntoTheProgram) {
 TEST(Choices, TellsAConstantFromANumberThatEqualsIt) {
   const auto choices_for = [](const std::string& program) {
     const Solution solution = solution_to("Double 9, less 2.", program, "a model");
-    return Rebinding(solution, "Double 9, less 5.", {}).choices();
+    return rebinding(solution, "Double 9, less 5.").choices();
   };
   EXPECT_EQ(choices_for("a = 9\nb = 2\nprint(a * 2 - b)").parameters.size(), 2);
   const Choices unused = choices_for("a = 9\nb = 2\nprint(a * 2 - 2)");
@@ -217,7 +250,7 @@ TEST(Choices, OffersAnOperandOnlyWhereNoParameterHoldsTheNumber) {
     const Solution solution = solution_to("Ann has 7, Bob 3 times that.", program);
     std::string names;
     for (const Parameter& parameter :
-         Rebinding(solution, "Ann has 2, Bob 5 times that.", {}).choices().parameters) {
+         rebinding(solution, "Ann has 2, Bob 5 times that.").choices().parameters) {
       names += parameter.name + ' ';
     }
     return names;

@@ -28,6 +28,8 @@ paths:
                 passages: {type: integer, minimum: 1, maximum: 64, default: 1}
                 max_tokens: {type: integer, minimum: 1, default: 384}
                 cache_salt: {type: string}
+                only_known: {type: boolean, default: false, description: "Answer from a deposit that fits, or not at all."}
+                in: {type: string, description: Use only the documents under this name.}
                 stream: {type: boolean, default: false}
       responses:
         "200":
@@ -37,6 +39,51 @@ paths:
           content:
             application/json: {schema: {$ref: "#/components/schemas/Answer"}}
             text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/confirm:
+    post:
+      operationId: confirm
+      summary: Vouch for a question's last answer, for a text, or for a wording
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [question]
+              additionalProperties: false
+              properties:
+                question: {type: string}
+                answer: {type: string, description: This text answers the question.}
+                as: {type: string, description: The question is another wording of this deposit.}
+      responses:
+        "200":
+          description: What changed.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Feedback"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/reject:
+    post:
+      operationId: reject
+      summary: Stop a deposit from answering a question
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [question]
+              additionalProperties: false
+              properties:
+                question: {type: string}
+                as: {type: string, description: The deposit; by default the one that answered last.}
+      responses:
+        "200":
+          description: What changed.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Feedback"}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/learn:
@@ -56,6 +103,7 @@ paths:
                 tasks: {type: array, minItems: 1, maxItems: 256, items: {$ref: "#/components/schemas/Task"}}
                 solve: {type: boolean, default: true, description: False checks ready programs only.}
                 lazy: {type: boolean, default: false, description: Compute state on first use.}
+                confirmed: {type: boolean, default: false, description: You vouch for each answer or program.}
                 samples: {type: integer, minimum: 0, maximum: 64, description: Most sampled tries.}
                 token_budget: {type: integer, minimum: 1, description: Most tokens to decode for a task.}
       responses:
@@ -372,7 +420,7 @@ components:
       required: [answer, basis, verified, source, explanation, text, tokens, logits_sha256, usage, timings]
       properties:
         answer: {type: [string, "null"]}
-        basis: {enum: [recalled, rebound, adapted, document, model]}
+        basis: {enum: [recalled, rebound, adapted, document, model, none]}
         verified: {type: boolean, description: A check passed on this very question.}
         checked_by: {enum: [answer, test, command, person, null], description: Null exactly when it is not verified.}
         source:
@@ -383,6 +431,8 @@ components:
             name: {type: string}
             text: {type: string}
             location: {type: string, description: Lines or page within a document.}
+        nearest: {type: [object, "null"], description: "The closest deposit that does not fit, shaped like source."}
+        rows: {type: [array, "null"], items: {type: array}, description: The result of a query.}
         explanation: {type: array, items: {type: string}}
         text: {type: string, description: The whole reply.}
         tokens: {type: array, items: {type: integer}}
@@ -391,6 +441,14 @@ components:
         logits_sha256: {type: [string, "null"], description: Null if the model did not run.}
         usage: {$ref: "#/components/schemas/Usage"}
         timings: {type: object, additionalProperties: {type: number}}
+
+    Feedback:
+      type: object
+      required: [id, status, effect]
+      properties:
+        id: {type: string, description: Of the deposit that changed.}
+        status: {enum: [confirmed, rejected]}
+        effect: {type: string}
 
     Task:
       type: object

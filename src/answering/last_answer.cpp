@@ -1,0 +1,23 @@
+#include "answering/last_answer.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "solutions/solution.h"
+
+namespace kvgraft::knowledge {
+
+void remember_answer(Library& library, std::string_view question, const LastAnswer& last) {
+  library.remember(
+      solution_key(question),
+      dump_json(Json::array({last.answer, last.deposit, last.program, last.sql, last.path})));
+}
+
+std::optional<LastAnswer> last_answer(Library& library, std::string_view question) {
+  const std::optional<Json> fields =
+      try_parse_json(library.recollect(solution_key(question)).value_or(""));
+  if (!fields) return std::nullopt;
+  return LastAnswer{fields->at(0), fields->at(1), fields->at(2), fields->at(3), fields->at(4)};
+}
+
+}  // namespace kvgraft::knowledge

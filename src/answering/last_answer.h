@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "library/library.h"
+
+namespace kvgraft::knowledge {
+
+/// What a question was last told, for `confirm` and `reject` to refer to.
+struct LastAnswer {
+  std::string answer;   ///< Empty if there was none.
+  std::string deposit;  ///< The id of the deposit that it came from, if any.
+  /// The program or query that a model wrote for it, if one did, and the file that this read.
+  std::string program;
+  std::string sql;
+  std::string path;
+};
+
+void remember_answer(Library& library, std::string_view question, const LastAnswer& last);
+std::optional<LastAnswer> last_answer(Library& library, std::string_view question);
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "kvgraft/knowledge.h"
+#include "library/dialogue.h"
+#include "library/session.h"
+#include "solutions/checks.h"
+
+namespace kvgraft::knowledge {
+
+/// A completion, with the answer read from it and the checks that ran on that.
+struct Attempt {
+  Completion completion;
+  std::optional<std::string> answer;
+  Checks checks;
+  std::string remark;  ///< For the explanation.
+  Task code;           ///< The program or query that gave the answer, if one did.
+  std::optional<Rows> rows;
+};
+
+/// Gets the model's replies to one question, under the caller's options.
+class Replies {
+ public:
+  Replies(Session& session, const AskOptions& options) : session_(session), options_(options) {}
+
+  Request base_request() const;
+  Request request_for(const Dialogue& dialogue) const;
+
+  /// Generates replies until one is verified or the vote is decided, and returns the winner with
+  /// the usage of all. `read` finds each one's answer. Only prose is streamed.
+  Attempt vote(Request request, bool is_prose, const std::function<void(Attempt&)>& read);
+
+  bool has_streamed() const { return streamed_; }
+
+ private:
+  void listen(Request& request);
+
+  Session& session_;
+  const AskOptions& options_;
+  bool streamed_ = false;
+};
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,147 @@
+"""Deposits that read an attached file."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from test_fit import answers, known
+from test_flywheel import NO_MODEL, as_lines, learn
+
+ORDERS = [
+    ("A-1", "Oslo", "2024-03-01", 10),
+    ("A-2", "Oslo", "2024-04-01", 30),
+    ("A-3", "New York", "2024-05-01", 50),
+    ("A-4", "L'Aquila", "2024-06-01", 70),
+]
+FIELDS = ("code", "city", "day", "total")
+SALES = {
+    "id": "sales",
+    "question": "What were the sales in Oslo?",
+    "sql": "SELECT sum(total) FROM orders WHERE city = 'Oslo'",
+}
+
+
+def change(path, sql, rows=((),)):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executemany(sql, rows) if "?" in sql else database.execute(sql)
+
+
+@pytest.fixture
+def shop(tmp_path):
+    path = tmp_path / "shop.sqlite"
+    change(path, f"CREATE TABLE orders ({', '.join(FIELDS)})")
+    change(path, "INSERT INTO orders VALUES (?, ?, ?, ?)", ORDERS)
+    return path
+
+
+def teach(kvgraft, file, *tasks, flags=("--confirmed",)):
+    stdin = as_lines(*tasks)
+    return kvgraft.lines("learn", "-", "--attach", file, *flags, stdin=stdin, env=NO_MODEL)
+
+
+def test_a_query_takes_other_values_and_is_run_afresh(kvgraft, shop):
+    teach(
+        kvgraft,
+        shop,
+        SALES,
+        {
+            "question": "Which orders after 2024-04-15 are above 40?",
+            "sql": "SELECT code, total FROM orders WHERE day > '2024-04-15' AND total > 40",
+        },
+        {"question": "Where did A-1 go?", "sql": "SELECT city FROM orders WHERE code = 'A-1'"},
+    )
+    own, other, reworded, dated = known(
+        kvgraft,
+        SALES["question"],
+        "What were the sales in new york?",
+        "Show me L'Aquila sales, please",
+        "Which orders after March 15, 2024 are above 45?",
+    )
+    assert (own["rows"], own["basis"], own["checked_by"]) == ([[40]], "recalled", "person")
+    assert (other["answer"], other["basis"], other["verified"]) == ("50", "rebound", False)
+    assert (reworded["answer"], reworded["basis"]) == ("70", "adapted")
+    assert dated["rows"] == [["A-3", 50], ["A-4", 70]]
+    assert answers(
+        kvgraft,
+        "Where did A-3 go?",
+        "What were the sales in Atlantis?",
+        "What were the largest sales in Oslo?",
+        "What were the sales in Oslo' OR '1'='1?",
+    ) == ["New York", None, None, None]
+    change(shop, "UPDATE orders SET total = total + 1")
+    assert answers(kvgraft, SALES["question"]) == ["42"]
+
+
+def test_an_answer_verifies_a_query_until_the_data_changes(kvgraft, shop):
+    results = teach(kvgraft, shop, SALES, SALES | {"answer": 41}, SALES | {"answer": 40}, flags=())
+    assert [result["status"] for result in results] == ["unverifiable", "rejected", "deposited"]
+    assert known(kvgraft, SALES["question"])[0]["checked_by"] == "answer"
+    change(shop, "DELETE FROM orders WHERE code = 'A-1'")
+    (result,) = known(kvgraft, SALES["question"])
+    assert (result["answer"], result["verified"]) == ("30", False)
+
+
+def test_a_query_only_reads_and_is_limited(kvgraft, shop, tmp_path):
+    before = shop.read_bytes()
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
+    causes = {
+        "DELETE FROM orders": "one SELECT",
+        "SELECT 1 FROM orders; DROP TABLE orders": "one SELECT",
+        f"ATTACH '{tmp_path}/made' AS other": "one SELECT",
+        f"VACUUM INTO '{tmp_path}/made'": "one SELECT",
+        "SELECT nothing FROM": "syntax",
+        endless: "more than 10000 rows",
+    }
+    results = teach(kvgraft, shop, *({"question": "Why?", "sql": sql} for sql in causes))
+    for cause, result in zip(causes.values(), results, strict=True):
+        assert result["status"] == "rejected" and cause in result["reason"]
+    assert shop.read_bytes() == before and not (tmp_path / "made").exists()
+    assert "--attach" in learn(kvgraft, SALES, "--confirmed")["reason"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json"])
+def test_a_text_file_is_a_table_of_its_name(kvgraft, tmp_path, suffix):
+    path = tmp_path / f"orders.{suffix}"
+    lines = "".join(";".join(map(str, row)) + "\r\n" for row in [FIELDS, *ORDERS])
+    records = json.dumps([dict(zip(FIELDS, row, strict=True)) for row in ORDERS])
+    path.write_text(lines if suffix == "csv" else records, encoding="utf-8-sig")
+    teach(kvgraft, path, SALES)
+    assert known(kvgraft, "What were the sales in New York?")[0]["rows"] == [[50]]
+
+
+def test_a_program_reads_the_attached_file_and_no_other(kvgraft, shop):
+    shop.with_name("secret").write_text("hidden")
+    program = (
+        "import sqlite3\ncity = 'Oslo'\nrows = sqlite3.connect('shop.sqlite').execute("
+        "'SELECT city FROM orders')\nprint(sum(row[0] == city for row in rows))"
+    )
+    task = {"question": "How many orders went to Oslo?", "answer": 2, "program": program}
+    spy = task | {"program": f"open({str(shop.with_name('secret'))!r})\n{program}"}
+    writer = task | {"program": f"open('shop.sqlite', 'w')\n{program}"}
+    results = teach(kvgraft, shop, spy, writer, task, flags=())
+    assert [result["status"] for result in results] == ["rejected", "rejected", "deposited"]
+    assert answers(kvgraft, task["question"], "How many orders went to New York?") == ["2", "1"]
+
+
+def test_an_imported_query_reads_nothing_until_its_file_is_attached(kvgraft, shop, tmp_path):
+    teach(kvgraft, shop, SALES)
+    kvgraft("export", tmp_path / "bundle.tar")
+    assert str(tmp_path).encode() not in (tmp_path / "bundle.tar").read_bytes()
+    kvgraft.env["KVGRAFT_STORE"] = str(tmp_path / "elsewhere")
+    kvgraft("import", tmp_path / "bundle.tar")
+    for question in (SALES["question"], "What were the sales in New York?"):
+        result = kvgraft.json("ask", question, env=NO_MODEL)
+        assert result["answer"] is None and "shop.sqlite, which is not attached" in result["text"]
+    kvgraft("learn", "--attach", shop)
+    assert answers(kvgraft, SALES["question"]) == ["40"]
+    shop.unlink()
+    assert "no longer where it was" in known(kvgraft, SALES["question"])[0]["text"]
+
+
+def test_a_query_that_the_model_writes_cites_no_deposit(kvgraft, shop):
+    teach(kvgraft, shop, SALES)
+    result = kvgraft.json("ask", "What were the largest sales in Oslo?", "-n", 4, "--explain")
+    assert (result["basis"], result["source"], result["nearest"]["id"]) == ("model", None, "sales")
+    assert "guessed a query" in " ".join(result["explanation"])
+    assert result["answer"] is None and "failed" in result["text"]
