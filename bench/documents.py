@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
 """Measures answering from documents through the kvgraft command: the figures of docs/documents.md.
 
-DATA holds articles/*.txt, article_questions.jsonl (question, answer) and gsm8k.jsonl (question).
-Stores are kept in WORK, so that `timing` can follow `needles` on a quiet machine.
+DATA holds articles/*.txt with article_questions.jsonl (question, answer), articles.LANGUAGE.jsonl
+(title, text, questions), faq.jsonl (id, question, answers, asked) and gsm8k.jsonl (question).
+`manuals` reads Debian's git-doc and apache2-doc under --debian; its questions are model-labelled.
+Stores are kept in WORK, so that `timing` and `search` can follow on a quiet machine.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +29,7 @@ from flywheel import Record, only, parse, share
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = ROOT / "build/tiny-models/llama-q8_0.gguf"
+BYTES_PER_TOKEN = 4.5  # Of the articles, for the default model.
 FILE_BYTES = 500_000
 BYTES_PER_DECOY = 60_000
 WORDS = (
@@ -48,6 +52,20 @@ class Bench:
 
     def data(self, name: str) -> list[Record]:
         return parse((self.options.data / f"{name}.jsonl").read_text())
+
+    def half(self, rows: list[Record], other: bool = False) -> list[Record]:
+        """The odd rows, counted from 1, chose the ranking's weights. The even rows are held out."""
+        return rows[(self.options.half == "even") != other :: 2]
+
+    def add_texts(self, store: str, texts: dict[str, str]) -> None:
+        folder = self.options.work / f"{store}-files"
+        folder.mkdir(exist_ok=True)
+        for name, text in texts.items():
+            (folder / name).write_text(text)
+        self.kvgraft(store, "add", "--lazy", folder)
+
+    def routes(self, store: str, cases: list[Record]) -> list[tuple[Record, Record]]:
+        return list(zip(self.kvgraft(store, "route", cases=cases).results, cases, strict=True))
 
     def kvgraft(self, store: str, *arguments: object, cases: list[Record] | None = None) -> Run:
         command = [self.options.binary, *arguments, "--json", "--store", self.options.work / store]
@@ -136,14 +154,93 @@ def report_exactness(grafted: list[Record], pasted: list[Record]) -> None:
     print(f"grafted, with the logits of --via paste: {share(exact)}")
 
 
+def report_refusals(label: str, routes: list[tuple[Record, Record]]) -> None:
+    print(f"{label} refused: {share(route['source'] is None for route, _ in routes)}")
+
+
 def routing(bench: Bench) -> None:
-    added = bench.kvgraft("articles", "add", "--lazy", bench.options.data / "articles").results
-    print(f"{len(added)} articles, {sum(result['passages'] for result in added)} passages")
-    cases = bench.data("article_questions")
-    routes = zip(bench.kvgraft("articles", "route", cases=cases).results, cases, strict=True)
+    bench.kvgraft("articles", "add", "--lazy", bench.options.data / "articles")
+    routes = bench.routes("articles", bench.half(bench.data("article_questions")))
     print(f"passage holds the answer: {share(passage_holds(*pair) for pair in routes)}")
-    foreign = bench.kvgraft("articles", "route", cases=bench.data("gsm8k")).results
-    print(f"foreign questions refused: {share(route['source'] is None for route in foreign)}")
+    report_refusals("foreign questions", bench.routes("articles", bench.half(bench.data("gsm8k"))))
+
+
+def languages(bench: Bench) -> None:
+    for file in sorted(bench.options.data.glob("articles.*.jsonl")):
+        store, articles = file.stem, bench.data(file.stem)
+        texts = {f"{i}.txt": f"{row['title']}\n\n{row['text']}" for i, row in enumerate(articles)}
+        bench.add_texts(store, texts)
+        routes = bench.routes(store, bench.half([q for row in articles for q in row["questions"]]))
+        print(f"{store}, passage holds the answer: {share(passage_holds(*p) for p in routes)}")
+
+        bench.add_texts(f"{store}-part", dict(itertools.islice(texts.items(), 0, None, 2)))
+        foreign = bench.half([q for row in articles[1::2] for q in row["questions"]])
+        report_refusals(f"{store}, on left-out articles", bench.routes(f"{store}-part", foreign))
+
+
+def faq(bench: Bench) -> None:
+    def asked(threads: list[Record]) -> list[Record]:
+        return [{"question": q, "name": f"{t['id']}.md"} for t in threads for q in t["asked"]]
+
+    store, threads = f"faq-{bench.options.half}", bench.half(bench.data("faq"))
+    texts = {f"{t['id']}.md": "\n\n".join([f"# {t['question']}", *t["answers"]]) for t in threads}
+    bench.add_texts(store, texts)
+    right = (
+        route["source"] is not None and Path(route["source"]["name"]).name == case["name"]
+        for route, case in bench.routes(store, asked(threads))
+    )
+    print(f"routed to their thread: {share(right)}")
+    left_out = asked(bench.half(bench.data("faq"), other=True))
+    report_refusals("questions of left-out threads", bench.routes(store, left_out))
+
+
+def manuals(bench: Bench) -> None:
+    cases = parse((ROOT / "bench/manual_questions.jsonl").read_text())
+    docs = bench.options.debian / "usr/share/doc"
+    for name, folder, pattern in (
+        ("git", docs / "git-doc", "git*.html"),
+        ("apache", docs / "apache2-doc/manual/en", "**/*.html"),
+    ):
+        bench.kvgraft(name, "add", "--lazy", *folder.glob(pattern))
+        found = []
+        for case in (case for case in cases if case["manual"] == name):
+            hits = bench.kvgraft(name, "search", case["question"], "-k", 5).results
+            pages = {str((folder / page).resolve()) for page in case["pages"]}
+            found.append({"right": any(hit["name"] in pages for hit in hits)})
+        for label, rows in (("all", found), (bench.options.half, bench.half(found))):
+            print(f"{name}, {label}, right page in five hits: {share(r['right'] for r in rows)}")
+
+
+def search(bench: Bench) -> None:
+    """Looks for each needle in a running server."""
+    size = round(bench.options.search_tokens * BYTES_PER_TOKEN)
+    store = f"search-{size}"
+    folder, cases = bench.haystack(store, size, needles=50)
+    added = bench.kvgraft(store, "add", "--lazy", folder, *["--no-embed"] * bench.options.no_embed)
+    print(f"add: {added.cpu_seconds:.1f} s of CPU time, peak {added.peak_mib:.0f} MiB")
+
+    command = [bench.options.binary, "serve", "--json", "--port", 0, "-m", TINY]
+    command += ["--threads", bench.options.threads, "--store", bench.options.work / store]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout is not None
+            url = json.loads(server.stdout.readline())["url"] + "/v1/search"
+            milliseconds, first = [], []
+            for case in cases:
+                body = json.dumps({"query": case["question"]}).encode()
+                request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+                start = time.perf_counter()
+                with urllib.request.urlopen(request) as reply:
+                    first.append(holds(json.load(reply)["results"][0]["text"], case))
+                milliseconds.append(1000 * (time.perf_counter() - start))
+            peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())
+        finally:
+            server.terminate()
+    print(f"needles that are the first hit: {share(first)}")
+    print(
+        f"search: {milliseconds[0]:.0f} ms at first, then {statistics.median(milliseconds[1:]):.0f}"
+        f" ms median and {max(milliseconds[1:]):.0f} ms at most; peak {int(peak[0]) >> 10} MiB"
+    )
 
 
 def answers(bench: Bench) -> None:
@@ -199,15 +296,12 @@ def timing(bench: Bench) -> None:
 
 
 def lazy(bench: Bench) -> None:
-    sample = " ".join(random.Random(0).sample(bench.sentences(), 40))
-    (counted,) = bench.kvgraft("lazy", "run", "-p", sample, "-n", 1, "--no-cache").results
-    bytes_per_token = len(sample) / counted["usage"]["prompt_tokens"]
     for tokens in (bench.options.lazy_tokens // 10, bench.options.lazy_tokens):
         store = f"lazy-{tokens}"
-        folder, cases = bench.haystack(store, round(tokens * bytes_per_token), needles=20)
-        added = bench.kvgraft(store, "add", "--lazy", folder)
+        folder, cases = bench.haystack(store, round(tokens * BYTES_PER_TOKEN), needles=20)
+        added = bench.kvgraft(store, "add", "--lazy", "--no-embed", folder)
         print(
-            f"{tokens} tokens at {bytes_per_token:.2f} bytes each:"
+            f"{tokens} tokens:"
             f" {sum(result['passages'] for result in added.results)} passages,"
             f" {added.cpu_seconds:.1f} s of CPU time, peak {added.peak_mib:.0f} MiB"
         )
@@ -234,7 +328,8 @@ def refusals(bench: Bench) -> None:
 
 
 def main() -> None:
-    steps = {step.__name__: step for step in (routing, answers, needles, timing, lazy, refusals)}
+    quality = (routing, languages, faq, manuals, answers)
+    steps = {step.__name__: step for step in (*quality, needles, timing, search, lazy, refusals)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -243,6 +338,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=steps, default=list(steps))
     parser.add_argument("--binary", type=Path, default=ROOT / "build/kvgraft")
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--half", choices=("odd", "even"), default="even")
+    parser.add_argument(
+        "--debian", type=Path, default=Path("/"), help="where packages are unpacked"
+    )
+    parser.add_argument("--search-tokens", type=int, default=3_000_000)
+    parser.add_argument("--no-embed", action="store_true", help="for `search`")
     parser.add_argument("--questions", type=int, default=100)
     parser.add_argument("--paste-every", type=int, default=1)
     parser.add_argument("--computed-tokens", type=int, default=3_000_000)

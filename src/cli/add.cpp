@@ -79,6 +79,7 @@ Command add_command() {
         ->type_name("PATH")
         ->required();
     app.add_flag("--lazy", flags->options.lazy, "Compute each passage's state on first use");
+    app.add_flag("!--no-embed", flags->options.embed, "Leave the vectors for a later add");
     app.add_flag("--prune", flags->options.prune,
                  "Remove documents whose files have left a folder");
     app.add_option("--passage-tokens", flags->options.passage_tokens, "Most tokens in a passage")

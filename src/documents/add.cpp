@@ -15,6 +15,7 @@
 #include "documents/documents.h"
 #include "documents/load.h"
 #include "documents/prompt.h"
+#include "documents/search.h"
 #include "documents/walk.h"
 
 namespace kvgraft::knowledge::documents {
@@ -209,6 +210,13 @@ std::vector<Added> index_all(Session& session, Ingestion& ingestion, const Walk&
   return pending;
 }
 
+/// After an interrupt, the files that were read are still to be reported.
+void embed_unless_cancelled(Session& session, const AddOptions& options) try {
+  if (options.embed && !session.cancelled()) embed(session);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::Cancelled) throw;
+}
+
 void capture_all(Ingestion& ingestion, std::vector<Added> pending, const Report& report) {
   uint64_t total = 0;
   for (const Added& added : pending) total += added.passages;
@@ -226,9 +234,11 @@ void add(Session& session, std::span<const fs::path> paths, const AddOptions& op
          const Report& report) {
   Ingestion ingestion(session, options);
   const Walk walked = walk(paths, session.options().store.dir, session.request().cancel);
-  // All text comes before any state, so that everything can be asked about as soon as possible.
+  // The cheapest comes first, so that everything can be asked about as soon as possible: all text,
+  // then the vectors, then the state.
   std::vector<Added> pending = index_all(session, ingestion, walked, options.lazy, report);
   if (!session.cancelled()) deal_with_vanished(session, walked, options.prune, report);
+  embed_unless_cancelled(session, options);
   capture_all(ingestion, std::move(pending), report);
   throw_if_cancelled(session.request().cancel);
   if (!walked.missing.empty()) {
@@ -246,7 +256,10 @@ Added add(Session& session, const Upload& upload, const AddOptions& options) {
   }
   Ingestion ingestion(session, options);
   Added added = ingestion.index(name, upload.bytes, [](size_t) {});
-  if (added.status != AddStatus::Skipped) ingestion.capture(added, [] {});
+  if (added.status != AddStatus::Skipped) {
+    embed_unless_cancelled(session, options);
+    ingestion.capture(added, [] {});
+  }
   throw_if_cancelled(session.request().cancel);
   return added;
 }

@@ -10,13 +10,12 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "documents/ranking.h"
+#include "documents/tables.h"
 #include "library/text_index.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
 
-constexpr std::string_view kIndex = "paragraph_index";
 constexpr size_t kDigestDigits = 32;
 
 std::string digest_of(const Piece& piece) {
@@ -53,39 +52,49 @@ void for_each_row(Library& library, const StoredEntry& entry,
   for_each_row(library, visit, "WHERE entry = ? ORDER BY place", entry.row);
 }
 
-/// People also ask for a document by its file's name.
-std::string indexed_title(const StoredEntry& entry, const Piece& piece) {
-  return fmt::format("{} {}", std::filesystem::path(entry.title).stem().native(), piece.title);
+/// The part of a passage from `start` on, in the document `name`.
+Paragraph paragraph_at(const std::string& name, const Piece& piece, size_t start, size_t size) {
+  start = std::min(start, piece.text.size());
+  const std::string file = std::filesystem::path(name).filename();
+  const std::string_view header = header_before(piece.text, find_tables(name, piece.text), start);
+  return {.title = piece.title,
+          .names = fmt::format("{}\n{}", file.substr(0, file.find('.', 1)), piece.title),
+          .text = std::string(header).append(piece.text, start, size)};
 }
 
-// The index holds paragraphs. A whole passage would match most questions by words that merely lie
-// scattered over it.
 void index(Library& library, const StoredEntry& entry, int64_t number, const Piece& piece) {
   sqlite::Database& database = library.database();
-  const std::string title = indexed_title(entry, piece);
-  for (const std::string_view paragraph : paragraphs_of(piece.text)) {
-    database.run("INSERT INTO paragraphs VALUES (NULL, ?, ?, ?)", number,
-                 paragraph.data() - piece.text.data(), paragraph.size());
-    TextIndex(database, kIndex).insert(database.last_insert_id(), title, paragraph);
+  for (const std::string_view part :
+       paragraphs_of(piece.text, find_tables(entry.title, piece.text))) {
+    const size_t start = part.data() - piece.text.data();
+    database.run("INSERT INTO paragraphs VALUES (NULL, ?, ?, ?)", number, start, part.size());
+    const Paragraph paragraph = paragraph_at(entry.title, piece, start, part.size());
+    TextIndex(database, kParagraphWords)
+        .insert(database.last_insert_id(), paragraph.names, paragraph.text);
   }
 }
 
 void erase_row(Library& library, const StoredEntry& entry, const Row& row) {
   sqlite::Database& database = library.database();
-  const std::string title = indexed_title(entry, row.piece);
-  const std::string_view text = row.piece.text;
   const bool sound = row.is_sound();
   for (auto rows = database.query("SELECT number, start, size FROM paragraphs WHERE passage = ?",
                                   row.number);
        sound && rows.step();) {
-    const size_t start = std::min<size_t>(rows.integer(1), text.size());
-    TextIndex(database, kIndex).erase(rows.integer(0), title, text.substr(start, rows.integer(2)));
+    const Paragraph paragraph =
+        paragraph_at(entry.title, row.piece, rows.integer(1), rows.integer(2));
+    TextIndex(database, kParagraphWords).erase(rows.integer(0), paragraph.names, paragraph.text);
   }
   const bool indexed = database.run("DELETE FROM paragraphs WHERE passage = ?", row.number) > 0;
   database.run("DELETE FROM passages WHERE number = ?", row.number);
   // The index forgets a row only by the text that it was given. A new index leaves out all damaged
   // rows, so it is built once however many there are.
   if (!sound && indexed) reindex(library);
+}
+
+std::vector<int64_t> numbers_in(sqlite::Statement rows) {
+  std::vector<int64_t> numbers;
+  while (rows.step()) numbers.push_back(rows.integer(0));
+  return numbers;
 }
 
 Passage passage_of(const StoredEntry& entry, const Row& row) {
@@ -109,7 +118,7 @@ std::string schema() {
       number INTEGER PRIMARY KEY, passage INTEGER NOT NULL REFERENCES passages,
       start INTEGER NOT NULL, size INTEGER NOT NULL);
     CREATE INDEX paragraphs_of_passages ON paragraphs (passage);
-  )" + TextIndex::schema(kIndex);
+  )" + TextIndex::schema(kParagraphWords);
 }
 
 std::vector<std::string> put(Library& library, const StoredEntry& entry, const Origin& origin,
@@ -198,21 +207,50 @@ std::vector<std::string> names_under(Library& library, std::string_view prefix) 
   return names;
 }
 
-std::vector<Passage> search(Library& library, std::string_view question, size_t limit) {
-  std::vector<Passage> found;
-  std::set<std::string> digests;
-  TextIndex index(library.database(), kIndex);
-  for (const Hit& hit : rank_paragraphs(library.database(), index, question, limit)) {
-    const auto keep = [&](const Row& row) {
-      if (!row.is_sound()) return log::warn("{}", damage_of(library.at(row.entry), row));
-      if (!digests.insert(row.digest).second) return;
-      found.emplace_back(passage_of(library.at(row.entry), row)).coverage = hit.coverage;
-    };
-    for_each_row(library, keep, "WHERE number = (SELECT passage FROM paragraphs WHERE number = ?)",
-                 hit.row);
-    if (found.size() == limit) break;
-  }
+std::optional<Passage> passage(Library& library, int64_t number) {
+  std::optional<Passage> found;
+  const auto keep = [&](const Row& row) {
+    const StoredEntry entry = library.at(row.entry);
+    if (!row.is_sound()) return log::warn("{}", damage_of(entry, row));
+    found = passage_of(entry, row);
+  };
+  for_each_row(library, keep, "WHERE number = ?", number);
   return found;
+}
+
+std::optional<Paragraph> paragraph(Library& library, int64_t number) {
+  auto row = library.database().query(
+      "SELECT entries.title, passages.title, text, start, size, passage, entry FROM paragraphs "
+      "JOIN passages ON passages.number = passage JOIN entries ON row = entry "
+      "WHERE paragraphs.number = ?",
+      number);
+  if (!row.step()) return std::nullopt;
+  Paragraph found = paragraph_at(row.text(0), {.title = row.text(1), .text = row.text(2)},
+                                 row.integer(3), row.integer(4));
+  found.number = number;
+  found.passage = row.integer(5);
+  found.entry = row.integer(6);
+  return found;
+}
+
+std::vector<int64_t> first_paragraphs(Library& library, int64_t entry, size_t count) {
+  return numbers_in(library.database().query(
+      "SELECT paragraphs.number FROM passages JOIN paragraphs ON passage = passages.number "
+      "WHERE entry = ?1 AND place < ?2 ORDER BY place, start LIMIT ?2",
+      entry, count));
+}
+
+size_t last_paragraph(Library& library) {
+  return library.database().integer("SELECT max(number) FROM paragraphs");
+}
+
+std::vector<int64_t> paragraphs_within(Library& library, std::string_view path) {
+  const std::string folder = std::string(path).append(path.ends_with('/') ? "" : "/");
+  return numbers_in(library.database().query(
+      "SELECT paragraphs.number FROM entries CROSS JOIN passages ON entry = row "
+      "CROSS JOIN paragraphs ON passage = passages.number WHERE kind = 'document' "
+      "AND (entries.title = ? OR entries.title >= ? AND entries.title < ?) ORDER BY 1",
+      path, folder, folder + '\xFF'));
 }
 
 Json content(Library& library, const StoredEntry& entry) {
@@ -260,7 +298,7 @@ void erase(Library& library, const StoredEntry& entry) {
 }
 
 void reindex(Library& library) {
-  TextIndex(library.database(), kIndex).clear();
+  TextIndex(library.database(), kParagraphWords).clear();
   library.database().run("DELETE FROM paragraphs");
   const auto add = [&](const Row& row) {
     if (row.is_sound()) index(library, library.at(row.entry), row.number, row.piece);

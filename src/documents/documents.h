@@ -23,9 +23,25 @@ struct Origin {
 
 struct Passage {
   Source source;
-  std::string owner;    ///< Of its state. It lasts as long as its title and text do.
-  double coverage = 0;  ///< See Hit.
+  std::string owner;  ///< Of its state. It lasts as long as its title and text do.
 };
+
+/// What is indexed and ranked. A whole passage would match most questions by words that merely lie
+/// scattered over it, and is longer than an embedder reads.
+struct Paragraph {
+  int64_t number = 0;
+  int64_t passage = 0;
+  int64_t entry = 0;
+  std::string title;  ///< Its passage's.
+  std::string names;  ///< The file's name and the title, as lines; see TextIndex.
+  std::string text;   ///< Rows of a table come under its header.
+
+  std::string under_title() const { return title + "\n" + text; }
+};
+
+/// The TextIndex and the VectorIndex of paragraphs, by their numbers.
+inline constexpr std::string_view kParagraphWords = "paragraph_index";
+inline constexpr std::string_view kParagraphVectors = "paragraph_vectors";
 
 /// What the library needs to know of documents.
 Kind kind();
@@ -50,8 +66,15 @@ std::vector<Passage> passages(Library& library, const StoredEntry& entry);
 /// The names of the documents that start with `prefix`.
 std::vector<std::string> names_under(Library& library, std::string_view prefix);
 
-/// Best first; empty to abstain.
-std::vector<Passage> search(Library& library, std::string_view question, size_t limit);
+/// Nothing, and a warning, if it is damaged.
+std::optional<Passage> passage(Library& library, int64_t number);
+std::optional<Paragraph> paragraph(Library& library, int64_t number);
+/// The numbers of the first `count` paragraphs of the document in the row `entry`.
+std::vector<int64_t> first_paragraphs(Library& library, int64_t entry, size_t count);
+/// The highest number of a paragraph, or 0.
+size_t last_paragraph(Library& library);
+/// The numbers of the paragraphs of the document `path`, or of those in that folder, in order.
+std::vector<int64_t> paragraphs_within(Library& library, std::string_view path);
 
 // What Library needs of each kind of entry.
 Json content(Library& library, const StoredEntry& entry);

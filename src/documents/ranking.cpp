@@ -1,8 +1,12 @@
 #include "documents/ranking.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <map>
-#include <span>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <set>
 
 #include "base/text.h"
 #include "library/words.h"
@@ -10,64 +14,131 @@
 namespace kvgraft::knowledge::documents {
 namespace {
 
-/// A paragraph that covers less of a question is not about it.
-constexpr double kMinCoverage = 0.3;
-/// What a sum of all weights may come to, after rounding.
-constexpr double kFullCoverage = 1 - 1e-9;
-/// Several of the best paragraphs may lie in one passage.
-constexpr size_t kHitsPerRunnerUp = 8;
-constexpr size_t kMaxFullMatches = 32;
-constexpr size_t kMaxComparedWords = 64;
+using engine::Encoder;
 
-/// The most words in a row that the two have in common.
-size_t longest_shared_run(std::span<const std::string_view> question,
-                          std::span<const std::string_view> text) {
-  std::vector<size_t> run_up_to(question.size() + 1);
-  size_t longest = 0;
-  for (const std::string_view word : text) {
-    for (size_t i = question.size(); i > 0; --i) {
-      run_up_to[i] = word == question[i - 1] ? run_up_to[i - 1] + 1 : 0;
-      longest = std::max(longest, run_up_to[i]);
-    }
+/// How one kind of evidence counts.
+struct Scale {
+  double neutral;  ///< The value at which it speaks neither for a paragraph nor against it.
+  double weight;   ///< Of each unit beyond that, as log odds.
+
+  double operator()(std::optional<double> value) const {
+    return value ? (*value - neutral) * weight : 0;
   }
-  return longest;
-}
+};
 
-std::string text_of(sqlite::Database& database, int64_t paragraph) {
-  auto row = database.query(
-      "SELECT substr(CAST(text AS BLOB), start + 1, size) FROM paragraphs JOIN passages "
-      "ON passages.number = passage WHERE paragraphs.number = ?",
-      paragraph);
-  return row.step() ? row.text(0) : "";
+// bench/documents.py measures what these weights achieve.
+
+// For ranking.
+constexpr Scale kWords{0.45, 3};
+constexpr Scale kWordsAlone{0.45, 10};
+constexpr Scale kMeaning{0.45, 7};
+constexpr Scale kOpening{0.35, 4};
+constexpr Scale kAnswers{-2, 0.25};
+/// A question that is just a document's name asks for that document.
+constexpr double kNameOdds = 20;
+/// A list of results helps more if it is not all from one document.
+constexpr double kRepeatOdds = -1.5;
+
+// For citing.
+constexpr Scale kCitedMeaning{0.43, 16};
+constexpr Scale kCitedAnswers{0, 0.2};
+constexpr Scale kCitedLead{0, 5};
+constexpr double kLeastLead = -0.1;
+/// A question that shares words with a title is near in meaning even if it only has the same
+/// topic, so it has to be nearer.
+constexpr Scale kCitedTitle{0, -8};
+constexpr double kMostInTitle = 0.3;
+/// What is needed where the reranker is the only model, and where there is none.
+constexpr double kMinLogit = -4;
+constexpr double kMinCoverage = 0.28;
+
+/// Most of the words of an English text are single tokens, and under half of a French one's.
+constexpr double kWholeWordsInText = 0.65;
+/// A question has few words, so it must be plainer to tell by itself.
+constexpr double kWholeWordsInQuestion = 0.9;
+constexpr size_t kFewestQuestionWords = 4;
+/// Below this, the cosine of two unrelated texts is chance, and not the embedder's habit.
+constexpr double kChanceCosine = 0.2;
+
+double cosine_of(const Encoder::Vector& a, const Encoder::Vector& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
 }  // namespace
 
-std::vector<Hit> rank_paragraphs(sqlite::Database& database, TextIndex& index,
-                                 std::string_view question, size_t passages) {
-  const int64_t rows = database.integer("SELECT max(number) FROM paragraphs");
-  if (rows == 0) return {};
-  std::vector<Hit> hits = index.search(question, rows, 1 + (passages - 1) * kHitsPerRunnerUp);
-
-  // BM25 gladly trades a common word for a shorter paragraph, though that word may be all that
-  // tells two look-alikes apart. So paragraphs with every word lead, by how closely they echo the
-  // question.
-  for (const int64_t row : index.with_every_word(question, kMaxFullMatches)) {
-    if (std::ranges::count(hits, row, &Hit::row) == 0) hits.push_back({row, 1});
+double Evidence::score() const {
+  // Equal for all of the named document's paragraphs, so that its first ones lead.
+  double odds = kNameOdds;
+  if (!words.is_name) {
+    odds = (meaning || answers ? kWords : kWordsAlone)(words.score) + kMeaning(meaning) +
+           (meaning ? kOpening(opening) : 0) + kAnswers(answers);
   }
-  const std::string folded = fold_case(question);
-  std::vector<std::string_view> words = split_words(folded);
-  words.resize(std::min(words.size(), kMaxComparedWords));
-  std::map<int64_t, size_t> echo;
-  for (const Hit& hit : hits) {
-    if (hit.coverage < kFullCoverage) continue;
-    const std::string text = fold_case(text_of(database, hit.row));
-    echo[hit.row] = 1 + longest_shared_run(words, split_words(text));
-  }
-  std::ranges::stable_sort(hits, std::greater(), [&](const Hit& hit) { return echo[hit.row]; });
+  odds += kRepeatOdds * std::sqrt(repeats);
+  // Like a logistic curve, but without exp, whose last bit differs between machines.
+  return 0.5 + 0.5 * odds / (2 + std::abs(odds));
+}
 
-  if (hits.empty() || hits.front().coverage < kMinCoverage) return {};
-  return hits;
+bool Evidence::is_relevant() const {
+  if (words.is_name) return true;
+  if (!meaning) return answers ? *answers >= kMinLogit : words.coverage >= kMinCoverage;
+  return kCitedMeaning(std::max(*meaning, sentence)) + kCitedAnswers(answers) +
+             kCitedLead(std::max(lead, kLeastLead)) +
+             kCitedTitle(std::min(words.in_title, kMostInTitle)) >=
+         0;
+}
+
+std::string Evidence::describe() const {
+  std::string text = fmt::format("covers {:.0f}% of its words", 100 * words.coverage);
+  if (words.is_name) text += ", has it as its name";
+  if (meaning) text += fmt::format(", has a cosine of {:.2f}", std::max(*meaning, sentence));
+  if (answers) text += fmt::format(", is reranked at {:+.1f}", *answers);
+  return text;
+}
+
+// A vocabulary has most words of its own language, and spells out the rest.
+bool can_read(const Encoder& encoder, std::string_view question, std::string_view matches) {
+  // One that can spell Thai, Chinese and Amharic was made for many languages.
+  if (std::ranges::none_of(encoder.tokenize("ภาษา 语言 ቋንቋ"), &engine::TokenSpan::unknown))
+    return true;
+
+  std::set<std::string> words;
+  double whole = 0;
+  const auto share_after = [&](std::string_view text) {
+    for (const std::string_view word : split_words(text)) {
+      if (std::ranges::any_of(word, is_digit) || !words.emplace(word).second) continue;
+      const std::vector<engine::TokenSpan> tokens = encoder.tokenize(word);
+      whole += tokens.size() == 1 && !tokens.front().unknown ? 1 : 0;
+    }
+    return words.empty() ? 1 : whole / static_cast<double>(words.size());
+  };
+  return (share_after(question) >= kWholeWordsInQuestion && words.size() >= kFewestQuestionWords) ||
+         share_after(matches) >= kWholeWordsInText;
+}
+
+bool is_data(std::string_view text) {
+  const std::vector<std::string_view> words = split_words(text);
+  const auto numbers = std::ranges::count_if(
+      words, [](std::string_view word) { return std::ranges::any_of(word, is_digit); });
+  return 3 * numbers > std::ssize(words);
+}
+
+Meaning::Meaning(std::shared_ptr<const Encoder> embedder, std::string_view question)
+    : embedder_(std::move(embedder)) {
+  const std::array<std::string_view, 2> questions = {question, "Why do cats purr?"};
+  const std::vector<Encoder::Vector> vectors = embedder_->embed(questions, Encoder::Role::Query);
+  vector_ = vectors[0];
+  const double cosine = cosine_of(
+      vectors[1], embedder_->embed({{"The tax is due."}}, Encoder::Role::Passage).front());
+  if (cosine > kChanceCosine && cosine < 1) unrelated_ = cosine;
+}
+
+double Meaning::nearest_of(const std::vector<std::string>& texts) const {
+  const std::vector<std::string_view> views(texts.begin(), texts.end());
+  double nearest = 0;
+  for (const Encoder::Vector& other : embedder_->embed(views, Encoder::Role::Passage)) {
+    nearest = std::max(nearest, scaled(cosine_of(vector_, other)));
+  }
+  return nearest;
 }
 
 }  // namespace kvgraft::knowledge::documents

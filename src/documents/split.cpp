@@ -199,16 +199,18 @@ std::vector<Piece> split(const Reading& reading, size_t max_tokens, const TokenC
   return Splitter(reading, max_tokens, count).run();
 }
 
-std::vector<std::string_view> paragraphs_of(std::string_view text) {
+std::vector<std::string_view> paragraphs_of(std::string_view text, std::span<const Table> tables) {
   std::vector<std::string_view> paragraphs;
   size_t begin = 0;
   for (size_t at = kParagraphBytes; at + kParagraphBytes / 2 < text.size(); ++at) {
     // The longer it grows, the weaker a break will do.
     const size_t length = at - begin;
-    const Break enough = length < 3 * kParagraphBytes   ? Break::IndentedBlock
-                         : length < 4 * kParagraphBytes ? Break::Sentence
+    if (length < kParagraphBytes) continue;
+    const Break enough = length < 2 * kParagraphBytes && table_across(tables, at) ? Break::Line
+                         : length < 2 * kParagraphBytes ? Break::IndentedBlock
+                         : length < 3 * kParagraphBytes ? Break::Sentence
                                                         : Break::Word;
-    if (length < kParagraphBytes || break_at(text, at) < enough) continue;
+    if (break_at(text, at) < enough) continue;
     paragraphs.push_back(text.substr(std::exchange(begin, at), length));
   }
   paragraphs.push_back(text.substr(begin));

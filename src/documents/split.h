@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,7 @@ using TokenCounter = std::function<size_t(std::string_view)>;
 std::vector<Piece> split(const Reading& reading, size_t max_tokens, const TokenCounter& count);
 
 /// Cuts all of a piece's text into paragraphs, with short ones joined and very long ones divided.
-std::vector<std::string_view> paragraphs_of(std::string_view text);
+std::vector<std::string_view> paragraphs_of(std::string_view text,
+                                            std::span<const Table> tables = {});
 
 }  // namespace kvgraft::knowledge::documents

@@ -1,190 +1,118 @@
 #include "library/text_index.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
-#include <span>
+#include <map>
+#include <unordered_map>
 
 #include "base/text.h"
-#include "library/words.h"
+#include "library/terms.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
-constexpr std::string_view kStopWords =
-    "a about after all also am an and any are as at be because been before being between both but "
-    "by can could d did do does during each for from had has have he her here him his how i if in "
-    "into is it its ll m many me much my not of on or our please re s she should so some such t "
-    "tell than that the their them then there these they this those to ve was we were what when "
-    "where which while who whom whose why will with would you your";
-
-constexpr size_t kMaxTerms = 48;
-/// A term's rows are counted up to here, and estimated beyond.
-constexpr size_t kCountedRows = 256;
-/// About the most rows that one search scores.
-constexpr double kScoredRows = 2000;
-/// How many rows are compared by coverage when only some of the terms could be scored.
-constexpr size_t kShortlist = 8;
+constexpr size_t kMaxQuestionWords = 64;
+constexpr size_t kMaxNameBytes = 128;
+constexpr size_t kMaxNamedRows = 8;
+/// A term is very common if it is in more rows than this, and in more than an eighth of all.
+constexpr size_t kCommonRows = 2048;
 /// In an index of a few rows, a word that is in one of them would count for next to nothing
 /// beside a word that is in none. So we pretend that there are this many more rows.
 constexpr double kPriorRows = 16;
 
-struct Term {
-  std::string phrase;  ///< Quoted, so that it is never FTS5 syntax.
-  double rows = 0;
-  double weight = 0;
-};
+/// How many of those rows hold a word. In every language the short words are the common ones, and
+/// this stands in for a list of them.
+double prior_rows_with(std::string_view word, size_t terms) {
+  if (terms > 2 || std::ranges::any_of(word, is_digit)) return 0.5;
+  return kPriorRows / 2 / static_cast<double>(terms);
+}
 
-std::vector<Term> terms_of(std::string_view question) {
-  const std::string text = fold_case(question);
-  std::vector<Term> terms;
-  for (const std::string_view word : split_words(text)) {
-    std::string phrase = fmt::format("\"{}\"", word);
-    if (is_one_of(word, kStopWords) || std::ranges::count(terms, phrase, &Term::phrase)) continue;
-    terms.push_back({std::move(phrase)});
-    if (terms.size() == kMaxTerms) break;
+// BM25's usual constants.
+constexpr double kSaturation = 1.2;
+constexpr double kLengthWeight = 0.75;
+constexpr double kPairWeight = 0.2;
+constexpr double kTitleWeight = 0.2;
+/// Words in a row are compared by this many characters, which leaves out most endings.
+constexpr size_t kStemLetters = 5;
+
+/// The same for "git-stash" and "Git stash".
+std::string name_term(std::span<const std::string> words) {
+  return std::string(truncate_utf8(fmt::format("={}", fmt::join(words, "")), kMaxNameBytes));
+}
+
+std::string pair_of(std::string_view first, std::string_view second) {
+  std::string pair;
+  for (const std::string_view word : {first, second}) {
+    size_t end = 0;
+    for (size_t i = 0; i < kStemLetters && end < word.size(); ++i) next_character(word, end);
+    pair.append(word.substr(0, end)).push_back(' ');
   }
-  return terms;
+  return pair;
 }
 
-std::string joined(std::span<const Term> terms, std::string_view separator) {
-  std::string query;
-  for (const Term& term : terms) query.append(query.empty() ? "" : separator).append(term.phrase);
-  return query;
-}
-
-class Search {
+/// How often each term, name and pair of words occurs. The three never look alike.
+class Counts {
  public:
-  Search(sqlite::Database& database, std::string_view table, std::string_view question, size_t rows)
-      : database_(database),
-        select_(fmt::format("SELECT rowid FROM {0} WHERE {0} MATCH ?", table)),
-        terms_(terms_of(question)) {
-    const double all = static_cast<double>(rows);
-    for (Term& term : terms_) {
-      term.rows = rows_with(term, all);
-      term.weight = std::log((std::max(all, term.rows) + kPriorRows) / (term.rows + 0.5));
-      mass_ += term.weight;
+  void add_title(std::string_view title) {
+    for (const std::string_view line : split_lines(title)) {
+      const std::vector<std::string> words = search_words(line);
+      add_terms(words);
+      if (!words.empty()) ++counts_[name_term(words)];
     }
-    std::erase_if(terms_, [](const Term& term) { return term.rows == 0; });
-    std::ranges::stable_sort(terms_, {}, &Term::rows);
   }
 
-  std::vector<Hit> best(size_t limit) {
-    if (terms_.empty()) return {};
-    size_t affordable = 0;
-    for (double rows = 0; affordable < terms_.size(); ++affordable) {
-      rows += terms_[affordable].rows;
-      if (rows > kScoredRows) break;
+  void add_terms(std::span<const std::string> words) {
+    for (const std::string& word : words) {
+      for (std::string& term : terms_of(word)) ++counts_[std::move(term)];
     }
-    std::vector<Hit> hits;
-    if (affordable == terms_.size()) {
-      for (const int64_t row : ranked(affordable, limit))
-        hits.push_back({row, coverage_of(row, 0)});
-      return hits;
-    }
+  }
 
-    // Scoring every row that has a common word would take time in proportion to the index. The
-    // rare words nominate some rows, the rows with the most words nominate others, and coverage
-    // decides.
-    const size_t shortlist = std::max(limit, kShortlist);
-    std::vector<int64_t> rows = with_most_terms(shortlist);
-    for (const int64_t row : ranked(affordable, shortlist)) {
-      if (std::ranges::count(rows, row) == 0) rows.push_back(row);
-    }
-    for (const int64_t row : rows) {
-      const bool is_full = !hits.empty() && hits.size() == limit;
-      hits.push_back({row, coverage_of(row, is_full ? hits.back().coverage : 0)});
-      std::ranges::stable_sort(hits, std::greater(), &Hit::coverage);
-      hits.resize(std::min(hits.size(), limit));
-    }
-    return hits;
+  void add_pairs(std::span<const std::string> words) {
+    for (size_t i = 1; i < words.size(); ++i) ++counts_[pair_of(words[i - 1], words[i])];
+  }
+
+  double of(const std::string& term) const {
+    const auto found = counts_.find(term);
+    return found == counts_.end() ? 0 : found->second;
+  }
+
+  std::string joined() const {
+    std::string text;
+    for (const auto& [term, count] : counts_) text.append(term).push_back(' ');
+    return text;
   }
 
  private:
-  std::vector<int64_t> matching(const std::string& query, std::string_view order, size_t limit) {
-    std::vector<int64_t> rows;
-    const std::string sql = fmt::format("{} ORDER BY {} LIMIT ?", select_, order);
-    for (auto found = database_.query(sql, query, limit); found.step();) {
-      rows.push_back(found.integer(0));
-    }
-    return rows;
-  }
-
-  /// A common term's count is extrapolated from how densely its first rows lie.
-  double rows_with(const Term& term, double all) {
-    const std::vector<int64_t> first = matching(term.phrase, "rowid", kCountedRows);
-    const double counted = static_cast<double>(first.size());
-    if (first.size() < kCountedRows) return counted;
-    return std::max(counted, all * counted / static_cast<double>(first.back() - first.front() + 1));
-  }
-
-  /// By BM25 over the `count` rarest terms.
-  std::vector<int64_t> ranked(size_t count, size_t limit) {
-    if (count == 0) return {};
-    return matching(joined(std::span(terms_).first(count), " OR "), "rank", limit);
-  }
-
-  /// Requires one term after another, rarest first, and passes over any that would leave no row.
-  std::vector<int64_t> with_most_terms(size_t limit) {
-    std::vector<Term> required;
-    std::vector<int64_t> rows;
-    for (const Term& term : terms_) {
-      required.push_back(term);
-      std::vector<int64_t> fewer = matching(joined(required, " AND "), "rowid", limit + 1);
-      if (fewer.empty()) {
-        required.pop_back();
-        continue;
-      }
-      rows = std::move(fewer);
-      if (rows.size() <= limit) break;
-    }
-    return rows;
-  }
-
-  /// 0 as soon as it cannot reach `needed`. The heaviest terms come first, so that is early.
-  double coverage_of(int64_t row, double needed) {
-    const std::string contains = select_ + " AND rowid = ?";
-    double possible = 0;
-    for (const Term& term : terms_) possible += term.weight;
-    double covered = 0;
-    for (const Term& term : terms_) {
-      if (database_.query(contains, term.phrase, row).step()) {
-        covered += term.weight;
-      } else {
-        possible -= term.weight;
-        if (possible < needed * mass_) return 0;
-      }
-    }
-    return covered / mass_;
-  }
-
-  sqlite::Database& database_;
-  std::string select_;
-  std::vector<Term> terms_;  // Those that occur, rarest first.
-  double mass_ = 0;          // Of all terms.
+  std::unordered_map<std::string, int> counts_;
 };
+
+std::string indexed_terms(std::string_view title, std::string_view text) {
+  Counts counts;
+  counts.add_title(title);
+  counts.add_terms(search_words(text));
+  return counts.joined();
+}
 
 }  // namespace
 
 std::string TextIndex::schema(std::string_view table) {
   return fmt::format(
-      "CREATE VIRTUAL TABLE {0} USING fts5(title, text, content='', "
-      "tokenize='porter unicode61 remove_diacritics 2');"
+      "CREATE VIRTUAL TABLE {0} USING fts5(terms, content='', detail=none, columnsize=0, "
+      "tokenize=\"ascii tokenchars '_='\");"
       "INSERT INTO {0}({0}, rank) VALUES ('secure-delete', 1);",
       table);
 }
 
-// FTS5 folds case by an older and simpler table than ours, so both sides are folded here first.
 void TextIndex::insert(int64_t row, std::string_view title, std::string_view text) {
-  database_.run(fmt::format("INSERT INTO {}(rowid, title, text) VALUES (?, ?, ?)", table_), row,
-                fold_case(title), fold_case(text));
+  database_.run(fmt::format("INSERT INTO {}(rowid, terms) VALUES (?, ?)", table_), row,
+                indexed_terms(title, text));
 }
 
 void TextIndex::erase(int64_t row, std::string_view title, std::string_view text) {
-  database_.run(
-      fmt::format("INSERT INTO {0}({0}, rowid, title, text) VALUES ('delete', ?, ?, ?)", table_),
-      row, fold_case(title), fold_case(text));
+  database_.run(fmt::format("INSERT INTO {0}({0}, rowid, terms) VALUES ('delete', ?, ?)", table_),
+                row, indexed_terms(title, text));
 }
 
 void TextIndex::clear() {
@@ -192,18 +120,118 @@ void TextIndex::clear() {
 }
 
 std::vector<Hit> TextIndex::search(std::string_view question, size_t rows, size_t limit) {
-  return Search(database_, table_, question, rows).best(limit);
+  return WordSearch(*this, question, rows).best(limit);
 }
 
-std::vector<int64_t> TextIndex::with_every_word(std::string_view question, size_t limit) {
-  const std::vector<Term> terms = terms_of(question);
-  if (terms.empty()) return {};
-  const std::string sql = fmt::format("SELECT rowid FROM {0} WHERE {0} MATCH ? LIMIT ?", table_);
+std::vector<int64_t> TextIndex::rows_with(std::string_view term, size_t limit) {
+  const std::string sql = fmt::format("SELECT rowid FROM {0} WHERE {0} MATCH ?", table_);
   std::vector<int64_t> rows;
-  for (auto found = database_.query(sql, joined(terms, " AND "), limit); found.step();) {
-    rows.push_back(found.integer(0));
-  }
+  // In quotes, a term is never FTS5's syntax.
+  auto found = database_.query(sql, fmt::format("\"{}\"", term));
+  while (rows.size() < limit && found.step()) rows.push_back(found.integer(0));
   return rows;
+}
+
+WordSearch::WordSearch(TextIndex index, std::string_view question, size_t rows,
+                       const std::function<bool(int64_t)>& accept) {
+  std::vector<std::string> words = search_words(question);
+  words.resize(std::min(words.size(), kMaxQuestionWords));
+  if (words.empty()) return;
+  const auto all = static_cast<double>(rows);
+  // Among the few rows that `accept` may take, a common term can be the one that matters.
+  const size_t most_rows = accept ? SIZE_MAX : std::max(kCommonRows, rows / 8);
+
+  // A long word has many terms. It counts for more than a short one, but not by as much.
+  std::map<std::string, double> shares;
+  std::map<std::string, double> priors;
+  for (const std::string& word : words) {
+    const std::vector<std::string> terms = terms_of(word);
+    for (const std::string& term : terms) {
+      shares[term] = std::max(shares[term], 1 / std::sqrt(static_cast<double>(terms.size())));
+      priors.try_emplace(term, prior_rows_with(word, terms.size()));
+    }
+  }
+
+  std::vector<double> covered;  // By row.
+  double counted_mass = 0;
+  const auto count = [&](std::span<const int64_t> holders, double weight) {
+    if (!holders.empty()) covered.resize(std::max<size_t>(covered.size(), holders.back() + 1));
+    for (const int64_t row : holders) covered[row] += weight;
+    counted_mass += weight;
+  };
+  std::vector<std::pair<std::vector<int64_t>, double>> common;
+  for (auto& [term, weight] : shares) {
+    std::vector<int64_t> holders = index.rows_with(term, most_rows);
+    const bool is_common = holders.size() == most_rows;
+    auto frequency = static_cast<double>(holders.size());
+    if (is_common) frequency *= std::max(1.0, all / static_cast<double>(holders.back()));
+    weight *= std::log((std::max(all, frequency) + kPriorRows) / (frequency + priors.at(term)));
+    terms_.push_back({term, weight});
+    mass_ += weight;
+    is_common ? void(common.emplace_back(std::move(holders), weight)) : count(holders, weight);
+  }
+  // Only the first rows of a common term are known, and would have an unfair lead.
+  if (covered.empty()) {
+    for (const auto& [holders, weight] : common) count(holders, weight);
+  }
+  for (int64_t row = 0; row < std::ssize(covered); ++row) {
+    if (covered[row] > 0 && (!accept || accept(row))) {
+      hits_.push_back({row, covered[row] / counted_mass});
+    }
+  }
+
+  name_ = name_term(words);
+  for (const int64_t row : index.rows_with(name_, most_rows)) {
+    if (named_.size() < kMaxNamedRows && (!accept || accept(row))) named_.push_back(row);
+  }
+  for (size_t i = 1; i < words.size(); ++i) {
+    double weight = 0;
+    for (const std::string& word : {words[i - 1], words[i]}) {
+      for (const std::string& term : terms_of(word)) weight += shares.at(term) / 2;
+    }
+    pairs_.push_back({pair_of(words[i - 1], words[i]), weight});
+  }
+}
+
+std::vector<Hit> WordSearch::best(size_t limit) const {
+  std::vector<Hit> hits(std::min(hits_.size(), limit));
+  std::ranges::partial_sort_copy(hits_, hits, [](const Hit& a, const Hit& b) {
+    return a.coverage != b.coverage ? a.coverage > b.coverage : a.row < b.row;
+  });
+  std::erase_if(hits, [&](const Hit& hit) { return std::ranges::count(named_, hit.row) > 0; });
+  for (size_t i = 0; i < named_.size(); ++i) hits.insert(hits.begin() + i, {named_[i], 1});
+  hits.resize(std::min(hits.size(), limit));
+  return hits;
+}
+
+std::vector<WordSearch::Match> WordSearch::match(std::span<const Text> texts) const {
+  double bytes = 1;
+  for (const Text& text : texts) bytes += static_cast<double>(text.text.size());
+  std::vector<Match> matches;
+  for (const auto& [title, text] : texts) {
+    Counts in_title;
+    in_title.add_title(title);
+    Counts in_text;
+    const std::vector<std::string> words = search_words(text);
+    in_text.add_terms(words);
+    in_text.add_pairs(words);
+
+    const double length = static_cast<double>(text.size() * texts.size()) / bytes;
+    const double damping = kSaturation * (1 - kLengthWeight + kLengthWeight * length);
+    Match& match = matches.emplace_back(Match{.is_name = in_title.of(name_) > 0});
+    for (const auto& [term, weight] : terms_) {
+      const double count = in_title.of(term) + in_text.of(term);
+      if (count == 0) continue;
+      match.coverage += weight / mass_;
+      match.score += weight / mass_ * count * (kSaturation + 1) / (count + damping);
+      if (in_title.of(term) > 0) match.in_title += weight / mass_;
+    }
+    match.score += kTitleWeight * match.in_title;
+    for (const auto& [pair, weight] : pairs_) {
+      if (in_text.of(pair) > 0) match.score += kPairWeight * weight / mass_;
+    }
+  }
+  return matches;
 }
 
 }  // namespace kvgraft::knowledge

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,12 +14,14 @@ namespace kvgraft::knowledge {
 struct Hit {
   int64_t row = 0;
   /// The share of the question's IDF mass that the row contains, from 0 to 1. Unlike a BM25 score
-  /// it compares across questions and indexes, so the router abstains on it.
+  /// it compares across questions and indexes, so one can abstain on it.
   double coverage = 0;
 };
 
-/// Ranked retrieval over one FTS5 table, with Porter stemming and stop words. The table keeps no
-/// copy of the text. This is a cheap view of a connection: make one where it is needed.
+/// Which rows hold which terms (see terms.h), in one FTS5 table that keeps no copy of the text.
+/// This is a cheap view of a connection: make one where it is needed.
+///
+/// Each line of a row's `title` is also a name, which a question of just those words finds.
 class TextIndex {
  public:
   /// `table` is a constant of ours, never a user's text.
@@ -32,16 +36,56 @@ class TextIndex {
   void erase(int64_t row, std::string_view title, std::string_view text);
   void clear();
 
-  /// The best rows first. `rows` is about how many the index holds. The work is bounded however
-  /// large that is.
+  /// The best rows first; see WordSearch.
   std::vector<Hit> search(std::string_view question, size_t rows, size_t limit);
 
-  /// The first rows that hold all of the question's words, however they would rank.
-  std::vector<int64_t> with_every_word(std::string_view question, size_t limit);
+  /// The first `limit` rows that hold `term`, in ascending order.
+  std::vector<int64_t> rows_with(std::string_view term, size_t limit);
 
  private:
   sqlite::Database& database_;
   std::string table_;
+};
+
+/// One question's words, each weighted by how rare it is in an index.
+class WordSearch {
+ public:
+  struct Text {
+    std::string_view title;
+    std::string_view text;
+  };
+
+  struct Match {
+    /// BM25, and more for words in the question's order or in the title. It is near 1 for a text
+    /// that has each word once.
+    double score = 0;
+    double coverage = 0;   ///< As in Hit.
+    double in_title = 0;   ///< The part of that which the title covers.
+    bool is_name = false;  ///< The question is a line of the title, and nothing else.
+  };
+
+  /// `rows` is about how many the index holds. Only rows that `accept` takes become hits.
+  WordSearch(TextIndex index, std::string_view question, size_t rows,
+             const std::function<bool(int64_t row)>& accept = nullptr);
+
+  /// The rows with the most weight, best first. In a large index, very common terms do not count.
+  std::vector<Hit> best(size_t limit) const;
+
+  /// A closer look at a few texts, which need not be in the index.
+  std::vector<Match> match(std::span<const Text> texts) const;
+
+ private:
+  struct Term {
+    std::string text;
+    double weight = 0;
+  };
+
+  std::vector<Term> terms_;
+  std::vector<Term> pairs_;  // Of words in a row.
+  std::string name_;
+  double mass_ = 0;
+  std::vector<int64_t> named_;
+  std::vector<Hit> hits_;  // In no order.
 };
 
 }  // namespace kvgraft::knowledge

@@ -6,7 +6,9 @@
 #include <random>
 #include <set>
 
+#include "base/temp_dir.h"
 #include "base/text.h"
+#include "documents/documents.h"
 #include "documents/ignore.h"
 #include "documents/load.h"
 #include "documents/split.h"
@@ -229,6 +231,28 @@ TEST(Html, ReadsAnyTagSoup) {
                                             "\n",      " some words in a row "});
     EXPECT_THAT(pieces_of("a.html", page, 64).front().text, testing::StartsWith("start")) << page;
   }
+}
+
+TEST(Passages, ManyDamagedOnesCostOneRebuildOfTheIndex) {
+  const TempDir folder;
+  const std::array kinds = {kind()};
+  Library library(folder.path(), "", kinds);
+  sqlite::Database& database = library.database();
+  const sqlite::Transaction transaction(database);
+  std::vector<Piece> pieces(40);
+  for (int i = 0; Piece& piece : pieces) piece.text = fmt::format("Passage {}.", ++i);
+  const StoredEntry entry =
+      library.put(EntryKind::Document, entry_key(EntryKind::Document, "a"), "", "a");
+  const auto rows_changed_by_put = [&] {
+    const int64_t before = database.integer("SELECT total_changes()");
+    put(library, entry, {}, pieces);
+    return database.integer("SELECT total_changes()") - before;
+  };
+  const int64_t first = rows_changed_by_put();
+  database.run("UPDATE passages SET text = 'damaged' WHERE place % 2 = 0");
+  EXPECT_LT(rows_changed_by_put(), 4 * first);
+  EXPECT_TRUE(is_intact(library, entry));
+  EXPECT_EQ(database.integer("SELECT count(*) FROM paragraphs"), 40);
 }
 
 TEST(IgnoreFile, FollowsGit) {

@@ -254,7 +254,7 @@ def test_the_encoding_is_reported_and_can_be_named(kvgraft, tmp_path):
 
 
 def test_a_prompt_takes_an_encoding_too(kvgraft, tmp_path):
-    tasks = "question\nДа?\n"
+    tasks = "question\n" + "Да?\n"
     write(tmp_path, {"dos.csv": tasks.encode("cp866")})
     from_file = kvgraft.json("run", "-f", tmp_path / "dos.csv", "-n", 1, "--encoding", "cp866")
     assert from_file["logits_sha256"] == kvgraft.json("run", "-p", tasks, "-n", 1)["logits_sha256"]

@@ -1,0 +1,40 @@
+#include "answering/search.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "documents/search.h"
+#include "solutions/solutions.h"
+
+namespace kvgraft {
+
+std::vector<SearchResult> knowledge::search(Session& session, std::string_view query,
+                                            const SearchOptions& options) {
+  constexpr size_t kMostResults = 1000;
+  if (options.limit < 1 || options.limit > kMostResults) {
+    fail(ErrorKind::InvalidInput, "a search gives from 1 to {} results", kMostResults);
+  }
+  // Deposits are ranked among the passages, so that all scores are on one scale.
+  std::vector<Source> deposits;
+  if (options.within.empty()) {
+    if (auto similar = solutions::most_similar(session.library(), query)) {
+      deposits.push_back(similar->solution.source());
+    }
+  }
+  std::vector<SearchResult> results;
+  for (auto& [passage, evidence] :
+       documents::search(session, {query, options.within, options.limit, deposits})) {
+    results.push_back({std::move(passage.source), evidence.score()});
+  }
+  return results;
+}
+
+void to_json(Json& json, const SearchResult& result) {
+  json = {{"id", result.id},
+          {"name", result.name},
+          {"location", result.location.empty() ? Json() : Json(result.location)},
+          {"text", result.text},
+          {"score", result.score}};
+}
+
+}  // namespace kvgraft

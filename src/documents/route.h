@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "documents/documents.h"
+#include "library/session.h"
+
+namespace kvgraft::knowledge::documents {
+
+struct Routed {
+  std::vector<Passage> passages;         ///< Best first; empty to abstain.
+  std::vector<std::string> explanation;  ///< As in Route.
+};
+
+/// Up to `count` passages to answer a question from. After earlier turns, a question that brings no
+/// subject of its own stays with their document. Small talk gets none. `within` is as in Query.
+Routed route(Session& session, std::string_view question, std::span<const Message> history,
+             std::string_view within, size_t count);
+
+}  // namespace kvgraft::knowledge::documents

@@ -1,0 +1,244 @@
+#include "documents/search.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <set>
+
+#include "base/cancel.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "library/terms.h"
+#include "library/text_index.h"
+#include "library/vector_index.h"
+#include "runtime/resources.h"
+
+namespace kvgraft::knowledge::documents {
+namespace {
+
+using engine::Encoder;
+
+/// How many paragraphs the words and the vectors each put forward, and more for each result.
+constexpr size_t kNominated = 48;
+constexpr size_t kNominatedPerResult = 4;
+/// The reranker takes most of a search's time, in step with the tokens that it reads.
+constexpr size_t kRerankedTokens = 2000;
+constexpr size_t kMostReranked = 12;
+constexpr size_t kFewestReranked = 3;
+constexpr size_t kOpeningParagraphs = 4;
+constexpr size_t kMaxQueryBytes = 2048;
+/// The query and this many of its best matches by words show which language a search is in.
+constexpr size_t kSampledMatches = 5;
+
+std::shared_ptr<const Encoder> embedder_of(Session& session) {
+  return session.resources().embedder(session.options().embedder, session.request().cancel);
+}
+
+struct Candidate {
+  Paragraph paragraph;
+  const Source* other = nullptr;  ///< If it is none of the library's.
+  Evidence evidence;
+};
+
+/// The stages of one search. Each adds evidence, and sorts the candidates by all that they have.
+class Search {
+ public:
+  Search(Session& session, const Query& query)
+      : session_(session),
+        library_(session.library()),
+        query_(query),
+        text_(truncate_utf8(query.text, kMaxQueryBytes)),
+        nominated_(kNominated + kNominatedPerResult * query.limit) {}
+
+  std::vector<Ranked> run() && {
+    const sqlite::Transaction snapshot(library_.database(), sqlite::Transaction::Mode::Read);
+    const size_t rows = last_paragraph(library_);
+    if (rows == 0 && query_.others.empty()) return {};
+    if (!query_.within.empty()) {
+      std::vector<int64_t> within = paragraphs_within(library_, query_.within);
+      if (within.empty()) {
+        log::warn("no document is called '{}', or lies under it", excerpt(query_.within));
+        return {};
+      }
+      accept_ = [numbers = std::move(within)](int64_t number) {
+        return std::ranges::binary_search(numbers, number);
+      };
+    }
+    const WordSearch words({library_.database(), kParagraphWords}, text_, rows, accept_);
+    for (const Hit& hit : words.best(nominated_)) nominate(hit.row);
+    for (const Source& other : query_.others) candidates_.push_back({{.text = other.text}, &other});
+    weigh_words(words);
+
+    std::string sample;
+    for (size_t i = 0; i < std::min(kSampledMatches, candidates_.size()); ++i) {
+      sample.append("\n").append(candidates_[i].paragraph.text);
+    }
+    if (auto embedder = embedder_of(session_); embedder && can_read(*embedder, text_, sample)) {
+      meaning_.emplace(std::move(embedder), text_);
+      weigh_meaning();
+      weigh_words(words);
+    }
+    if (candidates_.empty()) return {};
+    const auto reranker =
+        session_.resources().reranker(session_.options().reranker, session_.request().cancel);
+    if (reranker && can_read(*reranker, text_, sample)) rerank(*reranker);
+    examine_best();
+    return best_passages();
+  }
+
+ private:
+  void nominate(int64_t number) {
+    if (!seen_.insert(number).second) return;
+    if (auto found = paragraph(library_, number)) candidates_.push_back({std::move(*found)});
+  }
+
+  void sort() {
+    const auto by_score = [this] {
+      std::ranges::stable_sort(candidates_, std::greater(), [](const Candidate& candidate) {
+        return candidate.evidence.score();
+      });
+    };
+    for (Candidate& candidate : candidates_) candidate.evidence.repeats = 0;
+    by_score();
+    std::map<int64_t, std::set<int64_t>> passages;  // By document.
+    for (auto& [paragraph, other, evidence] : candidates_) {
+      std::set<int64_t>& higher = passages[paragraph.entry];
+      higher.insert(paragraph.passage);
+      evidence.repeats = higher.size() - 1;
+    }
+    by_score();
+  }
+
+  void weigh_words(const WordSearch& words) {
+    std::vector<WordSearch::Text> texts;
+    texts.reserve(candidates_.size());
+    for (const Candidate& candidate : candidates_) {
+      texts.push_back({candidate.paragraph.names, candidate.paragraph.text});
+    }
+    const std::vector<WordSearch::Match> matches = words.match(texts);
+    for (size_t i = 0; i < matches.size(); ++i) candidates_[i].evidence.words = matches[i];
+    sort();
+  }
+
+  void weigh_meaning() {
+    VectorIndex index(library_.database(), kParagraphVectors, meaning_->embedder().identity());
+    if (static std::atomic<bool> said = false;
+        !said && index.missing() > 0 && !said.exchange(true)) {
+      log::warn(
+          "some text has no vectors from this embedder, and is found by its words alone until the "
+          "next add");
+    }
+    const Vector& query = meaning_->vector();
+    for (const Neighbour& near : index.nearest(session_.vectors(), query, nominated_, accept_)) {
+      nominate(near.row);
+    }
+    std::map<int64_t, double> openings;  // By document.
+    for (auto& [paragraph, other, evidence] : candidates_) {
+      if (other != nullptr) {
+        evidence.meaning = evidence.opening = meaning_->nearest_of({other->text});
+        continue;
+      }
+      const std::optional<double> cosine = index.cosine(paragraph.number, query);
+      if (!cosine || is_data(paragraph.text)) continue;
+      evidence.meaning = meaning_->scaled(*cosine);
+      const auto [opening, is_new] = openings.try_emplace(paragraph.entry);
+      if (is_new) {
+        for (const int64_t first :
+             first_paragraphs(library_, paragraph.entry, kOpeningParagraphs)) {
+          opening->second = std::max(opening->second, index.cosine(first, query).value_or(0));
+        }
+      }
+      evidence.opening = meaning_->scaled(opening->second);
+    }
+  }
+
+  void rerank(const Encoder& reranker) {
+    throw_if_cancelled(session_.request().cancel);
+    const size_t query_tokens = reranker.tokenize(text_).size();
+    std::vector<std::string> texts;
+    for (size_t tokens = 0; texts.size() < std::min(kMostReranked, candidates_.size());) {
+      std::string text = candidates_[texts.size()].paragraph.under_title();
+      tokens += query_tokens + reranker.tokenize(text).size();
+      if (tokens > kRerankedTokens && texts.size() >= kFewestReranked) break;
+      texts.push_back(std::move(text));
+    }
+    std::vector<Encoder::Pair> pairs;
+    pairs.reserve(texts.size());
+    for (const std::string& text : texts) pairs.push_back({text_, text});
+    const std::vector<float> logits = reranker.score(pairs);
+    // The others had less evidence before, so they are taken to be no better than the worst.
+    const float worst = std::ranges::min(logits);
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      auto& [paragraph, other, evidence] = candidates_[i];
+      if (other != nullptr || !is_data(paragraph.text))
+        evidence.answers = i < logits.size() ? logits[i] : worst;
+    }
+    sort();
+  }
+
+  /// Gathers what decides whether the best paragraph is cited.
+  void examine_best() {
+    auto& [paragraph, other, evidence] = candidates_.front();
+    double rival = 0;
+    for (const Candidate& candidate : candidates_) {
+      if (candidate.paragraph.entry == paragraph.entry ||
+          candidate.paragraph.text == paragraph.text)
+        continue;
+      rival = std::max(rival, candidate.evidence.words.score);
+    }
+    evidence.lead = evidence.words.score - rival;
+    // A detail is lost in the vector of a whole paragraph.
+    if (meaning_ && evidence.meaning)
+      evidence.sentence = meaning_->nearest_of(sentences_of(paragraph.text));
+  }
+
+  std::vector<Ranked> best_passages() {
+    std::vector<Ranked> best;
+    std::set<int64_t> numbers;
+    std::set<std::string> texts;  // A copy of a file adds nothing.
+    for (const auto& [paragraph, other, evidence] : candidates_) {
+      if (best.size() == query_.limit) break;
+      if (other != nullptr) {
+        best.push_back({{.source = *other}, evidence});
+      } else if (numbers.insert(paragraph.passage).second) {
+        auto found = passage(library_, paragraph.passage);
+        if (found && texts.insert(found->source.text).second) best.push_back({*found, evidence});
+      }
+    }
+    return best;
+  }
+
+  Session& session_;
+  Library& library_;
+  const Query& query_;
+  std::string_view text_;
+  size_t nominated_;
+  std::function<bool(int64_t)> accept_;
+  std::optional<Meaning> meaning_;
+  std::set<int64_t> seen_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+
+std::vector<Ranked> search(Session& session, const Query& query) {
+  return Search(session, query).run();
+}
+
+void embed(Session& session) {
+  Library& library = session.library();
+  const auto embedder = last_paragraph(library) > 0 ? embedder_of(session) : nullptr;
+  if (!embedder) return;
+  const auto vectors_of = [&](std::span<const int64_t> numbers) {
+    std::vector<std::string> texts;
+    for (const int64_t number : numbers) {
+      texts.push_back(paragraph(library, number).value_or(Paragraph()).under_title());
+    }
+    return embedder->embed(std::vector<std::string_view>(texts.begin(), texts.end()),
+                           Encoder::Role::Passage);
+  };
+  VectorIndex(library.database(), kParagraphVectors, embedder->identity())
+      .fill(vectors_of, session.request().cancel);
+}
+
+}  // namespace kvgraft::knowledge::documents
