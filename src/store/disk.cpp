@@ -94,6 +94,8 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
     make_room(record.bytes + spare, /*even_owned=*/false, &record);
     if (!owners.empty()) make_room(record.bytes, /*even_owned=*/true, &record);
     if (!has_room(record.bytes)) return Outcome::NoRoom;
+    // Thinning may have found an ancestor damaged, and removed it.
+    if (!catalog_.has_parent_of(block.header())) return Outcome::NoParent;
     publish(block, record.id);
   }
 
@@ -146,7 +148,7 @@ void Disk::thin_out(uint64_t bytes, const Thinning::Choice& choice) {
     } catch (const DiskFull&) {
       return;  // Whole blocks can go with no room to spare.
     } catch (const Error& error) {
-      if (!is_loss(error)) throw;
+      if (!is_loss(error)) continue;  // It can still be evicted whole.
       catalog_.erase(*id);
       catalog_.count(counter::kDamagedBlocks);
     }

@@ -153,6 +153,7 @@ Freed relieve_full_disk(const StoreOptions& options) {
         fs::space(options.dir, unknown).available >= kWorkingRoom) {
       return {};
     }
+    if (size_of_file(paths.catalog())) require_writable(paths.catalog());
     catalog.database().detach();
     const auto is_idle = [&](const BlockId& id) {
       return !size_of_file(paths.block(id)) ||

@@ -79,6 +79,20 @@ TEST_F(ThinningTest, SnapshotsGoTheSameWay) {
   EXPECT_EQ(model.stored(store, run_of(0, 1100)), 700);
 }
 
+TEST_F(ThinningTest, DamageThatThinningFindsTakesTheRestOfTheChain) {
+  BlockStore store(options);
+  model.run(store, run_of(0, 1280));
+  const Tokens longer = run_of(0, 3000);
+  store::BlockId parent = store.find(model.query(longer)).parent;
+  const store::BlockId first = store::block_id(model.scope.root(), run_of(0, 256));
+  std::filesystem::resize_file(store::Paths(dir.path()).block(first), 10);
+  for (size_t start = 1280; start < 2560; start += 256) {
+    parent = store.put(model.block(parent, std::span(longer).first(start + 256), start));
+  }
+  store.flush();
+  EXPECT_TRUE(list_dir(store::Paths(dir.path()).blocks()).empty());
+}
+
 TEST_F(ThinningTest, ABlockThinnedUnderAReaderIsAMissAndNoDamage) {
   BlockStore store({.dir = dir.path()});
   model.run(store, run_of(0, 3000));
