@@ -38,6 +38,9 @@ struct Kind {
   bool (*has_stale_index)(Library&) = nullptr;
   /// Optional: what a user should hear when the content `now` replaces `was`, or nothing.
   std::string (*describe_change)(const Json& was, const Json& now) = nullptr;
+  /// Optional: the content `later`, with what it should keep of an `earlier` one from elsewhere.
+  /// Given its own result and the same `earlier`, it changes nothing.
+  Json (*combine)(const Json& later, const Json& earlier) = nullptr;
 };
 
 }  // namespace kvgraft::knowledge

@@ -53,38 +53,50 @@ class Merger {
     const StoredEntry head = head_of(library_, record);
     const bool buried = library_.removed_ms(head.key) >= head.updated_ms;
     const auto ours = library_.find_key(head.key);
-    if ((buried && !revive_) || (ours && !beats(record, head, *ours))) return;
-
-    const StoredEntry entry = library_.put(head.kind, head.key, head.id, head.title);
-    if (buried) {  // It keeps the new time that `put` gave it, to beat the tombstone's copies too.
-      note("brought back {}, which had been removed", name_of(entry));
-    } else {
-      library_.database().run("UPDATE entries SET updated_ms = ? WHERE row = ?", head.updated_ms,
-                              entry.row);
-    }
-    make_stale(library_.kind(head.kind).put_content(library_, entry, record.at("content")));
-    ++merged_.added;
+    if (buried && !revive_) return;
+    if (ours) return reconcile(record, head, *ours);
+    if (buried) note("brought back {}, which had been removed", name_of(head));
+    // A revived entry is dated now, to beat the tombstone's copies too.
+    store(head, record.at("content"), buried ? std::nullopt : std::optional(head.updated_ms));
   }
 
   Merged take() { return std::move(merged_); }
 
  private:
-  /// Whether the record replaces our entry. A difference between them is noted either way.
-  bool beats(const Json& record, const StoredEntry& head, const StoredEntry& ours) {
+  void reconcile(const Json& record, const StoredEntry& head, const StoredEntry& ours) {
     if (ours.kind != head.kind) fail(ErrorKind::Corrupt, "a record has another's key");
     const std::string our_hash = hash_of(library_, ours);
     const std::string their_hash = content_hash(record);
     const bool wins = std::tie(head.updated_ms, their_hash) > std::tie(ours.updated_ms, our_hash);
-    if (our_hash.empty() || our_hash == their_hash) return wins;
-    const Kind& kind = library_.kind(ours.kind);
-    if (!wins) {
-      note("kept the later {}; rm it first to take the other", name_of(ours));
-    } else if (kind.describe_change) {
-      const std::string change =
-          kind.describe_change(kind.content(library_, ours), record.at("content"));
-      if (!change.empty()) note("a later {} {}", name_of(ours), change);
+    const Json& theirs = record.at("content");
+    if (our_hash.empty() || our_hash == their_hash) {
+      if (wins) store(head, theirs, head.updated_ms);
+      return;
     }
-    return wins;
+
+    const Kind& kind = library_.kind(ours.kind);
+    const Json mine = kind.content(library_, ours);
+    if (const auto change = wins && kind.describe_change ? kind.describe_change(mine, theirs) : "";
+        !change.empty()) {
+      note("a later {} {}", name_of(ours), change);
+    }
+    const Json& later = wins ? theirs : mine;
+    const Json combined = kind.combine ? kind.combine(later, wins ? mine : theirs) : later;
+    if (combined != later) {  // Any machine that combines these two gives it the same time.
+      store(wins ? head : ours, combined, std::max(head.updated_ms, ours.updated_ms) + 1);
+    } else if (wins) {
+      store(head, theirs, head.updated_ms);
+    } else if (revive_) {
+      note("kept the later {}; rm it first to take the other", name_of(ours));
+    }
+  }
+
+  void store(const StoredEntry& head, const Json& content, std::optional<int64_t> time_ms) {
+    const StoredEntry entry = library_.put(head.kind, head.key, head.id, head.title);
+    library_.database().run("UPDATE entries SET updated_ms = ifnull(?, updated_ms) WHERE row = ?",
+                            time_ms, entry.row);
+    make_stale(library_.kind(head.kind).put_content(library_, entry, content));
+    ++merged_.added;
   }
 
   std::string name_of(const Entry& entry) const {

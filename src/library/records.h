@@ -32,7 +32,8 @@ struct Merged {
 };
 
 /// Applies records and tombstones, all or nothing, in a transaction of its own. The later time
-/// wins, and then the greater hash; with `revive`, a record also beats our tombstone. Throws
+/// wins, and then the greater hash, though
+/// a Kind may `combine` the two. With `revive`, a record also beats our tombstone. Throws
 /// Corrupt on a malformed record. Pass a stranger's records through `verify_record` first.
 Merged merge_records(Library& library, std::span<const Json> records,
                      std::span<const Tombstone> tombstones, bool revive = false);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -53,9 +54,13 @@ class KnowledgeSync {
       transfer_.throw_if_cancelled();
       progress.advance();
       const Version& latest = *versions.rbegin();
-      if (ours_.contains(key) && latest <= ours_[key]) continue;
-      if (latest.removed) tombstones.push_back({key, latest.time_ms});
-      if (latest.removed || receive_entry(key, latest)) ours_[key] = latest;
+      const bool is_news = !ours_.contains(key) || latest > ours_[key];
+      if (is_news && latest.removed) {
+        tombstones.push_back({key, latest.time_ms});
+        ours_[key] = latest;
+      } else if (!is_news || receive_entry(key, latest)) {
+        combine_earlier(key, versions);
+      }
     }
     if (!tombstones.empty()) transfer_.merge({}, tombstones, /*revive=*/false);
   }
@@ -85,6 +90,18 @@ class KnowledgeSync {
     transfer_.report().notes.push_back(std::move(note));
   }
 
+  /// A version that has lost may still hold what people said of the entry on another machine.
+  void combine_earlier(const std::string& key, const std::set<Version>& versions) {
+    const Version ours = ours_[key];
+    if (ours.removed || (versions.size() == 1 && *versions.begin() == ours)) return;
+    const std::optional<StoredEntry> entry = library_.find_key(key);
+    if (!entry || !library_.kind(entry->kind).combine) return;
+    for (const Version& version : versions | std::views::reverse) {
+      if (version.removed) break;
+      if (version < ours && version.hash != ours.hash) receive_entry(key, version);
+    }
+  }
+
   bool receive_entry(const std::string& key, const Version& version) {
     const std::string object = object_of(key, version);
     const std::optional<std::string> text = bucket_.get(object, kMaxRecordBytes);
@@ -102,6 +119,9 @@ class KnowledgeSync {
         fail(ErrorKind::Corrupt, "{}", *objection);
       }
       transfer_.merge({&record, 1}, {}, /*revive=*/false);
+      if (const auto entry = library_.find_key(key)) {
+        ours_[key] = {entry->updated_ms, false, hash_of(library_, *entry)};
+      }
       return true;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Corrupt && !error.is_bad_input()) throw;
