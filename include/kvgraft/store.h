@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -112,6 +113,13 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
 /// Exchanges the knowledge, removals and state of `Options::tenant` with `s3://bucket/prefix`.
 TransferReport sync_bucket(const Options& options, std::string_view url,
                            const TransferOptions& choices = {});
+
+/// Keeps the roles and contents of a chat under `name`, for `Options::tenant`. A chat is a prompt,
+/// and may quote any entry: `GcOptions::prompts` wipes it, as does a removal. A failure to write it
+/// is a warning.
+void save_chat(const Options& options, std::string_view name, std::span<const Message> messages);
+/// Empty if there is none.
+std::vector<Message> saved_chat(const Options& options, std::string_view name);
 
 void to_json(Json& json, const StoreStatus& status);
 void to_json(Json& json, const Freed& freed);

@@ -4,9 +4,32 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <mutex>
 #include <thread>
 
 namespace kvgraft::cli {
+namespace {
+
+std::mutex step_mutex;
+std::stop_source* current_step = nullptr;
+
+/// False if there is none, or it has been stopped before.
+bool stop_current_step() {
+  const std::scoped_lock lock(step_mutex);
+  return current_step != nullptr && current_step->request_stop();
+}
+
+}  // namespace
+
+Interruptible::Interruptible() {
+  const std::scoped_lock lock(step_mutex);
+  current_step = &source_;
+}
+
+Interruptible::~Interruptible() {
+  const std::scoped_lock lock(step_mutex);
+  current_step = nullptr;
+}
 
 std::stop_token watch_for_interrupt() {
   // A closed pipe and a file size limit become write errors.
@@ -22,8 +45,10 @@ std::stop_token watch_for_interrupt() {
   const std::stop_source source;
   std::thread([signals, stop = source]() mutable {
     int signal = 0;
-    sigwait(&signals, &signal);
+    while (sigwait(&signals, &signal) == 0 && signal == SIGINT && stop_current_step()) {
+    }
     stop.request_stop();
+    stop_current_step();
     constexpr timespec kGrace{.tv_sec = 10};
     sigtimedwait(&signals, nullptr, &kGrace);
     std::fputs("kvgraft: interrupted\n", stderr);

@@ -22,12 +22,13 @@ void LedgerFile::charge(const Ledger& change) {
   });
 }
 
-void LedgerFile::remember(std::string_view key, std::string_view text) {
+void LedgerFile::remember(std::string_view key, std::string_view text, bool lasting) {
   constexpr int64_t kMostAnswers = 1000;
   write([&](sqlite::Database& file) {
     sqlite::Transaction transaction(file);
-    file.run("INSERT OR REPLACE INTO answers VALUES (NULL, ?, ?)", key, text);
-    file.run("DELETE FROM answers WHERE number <= ?", file.last_insert_id() - kMostAnswers);
+    file.run("INSERT OR REPLACE INTO answers VALUES (NULL, ?, ?, ?)", key, text, lasting);
+    file.run("DELETE FROM answers WHERE number <= ? AND NOT lasting",
+             file.last_insert_id() - kMostAnswers);
     transaction.commit();
   });
 }
@@ -53,15 +54,18 @@ void LedgerFile::add_to(Ledger& total) try {
 
 sqlite::Database& LedgerFile::database() {
   if (database_) return *database_;
-  return database_.emplace(
+  database_.emplace(
       path_,
       sqlite::Schema{
           .application_id = 0x4B56474C,  // "KVGL"
           .sql = "CREATE TABLE ledger (tokens_spent, tokens_saved, recalled, rebound, adapted);"
                  "INSERT INTO ledger VALUES (0, 0, 0, 0, 0);"
                  "CREATE TABLE answers (number INTEGER PRIMARY KEY, key TEXT UNIQUE, text TEXT);",
+          .migrations = {{2, "ALTER TABLE answers ADD COLUMN lasting DEFAULT 0"}},
           .durable = false,
           .cure = "delete it to count afresh"});
+  database_->migrate();
+  return *database_;
 }
 
 void add_counters(sqlite::Database& database, Ledger& total) {

@@ -11,8 +11,9 @@
 
 namespace kvgraft::knowledge {
 
-/// What answering writes: the ledger's counters, and the last answers. They have a file of their
-/// own, where no long write to the library keeps an answer waiting. It is created on first use.
+/// What answering writes: the ledger's counters, last answers and saved chats. They have a file of
+/// their own, where no long write to the library keeps an answer waiting. It is created on first
+/// use.
 class LedgerFile {
  public:
   explicit LedgerFile(std::filesystem::path path) : path_(std::move(path)) {}
@@ -20,8 +21,8 @@ class LedgerFile {
   /// These are not worth the loss of an answer, so a failure is only a warning.
   void charge(const Ledger& change);
   void add_to(Ledger& total);
-  /// Keeps the newest thousand texts.
-  void remember(std::string_view key, std::string_view text);
+  /// Keeps the newest thousand texts, and all that are `lasting`.
+  void remember(std::string_view key, std::string_view text, bool lasting);
 
   std::optional<std::string> recollect(std::string_view key);
   /// Leaves no trace of what was remembered.

@@ -73,7 +73,9 @@ class Library {
   /// Adds to the ledger's counters, whoever is writing to the library. A failure is a warning.
   void charge(const Ledger& change) { ledger_file_.charge(change); }
   /// Last answers, by any key; see LedgerFile. They may quote any entry, so a removal wipes them.
-  void remember(std::string_view key, std::string_view text) { ledger_file_.remember(key, text); }
+  void remember(std::string_view key, std::string_view text, bool lasting = false) {
+    ledger_file_.remember(key, text, lasting);
+  }
   std::optional<std::string> recollect(std::string_view key) { return ledger_file_.recollect(key); }
   void forget_answers() { ledger_file_.forget_answers(); }
 

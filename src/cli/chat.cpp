@@ -1,0 +1,268 @@
+// A conversation in the terminal, answered from the knowledge.
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "base/cancel.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/line_reader.h"
+#include "cli/provenance.h"
+#include "cli/sampling_flags.h"
+#include "kvgraft/host.h"
+#include "kvgraft/store.h"
+#include "runtime/recommended.h"
+
+namespace kvgraft::cli {
+namespace {
+
+constexpr std::string_view kChatHelp = R"(/confirm        the last answer is right: deposit it
+/correct TEXT   this is the right answer: deposit it
+/reject         the deposit that answered is not about this question
+/source         show what the last answer was read from
+/new            start afresh
+/quit           leave, as Ctrl-D does
+End a line with \ to go on in the next. Ctrl-C stops a reply.
+)";
+
+struct ChatFlags {
+  AskOptions options{.max_tokens = 1024};
+  std::string system;
+  std::string name;
+  bool resume = false;
+  bool is_recommended = false;
+};
+
+class Chat {
+ public:
+  Chat(const Globals& globals, const ChatFlags& flags)
+      : globals_(globals), flags_(flags), host_(globals.options), knowledge_(host_) {
+    if (flags.is_recommended) {
+      const auto loaded = host_.model({}, globals.interrupted);
+      flags_.options.sampling = runtime::with_recommended(flags.options.sampling, loaded->model());
+    }
+    if (flags.resume || !flags.name.empty()) history_ = saved_chat(globals.options, flags.name);
+    if (flags.resume && history_.empty()) log::info("there is no conversation to resume");
+    if (flags.system.empty()) return;
+    if (has_system()) history_.erase(history_.begin());
+    history_.insert(history_.begin(), {.role = "system", .content = flags.system});
+  }
+
+  int run_piped() {
+    int status = 0;
+    while (!finished_) {
+      try {
+        const auto line = read_line(kMaxQuestionBytes, globals_.interrupted);
+        if (!line) break;
+        handle(decode_text(*line, globals_.encoding), globals_.interrupted);
+      } catch (const Error& error) {
+        // With a model that is missing, every later line would fail in the same way.
+        if (!error.is_bad_input() || error.kind() == ErrorKind::NotFound) throw;
+        report(error);
+        status = 1;
+      }
+      flush_output();
+    }
+    throw_if_cancelled(globals_.interrupted);
+    return status;
+  }
+
+  int run_at_terminal() {
+    LineEditor editor;
+    for (const Message& message : history_) {
+      if (message.role == "user") editor.add_to_history(message.content);
+      if (message.role == "system") continue;
+      std::cout << (message.role == "user" ? "> " : "") << message.content << '\n';
+    }
+    std::cout << "/help lists the commands.\n";
+    while (!finished_ && !globals_.interrupted.stop_requested()) {
+      const std::string message = read_message(editor);
+      const Interruptible reply;
+      try {
+        handle(message, reply.token());
+      } catch (const Error& error) {
+        report(error);
+      }
+    }
+    return 0;
+  }
+
+ private:
+  /// Empty after Ctrl-C or Ctrl-D.
+  std::string read_message(LineEditor& editor) {
+    const Interruptible typing;
+    flush_output();
+    std::string message;
+    while (const auto line = editor.read(message.empty() ? "> " : "  ", typing.token())) {
+      if (!trim(*line).empty()) editor.add_to_history(*line);
+      message += *line;
+      if (!line->ends_with('\\')) return message;
+      message.back() = '\n';
+    }
+    std::cout << '\n';
+    finished_ = !typing.token().stop_requested();
+    return "";
+  }
+
+  /// A line that starts with any other word, such as a path, is a message.
+  void handle(std::string_view typed, const std::stop_token& cancel) {
+    const std::string_view line = trim(typed);
+    const std::string_view word = line.substr(0, line.find_first_of(" \t\n"));
+    if (word == "/quit" || word == "/exit") {
+      finished_ = true;
+    } else if (word == "/help") {
+      std::cerr << kChatHelp;
+    } else if (word == "/new") {
+      history_.resize(has_system() ? 1 : 0);
+      last_.reset();
+    } else if (word == "/source") {
+      const std::optional<Source>& source = last_answer().route.source;
+      if (!source) fail(ErrorKind::InvalidInput, "the last answer has no source");
+      globals_.json ? print_json(*source) : void(std::cout << trim(source->text) << '\n');
+    } else if (word == "/confirm") {
+      confirm(cancel);
+    } else if (word == "/correct") {
+      correct(std::string(trim(line.substr(word.size()))), cancel);
+    } else if (word == "/reject") {
+      reject(cancel);
+    } else if (!line.empty()) {
+      reply_to(repair_utf8(line), cancel);
+    }
+  }
+
+  void reply_to(const std::string& message, const std::stop_token& cancel) {
+    AskOptions options = flags_.options;
+    if (!globals_.json) {
+      options.on_text = [](std::string_view text) { std::cout << text << std::flush; };
+    }
+    const Answer answer = ask_within_context(message, options, cancel);
+    if (globals_.json) {
+      Json result = answer;
+      result.erase("explanation");
+      print_json(result);
+    } else {
+      std::cout << (answer.completion.text.ends_with('\n') ? "" : "\n") << std::flush;
+      std::cerr << '[' << provenance(answer, options.via) << "]\n";
+    }
+    if (answer.completion.finish == Finish::Cancelled && answer.completion.text.empty()) return;
+    history_.push_back({.role = "user", .content = message});
+    history_.push_back({.role = "assistant", .content = answer.completion.text});
+    last_ = answer;
+    save();
+  }
+
+  // Half of the turns go at once, since each cut costs the stored state of all that remain.
+  Answer ask_within_context(const std::string& message, AskOptions& options,
+                            const std::stop_token& cancel) {
+    const ptrdiff_t first = has_system() ? 1 : 0;
+    for (options.history = history_;;) {
+      try {
+        Answer answer = knowledge_.ask(message, options, {.cancel = cancel});
+        const size_t forgotten = (history_.size() - options.history.size()) / 2;
+        if (forgotten > 0) {
+          log::info("left out the first {}, to fit the context (see -c)",
+                    count_of(forgotten, "turn", "turns"));
+        }
+        history_ = std::move(options.history);
+        return answer;
+      } catch (const Error& error) {
+        const ptrdiff_t turns = (std::ssize(options.history) - first) / 2;
+        if (error.kind() != ErrorKind::ContextOverflow || turns == 0) throw;
+        const auto oldest = options.history.begin() + first;
+        options.history.erase(oldest, oldest + 2 * ((turns + 1) / 2));
+      }
+    }
+  }
+
+  void confirm(const std::stop_token& cancel) {
+    const Answer& answer = last_answer();
+    if (answer.completion.finish != Finish::EndOfText) {
+      fail(ErrorKind::InvalidInput, "the last answer was cut off; give it with /correct");
+    }
+    // The library keeps a last answer with its program, but none that is only prose.
+    const bool is_kept = answer.answer && flags_.options.use_cache;
+    const std::string text = is_kept ? "" : answer.answer.value_or(answer.completion.text);
+    show(knowledge_.confirm(last_question(), {.answer = text}, {.cancel = cancel}));
+  }
+
+  void correct(const std::string& text, const std::stop_token& cancel) {
+    last_answer();
+    if (text.empty()) fail(ErrorKind::InvalidInput, "give the right answer after /correct");
+    show(knowledge_.confirm(last_question(), {.answer = text}, {.cancel = cancel}));
+    history_.back().content = text;  // Or the model would go on from its mistake.
+    save();
+  }
+
+  void reject(const std::stop_token& cancel) {
+    const Answer& answer = last_answer();
+    if (!answer.route.source || answer.basis == Basis::Document) {
+      fail(ErrorKind::InvalidInput, "the last answer came from no deposit; see /correct");
+    }
+    show(knowledge_.reject(last_question(), answer.route.source->id, {.cancel = cancel}));
+  }
+
+  void show(const Feedback& feedback) const {
+    globals_.json ? print_json(feedback) : void(std::cout << feedback.effect << '\n');
+  }
+
+  void report(const Error& error) const {
+    if (globals_.json) print_json({{"error", error.what()}});
+    std::cerr << "kvgraft: error: " << error.what() << '\n';
+  }
+
+  void save() const {
+    if (flags_.options.use_cache) save_chat(globals_.options, flags_.name, history_);
+  }
+
+  bool has_system() const { return !history_.empty() && history_.front().role == "system"; }
+
+  const Answer& last_answer() const {
+    if (!last_) fail(ErrorKind::InvalidInput, "nothing has been answered yet");
+    return *last_;
+  }
+  const std::string& last_question() const { return history_[history_.size() - 2].content; }
+
+  const Globals& globals_;
+  ChatFlags flags_;
+  Host host_;
+  Knowledge knowledge_;
+  std::vector<Message> history_;  ///< A system message, if any, and then pairs of turns.
+  std::optional<Answer> last_;
+  bool finished_ = false;
+};
+
+}  // namespace
+
+Command chat_command() {
+  const auto setup = [](CLI::App& app) -> Action {
+    const auto flags = std::make_shared<ChatFlags>();
+    AskOptions& options = flags->options;
+    app.add_option("-n,--max-tokens", options.max_tokens, "Most tokens in a reply")
+        ->check(CLI::Range(1, 1 << 24))
+        ->capture_default_str();
+    app.add_option("--system", flags->system, "The system prompt")->type_name("TEXT");
+    app.add_flag("--resume", flags->resume, "Go on with the last conversation");
+    app.add_option("--name", flags->name, "Keep the conversation under this name, or go on with it");
+    app.add_flag_callback(
+        "--bare", [&options] { options.via = Via::Bare; }, "Use the model alone, with no knowledge");
+    app.add_flag("!--no-cache", options.use_cache, "Keep no state and no conversation");
+    add_sampling_flags(app, "Sampling", options.sampling, flags->is_recommended)
+.add_option("--seed", options.sampling.seed, "The same seed gives the same text (default 0)");
+    return [flags](const Globals& globals) {
+      Chat chat(globals, *flags);
+      const bool at_terminal = ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
+      return at_terminal && !globals.json ? chat.run_at_terminal() : chat.run_piped();
+    };
+  };
+  return {"chat", "Hold a conversation that uses the knowledge", "kvgraft chat --resume", setup};
+}
+
+}  // namespace kvgraft::cli

@@ -1,0 +1,78 @@
+"""`kvgraft mcp`, through the protocol's own client and line by line."""
+
+import asyncio
+import json
+
+from conftest import BINARY
+from mcp import ClientSession, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from stores import task
+
+
+def call_tools(kvgraft, *calls):
+    async def session():
+        server = StdioServerParameters(command=str(BINARY), args=["mcp"], env=kvgraft.env)
+        async with stdio_client(server) as streams, ClientSession(*streams) as client:
+            await client.initialize()
+            tools = (await client.list_tools()).tools
+            assert [tool.name for tool in tools] == ["search", "ask", "remember"]
+            return [await client.call_tool(*call) for call in calls]
+
+    return asyncio.run(session())
+
+
+def test_an_agent_keeps_what_passes_its_check_and_finds_it_again(kvgraft):
+    question = task(1)["question"]
+    wrong, kept, found, known, unknown = call_tools(
+        kvgraft,
+        ("remember", task(1) | {"answer": "19"}),
+        ("remember", task(1) | {"answer": "18"}),
+        ("search", {"query": "red pears in crates"}),
+        ("ask", {"question": question}),
+        ("ask", {"question": "Who wrote Emma?", "only_known": True}),
+    )
+    assert wrong.isError and "rejected" in wrong.content[0].text
+    assert kept.structuredContent == {"status": "deposited", "entry": "crates-1", "verified": True}
+    assert found.structuredContent["results"][0]["id"] == "crates-1"
+    answer = json.loads(known.content[0].text)
+    assert (answer["answer"], answer["verified"]) == ("18", True)
+    assert unknown.structuredContent["basis"] == "none"
+
+
+def test_an_agents_word_is_found_but_never_verified(kvgraft):
+    note = {"question": "Which port does staging use?", "answer": "8443", "confirmed": True}
+    kept, found, answer = call_tools(
+        kvgraft,
+        ("remember", note),
+        ("search", {"query": "staging port"}),
+        ("ask", {"question": note["question"]}),
+    )
+    assert kept.structuredContent["verified"] is answer.structuredContent["verified"] is False
+    assert "8443" in found.structuredContent["results"][0]["text"]
+
+
+def test_bad_messages_are_refused_and_the_server_goes_on(kvgraft):
+    def call(number, name, arguments):
+        params = {"name": name, "arguments": arguments}
+        return {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}
+
+    messages = [
+        {"id": 1, "method": "initialize", "params": {"protocolVersion": "2024-11-05"}},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "resources/list"},
+        call(3, "nothing", {}),
+        call(4, "search", {"query": 7}),
+        call(5, "ask", None),
+        call(6, "remember", {"question": "Why?", "program": "while True: pass", "answer": "1"}),
+        {"method": "notifications/cancelled", "params": {"requestId": 6}},
+        {"id": "7", "method": "ping"},
+        [],
+    ]
+    lines = "{broken\n" + "".join(json.dumps(message) + "\n" for message in messages)
+    replies = kvgraft.lines("mcp", stdin=lines)
+    by_id = {reply["id"]: reply for reply in replies}
+    assert set(by_id) == {None, 1, 2, 3, 4, 5, "7"}
+    assert [r["error"]["code"] for r in replies if "error" in r] == [-32700, -32601, -32602, -32600]
+    assert by_id[1]["result"]["protocolVersion"] == "2024-11-05"
+    assert by_id[4]["result"]["isError"] and "`query`" in by_id[4]["result"]["content"][0]["text"]
+    assert by_id[5]["result"]["isError"] and by_id["7"]["result"] == {}
