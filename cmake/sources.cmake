@@ -24,4 +24,17 @@ function(kvgraft_embed file)
        CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${file})
 endfunction()
+
+# The same for every file under `folder`: "embedded/FOLDER.inc" lists {path in it, content} pairs.
+function(kvgraft_embed_folder folder)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/${folder} ${folder}/*)
+  foreach(file IN LISTS files)
+    kvgraft_embed(${folder}/${file})
+    get_filename_component(name ${file} NAME)
+    string(APPEND pairs "{\"${file}\",\n#include \"${name}.inc\"\n},\n")
+  endforeach()
+  get_filename_component(name ${folder} NAME)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/embedded/${name}.inc CONTENT "@pairs@" @ONLY)
+endfunction()
+
 target_include_directories(kvgraft_internals INTERFACE ${PROJECT_BINARY_DIR}/generated)

@@ -140,6 +140,11 @@ HttpReply ask(const Visit& visit) {
   read(fields, "effort", options.effort, 1, kMaxTries);
   read(fields, "passages", options.passages, 1, kMaxPassages);
   read(fields, "max_tokens", options.max_tokens, 1, kMaxTokens);
+  for (Fields& turn : fields.objects("history")) {
+    options.history.push_back({.role = turn.one_of("role", {"user", "assistant", "system"}),
+                               .content = turn.required_string("content")});
+    turn.refuse_the_rest();
+  }
   const bool is_stream = fields.flag("stream").value_or(false);
   fields.refuse_the_rest();
 
@@ -176,7 +181,8 @@ HttpReply show_status(const Visit& visit) {
   model.runtime->flush();
   Json status = {{"model", model.id},
                  {"exactness", to_string(model.runtime->model().exactness)},
-                 {"allow_code", service.settings.allow_code}};
+                 {"allow_code", service.settings.allow_code},
+                 {"use_cache", service.settings.use_cache}};
   status.update(Json(store_status(options)));
   status.erase("store");  // A path on the server.
   return json_reply(status);

@@ -75,9 +75,6 @@ HttpReply remove_entry(const Visit& visit);
 HttpReply show_status(const Visit& visit);
 
 // static_files.cpp
-HttpReply page(const Visit& visit);
-HttpReply page_style(const Visit& visit);
-HttpReply page_script(const Visit& visit);
-HttpReply openapi(const Visit& visit);
+HttpReply static_file(const Visit& visit);
 
 }  // namespace kvgraft::server

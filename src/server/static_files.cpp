@@ -1,31 +1,35 @@
 // The files of static/, compiled in.
 
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.h"
 #include "server/routes.h"
 
 namespace kvgraft::server {
+namespace {
 
-HttpReply page(const Visit& /*visit*/) {
-  return {.content_type = "text/html; charset=utf-8", .body =
-#include "embedded/page.html.inc"
-  };
-}
+using Pair = std::pair<std::string_view, std::string_view>;
 
-HttpReply page_style(const Visit& /*visit*/) {
-  return {.content_type = "text/css; charset=utf-8", .body =
-#include "embedded/page.css.inc"
-  };
-}
+constexpr Pair kFiles[] = {
+#include "embedded/static.inc"
+};
 
-HttpReply page_script(const Visit& /*visit*/) {
-  return {.content_type = "text/javascript; charset=utf-8", .body =
-#include "embedded/page.js.inc"
-  };
-}
+constexpr Pair kTypes[] = {{".html", "text/html"},
+                           {".css", "text/css"},
+                           {".js", "text/javascript"},
+                           {".yaml", "text/yaml"}};
 
-HttpReply openapi(const Visit& /*visit*/) {
-  return {.content_type = "text/yaml; charset=utf-8", .body =
-#include "embedded/openapi.yaml.inc"
-  };
+}  // namespace
+
+HttpReply static_file(const Visit& visit) {
+  const std::string name = visit.http.path == "/" ? "page.html" : visit.http.path.substr(1);
+  const Pair* file = std::ranges::find(kFiles, name, &Pair::first);
+  if (file == std::end(kFiles)) fail(ErrorKind::NotFound, "the page has no such file");
+  const Pair* type =
+      std::ranges::find(kTypes, std::filesystem::path(name).extension().native(), &Pair::first);
+  return {.content_type = fmt::format("{}; charset=utf-8", type->second),
+          .body = std::string(file->second)};
 }
 
 }  // namespace kvgraft::server

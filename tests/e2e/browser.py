@@ -60,7 +60,9 @@ class Browser:
         return [event["params"] for event in self.events if event["method"] == method]
 
     def evaluate(self, expression):
-        result = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
+        result = self.send(
+            "Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in result, result
         return result["result"].get("value")
 
@@ -82,6 +84,21 @@ class Browser:
     def choose_file(self, selector, path):
         node = self.send("Runtime.evaluate", expression=f"document.querySelector('{selector}')")
         self.send("DOM.setFileInputFiles", files=[str(path)], objectId=node["result"]["objectId"])
+
+    def press(self, key, code):
+        for kind in "keyDown", "keyUp":
+            self.send("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
+
+    def type_line(self, text):
+        """Types into whatever has the focus, and presses Enter."""
+        self.send("Input.insertText", text=text)
+        self.send("Input.dispatchKeyEvent", type="keyDown", key="Enter", text="\r")
+
+    def emulate(self, width, height, scheme="light"):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.send("Emulation.setDeviceMetricsOverride", **size)
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.send("Emulation.setEmulatedMedia", features=features)
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))

@@ -1,60 +1,196 @@
-"""The web page, in headless Chromium."""
+"""The chat page, in headless Chromium."""
+
+import json
 
 import pytest
 from browser import CHROMIUM, Browser
-from conftest import ROOT
+from conftest import ROOT, tiny_model
 from serving import Server, wait_until
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUESTION = f"A crate holds 12 jars. How many jars are in 7 crates? {MARKUP}"
 TASK = {"id": "jars", "question": QUESTION, "answer": 84, "program": "n = 7\nj = 12\nprint(n * j)"}
+LAST = "article:last-child"
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
-def test_a_visit(tmp_path):
-    def ask(question):
-        page.fill("#question", question)
-        page.click("#submit:enabled")
-        return page.text("#tokens .legend").split()[::2]
+class Page(Browser):
+    def visit(self, server):
+        self.emulate(1280, 800)
+        self.send("Page.navigate", url=server.url)
+        self.text("#exactness")
 
-    flags = ["--allow-code", "--api-key", "sesame"]
-    with Server(tmp_path / "store", *flags) as server, Browser(tmp_path / "profile") as page:
-        server.http.headers["Authorization"] = "Bearer sesame"
-        server.post("/v1/learn", tasks=[TASK])
+    def say(self, message):
+        """Sends a message by keyboard, and waits for the whole reply."""
+        turns = self.count("article")
+        assert self.evaluate("document.activeElement.id") == "question"
+        self.type_line(message)
+        self.text(f"article:nth-child({turns + 1}) footer > *")
+
+    def count(self, selector):
+        return self.evaluate(f"document.querySelectorAll({json.dumps(selector)}).length")
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with Page(tmp_path_factory.mktemp("profile")) as page:
+        yield page
+
+
+@pytest.fixture
+def page(browser):
+    browser.events.clear()
+    yield browser
+    assert browser.seen("Runtime.exceptionThrown") == []
+    assert browser.evaluate("document.images.length") == 0
+    urls = [sent["request"]["url"] for sent in browser.seen("Network.requestWillBeSent")]
+    assert all(url.startswith((browser.evaluate("location.origin"), "data:")) for url in urls)
+    browser.send("Page.navigate", url="about:blank")
+
+
+@pytest.fixture
+def server(tmp_path):
+    flags = ["--allow-code", "-c", 512, "--embedder", tiny_model("embedder"), "--reranker", "none"]
+    with Server(tmp_path / "store", *flags) as server:
+        yield server
+
+
+def test_a_conversation_grafts_its_history_and_outlives_the_page(page, server):
+    server.post("/v1/learn", tasks=[TASK])
+    page.visit(server)
+    page.say(QUESTION)
+    shown = [page.text(f"{LAST} .{part}") for part in ("reply", "basis", "check", "source")]
+    assert shown == ["84", "recalled", "✓ verified", "jars"]
+    assert MARKUP in page.text(".question")
+
+    page.click("#new")
+    page.fill("#via", "alone")
+    page.say("Tell me about the sea.")
+    page.evaluate("location.reload()")
+    wait_until(lambda: page.count("#conversations li") == 2)
+    page.click("#conversations li:nth-child(2) button")
+    assert page.text(f"{LAST} .reply") == "84"
+
+    page.fill("#via", "alone")
+    page.say("And in 8?")
+    page.click("#new")
+    page.fill("#via", "auto")
+    page.say(QUESTION)
+    page.fill("#via", "alone")
+    page.say("And in 9?")
+    grafted = int(page.text(f"{LAST} .costs summary").split()[0])
+    assert grafted > len(server.post("/tokenize", content=QUESTION)["tokens"])
+    assert "saved" in page.text(f"{LAST} .costs summary")
+    page.screenshot(ROOT / "build" / "page.png")
+
+
+def test_a_correction_answers_a_rewording_until_that_is_rejected(page, server):
+    answer, rewording = "Robin does, on **Fridays**.", "Who is it that waters the office plants?"
+    page.visit(server)
+    page.say("Who waters the office plants?")
+    assert page.text(f"{LAST} .basis") == "model"
+    page.click(f"{LAST} .correct")
+    page.send("Input.insertText", text=answer)
+    page.click(".correction .primary")
+    assert page.text(f"{LAST} .verdict") == "Corrected by you"
+
+    page.click("#new")
+    page.say(rewording)
+    assert page.text(f"{LAST} .basis") == "adapted"
+    assert page.text(f"{LAST} .reply strong") == "Fridays"
+    page.click(f"{LAST} .reject")
+    page.text(f"{LAST} .verdict")
+    assert server.post("/v1/ask", question=rewording, only_known=True)["basis"] == "none"
+
+
+def test_one_click_confirms(page, server):
+    server.post("/v1/learn", tasks=[TASK])
+    variant = QUESTION.replace("7", "9")
+    page.visit(server)
+    page.say(variant)
+    page.click(f"{LAST} .confirm")
+    assert page.text(f"{LAST} .verdict") == "Confirmed by you"
+    known = server.post("/v1/ask", question=variant)
+    assert (known["answer"], known["checked_by"]) == ("108", "person")
+
+
+def test_a_dropped_file_is_found_cited_and_removed(page, server, tmp_path):
+    notes = tmp_path / "notes.md"
+    sections = ["# Garden\n\nThe roses are cut back in March, before the first leaves."]
+    notes.write_text("\n\n".join([*sections, "# Boiler\n\nThe boiler's reset code is 4471.\n"]))
+    page.visit(server)
+    for kind in "dragEnter", "dragOver", "drop":
+        data = {"items": [], "files": [str(notes)], "dragOperationsMask": 1}
+        page.send("Input.dispatchDragEvent", type=kind, x=600, y=300, data=data)
+    assert page.text("#entries .title") == "notes.md"
+
+    page.say("What is the boiler's reset code?")
+    assert page.text(f"{LAST} .basis") == "document"
+    page.click(f"{LAST} .source")
+    assert "4471" in page.text("#entry .cited")
+    page.press("Escape", 27)
+
+    page.on("#query", ".focus()")
+    page.type_line("roses in March")
+    assert "roses" in page.text("#entries .excerpt")
+    page.click("#entries button")
+    page.evaluate("confirm = () => true")
+    page.click("#remove")
+    wait_until(lambda: page.text("#counts") == "0")
+
+
+def test_escape_stops_a_reply(page, tmp_path):
+    with Server(tmp_path / "store", "--no-cache", "-c", 65536) as server:
+        page.visit(server)
+        page.fill("#via", "alone")
+        page.type_line("word " * 10_000)
+        wait_until(lambda: server.metric("requests_in_progress") == 1)
+        page.press("Escape", 27)
+        assert page.text(f"{LAST} footer > *") == "Stopped."
+        server.wait_until_idle()
+        assert page.evaluate("localStorage.length") == 0
+
+
+def test_a_phone_shows_one_column_behind_a_key(page, tmp_path):
+    with Server(tmp_path / "store", "--api-key", "sesame") as server:
+        page.emulate(360, 640, "dark")
         page.send("Page.navigate", url=server.url)
         page.fill("#key", "sesame")
         page.click("#sign-in button")
-        assert page.text("#entries .title").startswith("A crate holds")
+        wait_until(lambda: page.evaluate("document.querySelector('#model').textContent"))
+        assert not page.evaluate("document.querySelector('#library').checkVisibility()")
+        page.click("#views [value=library]")
+        assert page.text("#empty").startswith("Nothing yet")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
-        assert ask(QUESTION) == ["0", "0", "0"]
-        shown = [page.text(part) for part in ("#reply", "#basis", "#verified", "#source-name")]
-        assert shown == ["84", "recalled", "✓ verified", "jars"]
-        assert MARKUP in page.text("#source-text")
 
-        notes = tmp_path / "notes.md"
-        notes.write_text("# Boiler\n\nThe boiler's reset code is 4471.\n")
-        page.choose_file("#files", notes)
-        assert page.text("#entries li:nth-child(2) .title") == "notes.md"
-        grafted, computed, _ = map(int, ask("What is the boiler's reset code?"))
-        assert page.text("#basis") == "document"
-        widths = [
-            page.on(f"#tokens .bar .{part}", ".offsetWidth") for part in ("grafted", "computed")
-        ]
-        assert widths[0] / widths[1] == pytest.approx(grafted / computed, rel=0.1)
-        saved = server.call("GET", "/v1/status")["grafted_tokens"]
-        wait_until(lambda: page.text("#saved") == f"{saved:,}")
-        assert saved >= grafted > 0
-        page.screenshot(ROOT / "build" / "page.png")
+MARKDOWN = {
+    "a **b** *c* `d*e*`": "<p>a <strong>b</strong> <em>c</em> <code>d*e*</code></p>",
+    "2*3*4, 2**3**4 and snake_case_name": "<p>2*3*4, 2**3**4 and snake_case_name</p>",
+    MARKUP: "<p>&lt;img src=x onerror=alert(1)&gt;</p>",
+    "[a](javascript:alert(1))": "<p>[a](javascript:alert(1))</p>",
+    "```py\n# a\n\n  <b>": '<pre tabindex="0"># a\n\n  &lt;b&gt;</pre>',
+    "3. a\n   - b\n4. c": (
+        '<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol>'
+    ),
+    "|a|b|\n|-|-|\n||2|": (
+        '<div class="table"><table><tr><th>a</th><th>b</th></tr><tr><td></td><td>2</td></tr>'
+        "</table></div>"
+    ),
+}
 
-        page.click("#entries button")
-        assert MARKUP in page.text("#entry-body")
-        assert page.evaluate("document.images.length") == 0
-        page.evaluate("confirm = () => true")
-        page.click("#remove")
-        wait_until(lambda: page.text("#counts") == "1")
-        server.call("GET", "/v1/knowledge/jars", 404)
 
-        assert page.seen("Runtime.exceptionThrown") == []
-        assert all("401" in entry["entry"]["text"] for entry in page.seen("Log.entryAdded"))
-        urls = [sent["request"]["url"] for sent in page.seen("Network.requestWillBeSent")]
-        assert all(url.startswith((server.url, "data:")) for url in urls)
+def test_markdown_is_rendered_safely_and_reasoning_is_folded(page, server):
+    def shown(text, part=".reply", field="innerHTML"):
+        turn = json.dumps({"question": "q", "text": text, "reasoning": "Hm."})
+        return page.evaluate(
+            f"import('./page/turn.js').then(({{TurnView}}) =>"
+            f" new TurnView({turn}).node.querySelector('{part}').{field})"
+        )
+
+    page.visit(server)
+    assert {text: shown(text) for text in MARKDOWN} == MARKDOWN
+    assert shown("![x](https://example.invalid/x.png)", ".reply p > *", "tagName") == "A"
+    assert shown("> " * 10_000 + "deep", field="textContent").endswith("deep")
+    assert shown("", "details.reasoning:not([open], [hidden]) p", "textContent") == "Hm."

@@ -31,6 +31,15 @@ paths:
                 only_known: {type: boolean, default: false, description: "Answer from a deposit that fits, or not at all."}
                 in: {type: string, description: Use only the documents under this name.}
                 stream: {type: boolean, default: false}
+                history:
+                  type: array
+                  description: The system prompt and the turns before the question.
+                  items:
+                    type: object
+                    required: [content]
+                    properties:
+                      role: {enum: [user, assistant, system], default: user}
+                      content: {type: string}
       responses:
         "200":
           description: >-
@@ -499,6 +508,7 @@ components:
         model: {type: string}
         exactness: {enum: [portable, pinned]}
         allow_code: {type: boolean}
+        use_cache: {type: boolean, description: False under --no-cache.}
         budget: {type: integer}
         state_bytes: {type: integer}
         requests: {type: integer}
