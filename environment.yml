@@ -20,6 +20,7 @@ dependencies:
   - libarchive>=3.7
   - libxml2-devel>=2.12
   - poppler>=24
+  - libedit
   # The sandbox.
   - bubblewrap
   - libseccomp
@@ -35,6 +36,11 @@ dependencies:
   - compiler-rt=22
   - ruff
   - mypy
+  # The wheel.
+  - auditwheel=6.6
+  - nanobind>=2.9
+  - patchelf
+  - scikit-build-core>=0.11
   # Tests and benchmarks.
   - gtest
   - gmock
@@ -49,5 +55,10 @@ dependencies:
   - openai
   - jsonschema
   - anthropic
+  - mcp
   - seaweedfs
   - pip
+  # These two carry the real Claude Code and Codex.
+  - pip:
+      - claude-agent-sdk==0.2.205
+      - openai-codex-cli-bin==0.169.0

@@ -1,21 +1,19 @@
 # kvgraft_internals carries what code inside the project may use: src/ and the dependencies.
 
-find_package(CLI11 REQUIRED)
-find_package(CURL REQUIRED)
-find_package(fmt REQUIRED)
-find_package(httplib REQUIRED)
-find_package(hwy REQUIRED)
+foreach(package CLI11 CURL fmt httplib hwy indicators LibArchive LibXml2 llama nlohmann_json OpenSSL
+                PkgConfig spdlog SQLite3 Threads)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    list(APPEND missing ${package})
+  endif()
+endforeach()
+if(missing)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "kvgraft needs these libraries, which were not found: ${missing}. All of them "
+    "come with its environment: run `micromamba create --file environment.yml` in the checkout, "
+    "activate that, and build again. The wheel needs none of them.")
+endif()
 find_package(ICU REQUIRED COMPONENTS uc i18n)
-find_package(indicators REQUIRED)
-find_package(LibArchive REQUIRED)
-find_package(LibXml2 REQUIRED)
-find_package(llama REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(OpenSSL REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(SQLite3 REQUIRED)
-find_package(Threads REQUIRED)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 

@@ -31,3 +31,5 @@ build_in() {
 install_environment "$root/environment.yml" "$prefix"
 prefix=$(cd "$prefix" && pwd -P)
 export PATH=$prefix/bin:$PATH
+# Lets the wheel's build folder take what the ordinary one has compiled.
+export CCACHE_BASEDIR=$root

@@ -1,0 +1,43 @@
+"""Exact KV-cache grafting for local language models, and a library of what was verified."""
+
+import os
+import sys
+from pathlib import Path
+
+from kvgraft import _native
+from kvgraft.calls import Stream
+from kvgraft.knowledge import Knowledge
+from kvgraft.results import (
+    Added,
+    Answer,
+    ChatReply,
+    Completion,
+    Entry,
+    Error,
+    Feedback,
+    Hit,
+    Learned,
+    Source,
+)
+from kvgraft.runtime import Runtime
+
+__all__ = [
+    "Added",
+    "Answer",
+    "ChatReply",
+    "Completion",
+    "Entry",
+    "Error",
+    "Feedback",
+    "Hit",
+    "Knowledge",
+    "Learned",
+    "Runtime",
+    "Source",
+    "Stream",
+]
+__version__: str = _native.version()
+
+# The sandbox runs this interpreter, under the bubblewrap that came with the wheel.
+os.environ.setdefault("KVGRAFT_PYTHON", sys.executable)
+os.environ.setdefault("KVGRAFT_BWRAP", str(Path(__file__).parent / "bin" / "bwrap"))

@@ -1,0 +1,83 @@
+"""Verified solutions and documents, and the answers that come from them."""
+
+import json
+from typing import Unpack
+
+from kvgraft import _native
+from kvgraft.calls import Stream, call
+from kvgraft.options import Adding, Asking, Learning, Settings, StrPath, fill, native_options
+from kvgraft.results import Added, Answer, Entry, Feedback, Hit, Learned
+from kvgraft.runtime import Runtime
+
+
+class Knowledge:
+    """Safe beside other threads and processes. A model is loaded only when a call needs one."""
+
+    def __init__(
+        self,
+        model: StrPath | Runtime | None = None,
+        store: StrPath | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """Given a `Runtime`, it shares that one's model, store and settings."""
+        if not isinstance(model, Runtime):
+            self._native = _native.Knowledge(native_options(model, store, settings))
+        elif store is None and not settings:
+            self._native = _native.Knowledge(model._options, model._native)
+        else:
+            raise TypeError("a Runtime brings its own store and settings")
+
+    def learn(
+        self,
+        question: str,
+        *,
+        answer: str | float | None = None,
+        program: str | None = None,
+        sql: str | None = None,
+        test: str | None = None,
+        entry_point: str | None = None,
+        id: str | None = None,
+        **options: Unpack[Learning],
+    ) -> Learned:
+        """Solves, verifies and deposits one task. A deposit is durable when this returns."""
+        checks = {"answer": answer, "test": test, "entry_point": entry_point}
+        task = json.dumps({"id": id, "question": question, "program": program, "sql": sql} | checks)
+        choices = fill(options, _native.LearnOptions())
+        return Learned.of(json.loads(call(lambda stop: self._native.learn(task, choices, stop))))
+
+    def add(self, *paths: StrPath, **options: Unpack[Adding]) -> list[Added]:
+        """Adds files and folders, with a result for each file."""
+        choices = fill(options, _native.AddOptions())
+        results = call(lambda cancel: self._native.add(paths, choices, cancel))
+        return [Added.of(result) for result in json.loads(results)]
+
+    def ask(self, question: str, **options: Unpack[Asking]) -> Answer:
+        return self.stream_ask(question, **options).result()
+
+    def stream_ask(self, question: str, **options: Unpack[Asking]) -> Stream[Answer]:
+        choices = fill(options, _native.AskOptions())
+        return Stream(
+            lambda *hooks: Answer.of(json.loads(self._native.ask(question, choices, *hooks)))
+        )
+
+    def search(self, query: str, k: int = 5, within: str = "") -> list[Hit]:
+        """The best passages and deposits. No language model loads."""
+        hits = call(lambda cancel: self._native.search(query, k, within, cancel))
+        return [Hit.of(hit) for hit in json.loads(hits)]
+
+    def confirm(self, question: str, answer: str = "", as_id: str = "") -> Feedback:
+        """Vouches for the last answer, for `answer`, or that this is a wording of `as_id`."""
+        done = call(lambda cancel: self._native.confirm(question, answer, as_id, cancel))
+        return Feedback.of(json.loads(done))
+
+    def reject(self, question: str, as_id: str = "") -> Feedback:
+        """Never again routes the question to the deposit that answered it, or to `as_id`."""
+        done = call(lambda cancel: self._native.reject(question, as_id, cancel))
+        return Feedback.of(json.loads(done))
+
+    def entries(self) -> list[Entry]:
+        return [Entry.of(entry) for entry in json.loads(self._native.entries())]
+
+    def remove(self, id: str) -> Entry:
+        """Removes the entry with this id or path, with its text and state."""
+        return Entry.of(json.loads(self._native.remove(id)))

@@ -1,0 +1,145 @@
+"""What calls return: the fields of the command's JSON, as attributes."""
+
+from types import SimpleNamespace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Error(Exception):
+    """Any failure of kvgraft. `kind` is `invalid_input`, `not_found`, `context_overflow`,
+    `corrupt`, `io`, `unavailable`, `busy` or `cancelled`."""
+
+    def __init__(self, message: str, kind: str = "invalid_input") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Result(SimpleNamespace):
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Self:
+        def nested(name: str, value: Any) -> Any:
+            if name not in _NESTED or value is None:
+                return value
+            read = _NESTED[name].of
+            return [read(item) for item in value] if isinstance(value, list) else read(value)
+
+        return cls(**{name: nested(name, value) for name, value in fields.items()})
+
+
+class Usage(Result):
+    prompt_tokens: int
+    grafted_tokens: int
+    computed_tokens: int
+    decoded_tokens: int
+
+
+class Timings(Result):
+    load_ms: float
+    restore_ms: float
+    prefill_ms: float
+    first_token_ms: float
+    decode_ms: float
+
+
+class Completion(Result):
+    text: str
+    tokens: list[int]
+    finish: Literal["end_of_text", "stop_string", "length", "cancelled"]
+    exactness: Literal["portable", "pinned"] | None
+    logits_sha256: str | None
+    usage: Usage
+    timings: Timings
+    diverged_at: int | None = None
+    logits: NDArray[np.float32] | None = None
+    """A row for each of `tokens`, if the call had `logits=True`."""
+
+
+class ToolCall(Result):
+    id: str
+    name: str
+    arguments: str
+    """A JSON object, as text."""
+
+
+class ChatReply(Completion):
+    reasoning: str
+    tool_calls: list[ToolCall]
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """This reply, ready to be appended to the conversation."""
+        calls = [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+            for call in self.tool_calls
+        ]
+        return {
+            "role": "assistant",
+            "content": self.text,
+            "reasoning_content": self.reasoning,
+            "tool_calls": calls,
+        }
+
+
+class Source(Result):
+    id: str
+    name: str
+    text: str
+    location: str | None = None
+
+
+class Hit(Source):
+    score: float
+
+
+class Answer(Completion):
+    answer: str | None
+    basis: Literal["recalled", "rebound", "adapted", "document", "model", "none"]
+    verified: bool
+    checked_by: Literal["answer", "test", "command", "person"] | None
+    source: Source | None
+    nearest: Source | None
+    rows: list[list[int | float | str | None]] | None
+    explanation: list[str]
+
+
+class Learned(Result):
+    id: str
+    status: Literal["deposited", "known", "rejected", "unsolved", "unverifiable"]
+    usage: Usage
+    entry: str | None = None
+    rung: str | None = None
+    reason: str | None = None
+
+
+class Added(Result):
+    id: str | None
+    name: str
+    status: Literal["added", "updated", "unchanged", "skipped", "removed"]
+    passages: int
+    usage: Usage
+    reason: str | None = None
+    encoding: str | None = None
+
+
+class Feedback(Result):
+    id: str
+    effect: str
+
+
+class Entry(Result):
+    id: str
+    kind: Literal["solution", "document"]
+    title: str
+    updated_ms: int
+
+
+_NESTED: dict[str, type[Result]] = {
+    "usage": Usage,
+    "timings": Timings,
+    "counters": Result,
+    "source": Source,
+    "nearest": Source,
+    "tool_calls": ToolCall,
+}
