@@ -23,7 +23,7 @@ include(cmake/sources.cmake)
 include(cmake/libraries.cmake)
 
 # One folder a layer, each a static library that sees only those before it.
-set(KVGRAFT_CORE_LAYERS base kernels engine hub store chat runtime
+set(KVGRAFT_CORE_LAYERS base kernels device engine hub store chat runtime
                         library sandbox solutions documents answering upkeep)
 set(below kvgraft_internals)
 foreach(layer IN LISTS KVGRAFT_CORE_LAYERS)
@@ -38,6 +38,10 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-mavx2")
 endif()
 
+foreach(file arguments.h prelude.cl rows.cl attention.cl
+             products.cl float_products.cl quantised_products.cl)
+  kvgraft_embed(src/device/source/${file})
+endforeach()
 kvgraft_embed(src/sandbox/driver.py)
 kvgraft_embed(src/experiments/reproduce/examples.jsonl)
 kvgraft_embed(src/experiments/reproduce/report.html)

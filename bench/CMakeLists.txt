@@ -12,3 +12,7 @@ target_link_libraries(store_bench PRIVATE kvgraft_upkeep)
 
 add_executable(fill_library EXCLUDE_FROM_ALL fill_library.cpp)
 target_link_libraries(fill_library PRIVATE kvgraft_upkeep)
+
+# bench/device builds the same program with no CMake.
+add_executable(device_bench EXCLUDE_FROM_ALL device.cpp)
+target_link_libraries(device_bench PRIVATE kvgraft_device)

@@ -36,4 +36,5 @@ target_link_libraries(kvgraft_internals INTERFACE
   PkgConfig::xxhash
   spdlog::spdlog
   ${SQLite3_LIBRARIES}
+  ${CMAKE_DL_LIBS}
   Threads::Threads)

@@ -40,6 +40,16 @@ target_link_libraries(render_templates PRIVATE kvgraft_chat)
 add_executable(encode tools/encode.cpp)
 target_link_libraries(encode PRIVATE kvgraft_engine)
 
+find_path(CUDA_HEADERS cuda.h PATHS /usr/local/cuda/include)
+if(CUDA_HEADERS)
+  add_library(simulated_cuda MODULE)
+  kvgraft_add_folder(simulated_cuda tests/tools/simulated_cuda)
+  target_include_directories(simulated_cuda SYSTEM PRIVATE ${CUDA_HEADERS})
+  target_compile_options(simulated_cuda PRIVATE -O3)
+  set_target_properties(simulated_cuda PROPERTIES
+    OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY simulated-cuda CXX_VISIBILITY_PRESET default)
+endif()
+
 # Built on request.
 add_executable(print_kernel_hashes EXCLUDE_FROM_ALL tools/print_kernel_hashes.cpp)
 target_link_libraries(print_kernel_hashes PRIVATE kvgraft_kernels test_support)

@@ -28,6 +28,7 @@ struct Proof {
   Exactness exactness = Exactness::Portable;
   std::string identity;
   std::vector<Trial> trials;  ///< The cold run first.
+  std::string device;         ///< Of the cold run. Any but the CPU is also compared with the CPU.
 
   bool passed() const;
 };

@@ -49,6 +49,15 @@ void add_global_flags(CLI::App& app, Globals& globals) {
   app.add_option("-c,--ctx-size", options.model.context, "Context size in tokens")->group(kGroup);
   app.add_option("--gpu-layers", options.model.gpu_layers, "Layers to run on the GPU (also -ngl)")
       ->group(kGroup);
+  app.add_option_function<std::string>(
+         "--device",
+         [&options](const std::string& name) {
+           using enum DeviceKind;
+           options.model.device = name == "cuda" ? Cuda : name == "opencl" ? OpenCl : Cpu;
+         },
+         "Where our own kernels run (default cpu)")
+      ->check(CLI::IsMember({"cpu", "cuda", "opencl"}))
+      ->group(kGroup);
   const auto add_cache_type = [&](const char* name, CacheType& type, const char* description) {
     const auto set = [&type](const std::string& text) {
       type = text == "f16" ? CacheType::F16 : CacheType::Q8_0;

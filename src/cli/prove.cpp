@@ -52,8 +52,8 @@ int run(const ProveFlags& flags, const Globals& globals) {
   if (globals.json) {
     print_json(proof);
   } else {
-    std::cout << fmt::format("\n{} is {}exact on this machine at the {} level.\nCold logits: {}\n",
-                             proof.model, proof.passed() ? "" : "NOT shown to be ",
+    std::cout << fmt::format("\n{} is {}exact on {} at the {} level.\nCold logits: {}\n",
+                             proof.model, proof.passed() ? "" : "NOT shown to be ", proof.device,
                              to_string(proof.exactness), proof.trials.front().logits_sha256);
   }
   return proof.passed() ? 0 : 1;

@@ -62,6 +62,11 @@ std::string describe_backend() {
   return description;
 }
 
+std::string describe_cpu() {
+  return fmt::format("cpu:{}", ggml_backend_dev_description(
+                                   ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)));
+}
+
 std::string describe_gpus() {
   std::string names;
   for (size_t i = 0; i < ggml_backend_dev_count(); ++i) {

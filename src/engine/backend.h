@@ -17,6 +17,9 @@ bool is_tested_backend();
 /// The release of llama.cpp and the instruction sets that it was built for.
 std::string describe_backend();
 
+/// "cpu:" and the processor's name.
+std::string describe_cpu();
+
 /// The GPUs that llama.cpp can use, or an empty string.
 std::string describe_gpus();
 

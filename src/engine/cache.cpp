@@ -68,6 +68,7 @@ void Cache::write_rows(int slot, size_t plane, size_t first, ByteView rows) {
   const auto lock = lock_device();
   ggml_tensor* tensor = layout_->planes()[plane];
   const size_t head = std::min(rows.size(), bytes_before_seam(tensor, first));
+  note_change(slot, tensor, first, rows.size());
   ggml_backend_tensor_set(tensor, rows.data(), row_offset(tensor, slot, first), head);
   ggml_backend_tensor_set(tensor, rows.data() + head, row_offset(tensor, slot, 0),
                           rows.size() - head);
@@ -99,6 +100,7 @@ std::optional<Cache::Rows> Cache::rows_in_place(int slot, size_t plane, size_t f
   const size_t head = std::min(size, bytes_before_seam(tensor, first));
   const Rows rows = {std::span(data + row_offset(tensor, slot, first), head),
                      std::span(data + row_offset(tensor, slot, 0), size - head)};
+  note_change(slot, tensor, first, size);
   std::ranges::for_each(rows, pages::prefer_huge);  // They are about to be filled.
   return rows;
 }
@@ -107,6 +109,18 @@ void Cache::populate(int slot, size_t plane, size_t tokens) {
   const size_t cells = cell_count(layout_->planes()[plane]);
   if (const auto rows = rows_in_place(slot, plane, 0, std::min(tokens, cells)))
     pages::populate(rows->front());
+}
+
+void Cache::note_change(int slot, const ggml_tensor* plane, size_t first, size_t size) {
+  const std::scoped_lock lock(changes_mutex_);
+  const size_t head = std::min(size, bytes_before_seam(plane, first));
+  if (head > 0) changes_[slot].push_back({plane, row_offset(plane, slot, first), head});
+  if (size > head) changes_[slot].push_back({plane, row_offset(plane, slot, 0), size - head});
+}
+
+std::vector<Cache::Change> Cache::take_changes(int slot) {
+  const std::scoped_lock lock(changes_mutex_);
+  return std::exchange(changes_[slot], {});
 }
 
 std::vector<std::byte> Cache::snapshot(int slot) {

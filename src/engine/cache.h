@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -86,6 +87,15 @@ class Cache {
   /// Takes the memory for a plane of a slot's first `tokens` now, rather than as they are written.
   void populate(int slot, size_t plane, size_t tokens);
 
+  /// Bytes of a plane that were written from outside a graph.
+  struct Change {
+    const ggml_tensor* plane;
+    size_t offset;
+    size_t size;
+  };
+  /// Those of a slot since the last call, for a device that has its own copy of the cache.
+  std::vector<Change> take_changes(int slot);
+
   /// The recurrent state at a slot's end: the same bytes in any slot. Empty for most models.
   std::vector<std::byte> snapshot(int slot);
 
@@ -97,6 +107,7 @@ class Cache {
   std::vector<std::byte> get_blob(int slot, uint32_t flags);
   bool set_blob(int slot, ByteView blob, uint32_t flags);
   size_t length(int slot) const;
+  void note_change(int slot, const ggml_tensor* plane, size_t first, size_t size);
   bool adopt_cells(int slot, size_t tokens, ByteView snapshot);
 
   llama_context* context_;
@@ -107,6 +118,8 @@ class Cache {
   Adoption adoption_ = Adoption::CellsOnly;
   bool on_device_ = false;
   mutable std::mutex device_mutex_;
+  std::mutex changes_mutex_;
+  std::map<int, std::vector<Change>> changes_;  ///< By slot.
 };
 
 }  // namespace kvgraft::engine

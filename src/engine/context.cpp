@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "engine/backend.h"
 #include "engine/exact/cpu_executor.h"
+#include "engine/gpu/device_executor.h"
 #include "engine/lazy_buffers.h"
 #include "engine/model.h"
 #include "engine/model_settings.h"
@@ -61,7 +62,9 @@ Handle make_context(const Model& model, const Context::Shape& shape,
          "cannot make a context of {} tokens for {}: {}", shape.tokens, model.path().string(),
          reason);
   }
-  footprint = {.weights = shape.on_gpu ? 0 : llama_model_size(model.handle()),
+  footprint = {.weights = shape.on_gpu || shape.device != DeviceKind::Cpu
+                              ? 0
+                              : llama_model_size(model.handle()),
                .slot = buffers.cleared / shape.slots,
                .buffers = buffers.total - buffers.cleared};
   return context;
@@ -76,6 +79,13 @@ Footprint estimate(const Model& model, Context::Shape shape, size_t tokens) {
   footprint.slot = footprint.slot * tokens / shape.tokens;
   footprint.buffers = footprint.buffers * tokens / shape.tokens;
   return footprint;
+}
+
+std::unique_ptr<Executor> make_executor(const Model& model, const Context::Shape& shape,
+                                        kernels::ThreadPool& pool) {
+  if (shape.level == Exactness::Pinned) return nullptr;
+  if (shape.device != DeviceKind::Cpu) return make_device_executor(shape.device, pool);
+  return std::make_unique<CpuExecutor>(pool, &model);
 }
 
 /// The arrays behind a llama_batch.
@@ -117,8 +127,7 @@ class Batch {
 Context::Context(const Model& model, const Shape& shape, kernels::ThreadPool& pool)
     : model_(model),
       shape_(shape),
-      executor_(shape.level == Exactness::Portable ? std::make_unique<CpuExecutor>(pool, &model)
-                                                   : nullptr),
+      executor_(make_executor(model, shape, pool)),
       context_(create(), llama_free),
       cache_(context_.get()) {
   if (executor_) executor_->set_temperature(attention_temperature(model));
@@ -140,7 +149,14 @@ llama_context* Context::create() {
 
 Context::~Context() = default;
 
+std::string Context::device() const { return executor_ ? executor_->device() : describe_cpu(); }
+
 void Context::compute(std::span<const Part> parts) {
+  for (const Part& part : parts) {
+    for (const auto& [plane, offset, size] : cache_.take_changes(part.slot)) {
+      if (executor_) executor_->refresh(*plane, offset, size);
+    }
+  }
   Batch batch(parts);
   const auto lock = cache_.lock_device();
   last_backend_error();

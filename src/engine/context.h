@@ -38,6 +38,7 @@ class Context {
     CacheType key_type = CacheType::F16;
     CacheType value_type = CacheType::F16;
     bool on_gpu = false;
+    DeviceKind device = DeviceKind::Cpu;  ///< Of the portable level.
   };
 
   /// Must not outlive `model` or `pool`. Throws Unavailable if the weights, full slots and buffers
@@ -48,6 +49,8 @@ class Context {
   const Shape& shape() const { return shape_; }
   const Footprint& footprint() const { return footprint_; }
   Cache& cache() { return cache_; }
+  /// As `ModelInfo::device`.
+  std::string device() const;
 
   /// Runs one graph. The parts must be equally long, in consecutive slots, and fit one batch.
   /// At the portable level, a graph with a node that our kernels lack throws Unavailable.

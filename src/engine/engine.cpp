@@ -29,6 +29,14 @@ int usable_gpu_layers(const ModelOptions& options) {
   check_range("the context size", options.context, 0, kMostContext);
   check_range("the number of tokens in a step", options.ubatch, 1, kMostContext);
   check_range("the number of parallel requests", options.parallel, 1, kMostSlots);
+  if (options.device != DeviceKind::Cpu && options.gpu_layers != 0) {
+    fail(ErrorKind::InvalidInput,
+         "--device runs the whole model on our kernels, so leave out -ngl");
+  }
+  if (options.device != DeviceKind::Cpu &&
+      (options.cache_type_k != CacheType::F16 || options.cache_type_v != CacheType::F16)) {
+    fail(ErrorKind::InvalidInput, "a q8_0 cache needs --device cpu");
+  }
   start_backend();
   return options.gpu_layers != 0 && !describe_gpus().empty() ? options.gpu_layers : 0;
 }
@@ -56,7 +64,8 @@ Context::Shape shape_for(const Model& model, const ModelOptions& options) {
           .batch = std::max(kGrid, std::min<size_t>(options.ubatch, tokens)),
           .threads = thread_count(options.threads),
           .key_type = options.cache_type_k,
-          .value_type = options.cache_type_v};
+          .value_type = options.cache_type_v,
+          .device = options.device};
 }
 
 /// Appends `tokens` to slot 0, and hashes the logits after them.
@@ -120,6 +129,10 @@ Digest Engine::start(Context::Shape shape) {
     }
     pinned_reason_ = "our kernels do not cover " + *context_->uncovered();
     context_.reset();
+  }
+  if (shape.device != DeviceKind::Cpu) {
+    fail(ErrorKind::Unavailable, "--device needs the portable level, but the level is pinned: {}",
+         pinned_reason_);
   }
   shape.level = Exactness::Pinned;
   shape.batch = kGrid;

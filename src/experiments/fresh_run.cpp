@@ -28,6 +28,8 @@ std::vector<std::string> environment_for(const std::string& isa) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     if (!variable.starts_with("KVGRAFT_") || variable.starts_with("KVGRAFT_EXACTNESS=") ||
+        variable.starts_with("KVGRAFT_DEVICE_FLAGS=") ||
+        variable.starts_with("KVGRAFT_OPENCL_DEVICE=") ||
         (variable.starts_with("KVGRAFT_ISA=") && isa.empty())) {
       variables.emplace_back(variable);
     }
@@ -97,6 +99,9 @@ std::vector<std::string> FreshRuns::arguments(const Run& run) const {
       fmt::format("--gpu-layers={}", model_.gpu_layers)};
   if (model_.cache_type_k == CacheType::Q8_0) list.emplace_back("--cache-type-k=q8_0");
   if (model_.cache_type_v == CacheType::Q8_0) list.emplace_back("--cache-type-v=q8_0");
+  if (model_.device != DeviceKind::Cpu && !run.on_cpu) {
+    list.emplace_back(model_.device == DeviceKind::Cuda ? "--device=cuda" : "--device=opencl");
+  }
   list.insert(list.end(), run.flags.begin(), run.flags.end());
   return list;
 }

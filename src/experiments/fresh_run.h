@@ -23,7 +23,8 @@ class FreshRuns {
     std::string store;  ///< A name for `store_dir`; empty for a cold run.
     int threads = 0;    ///< 0: as in the model's options.
     std::vector<std::string> flags;
-    std::string isa;  ///< For KVGRAFT_ISA; empty leaves it as it is.
+    std::string isa;      ///< For KVGRAFT_ISA; empty leaves it as it is.
+    bool on_cpu = false;  ///< Whatever device the model's options name.
   };
 
   FreshRuns(std::filesystem::path program, ModelOptions model, std::stop_token cancel,

@@ -20,6 +20,8 @@ using experiments::FreshRuns;
 using Run = FreshRuns::Run;
 
 constexpr const char* kHonestStore = "honest";
+constexpr const char* kDeviceStore = "from-device";
+constexpr const char* kCpuStore = "from-cpu";
 constexpr const char* kAlteredStore = "altered";
 
 enum class Expect { Equal, EqualAfterGraft, Different, DifferentAfterGraft };
@@ -51,6 +53,7 @@ class Prover {
     inspect_model();
     check("cold", Expect::Equal, {});
     try_grafts();
+    if (options_.model.device != DeviceKind::Cpu) try_the_cpu();
     try_splits();
     try_controls();
     return std::move(proof_);
@@ -64,6 +67,7 @@ class Prover {
     proof_.model = runtime.model().name;
     proof_.exactness = runtime.model().exactness;
     proof_.identity = runtime.model().identity;
+    proof_.device = runtime.model().device;
     has_rows_ = runtime.model().state_bytes_per_token > 0;
     tokens_ = runtime.raw_prompt(text_).tokens;
     const size_t least = is_portable() ? 4 : store::kBlockTokens + 2;
@@ -79,8 +83,17 @@ class Prover {
     check("grafted again", Expect::EqualAfterGraft, {.store = kHonestStore});
     if (is_portable() && options_.scalar) {
       check("grafted into the scalar kernels", Expect::EqualAfterGraft,
-            {.store = kHonestStore, .isa = "scalar"});
+            {.store = kHonestStore, .isa = "scalar", .on_cpu = true});
     }
+  }
+
+  void try_the_cpu() {
+    check("cold on the CPU", Expect::Equal, {.on_cpu = true});
+    runs_.run({.text = prefix_of(text_), .store = kDeviceStore});
+    check("the device's state grafted on the CPU", Expect::EqualAfterGraft,
+          {.store = kDeviceStore, .on_cpu = true});
+    runs_.run({.text = prefix_of(text_), .store = kCpuStore, .on_cpu = true});
+    check("the CPU's state grafted on the device", Expect::EqualAfterGraft, {.store = kCpuStore});
   }
 
   // The pinned level has one split and one thread count, and promises nothing across others.
@@ -161,6 +174,7 @@ void to_json(Json& json, const Proof& proof) {
   json = {{"passed", proof.passed()},
           {"model", proof.model},
           {"exactness", to_string(proof.exactness)},
+          {"device", proof.device},
           {"identity", proof.identity},
           {"trials", proof.trials}};
 }

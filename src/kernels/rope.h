@@ -33,21 +33,24 @@ struct Rope {
 /// The rotations of a batch of tokens, computed once for all heads and layers.
 class Rotations {
  public:
+  struct Rotation {
+    float cos;
+    float sin;
+  };
+
   /// `positions` is [axis][token], with four axes for a multi-section model and otherwise one.
   Rotations(const Rope& rope, std::span<const int32_t> positions);
 
   /// Rotates one head of a token. `out` may be `head`.
   void apply(size_t token, std::span<const float> head, std::span<float> out) const;
 
- private:
-  struct Rotation {
-    float cos;
-    float sin;
-  };
+  /// [token][frequency]
+  std::span<const Rotation> table() const { return rotations_; }
 
+ private:
   size_t count_;  ///< Of frequencies.
   Rope::Pairs pairs_;
-  std::vector<Rotation> rotations_;  ///< [token][frequency]
+  std::vector<Rotation> rotations_;
 };
 
 }  // namespace kvgraft::kernels

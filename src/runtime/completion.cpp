@@ -65,6 +65,7 @@ void to_json(Json& json, const Completion& completion) {
           {"tokens", completion.tokens},
           {"finish", to_string(completion.finish)},
           {"exactness", completion.exactness ? Json(to_string(*completion.exactness)) : Json()},
+          {"device", completion.device.empty() ? Json() : Json(completion.device)},
           {"logits_sha256", completion.logits_sha256 ? Json(*completion.logits_sha256) : Json()},
           {"usage", completion.usage},
           {"timings", completion.timings},

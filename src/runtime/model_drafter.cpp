@@ -37,7 +37,10 @@ bool spell_alike(const engine::Vocabulary& a, const engine::Vocabulary& b) {
 std::unique_ptr<engine::Engine> load_draft_model(const std::filesystem::path& path,
                                                  const engine::Engine& target, ModelOptions options,
                                                  kernels::ThreadPool& pool) {
-  options = {.threads = options.threads, .context = kDraftContext, .parallel = options.parallel};
+  options = {.threads = options.threads,
+             .context = kDraftContext,
+             .parallel = options.parallel,
+             .device = options.device};
   auto model = std::make_unique<engine::Engine>(path, options, &pool);
   if (!spell_alike(model->vocabulary(), target.vocabulary())) {
     fail(ErrorKind::InvalidInput, "the draft model {} has another vocabulary than the model",

@@ -38,7 +38,8 @@ ModelInfo describe(const std::string& name, engine::Engine& engine) {
           .vocabulary = engine.vocabulary().size(),
           .state_bytes_per_token = std::reduce(rows.begin(), rows.end(), size_t{0}),
           .recommended_sampling = engine::recommended_sampling(engine.model()),
-          .slot_bytes = engine.context().footprint().slot};
+          .slot_bytes = engine.context().footprint().slot,
+          .device = engine.context().device()};
 }
 
 runtime::Holding holding(const store::Scope& scope, std::span<const Token> tokens,
@@ -95,6 +96,7 @@ class Runtime::Impl {
     store::BlockStore* store = job->plan().use_cache ? &resources_->blocks() : nullptr;
     Completion completion = serve(request, job, store, reporter);
     completion.exactness = info_.exactness;
+    completion.device = info_.device;
     completion.timings.load_ms = info_.load_ms;
     if (store != nullptr) store->count(completion.usage);
     return completion;

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/backend.h"
+
 namespace kvgraft::engine {
 
 /// Ministral and Llama 4 multiply a query by 1 + scale ln(1 + floor((position + offset) / length)).
@@ -40,6 +42,12 @@ class Executor {
   /// because no exception may unwind through ggml's C code. If the graph held a node that the
   /// device does not cover, it returns that node's description, and the results are void.
   std::optional<std::string> finish();
+
+  /// "cpu", "cuda" or "opencl", a colon, and the hardware's name.
+  virtual std::string device() const { return describe_cpu(); }
+
+  /// Tells a device with its own copy of the cache that the host has changed these bytes of it.
+  virtual void refresh(const ggml_tensor& /*plane*/, size_t /*offset*/, size_t /*size*/) {}
 
   /// Names the arithmetic, which all devices share. State made under another name is never reused.
   static std::string arithmetic();

@@ -33,6 +33,11 @@ struct Pass {
   }
 };
 
+/// The parameters of a ROPE node.
+kernels::Rope rope_of(const ggml_tensor& node);
+/// What each token of an attention node sees, as [stream][token].
+const std::vector<kernels::Window>& windows_for(Pass& pass, const ggml_tensor& node);
+
 using Op = void (*)(Pass& pass, const ggml_tensor& node);
 
 // Each returns the function that computes `node`. It returns null for the op of another family,

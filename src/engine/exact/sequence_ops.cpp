@@ -11,24 +11,6 @@ using kernels::Half;
 using kernels::Rope;
 using kernels::Window;
 
-Rope rope_of(const ggml_tensor& node) {
-  const auto mode = parameter<int32_t>(node, 2);
-  Rope rope{.dims = static_cast<size_t>(parameter<int32_t>(node, 1)),
-            .pairs = mode == GGML_ROPE_TYPE_NORMAL ? Rope::Pairs::Adjacent : Rope::Pairs::Halves,
-            .base = parameter<float>(node, 5),
-            .scale = parameter<float>(node, 6),
-            .magnitude = parameter<float>(node, 8),
-            .yarn_mix = parameter<float>(node, 7),
-            .yarn_fast = parameter<float>(node, 9),
-            .yarn_slow = parameter<float>(node, 10),
-            .yarn_context = parameter<int32_t>(node, 4)};
-  if (mode == GGML_ROPE_TYPE_MROPE) rope.sections = Rope::Sections::InRuns;
-  if (mode == GGML_ROPE_TYPE_IMROPE) rope.sections = Rope::Sections::InTurn;
-  std::copy_n(node.op_params + 11, 4, rope.section_sizes.begin());
-  if (node.src[2] != nullptr) rope.divisors = row(*node.src[2], {}).data();
-  return rope;
-}
-
 bool covers_rope(const ggml_tensor& node) {
   const bool readable = has_rows_of(node.src[0]) || has_rows_of(node.src[0], GGML_TYPE_F16);
   if (!readable || parameter<int32_t>(node, 2) == GGML_ROPE_TYPE_VISION) return false;
@@ -117,10 +99,6 @@ bool covers_attention(const ggml_tensor& node) {
 void attend(Pass& pass, const ggml_tensor& node) {
   const ggml_tensor& queries = *node.src[0];
   const ggml_tensor& mask = *node.src[3];
-  std::vector<Window>& windows = pass.windows_by_mask[&mask];
-  if (windows.empty()) {
-    windows = windows_of(pass, mask, extent(queries, 3), extent(queries, 1));
-  }
   kernels::attend(pass.pool,
                   {.streams = extent(queries, 3),
                    .tokens = extent(queries, 1),
@@ -134,7 +112,7 @@ void attend(Pass& pass, const ggml_tensor& node) {
                    .keys = heads_of<const Half>(*node.src[1]),
                    .values = heads_of<const Half>(*node.src[2]),
                    .output = heads_of<float>(node, 2),
-                   .windows = windows,
+                   .windows = windows_for(pass, node),
                    .ring = extent(mask, 0),
                    .quantised_keys = node.src[1]->type == GGML_TYPE_Q8_0,
                    .quantised_values = node.src[2]->type == GGML_TYPE_Q8_0,
@@ -142,6 +120,32 @@ void attend(Pass& pass, const ggml_tensor& node) {
 }
 
 }  // namespace
+
+Rope rope_of(const ggml_tensor& node) {
+  const auto mode = parameter<int32_t>(node, 2);
+  Rope rope{.dims = static_cast<size_t>(parameter<int32_t>(node, 1)),
+            .pairs = mode == GGML_ROPE_TYPE_NORMAL ? Rope::Pairs::Adjacent : Rope::Pairs::Halves,
+            .base = parameter<float>(node, 5),
+            .scale = parameter<float>(node, 6),
+            .magnitude = parameter<float>(node, 8),
+            .yarn_mix = parameter<float>(node, 7),
+            .yarn_fast = parameter<float>(node, 9),
+            .yarn_slow = parameter<float>(node, 10),
+            .yarn_context = parameter<int32_t>(node, 4)};
+  if (mode == GGML_ROPE_TYPE_MROPE) rope.sections = Rope::Sections::InRuns;
+  if (mode == GGML_ROPE_TYPE_IMROPE) rope.sections = Rope::Sections::InTurn;
+  std::copy_n(node.op_params + 11, 4, rope.section_sizes.begin());
+  if (node.src[2] != nullptr) rope.divisors = row(*node.src[2], {}).data();
+  return rope;
+}
+
+const std::vector<Window>& windows_for(Pass& pass, const ggml_tensor& node) {
+  std::vector<Window>& windows = pass.windows_by_mask[node.src[3]];
+  if (windows.empty()) {
+    windows = windows_of(pass, *node.src[3], extent(*node.src[0], 3), extent(*node.src[0], 1));
+  }
+  return windows;
+}
 
 Op find_sequence_op(const ggml_tensor& node) {
   switch (node.op) {

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+/// The exact kernels on a GPU. This layer knows no model, and most of it needs only the standard
+/// library, so that bench/device.cpp builds on a bare machine.
+namespace kvgraft::device {
+
+/// Something of the driver's: memory, a program or a kernel. It must not outlive the driver.
+using Handle = std::shared_ptr<void>;
+
+/// One device, through CUDA or OpenCL. Work runs in the order in which it is given. One thread at a
+/// time may call, and every failure throws Unavailable.
+class Driver {
+ public:
+  struct Info {
+    std::string name;     ///< "cuda" or "opencl", a colon, and the hardware's name.
+    std::string version;  ///< Of the driver and its compiler.
+    size_t memory = 0;
+  };
+
+  Driver() = default;
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  virtual ~Driver() = default;
+
+  const Info& info() const { return info_; }
+
+  /// Memory of any content. It may be released while work that uses it is still to run.
+  virtual Handle allocate(size_t size) = 0;
+  /// `bytes` may change as soon as this returns.
+  virtual void write(const Handle& buffer, size_t offset, std::span<const std::byte> bytes) = 0;
+  /// Waits for all work so far.
+  virtual void read(const Handle& buffer, size_t offset, std::span<std::byte> bytes) = 0;
+
+  /// `flags` are further options for the compiler, with spaces between them.
+  virtual Handle compile(const std::string& source, const std::string& flags) = 0;
+  virtual Handle find_kernel(const Handle& program, const char* name) = 0;
+  /// Runs `blocks` blocks of `kThreads`. The kernel takes the buffers, and then one struct.
+  virtual void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
+                      std::span<const std::byte> arguments) = 0;
+
+ protected:
+  Info info_;
+};
+
+/// The first device that CUDA_VISIBLE_DEVICES leaves.
+std::unique_ptr<Driver> open_cuda();
+
+/// The first GPU with IEEE arithmetic whose name holds `wanted`, or else the first such device.
+std::unique_ptr<Driver> open_opencl(const std::string& wanted);
+
+/// What a CUDA device of this compute capability, such as 90, would be given to run. This needs
+/// NVRTC, but no device.
+std::string compile_to_ptx(const std::string& source, const std::string& flags, int capability);
+
+}  // namespace kvgraft::device

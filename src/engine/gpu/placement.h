@@ -1,0 +1,52 @@
+#pragma once
+
+#include <ggml-backend.h>
+
+/// Runs llama.cpp's graphs on a GPU. llama.cpp believes that all its tensors are in host memory,
+/// and we keep copies of them on the device.
+namespace kvgraft::engine::gpu {
+
+/// The tensor that owns the memory of a view.
+inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
+  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+}
+
+enum class Home {
+  Weights,
+  State,  ///< Lasts from graph to graph: the cache, or recurrent state.
+  Graph,  ///< An input or a result of this graph.
+};
+
+inline Home home_of(const ggml_tensor& tensor) {
+  switch (ggml_backend_buffer_get_usage(owner_of(tensor).buffer)) {
+    case GGML_BACKEND_BUFFER_USAGE_WEIGHTS:
+      return Home::Weights;
+    case GGML_BACKEND_BUFFER_USAGE_COMPUTE:
+      return Home::Graph;
+    default:
+      return Home::State;
+  }
+}
+
+inline bool is_input(const ggml_tensor& tensor) {
+  return home_of(tensor) == Home::Graph && owner_of(tensor).op == GGML_OP_NONE;
+}
+
+/// The host looks up the tokens' embeddings, which spares the device their table, and casts the
+/// masks, which only it reads.
+inline bool runs_on_host(const ggml_tensor& node) {
+  if (node.op == GGML_OP_GET_ROWS) {
+    return home_of(*node.src[0]) == Home::Weights && is_input(*node.src[1]);
+  }
+  return node.op == GGML_OP_CPY && node.view_src == nullptr && is_input(*node.src[0]);
+}
+
+inline bool is_made_on_host(const ggml_tensor& tensor) {
+  return is_input(tensor) || runs_on_host(owner_of(tensor));
+}
+
+inline bool is_product(const ggml_tensor& node) {
+  return node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID;
+}
+
+}  // namespace kvgraft::engine::gpu
