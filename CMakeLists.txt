@@ -54,7 +54,8 @@ add_executable(kvgraft_cli)
 kvgraft_add_folder(kvgraft_cli src/cli)
 set_target_properties(kvgraft_cli PROPERTIES OUTPUT_NAME kvgraft)
 target_compile_definitions(kvgraft_cli PRIVATE CLI11_COMPILE)
-target_link_libraries(kvgraft_cli PRIVATE kvgraft_experiments kvgraft_server CLI11::CLI11)
+target_link_libraries(kvgraft_cli PRIVATE
+  kvgraft_experiments kvgraft_server CLI11::CLI11 PkgConfig::edit)
 
 if(SKBUILD)
   add_subdirectory(python)

@@ -14,6 +14,7 @@ if(missing)
     "activate that, and build again. The wheel needs none of them.")
 endif()
 find_package(ICU REQUIRED COMPONENTS uc i18n)
+pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
