@@ -10,11 +10,13 @@
 #include "answering/kinds.h"
 #include "answering/learn.h"
 #include "answering/router.h"
+#include "answering/search.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "documents/add.h"
+#include "documents/search.h"
 #include "kvgraft/host.h"
 #include "library/records.h"
 #include "library/session.h"
@@ -150,6 +152,7 @@ void Knowledge::add(std::span<const std::filesystem::path> paths, const AddOptio
                     const std::function<void(const Added&)>& report, const Call& call) {
   Impl::Session session(*impl_, call);
   knowledge::documents::add(session, paths, options, report);
+  if (options.embed) knowledge::solutions::embed(session);
 }
 
 Added Knowledge::add(const Upload& upload, const AddOptions& options, const Call& call) {
@@ -169,6 +172,14 @@ Route Knowledge::route(std::string_view question, const Call& call, const AskOpt
 Answer Knowledge::ask(std::string_view question, const AskOptions& options, const Call& call) {
   Impl::Session session(*impl_, call);
   return knowledge::ask(session, question, options);
+}
+
+std::vector<SearchResult> Knowledge::search(std::string_view query, const SearchOptions& options,
+                                            const Call& call) {
+  const std::string checked = knowledge::checked_question(query);
+  Impl::Session session(*impl_, call);
+  return session.has_library() ? knowledge::search(session, checked, options)
+                               : std::vector<SearchResult>();
 }
 
 Feedback Knowledge::confirm(std::string_view question, const ConfirmOptions& options,
@@ -192,6 +203,7 @@ void Knowledge::embed(const Call& call) {
   Impl::Session session(*impl_, call);
   if (!session.has_library()) return;
   knowledge::solutions::embed(session);
+  knowledge::documents::embed(session);
 }
 
 std::vector<Entry> Knowledge::list(size_t offset, size_t limit, const Call& call) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "documents/route.h"
 #include "solutions/fit.h"
 #include "solutions/search.h"
 #include "solutions/solutions.h"
@@ -159,14 +160,13 @@ void route_elsewhere(Session& session, std::string_view question, const AskOptio
   routed.fits.clear();
   if (options.only_known) return;
 
-  routed.passages = documents::search(session.library(), question, options.passages);
+  documents::Routed found =
+      documents::route(session, question, options.history, options.within, options.passages);
+  std::ranges::move(found.explanation, std::back_inserter(route.explanation));
+  routed.passages = std::move(found.passages);
   if (!routed.passages.empty()) {
-    const documents::Passage& best = routed.passages.front();
-    route.explanation.push_back(
-        fmt::format("The best passage, {} of {}, covers {:.0f}% of its words.",
-                    best.source.location, best.source.name, 100 * best.coverage));
     routed.match = Match::Passage;
-    route.source = best.source;
+    route.source = routed.passages.front().source;
     return;
   }
   const bool wants_an_example = options.via != Via::Auto && options.within.empty();

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "documents/search.h"
-#include "solutions/solutions.h"
+#include "solutions/search.h"
 
 namespace kvgraft {
 
@@ -15,12 +15,9 @@ std::vector<SearchResult> knowledge::search(Session& session, std::string_view q
     fail(ErrorKind::InvalidInput, "a search gives from 1 to {} results", kMostResults);
   }
   // Deposits are ranked among the passages, so that all scores are on one scale.
-  std::vector<Source> deposits;
-  if (options.within.empty()) {
-    if (auto similar = solutions::most_similar(session.library(), query)) {
-      deposits.push_back(similar->solution.source());
-    }
-  }
+  const std::vector<Source> deposits = options.within.empty()
+                                           ? solutions::search(session, query, options.limit)
+                                           : std::vector<Source>();
   std::vector<SearchResult> results;
   for (auto& [passage, evidence] :
        documents::search(session, {query, options.within, options.limit, deposits})) {

@@ -10,7 +10,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/provenance.h"
 #include "cli/records.h"
+#include "cli/within.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -30,8 +32,7 @@ void add_question_flags(CLI::App& app, AskFlags& flags) {
       ->type_name("FILE")
       ->excludes(question);
   app.add_flag("--explain", flags.explain, "Show each step that led to the result");
-  app.add_option("--in", flags.options.within, "Use only the documents under this path")
-      ->type_name("PATH");
+  add_within_flag(app, flags.options.within);
 }
 
 int for_each_question(const Globals& globals, const AskFlags& flags, const std::string& label,
@@ -55,11 +56,6 @@ int for_each_question(const Globals& globals, const AskFlags& flags, const std::
                 .on_bad = print_error});
 }
 
-std::string citation(const std::optional<Source>& source) {
-  if (!source) return "-";
-  return source->location.empty() ? source->name : source->name + ", " + source->location;
-}
-
 /// Prints `result` as JSON, with its explanation only if that was asked for.
 void print_result(Json result, const AskFlags& flags) {
   if (!flags.explain) result.erase("explanation");
@@ -70,24 +66,6 @@ void print_steps(const Route& route, const AskFlags& flags) {
   if (!flags.explain) return;
   std::cout.flush();
   for (const std::string& step : route.explanation) std::cerr << "  " << step << '\n';
-}
-
-std::string provenance(const Answer& answer, Via via) {
-  const Completion& completion = answer.completion;
-  std::string line(to_string(answer.basis));
-  if (answer.route.source) line += " from " + citation(answer.route.source);
-  if (!answer.route.source && via != Via::Bare) {
-    line += answer.route.nearest ? ", as the nearest deposit, " + citation(answer.route.nearest) +
-                                       ", does not answer it (see --explain)"
-                                 : ", as nothing in the library is relevant";
-  }
-  line += answer.checked_by ? fmt::format("; verified by {}", to_string(*answer.checked_by))
-                            : "; not verified";
-  if (completion.finish == Finish::Length) line += "; cut off (see -n)";
-  if (!completion.logits_sha256) return line + "; no model ran";
-  const Usage& usage = completion.usage;
-  return line + fmt::format("; {} tokens grafted, {} computed, {} decoded", usage.grafted_tokens,
-                            usage.computed_tokens, usage.decoded_tokens);
 }
 
 void print_answer(const Answer& answer, const AskFlags& flags) {

@@ -13,6 +13,8 @@ Command run_command();
 Command learn_command();
 Command add_command();
 Command ask_command();
+Command chat_command();
+Command search_command();
 Command route_command();
 Command confirm_command();
 Command reject_command();
@@ -26,6 +28,7 @@ Command export_command();
 Command import_command();
 Command sync_command();
 Command serve_command();
+Command mcp_command();
 Command prove_command();
 Command bench_command();
 Command reproduce_command();
@@ -36,11 +39,11 @@ inline std::filesystem::path own_path() { return std::filesystem::read_symlink("
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),   models_command(),    run_command(),     learn_command(),  add_command(),
-      ask_command(),    route_command(),     confirm_command(), reject_command(), ls_command(),
-      show_command(),   rm_command(),        status_command(),  gc_command(),     check_command(),
-      export_command(), import_command(),    sync_command(),    serve_command(),  prove_command(),
-      bench_command(),  reproduce_command(),
+      pull_command(),   models_command(), run_command(),    learn_command(),  add_command(),
+      ask_command(),    chat_command(),   search_command(), route_command(),  confirm_command(),
+      reject_command(), ls_command(),     show_command(),   rm_command(),     status_command(),
+      gc_command(),     check_command(),  export_command(), import_command(), sync_command(),
+      serve_command(),  mcp_command(),    prove_command(),  bench_command(),  reproduce_command(),
   };
 }
 

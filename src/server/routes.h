@@ -74,6 +74,9 @@ HttpReply show_entry(const Visit& visit);
 HttpReply remove_entry(const Visit& visit);
 HttpReply show_status(const Visit& visit);
 
+// search.cpp
+HttpReply search(const Visit& visit);
+
 // static_files.cpp
 HttpReply static_file(const Visit& visit);
 

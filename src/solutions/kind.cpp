@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "solutions/combine.h"
 #include "solutions/solutions.h"
 
 namespace kvgraft::knowledge::solutions {
@@ -29,7 +30,8 @@ Kind kind() {
           .reindex = reindex,
           .problems = problems,
           .has_stale_index = has_stale_index,
-          .describe_change = describe_change};
+          .describe_change = describe_change,
+          .combine = combine};
 }
 
 }  // namespace kvgraft::knowledge::solutions

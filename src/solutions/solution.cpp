@@ -128,6 +128,7 @@ Json json_of(const Solution& solution) {
     json["wordings"].push_back({{"question", question}, {"pattern", pattern}, {"answer", answer}});
   }
   if (!solution.rejected.empty()) json["rejected"] = solution.rejected;
+  if (!solution.feedback_ms.empty()) json["feedback_ms"] = solution.feedback_ms;
   return json;
 }
 
@@ -147,6 +148,7 @@ Solution solution_from_json(const Json& content) try {
                     .tokens_spent = evidence.at("tokens_spent"),
                     .confirmed = verifier.value("person", false),
                     .rejected = content.value("rejected", std::vector<std::string>()),
+                    .feedback_ms = content.value("feedback_ms", std::map<std::string, int64_t>()),
                     .file = content.value("file", "")};
   for (const Json& item : content.value("parameters", Json::array())) {
     solution.parameters.push_back(parameter_from_json(item));

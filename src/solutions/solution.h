@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,8 @@ struct Solution {
   std::vector<TextParameter> parameters;
   std::vector<Wording> wordings;
   std::vector<std::string> rejected;  ///< Questions that a person has said it does not answer.
+  /// When each canonical question was last confirmed or rejected; see solutions/combine.h.
+  std::map<std::string, int64_t> feedback_ms;
 
   std::string file;  ///< The name of the file that it reads, if any.
   /// Where the user attached that file. It never leaves this machine, and is empty after an import.

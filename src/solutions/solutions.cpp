@@ -12,6 +12,7 @@
 #include "library/text_index.h"
 #include "library/vector_index.h"
 #include "library/words.h"
+#include "solutions/combine.h"
 #include "solutions/wording.h"
 
 namespace kvgraft::knowledge {
@@ -209,6 +210,7 @@ std::vector<std::string> put(Library& library, Solution& solution) {
                                         excerpt(task.question, kTitleBytes));
   solution.id = entry.id;
   solution.key = entry.key;
+  date_feedback(solution, at(library, entry).value_or(Solution()), entry.updated_ms);
   return write(library, entry, solution);
 }
 

@@ -50,6 +50,44 @@ paths:
             text/event-stream: {schema: {type: string}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/search:
+    post:
+      operationId: search
+      summary: Find the best passages and deposits, with no language model
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [query]
+              additionalProperties: false
+              properties:
+                query: {type: string}
+                k: {type: integer, minimum: 1, maximum: 100, default: 5, description: Most results.}
+                in: {type: string, description: Search only the documents under this name.}
+      responses:
+        "200":
+          description: The results, best first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, name, location, text, score]
+                      properties:
+                        id: {type: string}
+                        name: {type: string}
+                        location: {type: [string, "null"]}
+                        text: {type: string}
+                        score: {type: number, minimum: 0, maximum: 1}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/confirm:
     post:
       operationId: confirm
