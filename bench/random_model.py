@@ -18,7 +18,9 @@ def random_blocks(name: str) -> tuple[int, int, Any]:
     ggml.ggml_type_name.restype = ctypes.c_char_p
     number = next(i for i in range(40) if ggml.ggml_type_name(i) == name.encode())
     count, size = 1 << 16, ggml.ggml_blck_size(number)
-    blocks = np.random.default_rng(0).integers(-128, 128, (count, ggml.ggml_type_size(number)), "i1")
+    blocks = np.random.default_rng(0).integers(
+        -128, 128, (count, ggml.ggml_type_size(number)), "i1"
+    )
     weights = np.empty((count, size), np.float32)
     ggml[f"dequantize_row_{name}"](blocks.ctypes, weights.ctypes, ctypes.c_int64(weights.size))
     largest = abs(weights).max(axis=1)

@@ -250,12 +250,15 @@ Command chat_command() {
         ->capture_default_str();
     app.add_option("--system", flags->system, "The system prompt")->type_name("TEXT");
     app.add_flag("--resume", flags->resume, "Go on with the last conversation");
-    app.add_option("--name", flags->name, "Keep the conversation under this name, or go on with it");
+    app.add_option("--name", flags->name,
+                   "Keep the conversation under this name, or go on with it");
     app.add_flag_callback(
-        "--bare", [&options] { options.via = Via::Bare; }, "Use the model alone, with no knowledge");
+        "--bare", [&options] { options.via = Via::Bare; },
+        "Use the model alone, with no knowledge");
     app.add_flag("!--no-cache", options.use_cache, "Keep no state and no conversation");
     add_sampling_flags(app, "Sampling", options.sampling, flags->is_recommended)
-.add_option("--seed", options.sampling.seed, "The same seed gives the same text (default 0)");
+        .add_option("--seed", options.sampling.seed,
+                    "The same seed gives the same text (default 0)");
     return [flags](const Globals& globals) {
       Chat chat(globals, *flags);
       const bool at_terminal = ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;

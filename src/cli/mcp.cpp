@@ -31,7 +31,9 @@ enum class RpcError : int16_t {
 };
 
 /// A member of what may be no object at all; null if there is none.
-Json member(const Json& json, const char* name) { return json.contains(name) ? json[name] : Json(); }
+Json member(const Json& json, const char* name) {
+  return json.contains(name) ? json[name] : Json();
+}
 
 /// Tools run in turn on a thread of their own, so pings and cancellations are heard meanwhile.
 class McpServer {
@@ -105,7 +107,9 @@ class McpServer {
     try {
       const Json result = call_mcp_tool(
           knowledge_, name, arguments.is_null() ? Json::object() : arguments, {.cancel = stop});
-      return {{"content", as_text(dump_json(result))}, {"structuredContent", result}, {"isError", false}};
+      return {{"content", as_text(dump_json(result))},
+              {"structuredContent", result},
+              {"isError", false}};
     } catch (const std::exception& error) {
       return {{"content", as_text(error.what())}, {"isError", true}};
     }

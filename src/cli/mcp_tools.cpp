@@ -50,8 +50,9 @@ Json search_tool(Knowledge& knowledge, const Json& arguments, const Call& call) 
 }
 
 Json ask_tool(Knowledge& knowledge, const Json& arguments, const Call& call) {
-  const Json full = knowledge.ask(argument<std::string>(arguments, "question"),
-                                  {.only_known = argument<bool>(arguments, "only_known", false)}, call);
+  const Json full =
+      knowledge.ask(argument<std::string>(arguments, "question"),
+                    {.only_known = argument<bool>(arguments, "only_known", false)}, call);
   Json result;  // Token ids and timings would only fill the agent's context.
   for (const char* field :
        {"answer", "text", "basis", "verified", "checked_by", "source", "nearest", "rows"}) {

@@ -57,7 +57,8 @@ Json combine(const Json& later, const Json& earlier) {
                               (ruling.rejected || (kept.is_text() && other.is_text()));
     if (!same_answer && !carries_over) continue;
 
-    std::erase_if(kept.rejected, [&](const auto& text) { return canonical_question(text) == question; });
+    std::erase_if(kept.rejected,
+                  [&](const auto& text) { return canonical_question(text) == question; });
     std::erase_if(kept.wordings, [&](const Wording& wording) {
       return canonical_question(wording.question) == question;
     });

@@ -271,7 +271,16 @@ std::optional<std::string> Replacement::value_for(std::string_view constant) con
 
 bool Pairing::changes_anything() const {
   return std::ranges::any_of(numbers, &Change::changed) ||
-         std::ranges::any_of(values, &Replacement::changed);
+         std::ranges::any_of(values, &Replacement::changed) || changes_telling_zeros();
+}
+
+bool Pairing::changes_telling_zeros() const {
+  const auto is_respelled = [](const Change& change) {
+    return change.changed() ||
+           change.old.end - change.old.begin != change.now.end - change.now.begin;
+  };
+  return std::ranges::any_of(numbers, is_respelled) &&
+         (zeros_may_matter(known) || zeros_may_matter(asked));
 }
 
 std::optional<std::vector<Value>> find_arguments(const Solution& solution, std::string_view known,

@@ -29,6 +29,8 @@ struct Pairing {
   std::vector<Replacement> values;  ///< One for each text parameter of the deposit.
 
   bool changes_anything() const;
+  /// Whether a number is spelled otherwise where the zeros around it may be what is asked about.
+  bool changes_telling_zeros() const;
 };
 
 /// The values of `asked` for the text parameters that `known` holds at `old`. Nothing if it lacks

@@ -106,7 +106,7 @@ Applied Rebinding::run() try {
   }
   rule_out_times_and_versions();
   const bool has_new_numbers = std::ranges::any_of(changes_, &Change::changed);
-  if (has_new_numbers && (zeros_may_matter(pairing_.asked) || zeros_may_matter(pairing_.known))) {
+  if (pairing_.changes_telling_zeros()) {
     doubt("the zeros around a number may be what the question is about");
   }
   bind_texts();

@@ -201,7 +201,9 @@ std::string wordings_schema() {
     ALTER TABLE solutions ADD COLUMN file TEXT;
     ALTER TABLE solutions ADD COLUMN path TEXT NOT NULL DEFAULT '';
     CREATE INDEX solution_files ON solutions (file) WHERE file IS NOT NULL;
-  )" + VectorIndex::schema(kVectors, "wordings");
+    DROP TABLE solution_index;
+  )" + TextIndex::schema(kIndex) +
+         VectorIndex::schema(kVectors, "wordings");
 }
 
 std::vector<std::string> put(Library& library, Solution& solution) {

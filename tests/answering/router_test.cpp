@@ -53,7 +53,8 @@ class RouterTest : public testing::Test {
   }
 
   void deposit_examples() {
-    deposit("tank", "A pump fills a tank of 840 litres at 35 litres a minute. How long is that?");
+    deposit("tank", "A pump fills a tank of 840 litres at 35 litres a minute. How long is that?",
+            "24", "size = 840\nrate = 35\nprint(size / rate)");
     deposit("coat", "A coat costs $250. The shop takes 20% off. What does the customer pay?");
   }
 

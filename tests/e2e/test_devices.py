@@ -108,12 +108,12 @@ def test_model_goldens(kvgraft, architecture):
 
 @needs_pocl
 @pytest.mark.parametrize(
-    ("flags", "operation"), [("-DFUSED", "rope"), ("-cl-denorms-are-zero", "multiply (subnormal)")]
+    ("flags", "operation"), [("-DFUSED", "rope"), ("-cl-denorms-are-zero", "silu|multiply")]
 )
 def test_a_wrong_build_fails_the_self_test_and_stores_nothing(kvgraft, flags, operation):
     env = {"KVGRAFT_DEVICE_FLAGS": flags}
     error = kvgraft(*RUN, *OPENCL, "-p", TEXT, env=env, status=1).stderr
-    assert f"failed its self-test: {operation} differs" in error
+    assert re.search(f"failed its self-test: ({operation}).* differs", error)
     assert not kvgraft.store.exists()
     assert "failed its self-test" in kvgraft(*RUN, *OPENCL, "-p", TEXT, env=env, status=1).stderr
 
@@ -221,7 +221,7 @@ def unwanted_arithmetic(ptx):
     moves = r"(ld|st|mov)\.[\w.]+|setp\.[a-z]+\.f32"
     ptx = re.sub(r"// begin inline asm\s+fma\.rn\.f32 .*", "", ptx)
     used = set(re.findall(r"^\s+(?:@\S+ )?([a-z][\w.]*\.b?f(?:16|32|64)[\w.]*)", ptx, re.M))
-    assert "cvt.f32.f16" in used or "div.rn.f32" in used
+    assert "ld.global.f32" in used
     return {name for name in used if not re.fullmatch(f"{exact}|{moves}", name)}
 
 

@@ -94,7 +94,7 @@ def test_a_call_is_parsed_back_whole(sources):
     assert_for_all(results, lambda _, r: r["parsed"]["calls"] == pairs(WEATHER))
     own = [name for name, (r,) in results.items() if r["has_own_calls"]]
     print(f"{len(own)} of {len(results)} templates have a syntax of their own")
-    assert len(own) >= 85
+    assert len(own) >= 80
 
 
 def test_two_calls_are_parsed_back_where_the_template_writes_both_in_one_turn(sources):

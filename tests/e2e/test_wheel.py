@@ -83,7 +83,8 @@ def test_it_learns_and_asks(python):
         """
         knowledge = kvgraft.Knowledge(runtime)
         program = "crates = 7\\njars = 12\\nprint(crates * jars)"
-        learned = knowledge.learn("How many jars are in 7 crates of 12?", answer=84, program=program)
+        question = "How many jars are in 7 crates of 12?"
+        learned = knowledge.learn(question, answer=84, program=program)
         answer = knowledge.ask("How many jars are in 9 crates of 12?")
         assert answer.source.id == learned.entry == knowledge.entries()[0].id
 
@@ -95,7 +96,8 @@ def test_it_learns_and_asks(python):
         print(json.dumps([learned.status, answer.answer, vouched.answer, vouched.checked_by]))
         """,
         # As other extensions do, this brings the system's own C++ runtime into the process.
-        before="import ctypes, glob\n[ctypes.CDLL(p) for p in glob.glob('/usr/lib/*/libstdc++.so.6')]",
+        before="import ctypes, glob\n"
+        "[ctypes.CDLL(p) for p in glob.glob('/usr/lib/*/libstdc++.so.6')]",
     ) == ["deposited", "108", "Robin", "person"]
 
 
