@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <utility>
@@ -94,6 +95,9 @@ class Grammar {
 std::optional<std::string> Change::value_for(const Parameter& parameter) const {
   if (parameter.value == old.value) return now.text;
   if (old.hundredths && parameter.value == old.scaled_value()) return now.scaled_text();
+  if (old.is_price && old.value < 1 && parameter.value == std::round(100 * old.value)) {
+    return fmt::format("{:.15g}", 100 * now.value);
+  }
   return std::nullopt;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -61,6 +62,18 @@ bool is_a_misspelling(std::string_view one, std::string_view other) {
       align(one.size(), other.size(), [&](size_t i, size_t j) { return one[i] == other[j]; });
   const bool may_replace_a_letter = other.size() >= 8;
   return std::ranges::count(partners, -1) <= (may_replace_a_letter ? 1 : 0);
+}
+
+/// Whether the terms of `question` that are among `keys` come in that order. "The largest state
+/// capital" is not "the capital of the largest state".
+bool keeps_order_of(const std::vector<std::string>& keys, const Question& question) {
+  auto next = keys.begin();
+  return std::ranges::all_of(question.significant(), [&](const Term* term) {
+    if (term->kind == Term::Kind::Parameter || std::ranges::count(keys, term->key) == 0)
+      return true;
+    next = std::find(next, keys.end(), term->key);
+    return next != keys.end();
+  });
 }
 
 bool is_in_the_past(const Question& question) {
@@ -194,20 +207,21 @@ std::string Comparison::objection_as_edit(const Tolerance& tolerance) const {
   }
 
   // Another wording of the same deposit may show that these very changes make no difference.
-  const auto shows_no_difference = [&](const std::set<std::string>& sibling) {
+  const auto shows_no_difference = [&](const std::vector<std::string>& sibling) {
+    const auto has = [&](const Term* term) { return std::ranges::count(sibling, term->key) > 0; };
     const auto is_plain = [](const Term* term) { return term->is_word() || term->key == "count"; };
     bool adds = false;
     for (const auto& [removed, added] : found) {
       for (const Term* term : removed) {
-        if (!is_plain(term) || sibling.contains(term->key)) return false;
+        if (!is_plain(term) || has(term)) return false;
       }
       for (const Term* term : added) {
-        if (!is_plain(term) || !sibling.contains(term->key) || known_.has(term->key)) return false;
+        if (!is_plain(term) || !has(term) || known_.has(term->key)) return false;
       }
       adds = adds || !added.empty();
     }
-    return adds ||
-           std::ranges::all_of(sibling, [&](const std::string& key) { return known_.has(key); });
+    if (adds) return keeps_order_of(sibling, asked_);
+    return std::ranges::all_of(sibling, [&](const std::string& key) { return known_.has(key); });
   };
   if (std::ranges::any_of(tolerance.siblings, shows_no_difference)) return "";
   return describe_difference(found.front().removed, found.front().added);

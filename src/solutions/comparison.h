@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
@@ -10,8 +9,8 @@ namespace kvgraft::knowledge {
 
 /// The differences that an edit may have, beyond fillers, synonyms and slips of spelling.
 struct Tolerance {
-  /// The keys of other wordings that are known to ask the same.
-  std::vector<std::set<std::string>> siblings;
+  /// The keys of other wordings that are known to ask the same, in order.
+  std::vector<std::vector<std::string>> siblings;
   bool is_story = false;    ///< It is a word problem, in which a stray adjective does no harm.
   bool may_rename = false;  ///< What is counted, and who counts it, may have other names.
 };

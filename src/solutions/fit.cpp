@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -44,11 +43,11 @@ std::optional<Value> value_lacking(const Question& one, const Question& other) {
 }
 
 /// The keys of the other wordings that have the same code as `candidate`.
-std::vector<std::set<std::string>> sibling_keys(const Candidate& candidate,
-                                                std::span<const Candidate> others) {
+std::vector<std::vector<std::string>> sibling_keys(const Candidate& candidate,
+                                                   std::span<const Candidate> others) {
   const Solution& ours = candidate.solution;
   const std::string shape = ours.is_query() ? query_shape(ours) : "";
-  std::vector<std::set<std::string>> siblings;
+  std::vector<std::vector<std::string>> siblings;
   for (const Candidate& other : others) {
     const Solution& theirs = other.solution;
     const bool is_sibling =
@@ -56,9 +55,10 @@ std::vector<std::set<std::string>> sibling_keys(const Candidate& candidate,
                                    theirs.file == ours.file && query_shape(theirs) == shape);
     auto values = is_sibling ? locate(theirs.parameters, other.pattern()) : std::nullopt;
     if (!values) continue;
-    const Question question(other.pattern(), std::move(*values), false);
-    std::set<std::string>& keys = siblings.emplace_back();
-    for (const Term* term : question.significant()) keys.insert(term->key);
+    Question question(other.pattern(), std::move(*values), false);
+    question.drop_labels(theirs.parameters);
+    std::vector<std::string>& keys = siblings.emplace_back();
+    for (const Term* term : question.significant()) keys.push_back(term->key);
   }
   return siblings;
 }
@@ -151,6 +151,8 @@ Fit Judge::other_words(const Candidate& candidate, std::span<const Candidate> ot
     return misfit("its answer may depend on how its question is written");
   }
 
+  known.drop_labels(solution.parameters);
+  asked.drop_labels(solution.parameters);
   Comparison comparison(known, asked, meanings_);
   const bool is_calculation =
       !solution.is_query() && solution.prints_answer() && solution.file.empty();

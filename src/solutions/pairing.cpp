@@ -125,7 +125,7 @@ class NumberPairer {
   bool is_needed(size_t ours) const {
     const Numeral& numeral = known_.numerals[ours];
     const auto is_it = [&](double value) {
-      return value == numeral.value || (numeral.hundredths && value == numeral.scaled_value());
+      return Change{numeral, numeral}.value_for({.value = value}).has_value();
     };
     const auto plainer = std::ranges::count_if(known_.numerals, [&](const Numeral& other) {
       return other.value == numeral.value && other.form < numeral.form;
@@ -182,7 +182,9 @@ class NumberPairer {
     const bool is_a_figure_of_speech = old.form == Numeral::Form::Implied ||
                                        now.form == Numeral::Form::Implied ||
                                        (now.form == Numeral::Form::Spelled && now.value == 1);
-    if (is_a_figure_of_speech || likeness < kMinLikeness ||
+    // "A third as many" for "3 times fewer" is the same relation, turned round.
+    const bool is_inverted = std::abs(old.value * now.value - 1) < 1e-9;
+    if (is_a_figure_of_speech || is_inverted || likeness < kMinLikeness ||
         (!is_needed(ours) && !is_a_given(now))) {
       return kImpossible;
     }

@@ -418,12 +418,11 @@ void Rebinding::rule_out_hidden_numbers() const {
   for (const Parameter& parameter : analysis_.parameters) constants.push_back(parameter.value);
   std::erase_if(constants, [&](double value) {
     const bool given = std::ranges::any_of(changes_, [&](const Change& change) {
-      return value == change.old.value ||
-             (change.old.hundredths && value == change.old.scaled_value());
+      return change.value_for({.value = value}).has_value();
     });
-    // Like the 7 others that each of 8 people greets.
+    // Like the 7 others that each of 8 people greets. Prices are not counted off so.
     const bool is_one_off = std::ranges::any_of(changes_, [&](const Change& change) {
-      return change.changed() && std::abs(value - change.old.value) == 1;
+      return change.changed() && !change.old.is_price && std::abs(value - change.old.value) == 1;
     });
     const bool commonplace = value <= 2 ? value == std::floor(value)
                                         : trusted && !is_one_off &&

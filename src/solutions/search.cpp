@@ -22,20 +22,30 @@ std::vector<Candidate> nearest(Session& session, Meanings& meanings, std::string
       found.push_back(std::move(*candidate));
     }
   }
-  if (index.missing() == 0) return found;
-  // Of the wordings that have no vector yet, a few are found by their words and embedded here.
+  // Words also find the wordings that have no vector yet, and those that take a name or a date:
+  // another such value moves a short question's vector far.
   constexpr size_t kMaxUnembedded = 8;
-  for (Candidate& candidate : sharing_words(library, question, std::min(limit, kMaxUnembedded))) {
-    const bool is_found = std::ranges::any_of(found, [&](const Candidate& other) {
-      return other.solution.key == candidate.solution.key && other.wording == candidate.wording;
-    });
-    if (is_found) continue;
-    if (const auto* theirs = meanings.of(candidate.pattern())) {
+  size_t unembedded = 0;
+  for (Candidate& candidate : sharing_words(library, question, limit)) {
+    const std::optional<double> cosine = index.cosine(candidate.row, meaning->text);
+    if (cosine && candidate.solution.parameters.empty()) continue;
+    const auto twin = std::ranges::find(found, candidate.row, &Candidate::row);
+    if (twin != found.end()) {
+      twin->coverage = candidate.coverage;
+      continue;
+    }
+    if (cosine) {
+      candidate.cosine = meanings.rescaled(*cosine);
+    } else if (const auto* theirs =
+                   ++unembedded <= kMaxUnembedded ? meanings.of(candidate.pattern()) : nullptr) {
       candidate.cosine = meanings.similarity(meaning->text, theirs->text);
     }
     found.push_back(std::move(candidate));
   }
-  std::ranges::stable_sort(found, std::greater(), &Candidate::cosine);
+  std::ranges::stable_sort(found, std::greater(), [](const Candidate& candidate) {
+    return std::max(candidate.cosine,
+                    candidate.solution.parameters.empty() ? 0 : candidate.coverage);
+  });
   return found;
 }
 

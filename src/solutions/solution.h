@@ -78,6 +78,7 @@ struct Solution {
 struct Candidate {
   Solution solution;
   size_t wording = 0;   ///< See `Solution::pattern`.
+  int64_t row = 0;      ///< Of that wording, in the indexes.
   double coverage = 0;  ///< See Hit.
   double cosine = 0;    ///< Rescaled; 0 if it was found by its words alone.
 

@@ -104,12 +104,12 @@ template <class... Args>
 std::vector<Candidate> select(Library& library, std::string_view condition, const Args&... args) {
   std::vector<Candidate> found;
   const std::string sql = fmt::format(
-      "SELECT id, key, content, path, position FROM wordings JOIN solutions USING (entry) "
-      "JOIN entries ON entries.row = entry {}",
+      "SELECT id, key, content, path, position, wordings.number FROM wordings "
+      "JOIN solutions USING (entry) JOIN entries ON entries.row = entry {}",
       condition);
   for (auto rows = library.database().query(sql, args...); rows.step();) {
     try {
-      Candidate candidate{solution_in(rows), static_cast<size_t>(rows.integer(4))};
+      Candidate candidate{solution_in(rows), static_cast<size_t>(rows.integer(4)), rows.integer(5)};
       if (candidate.wording <= candidate.solution.wordings.size())
         found.push_back(std::move(candidate));
     } catch (const Error& error) {

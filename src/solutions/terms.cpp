@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "base/text.h"
 #include "library/words.h"
@@ -59,6 +60,21 @@ void mark_what_is_asked(std::vector<Term>& terms) {
   for (size_t i = first; i < terms.size() && terms[i].sentence == terms[first].sentence; ++i) {
     terms[i].is_asked = true;
   }
+}
+
+/// What the columns are the names of: "state" for `state_name`, or for `states.name`.
+std::set<std::string> labels_of(std::span<const Column> columns) {
+  std::set<std::string> labels;
+  for (const Column& column : columns) {
+    const std::string name = fold_case(column.name);
+    const std::string table = fold_case(column.table);
+    if (!name.ends_with("name")) continue;
+    const auto words = split_words(std::string_view(name).substr(0, name.size() - 4));
+    for (const std::string_view word : words.empty() ? split_words(table) : words) {
+      labels.insert(english::stem(word));
+    }
+  }
+  return labels;
 }
 
 }  // namespace
@@ -134,6 +150,22 @@ void Question::embed(Meanings& meanings) {
     }
     const float length = std::sqrt(std::inner_product(sum.begin(), sum.end(), sum.begin(), 0.0F));
     for (float& part : sum) part /= length;
+  }
+}
+
+void Question::drop_labels(std::span<const TextParameter> taken) {
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const std::set<std::string> labels = labels_of(taken[i].columns);
+    const auto value = std::ranges::find(terms, parameters[i].begin, &Term::begin);
+    if (value == terms.end()) continue;
+    if (value + 1 != terms.end() && labels.contains(value[1].key)) {
+      value[1].kind = Term::Kind::Filler;
+    }
+    if (value - terms.begin() >= 2 && is_one_of(value[-1].word, "called named of") &&
+        labels.contains(value[-2].key)) {
+      value[-1].kind = Term::Kind::Filler;
+      if (value[-1].word == "of") value[-2].kind = Term::Kind::Filler;
+    }
   }
 }
 

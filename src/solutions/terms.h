@@ -41,6 +41,10 @@ struct Question {
   /// Gives the terms their vectors, if there is an embedder.
   void embed(Meanings& meanings);
 
+  /// Makes fillers of the words beside a value that only repeat its column's name: with a column
+  /// `state_name`, "the state of Texas" says no more than "Texas". `taken` are the deposit's.
+  void drop_labels(std::span<const TextParameter> taken);
+
   /// The terms that are not fillers.
   std::vector<const Term*> significant() const;
   bool has(std::string_view key) const;

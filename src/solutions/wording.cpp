@@ -141,15 +141,17 @@ class NumeralScanner {
   void add(size_t begin, size_t end, Numeral::Form form, const std::string& text) {
     const std::string_view before = text_.substr(0, begin);
     const std::string_view after = trim(text_.substr(end, 4));
-    numerals_.push_back({.begin = begin,
-                         .end = end,
-                         .form = form,
-                         .text = text,
-                         .value = value_of(text),
-                         .hundredths = after.starts_with('%') || after.starts_with("¢") ||
-                                       is_one_of(fold_case(word_after(end)), "percent cent cents"),
-                         .negative = before == "-" || before.ends_with(" -") ||
-                                     before.ends_with("(-") || before.ends_with("−")});
+    numerals_.push_back(
+        {.begin = begin,
+         .end = end,
+         .form = form,
+         .text = text,
+         .value = value_of(text),
+         .hundredths = after.starts_with('%') || after.starts_with("¢") ||
+                       is_one_of(fold_case(word_after(end)), "percent cent cents"),
+         .is_price = before.ends_with('$') || before.ends_with("€") || before.ends_with("£"),
+         .negative = before == "-" || before.ends_with(" -") || before.ends_with("(-") ||
+                     before.ends_with("−")});
   }
 
   std::string_view text_;

@@ -29,6 +29,7 @@ struct Numeral {
   std::string text;  ///< As Python writes it, with no separators and no needless zeros.
   double value = 0;
   bool hundredths = false;  ///< It is a percentage or cents, so a program may hold 0.2 for 20.
+  bool is_price = false;    ///< A currency sign stands before it, so a program may hold cents.
   bool negative = false;    ///< A minus sign stands right before it.
 
   /// The number in hundredths, as "0.2" for 20.
