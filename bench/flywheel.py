@@ -25,6 +25,7 @@ import time
 import urllib.request
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -72,15 +73,15 @@ class Bench:
         return self.step(store, name, only(cases, "question"), "ask", *flags)
 
     @contextmanager
-    def server(self, store: str) -> Iterator[Callable[[str], Record]]:
-        """Serves a store, and gives a function that asks it with `only_known`."""
-        command = [self.options.binary, "serve", "--store", self.options.work / store]
+    def server(self, store: str, *flags: str) -> Iterator[Callable[..., Record]]:
+        """Serves a store, and gives a function that sends its arguments to /v1/ask."""
+        command = [self.options.binary, "serve", "--store", self.options.work / store, *flags]
         command += ["--json", "--port", "0", "--threads", str(self.options.threads), "--allow-code"]
         quiet = os.environ | {"KVGRAFT_LOG": "warn"}
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-        def ask(question: str) -> Record:
-            body = json.dumps({"question": question, "only_known": True}).encode()
+        def ask(question: str, **fields: object) -> Record:
+            body = json.dumps({"question": question} | fields).encode()
             headers = {"Content-Type": "application/json"}
             with direct.open(urllib.request.Request(f"{url}/v1/ask", body, headers)) as reply:
                 return dict(json.load(reply))
@@ -228,12 +229,12 @@ def geography(bench: Bench) -> None:
     """Asks in random order, and teaches each question that was not answered rightly."""
     cases = [case for row in bench.data("geography") for case in row["asked"]]
     random.Random(0).shuffle(cases)
-    flags = ("--attach", str(bench.options.data / "geography.sqlite"), "--confirmed")
+    flags = ("--attach", str(bench.options.data / "geography.sqlite"), "--confirmed", "--lazy")
     store = f"geography-{time.time_ns()}"
     outcomes: list[bool | None] = []
     with bench.server(store) as ask:
         for case in cases:
-            rows = ask(case["question"])["rows"]
+            rows = ask(case["question"], only_known=True)["rows"]
             is_same = rows is not None and set(map(tuple, rows)) == set(map(tuple, case["rows"]))
             outcomes.append(None if rows is None else is_same)
             if not is_same:
@@ -297,7 +298,7 @@ def scale(bench: Bench) -> None:
             times, right = [], []
             for case in cases:
                 start = time.perf_counter()
-                result = ask(case["question"])
+                result = ask(case["question"], only_known=True)
                 times.append(1000 * (time.perf_counter() - start))
                 right.append((result["source"] or {}).get("id") == case.get("id"))
             median, high = statistics.median(times), statistics.quantiles(times, n=10)[-1]
@@ -329,8 +330,11 @@ def contest(bench: Bench) -> None:
     report_learning(bench.learn("contest", tasks, "--teacher", teacher))
     variants = variants_of(families)
     report("with its library", variants, bench.ask("contest", "library", variants))
-    flags = ("--batch", "-", "--via", "bare", "-m", teacher, "-n", "1024")
-    alone = bench.step("contest", "teacher", only(variants, "question"), "ask", *flags)
+    # Requests that share a batch get the same logits, far sooner.
+    flags = ("-m", teacher, "-c", "2048", "--parallel", "12", "--no-cache")
+    with bench.server("teacher", *flags) as ask, ThreadPoolExecutor(12) as pool:
+        alone = list(pool.map(lambda v: ask(v["question"], via="bare", max_tokens=1024), variants))
+    (bench.options.work / "contest-teacher.jsonl").write_text(unparse(alone))
     report("the teacher alone", variants, alone)
 
 

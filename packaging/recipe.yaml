@@ -38,6 +38,7 @@ requirements:
     - indicators >=2.3
     - libarchive >=3.7
     - libcurl >=8
+    - libedit
     - libhwy 1.4.*
     - libseccomp
     - libsqlite >=3.51.3
@@ -61,7 +62,7 @@ tests:
       files: [lib/cmake/kvgraft/kvgraft-config.cmake]
   - script:
       - kvgraft --version
-      - kvgraft learn --lazy --no-solve --store store examples/tasks.jsonl
+      - kvgraft learn --lazy --no-solve --no-embed --store store examples/tasks.jsonl
     files:
       source: [examples/tasks.jsonl]
 

@@ -40,13 +40,15 @@ constexpr double kNameOdds = 20;
 constexpr double kRepeatOdds = -1.5;
 
 // For citing.
-constexpr Scale kCitedMeaning{0.43, 16};
-constexpr Scale kCitedAnswers{0, 0.2};
-constexpr Scale kCitedLead{0, 5};
+constexpr Scale kCitedMeaning{0.49, 16};
+constexpr Scale kCitedAnswers{0, 0.1};
+constexpr Scale kCitedAnswersLead{3, 0.25};
+constexpr double kMostAnswersLead = 8;
+constexpr Scale kCitedLead{0, 2.5};
 constexpr double kLeastLead = -0.1;
 /// A question that shares words with a title is near in meaning even if it only has the same
 /// topic, so it has to be nearer.
-constexpr Scale kCitedTitle{0, -8};
+constexpr Scale kCitedTitle{0, -5};
 constexpr double kMostInTitle = 0.3;
 /// What is needed where the reranker is the only model, and where there is none.
 constexpr double kMinLogit = -4;
@@ -82,6 +84,7 @@ bool Evidence::is_relevant() const {
   if (words.is_name) return true;
   if (!meaning) return answers ? *answers >= kMinLogit : words.coverage >= kMinCoverage;
   return kCitedMeaning(std::max(*meaning, sentence)) + kCitedAnswers(answers) +
+             (answers ? kCitedAnswersLead(std::clamp(answers_lead, -1.0, kMostAnswersLead)) : 0) +
              kCitedLead(std::max(lead, kLeastLead)) +
              kCitedTitle(std::min(words.in_title, kMostInTitle)) >=
          0;

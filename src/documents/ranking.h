@@ -21,8 +21,9 @@ struct Evidence {
   size_t repeats = 0;             ///< Passages of the same document that rank higher.
 
   // Only the best paragraph has these.
-  double sentence = 0;  ///< The cosine of its best sentence.
-  double lead = 0;      ///< How far its `words.score` is ahead of any in another document.
+  double sentence = 0;      ///< The cosine of its best sentence.
+  double lead = 0;          ///< How far its `words.score` is ahead of any in another document.
+  double answers_lead = 0;  ///< The same for `answers`.
 
   /// As one number from 0 to 1, to rank by.
   double score() const;

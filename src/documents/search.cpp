@@ -25,6 +25,8 @@ constexpr size_t kNominatedPerResult = 4;
 constexpr size_t kRerankedTokens = 2000;
 constexpr size_t kMostReranked = 12;
 constexpr size_t kFewestReranked = 3;
+/// What the reranker gives a text that has nothing to do with the question.
+constexpr double kLowestLogit = -12;
 constexpr size_t kOpeningParagraphs = 4;
 constexpr size_t kMaxQueryBytes = 2048;
 /// The query and this many of its best matches by words show which language a search is in.
@@ -180,12 +182,15 @@ class Search {
   void examine_best() {
     auto& [paragraph, other, evidence] = candidates_.front();
     double rival = 0;
+    double rival_answers = kLowestLogit;
     for (const Candidate& candidate : candidates_) {
       if (candidate.paragraph.entry == paragraph.entry ||
           candidate.paragraph.text == paragraph.text)
         continue;
       rival = std::max(rival, candidate.evidence.words.score);
+      rival_answers = std::max(rival_answers, candidate.evidence.answers.value_or(kLowestLogit));
     }
+    evidence.answers_lead = evidence.answers.value_or(kLowestLogit) - rival_answers;
     evidence.lead = evidence.words.score - rival;
     // A detail is lost in the vector of a whole paragraph.
     if (meaning_ && evidence.meaning)

@@ -32,6 +32,8 @@ double prior_rows_with(std::string_view word, size_t terms) {
 // BM25's usual constants.
 constexpr double kSaturation = 1.2;
 constexpr double kLengthWeight = 0.75;
+/// A text shorter than this is no better for it, or any stray line would beat a paragraph.
+constexpr size_t kShortText = 384;
 constexpr double kPairWeight = 0.2;
 constexpr double kTitleWeight = 0.2;
 /// Words in a row are compared by this many characters, which leaves out most endings.
@@ -205,8 +207,11 @@ std::vector<Hit> WordSearch::best(size_t limit) const {
 }
 
 std::vector<WordSearch::Match> WordSearch::match(std::span<const Text> texts) const {
-  double bytes = 1;
-  for (const Text& text : texts) bytes += static_cast<double>(text.text.size());
+  const auto size_of = [](std::string_view text) {
+    return static_cast<double>(std::max(text.size(), kShortText));
+  };
+  double bytes = 0;
+  for (const Text& text : texts) bytes += size_of(text.text);
   std::vector<Match> matches;
   for (const auto& [title, text] : texts) {
     Counts in_title;
@@ -216,7 +221,7 @@ std::vector<WordSearch::Match> WordSearch::match(std::span<const Text> texts) co
     in_text.add_terms(words);
     in_text.add_pairs(words);
 
-    const double length = static_cast<double>(text.size() * texts.size()) / bytes;
+    const double length = size_of(text) * static_cast<double>(texts.size()) / bytes;
     const double damping = kSaturation * (1 - kLengthWeight + kLengthWeight * length);
     Match& match = matches.emplace_back(Match{.is_name = in_title.of(name_) > 0});
     for (const auto& [term, weight] : terms_) {

@@ -56,3 +56,5 @@ export function table(rows, headings = 0) {
     element("tr", {}, ...cells.map((cell) => element(i < headings ? "th" : "td", {}, ...[cell].flat())));
   return element("div", { className: "table" }, element("table", {}, ...rows.map(row)));
 }
+
+export const fileName = (path) => path.split("/").pop();

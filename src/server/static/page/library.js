@@ -1,7 +1,7 @@
 // The library: listing, searching, adding to it, and one entry in a dialog.
 
 import { call, fetchJson, post } from "./api.js";
-import { $, button, count, element, guarded, quiet, showView, terms } from "./dom.js";
+import { $, button, count, element, fileName, guarded, quiet, showView, terms } from "./dom.js";
 import { refreshStatus } from "./status.js";
 
 const MOST_PASSAGES = 50;
@@ -21,7 +21,9 @@ function endList(hasMore, ifEmpty) {
 export async function listFrom(offset) {
   const { data, has_more } = await fetchJson(`knowledge?offset=${offset}`);
   if (offset === 0) $("entries").replaceChildren();
-  for (const { id, kind, title } of data) addRow(title, kind, "", () => showEntry(id));
+  for (const { id, kind, title } of data) {
+    addRow(kind === "document" ? fileName(title) : title, kind, "", () => showEntry(id));
+  }
   endList(has_more, "Nothing yet. Drop a file here, or confirm an answer.");
 }
 
@@ -32,7 +34,7 @@ export async function search() {
   const { results } = await post("search", { query, k: MOST_HITS });
   $("entries").replaceChildren();
   for (const { id, name, location, text } of results) {
-    addRow(name.split("/").pop(), location, text, () => showEntry(id, location));
+    addRow(fileName(name), location, text, () => showEntry(id, location));
   }
   endList(false, "Nothing in the library matches.");
 }

@@ -2,7 +2,7 @@
 // buttons with which a person judges it.
 
 import { post } from "./api.js";
-import { bar, button, duration, element, guarded, quiet, table, tag, terms } from "./dom.js";
+import { bar, button, duration, element, fileName, guarded, quiet, table, tag, terms } from "./dom.js";
 import { refreshLibrary, showEntry } from "./library.js";
 import { markdown } from "./markdown.js";
 
@@ -34,7 +34,7 @@ function costs({ usage, timings, logits_sha256: hash, explanation = [] }, savedM
 }
 
 function sourceLink(source) {
-  const name = [source.name.split("/").pop(), source.location].filter(Boolean).join(", ");
+  const name = [fileName(source.name), source.location].filter(Boolean).join(", ");
   return button(name, () => showEntry(source.id, source.location), { className: "source", title: source.name });
 }
 
@@ -89,7 +89,7 @@ export class TurnView {
           className: "confirm",
           title: "Keep this answer in the library",
         }),
-      button("Correct", () => this.#offerCorrection(), { className: "correct", title: "Give the right answer" }),
+      button("Correct it", () => this.#offerCorrection(), { className: "correct", title: "Give the right answer" }),
       deposit &&
         button("Reject", () => this.#judge("reject", { as: deposit }, "Rejected by you"), {
           className: "reject",
