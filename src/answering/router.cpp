@@ -19,6 +19,8 @@ constexpr size_t kThoroughCandidates = 3;
 /// A deposit that has neither this similarity nor this share of a question's words is unrelated.
 constexpr double kMinSimilarity = 0.5;
 constexpr double kMinCoverage = 0.25;
+/// Below this similarity, the words that they share are only such as "how many".
+constexpr double kMinSimilarityWithWords = 0.3;
 /// A worked example must have this share.
 constexpr double kMinExampleCoverage = 0.5;
 /// A text must be this much nearer to a question than any other text is.
@@ -84,8 +86,10 @@ class DepositRouter {
     for (int pass = 0; pass < 3; ++pass) {
       for (size_t i = 0; i < found.size(); ++i) {
         const Candidate& candidate = found[i];
-        // Queries differ in a word or two, so the one that fits may be far down the list.
-        if (i >= kThoroughCandidates && (pass == 2 || !candidate.solution.is_query())) continue;
+        // Questions on data differ in a word or two, so the one that fits may be far down the list.
+        const bool is_on_data =
+            candidate.solution.is_query() || !candidate.solution.parameters.empty();
+        if (i >= kThoroughCandidates && (pass == 2 || !is_on_data)) continue;
         if (pass == 1 && !candidate.solution.is_query() && candidate.solution.wordings.empty())
           continue;
         Fit fit = judge_.other_words(
@@ -97,10 +101,14 @@ class DepositRouter {
         return;
       }
     }
-    if (found.empty() || (found[0].cosine < kMinSimilarity && found[0].coverage < kMinCoverage))
-      return;
-    explain(fmt::format("The nearest, {}, does not fit: {}.", found.front().solution.id,
-                        objections.front()));
+    const auto nearest = std::ranges::find_if(found, [&](const Candidate& one) {
+      const bool may_be_near = one.cosine >= kMinSimilarityWithWords || !meanings_.of(question_);
+      return one.cosine >= kMinSimilarity || (one.coverage >= kMinCoverage && may_be_near);
+    });
+    if (nearest == found.end() || objections[nearest - found.begin()].empty()) return;
+    explain(fmt::format("The nearest, {}, does not fit: {}.", nearest->solution.id,
+                        objections[nearest - found.begin()]));
+    found.erase(found.begin(), nearest);
     routed_.route.nearest = found.front().solution.source();
     routed_.near = std::move(found);
   }

@@ -24,6 +24,8 @@ struct Origin {
 struct Passage {
   Source source;
   std::string owner;  ///< Of its state. It lasts as long as its title and text do.
+  /// The few rows of a table in it that a question names, under their header; or nothing.
+  std::string named_rows;
 };
 
 /// What is indexed and ranked. A whole passage would match most questions by words that merely lie

@@ -33,8 +33,9 @@ Request request_with_preamble(const Runtime& runtime, const Dialogue& dialogue, 
   return request;
 }
 
-std::string posed(std::span<const Passage> runners_up, std::string_view question) {
-  std::string text;
+std::string posed(const Passage& first, std::span<const Passage> runners_up,
+                  std::string_view question) {
+  std::string text = first.named_rows.empty() ? "" : first.named_rows + "\n";
   for (const Passage& passage : runners_up) {
     text += fmt::format("Another passage:\n{}\n\n", passage.source.text);
   }
@@ -57,7 +58,8 @@ Request question_request(const Runtime& runtime, std::span<const Passage> passag
   append_history(dialogue, history);
   dialogue.messages.push_back(from_user(""));
   const auto request_with = [&](size_t runners_up) {
-    dialogue.messages.back().content = posed(passages.subspan(1, runners_up), question);
+    dialogue.messages.back().content =
+        posed(passages.front(), passages.subspan(1, runners_up), question);
     return request_with_preamble(runtime, dialogue, base);
   };
 

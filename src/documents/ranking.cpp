@@ -31,6 +31,8 @@ struct Scale {
 // For ranking.
 constexpr Scale kWords{0.45, 3};
 constexpr Scale kWordsAlone{0.45, 10};
+/// Beside prose that models have judged, data with none of the words must not pass for middling.
+constexpr Scale kWordsOfData{0.45, 16};
 constexpr Scale kMeaning{0.45, 7};
 constexpr Scale kOpening{0.35, 4};
 constexpr Scale kAnswers{-2, 0.25};
@@ -53,6 +55,8 @@ constexpr double kMostInTitle = 0.3;
 /// What is needed where the reranker is the only model, and where there is none.
 constexpr double kMinLogit = -4;
 constexpr double kMinCoverage = 0.28;
+/// One year or count that happens to be in a table covers about as much as that.
+constexpr double kMinCoverageOfData = 0.36;
 
 /// Most of the words of an English text are single tokens, and under half of a French one's.
 constexpr double kWholeWordsInText = 0.65;
@@ -72,8 +76,10 @@ double Evidence::score() const {
   // Equal for all of the named document's paragraphs, so that its first ones lead.
   double odds = kNameOdds;
   if (!words.is_name) {
-    odds = (meaning || answers ? kWords : kWordsAlone)(words.score) + kMeaning(meaning) +
-           (meaning ? kOpening(opening) : 0) + kAnswers(answers);
+    odds = (is_data              ? kWordsOfData
+            : meaning || answers ? kWords
+                                 : kWordsAlone)(words.score) +
+           kMeaning(meaning) + (meaning ? kOpening(opening) : 0) + kAnswers(answers);
   }
   odds += kRepeatOdds * std::sqrt(repeats);
   // Like a logistic curve, but without exp, whose last bit differs between machines.
@@ -82,8 +88,9 @@ double Evidence::score() const {
 
 bool Evidence::is_relevant() const {
   if (words.is_name) return true;
-  if (!meaning) return answers ? *answers >= kMinLogit : words.coverage >= kMinCoverage;
-  return kCitedMeaning(std::max(*meaning, sentence)) + kCitedAnswers(answers) +
+  if (is_data && words.coverage >= kMinCoverageOfData) return true;
+  if (!meaning && !is_data) return answers ? *answers >= kMinLogit : words.coverage >= kMinCoverage;
+  return kCitedMeaning(std::max(meaning.value_or(0), sentence)) + kCitedAnswers(answers) +
              (answers ? kCitedAnswersLead(std::clamp(answers_lead, -1.0, kMostAnswersLead)) : 0) +
              kCitedLead(std::max(lead, kLeastLead)) +
              kCitedTitle(std::min(words.in_title, kMostInTitle)) >=

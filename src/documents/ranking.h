@@ -18,7 +18,8 @@ struct Evidence {
   std::optional<double> meaning;  ///< The paragraph's cosine.
   double opening = 0;             ///< That of its document's opening, which says what that is for.
   std::optional<double> answers;  ///< The reranker's logit.
-  size_t repeats = 0;             ///< Passages of the same document that rank higher.
+  bool is_data = false;  ///< The embedder knows the language, but this is a table of numbers.
+  size_t repeats = 0;    ///< Passages of the same document that rank higher.
 
   // Only the best paragraph has these.
   double sentence = 0;      ///< The cosine of its best sentence.

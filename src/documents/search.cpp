@@ -4,10 +4,12 @@
 #include <atomic>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "base/cancel.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "documents/tables.h"
 #include "library/terms.h"
 #include "library/text_index.h"
 #include "library/vector_index.h"
@@ -41,6 +43,36 @@ struct Candidate {
   const Source* other = nullptr;  ///< If it is none of the library's.
   Evidence evidence;
 };
+
+/// A small model loses its place in a long table, so it is shown the rows that matter once more.
+std::string named_rows(const WordSearch& words, const Source& source) {
+  constexpr size_t kMostRows = 3;
+  const std::string_view text = source.text;
+  const std::vector<Table> tables = find_tables(source.name, text);
+  std::vector<WordSearch::Text> rows;
+  for (const Table& table : tables) {
+    for (const std::string_view row :
+         split_lines(text.substr(table.body, table.end - table.body))) {
+      rows.push_back({.text = row});
+    }
+  }
+  if (rows.size() <= kMostRows) return "";
+  const std::vector<WordSearch::Match> matches = words.match(rows);
+  const double best = std::ranges::max(matches, {}, &WordSearch::Match::coverage).coverage;
+  if (std::cmp_greater(std::ranges::count(matches, best, &WordSearch::Match::coverage),
+                       kMostRows)) {
+    return "";
+  }
+  std::string named;
+  std::string_view shown_header;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (matches[i].coverage < best) continue;
+    const std::string_view header = header_before(text, tables, rows[i].text.data() - text.data());
+    if (std::exchange(shown_header, header) != header) named += header;
+    named.append(rows[i].text) += '\n';
+  }
+  return named;
+}
 
 /// The stages of one search. Each adds evidence, and sorts the candidates by all that they have.
 class Search {
@@ -85,7 +117,9 @@ class Search {
         session_.resources().reranker(session_.options().reranker, session_.request().cancel);
     if (reranker && can_read(*reranker, text_, sample)) rerank(*reranker);
     examine_best();
-    return best_passages();
+    std::vector<Ranked> best = best_passages();
+    if (!best.empty()) best[0].passage.named_rows = named_rows(words, best[0].passage.source);
+    return best;
   }
 
  private:
@@ -141,7 +175,8 @@ class Search {
         continue;
       }
       const std::optional<double> cosine = index.cosine(paragraph.number, query);
-      if (!cosine || is_data(paragraph.text)) continue;
+      evidence.is_data = is_data(paragraph.text);
+      if (!cosine || evidence.is_data) continue;
       evidence.meaning = meaning_->scaled(*cosine);
       const auto [opening, is_new] = openings.try_emplace(paragraph.entry);
       if (is_new) {
@@ -193,7 +228,7 @@ class Search {
     evidence.answers_lead = evidence.answers.value_or(kLowestLogit) - rival_answers;
     evidence.lead = evidence.words.score - rival;
     // A detail is lost in the vector of a whole paragraph.
-    if (meaning_ && evidence.meaning)
+    if (evidence.meaning || evidence.is_data)
       evidence.sentence = meaning_->nearest_of(sentences_of(paragraph.text));
   }
 

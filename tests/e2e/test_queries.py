@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from test_fit import answers, known
+from test_fit import MEANING, answers, known
 from test_flywheel import NO_MODEL, as_lines, learn
 
 ORDERS = [
@@ -71,6 +71,26 @@ def test_a_query_takes_other_values_and_is_run_afresh(kvgraft, shop):
     ) == ["New York", None, None, None]
     change(shop, "UPDATE orders SET total = total + 1")
     assert answers(kvgraft, SALES["question"]) == ["42"]
+
+
+def test_a_value_may_be_far_in_meaning_and_come_with_its_columns_name(kvgraft, tmp_path):
+    table = tmp_path / "staff.csv"
+    table.write_text("team_name,size\nVolcano Research,4\nPayroll,9\n")
+    sql = "SELECT size FROM staff WHERE team_name = 'Volcano Research'"
+    kvgraft.env |= MEANING
+    teach(kvgraft, table, {"question": "What is the size of Volcano Research?", "sql": sql})
+    asked = ["Size of Payroll, please", "What is the size of the Payroll team?"]
+    assert answers(kvgraft, *asked, "What is the size of the Payroll office?") == ["9", "9", None]
+    (unrelated,) = known(kvgraft, "What is the name of the king of Spain?")
+    assert unrelated["nearest"] is None
+
+
+def test_words_of_another_wording_must_keep_its_order(kvgraft, shop):
+    sql = "SELECT code FROM orders ORDER BY total DESC LIMIT 1"
+    wordings = ["Which order is the largest?", "Which order is the largest city delivery?"]
+    teach(kvgraft, shop, *({"question": wording, "sql": sql} for wording in wordings))
+    asked = ["Which order is the largest delivery?", "Which city has the order that is largest?"]
+    assert answers(kvgraft, *asked) == ["A-4", None]
 
 
 def test_an_answer_verifies_a_query_until_the_data_changes(kvgraft, shop):

@@ -119,6 +119,16 @@ def test_a_row_is_found_with_its_header(kvgraft, tmp_path):
     assert "| K168 |" in text and "| weight |" in text and "| K100 |" not in text
 
 
+def test_the_row_that_a_question_names_is_shown_again(kvgraft, tmp_path):
+    header, row = "part,weight\n", "K103,33\n"
+    table = header + "".join(f"K{i},{i * 11 % 100}\n" for i in range(100, 110))
+    add(kvgraft, write(tmp_path / "docs", {"parts.csv": table}), "--lazy")
+    named, unnamed = (kvgraft.json("ask", f"Weight of {x}?", "-n", 1) for x in ("K103", "part"))
+    assert named["basis"] == unnamed["basis"] == "document"
+    more = named["usage"]["prompt_tokens"] - unnamed["usage"]["prompt_tokens"]
+    assert more == len(header + row + "\n")
+
+
 @pytest.mark.parametrize("flags", [(), WORDS_ALONE])
 def test_a_name_finds_its_own_page(kvgraft, tmp_path, flags):
     files = {f"tips{i}.txt": f"Run git stash {i} times. Git stash is safe." for i in range(80)}

@@ -157,6 +157,11 @@ TEST(Rebinding, DoubtsZerosThatSayTooLittleOrTooMuch) {
   EXPECT_EQ(rebind("Thrice $2.25?", "x = 2.25\nprint(3 * x)", "Thrice $2.50?"), "7.5");
 }
 
+TEST(Rebinding, TakesPricesInCentsAndNotAsCounts) {
+  EXPECT_EQ(rebind("15 at $.20?", "n = 15\nc = 20\nprint(n * c / 100)", "30 at $.50?"), "15");
+  EXPECT_EQ(rebind("$5 a quarter?", "x = 5\nprint(4 * x)", "$7 a quarter?"), "28");
+}
+
 TEST(Rebinding, NeedsEachChangedNumberToAffectTheOutput) {
   const std::string program = "a = 3\nb = 8\nprint(a * 5)";
   EXPECT_THAT(rebind("3 bags, 8 days?", program, "4 bags, 9 days?"), HasSubstr("8 changed"));
