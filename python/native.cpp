@@ -100,11 +100,16 @@ void bind_options(nb::module_& module) {
   nb::enum_<CacheType>(module, "CacheType")
       .value("f16", CacheType::F16)
       .value("q8_0", CacheType::Q8_0);
+  nb::enum_<DeviceKind>(module, "DeviceKind")
+      .value("cpu", DeviceKind::Cpu)
+      .value("cuda", DeviceKind::Cuda)
+      .value("opencl", DeviceKind::OpenCl);
   bind_struct<ModelOptions>(module, "ModelOptions")
       .def_rw("model", &ModelOptions::name)
       .def_rw("threads", &ModelOptions::threads)
       .def_rw("context", &ModelOptions::context)
       .def_rw("gpu_layers", &ModelOptions::gpu_layers)
+      .def_rw("device", &ModelOptions::device)
       .def_rw("parallel", &ModelOptions::parallel)
       .def_rw("cache_type_k", &ModelOptions::cache_type_k)
       .def_rw("cache_type_v", &ModelOptions::cache_type_v)

@@ -20,6 +20,7 @@ class Settings(TypedDict, total=False):
     context: int
     gpu_layers: int
     parallel: int
+    device: Literal["cpu", "cuda", "opencl"]
     cache_type_k: Literal["f16", "q8_0"]
     cache_type_v: Literal["f16", "q8_0"]
     draft_model: str
@@ -97,6 +98,7 @@ def _native_call(call: Mapping[str, Any]) -> Any:
 _CONVERSIONS: dict[str, Any] = {
     "model": os.fspath,
     "budget": lambda size: _native.parse_size(str(size)),
+    "device": lambda name: _native.DeviceKind[name],
     "cache_type_k": lambda name: _native.CacheType[name],
     "cache_type_v": lambda name: _native.CacheType[name],
     "tools": json.dumps,

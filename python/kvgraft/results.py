@@ -48,6 +48,7 @@ class Completion(Result):
     tokens: list[int]
     finish: Literal["end_of_text", "stop_string", "length", "cancelled"]
     exactness: Literal["portable", "pinned"] | None
+    device: str | None
     logits_sha256: str | None
     usage: Usage
     timings: Timings

@@ -5,29 +5,18 @@
 #include <sqlite3.h>
 
 #include <algorithm>
-#include <charconv>
 #include <ctime>
-#include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
 #include "base/error.h"
-#include "base/file.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "library/words.h"
-#include "solutions/csv.h"
+#include "solutions/table_file.h"
 
 namespace kvgraft::knowledge {
 
-struct Table {
-  std::string name;
-  std::vector<std::string> columns;
-  Rows rows;
-};
-
 namespace {
 
-constexpr uint64_t kMaxTextFileBytes = uint64_t{256} << 20;
 constexpr size_t kMaxResultBytes = size_t{16} << 20;
 constexpr size_t kMaxPhraseWords = 6;
 constexpr size_t kMaxWordsLookedUp = 200;
@@ -75,100 +64,6 @@ Cell cell_at(sqlite3_stmt* statement, int column) {
       const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
       return repair_utf8({text, static_cast<size_t>(sqlite3_column_bytes(statement, column))});
   }
-}
-
-/// Whether a column of numbers would keep all that the cell says. "007" is a code.
-bool is_numeric(const Cell& cell) {
-  const auto* text = std::get_if<std::string>(&cell);
-  if (text == nullptr) return true;
-  double value = 0;
-  const char* end = text->data() + text->size();
-  const bool is_padded = text->size() > 1 && text->front() == '0' && is_digit((*text)[1]);
-  const bool is_too_long = text->size() > 18 && std::ranges::all_of(*text, is_digit);
-  return !text->empty() && is_digit(text->back()) && !is_padded && !is_too_long &&
-         std::from_chars(text->data(), end, value).ptr == end;
-}
-
-Cell cell_of(const Json& value) {
-  if (value.is_null()) return {};
-  if (value.is_string()) return value.get<std::string>();
-  if (value.is_boolean()) return int64_t{value.get<bool>()};
-  if (value.is_number_float()) return value.get<double>();
-  if (value.is_number() && !(value.is_number_unsigned() && value.get<uint64_t>() > INT64_MAX))
-    return value.get<int64_t>();
-  return dump_json(value);
-}
-
-/// Beside semicolons, numbers are usually written as "12,5".
-void use_decimal_point(std::string& cell) {
-  std::string pointed = cell;
-  std::ranges::replace(pointed, ',', '.');
-  if (is_numeric(pointed)) cell = std::move(pointed);
-}
-
-Table csv_table(std::string name, std::string_view text) {
-  const size_t first = std::min(text.find_first_not_of('\n'), text.size());
-  const char delimiter = std::ranges::max(csv::kDelimiters, {}, [&](char candidate) {
-    return csv::read_row(text, first, candidate).cells.size();
-  });
-  csv::Row row = csv::read_row(text, first, delimiter);
-  Table table{std::move(name)};
-  for (const std::string& heading : row.cells) table.columns.emplace_back(trim(heading));
-  while (row.end + 1 < text.size()) {
-    row = csv::read_row(text, row.end + 1, delimiter);
-    while (!row.cells.empty() && trim(row.cells.back()).empty()) row.cells.pop_back();
-    if (row.cells.size() > table.columns.size() || row.unclosed) {
-      fail(ErrorKind::InvalidInput, "row {} does not match the header; check its quotes",
-           table.rows.size() + 1);
-    }
-    if (row.cells.empty()) continue;
-    std::vector<Cell>& cells = table.rows.emplace_back();
-    for (std::string& cell : row.cells) {
-      if (delimiter == ';') use_decimal_point(cell);
-      cells.push_back(trim(cell).empty() ? Cell() : Cell(std::string(trim(cell))));
-    }
-  }
-  return table;
-}
-
-Table json_table(std::string name, const Json& records) {
-  Table table{std::move(name)};
-  for (const Json& record : records) {
-    std::vector<Cell>& cells = table.rows.emplace_back();
-    const Json wrapped = record.is_object() ? Json() : Json{{"value", record}};
-    for (const auto& [key, value] : (record.is_object() ? record : wrapped).items()) {
-      const size_t column = std::ranges::find(table.columns, key) - table.columns.begin();
-      if (column == kMaxJsonKeys) fail(ErrorKind::InvalidInput, "it has over {} columns", column);
-      if (column == table.columns.size()) table.columns.push_back(key);
-      cells.resize(std::max(cells.size(), column + 1));
-      cells[column] = cell_of(value);
-    }
-  }
-  return table;
-}
-
-std::vector<Table> tables_in(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path, kMaxTextFileBytes);
-  if (looks_binary(bytes)) fail(ErrorKind::InvalidInput, "it is not SQLite, CSV or JSON");
-  const std::string text = decode_text(bytes);
-  if (trim(text).empty()) fail(ErrorKind::InvalidInput, "it is empty");
-  const std::string name = path.stem();
-  if (trim(text).find_first_of("[{") != 0) return {csv_table(name, text)};
-
-  std::optional<Json> json = try_parse_json(text);
-  if (!json) {
-    json = Json::array();
-    for (const std::string_view line : split_lines(text)) {
-      if (!trim(line).empty()) json->push_back(parse_json(line, "a line of it"));
-    }
-  }
-  if (json->is_array()) return {json_table(name, *json)};
-  std::vector<Table> tables;
-  for (const auto& [key, value] : json->items()) {
-    if (value.is_array() && !value.empty()) tables.push_back(json_table(key, value));
-  }
-  if (tables.empty()) tables.push_back(json_table(name, Json::array({*json})));
-  return tables;
 }
 
 }  // namespace

@@ -130,6 +130,20 @@ def test_a_text_file_is_a_table_of_its_name(kvgraft, tmp_path, suffix):
     assert known(kvgraft, "What were the sales in New York?")[0]["rows"] == [[50]]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Sales report\nExported,today\n\ncity,day,total\nOslo,1,"$1,200.50"\nOslo,2,$3\n',
+        "sep=;\ncity;day;total\nOslo;1;1.200,50 €\nOslo;2;3,0 €\n",
+        ",city,total\n0,Oslo,1200.5\n1,Oslo,3\n",
+    ],
+)
+def test_a_table_reads_alike_as_spreadsheets_save_it(kvgraft, tmp_path, text):
+    (tmp_path / "orders.csv").write_text(text)
+    teach(kvgraft, tmp_path / "orders.csv", SALES)
+    assert answers(kvgraft, SALES["question"]) == ["1203.5"]
+
+
 def test_a_program_reads_the_attached_file_and_no_other(kvgraft, shop):
     shop.with_name("secret").write_text("hidden")
     program = (
