@@ -18,6 +18,10 @@ struct Change {
   Numeral now;
 
   bool changed() const { return old.text != now.text; }
+  /// A question may give one quantity twice, so where it stands makes no difference.
+  bool operator==(const Change& other) const {
+    return old.text == other.old.text && now.text == other.now.text;
+  }
   /// The new value of a parameter if it stands for this number; nothing if it cannot.
   std::optional<std::string> value_for(const Parameter& parameter) const;
 };

@@ -65,7 +65,7 @@ constexpr double kLeftOut = 0.9;
 /// Below this likeness, a new value is taken to measure something else.
 constexpr double kMinLikeness = 1.1;
 /// A pairing that scores within this of the best is not ruled out.
-constexpr double kMargin = 0.12;
+constexpr double kMargin = 0.06;
 
 class NumberPairer {
  public:
@@ -182,9 +182,7 @@ class NumberPairer {
     const bool is_a_figure_of_speech = old.form == Numeral::Form::Implied ||
                                        now.form == Numeral::Form::Implied ||
                                        (now.form == Numeral::Form::Spelled && now.value == 1);
-    // "A third as many" for "3 times fewer" is the same relation, turned round.
-    const bool is_inverted = std::abs(old.value * now.value - 1) < 1e-9;
-    if (is_a_figure_of_speech || is_inverted || likeness < kMinLikeness ||
+    if (is_a_figure_of_speech || likeness < kMinLikeness ||
         (!is_needed(ours) && !is_a_given(now))) {
       return kImpossible;
     }
@@ -342,7 +340,14 @@ std::vector<Pairing> pair_by_context(const Question& known, const Question& aske
     };
     if (std::ranges::none_of(pairings, has_the_same_values)) pairings.push_back(std::move(pairing));
   }
-  if (pairings.size() > kMaxPairings) pairings.clear();
+  // "A third as many" for "3 times fewer" is the same relation, turned round.
+  const auto is_inverted = [](const Change& change) {
+    return change.changed() && std::abs(change.old.value * change.now.value - 1) < 1e-9;
+  };
+  if (pairings.size() > kMaxPairings ||
+      (!pairings.empty() && std::ranges::any_of(pairings.front().numbers, is_inverted))) {
+    pairings.clear();
+  }
   return pairings;
 }
 

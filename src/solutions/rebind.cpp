@@ -68,6 +68,29 @@ std::vector<Parameter> those_for(const std::vector<Change>& changes,
   return parameters;
 }
 
+/// For each parameter its change, if their orders allow no other.
+std::optional<std::vector<Change>> partners_in_order(const std::vector<Parameter>& parameters,
+                                                     const std::vector<Change>& changes) {
+  const auto walk = [](auto&& ours, auto&& theirs) {
+    std::vector<Change> partners;
+    auto next = theirs.begin();
+    for (const Parameter& parameter : ours) {
+      next = std::find_if(next, theirs.end(), [&](const Change& change) {
+        return change.value_for(parameter).has_value();
+      });
+      if (next == theirs.end()) break;
+      partners.push_back(*next++);
+    }
+    return partners;
+  };
+  const std::vector<Change> earliest = walk(parameters, changes);
+  const std::vector<Change> latest =
+      walk(std::views::reverse(parameters), std::views::reverse(changes));
+  const bool is_unique = earliest.size() == parameters.size() &&
+                         std::ranges::equal(earliest, std::views::reverse(latest));
+  return is_unique ? std::optional(earliest) : std::nullopt;
+}
+
 /// Counts through every way to give each place one of `base` digits. False after the last.
 bool advance(std::vector<size_t>& digits, size_t base) {
   for (size_t& digit : digits) {
@@ -112,7 +135,7 @@ Applied Rebinding::run() try {
   bind_texts();
   promote_operands();
   drop_idle_changes();
-  const std::vector<Binding> bindings = all_bindings();
+  const std::vector<Binding> bindings = likely_bindings();
   rule_out_hidden_numbers();
   Binding chosen = bindings.front();
   std::string answer = evaluate(chosen);
@@ -221,40 +244,47 @@ void Rebinding::drop_idle_changes() {
   }
 }
 
-/// People name a question's numbers in the order in which it gives them. This is that binding, if
-/// the program's values follow that order in just one way, and are not all equal.
-std::optional<Rebinding::Binding> Rebinding::binding_in_order() const {
+/// A number that has changed may have a twin that has not, for which its parameter could stand as
+/// well. Their order then decides.
+std::vector<Rebinding::Binding> Rebinding::likely_bindings() try {
+  return all_bindings();
+} catch (const Doubt&) {
+  const std::optional<Binding> in_order = binding_in_order();
+  if (!in_order) throw;
+  inferred_ = true;
+  return {*in_order};
+}
+
+/// People name a question's numbers in the order in which it gives them, and those in digits sooner
+/// than "one" or "twice". This is that binding, if the program's values follow that order in just
+/// one way, and are not all equal.
+std::optional<Rebinding::Binding> Rebinding::binding_in_order() {
   const std::vector<Parameter> parameters = those_for(changes_, analysis_.parameters);
   const auto values_differ = std::ranges::adjacent_find(parameters, std::not_equal_to(),
                                                         &Parameter::value) != parameters.end();
   if (!is_trusted() || !values_differ) return std::nullopt;
-  const auto walk = [](auto&& ours, auto&& theirs) {
-    std::vector<const Change*> partners;
-    auto next = theirs.begin();
-    for (const Parameter& parameter : ours) {
-      next = std::find_if(next, theirs.end(), [&](const Change& change) {
-        return change.value_for(parameter).has_value();
-      });
-      if (next == theirs.end()) break;
-      partners.push_back(&*next++);
-    }
-    return partners;
-  };
-  const std::vector<const Change*> earliest = walk(parameters, changes_);
-  const std::vector<const Change*> latest =
-      walk(std::views::reverse(parameters), std::views::reverse(changes_));
+  std::vector<Change> plain = changes_;
+  std::erase_if(plain, [](const Change& change) {
+    return change.old.form != Numeral::Form::Digits && !change.changed();
+  });
+  std::optional<std::vector<Change>> partners = partners_in_order(parameters, plain);
+  if (!partners) partners = partners_in_order(parameters, changes_);
   const auto is_left_out = [&](const Change& change) {
-    return change.changed() && !contains(earliest, &change);
+    return change.changed() && !contains(*partners, change);
   };
-  if (earliest.size() != parameters.size() ||
-      !std::ranges::equal(earliest, std::views::reverse(latest)) ||
-      std::ranges::any_of(changes_, is_left_out)) {
-    return std::nullopt;
-  }
+  if (!partners || std::ranges::any_of(changes_, is_left_out)) return std::nullopt;
+
   Binding binding;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    if (earliest[i]->changed())
-      binding.push_back({parameters[i].span, *earliest[i]->value_for(parameters[i])});
+    if (!(*partners)[i].changed()) continue;
+    const auto is_it = [&](const Parameter& one) {
+      return one.span.begin == parameters[i].span.begin;
+    };
+    const auto place = std::ranges::find_if(analysis_.parameters, is_it);
+    if (is_a_conversion(*place) || !is_effective(place - analysis_.parameters.begin())) {
+      return std::nullopt;
+    }
+    binding.push_back({place->span, *(*partners)[i].value_for(*place)});
   }
   return binding;
 }
@@ -489,7 +519,8 @@ std::vector<Rebinding::Binding> Rebinding::bindings_of(const Group& group) {
       binding.push_back({parameter.span, values[i]});
     }
     for (const size_t change : group.changes) {
-      if (changes_[change].changed() && !bound.contains(change)) {
+      const auto is_alike = [&](size_t other) { return changes_[other] == changes_[change]; };
+      if (changes_[change].changed() && std::ranges::none_of(bound, is_alike)) {
         doubt("{} changed, and no parameter that affects the output is sure to stand for it",
               changes_[change].old.text);
       }

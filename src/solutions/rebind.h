@@ -62,7 +62,8 @@ class Rebinding {
   Group group_of(size_t change) const;
   void promote_operands();
   void drop_idle_changes();
-  std::optional<Binding> binding_in_order() const;
+  std::optional<Binding> binding_in_order();
+  std::vector<Binding> likely_bindings();
   Outcome run_with(Binding binding);
   bool is_effective(size_t parameter);
   bool lacks_parameters(const Group& group);

@@ -157,6 +157,16 @@ TEST(Rebinding, DoubtsZerosThatSayTooLittleOrTooMuch) {
   EXPECT_EQ(rebind("Thrice $2.25?", "x = 2.25\nprint(3 * x)", "Thrice $2.50?"), "7.5");
 }
 
+TEST(Rebinding, TakesANumberThatIsGivenTwiceOrHasATwin) {
+  const std::string program = "a = 5\nb = 3\nprint(a * b)";
+  EXPECT_EQ(rebind("5 bags of 3: what is in the 5?", program, "7 bags of 3: what is in the 7?"),
+            "21");
+  EXPECT_EQ(rebind("5 bags of 3, for three?", program, "5 bags of 4, for three?"), "20");
+  EXPECT_EQ(rebind("5 bags of 3, on day 5?", program, "6 bags of 3, on day 5?"), "18");
+  EXPECT_THAT(rebind("5 bags of 3, on day 5?", program, "5 bags of 3, on day 6?"),
+              HasSubstr("Did not"));
+}
+
 TEST(Rebinding, TakesPricesInCentsAndNotAsCounts) {
   EXPECT_EQ(rebind("15 at $.20?", "n = 15\nc = 20\nprint(n * c / 100)", "30 at $.50?"), "15");
   EXPECT_EQ(rebind("$5 a quarter?", "x = 5\nprint(4 * x)", "$7 a quarter?"), "28");
