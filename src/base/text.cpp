@@ -28,7 +28,7 @@ UChar32 character_at(std::string_view text, size_t& offset) {
   const auto size = static_cast<int32_t>(std::min<size_t>(text.size() - offset, U8_MAX_LENGTH));
   int32_t length = 0;
   UChar32 character = 0;
-  U8_NEXT(bytes, length, size, character);
+  U8_NEXT(bytes, length, size, character);  // NOLINT(bugprone-*)
   offset += character < 0 ? 1 : length;
   return character;
 }

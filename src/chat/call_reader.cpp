@@ -102,7 +102,7 @@ std::optional<Json> take_object(Scanner& scanner) {
 
 /// An argument with no quotes to tell 90210 from "90210". Its tool's schema does.
 Json typed_by_schema(std::string_view text, const Tool* tool, const std::string& key) {
-  const Json value = parse_loosely(text, "").value_or(Json(text));
+  Json value = parse_loosely(text, "").value_or(Json(text));
   if (tool == nullptr || tool->parameters.is_null()) return value;
   try {
     const Schema schema(tool->parameters);

@@ -127,8 +127,8 @@ std::string ValueGrammar::array(const Json& flat) {
   }
   // A tuple is written whole, which its schema allows whether or not it insists.
   const size_t leading = std::min(fixed, count.most.value_or(fixed));
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < leading; ++i) parts.push_back(value(item_schema(flat, i)));
+  std::vector<std::string> parts(leading);
+  for (size_t i = 0; i < leading; ++i) parts[i] = value(item_schema(flat, i));
   std::string items = fmt::format("{}", fmt::join(parts, fmt::format(" {} ", kComma)));
   const Count rest{count.least - std::min(count.least, leading),
                    count.most ? std::optional(*count.most - leading) : count.most};
@@ -210,7 +210,7 @@ std::string ValueGrammar::members(const Json& flat, const Member& member,
         std::find(required.begin(), required.end(), it.key()) == required.end();
     if (is_optional && schema_.alternatives(it.value()).empty()) continue;
     const std::string own = rules_.add(member(it.key(), it.value()));
-    const std::string first = own + " " + rest;
+    const std::string first = fmt::format("{} {}", own, rest);
     opening = rules_.add(is_optional ? any_of({first, opening}) : first);
     rest = rules_.add(fmt::format("({} {}){} {}", separator, own, is_optional ? "?" : "", rest));
   }

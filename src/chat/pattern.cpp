@@ -44,7 +44,8 @@ std::optional<Iterator> after_affix(Iterator atom, Iterator end, const Range& af
   for (const std::string& wanted : affix) {
     if (is_blank(wanted)) continue;
     atom = std::find_if_not(atom, end, is_blank);
-    if (atom == end || *atom++ != wanted) return std::nullopt;
+    if (atom == end || *atom != wanted) return std::nullopt;
+    ++atom;
   }
   return atom;
 }
@@ -124,10 +125,11 @@ bool Scanner::take(std::string_view literal) {
   const size_t start = offset;
   skip_space();
   for (const char wanted : literal) {
-    if (ends_at(offset) || text_[offset++] != wanted) {
+    if (ends_at(offset) || text_[offset] != wanted) {
       offset = start;
       return false;
     }
+    ++offset;
   }
   return true;
 }

@@ -75,7 +75,7 @@ bool ReplyParser::read_text(std::string& target, Message& delta) {
 
 std::optional<ReplyParser::Found> ReplyParser::find_markup(Scanner& scanner) const {
   const auto takes = [&](Atoms atoms) { return !atoms.empty() && scanner.take(atoms); };
-  const Found between{Place::BetweenParts};
+  Found between{Place::BetweenParts};
   if (place_ == Place::Reasoning) {
     return takes(format_.reasoning_close) ? std::optional(between) : std::nullopt;
   }

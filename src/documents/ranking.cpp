@@ -36,6 +36,8 @@ constexpr Scale kWordsOfData{0.45, 16};
 constexpr Scale kMeaning{0.45, 7};
 constexpr Scale kOpening{0.35, 4};
 constexpr Scale kAnswers{-2, 0.25};
+/// Most of a question, word for word, outweighs a cosine, which one sentence hardly moves.
+constexpr Scale kPhrase{0.55, 20};
 /// A question that is just a document's name asks for that document.
 constexpr double kNameOdds = 20;
 /// A list of results helps more if it is not all from one document.
@@ -79,7 +81,8 @@ double Evidence::score() const {
     odds = (is_data              ? kWordsOfData
             : meaning || answers ? kWords
                                  : kWordsAlone)(words.score) +
-           kMeaning(meaning) + (meaning ? kOpening(opening) : 0) + kAnswers(answers);
+           kMeaning(meaning) + (meaning ? kOpening(opening) : 0) + kAnswers(answers) +
+           std::max(0.0, kPhrase(words.phrase));
   }
   odds += kRepeatOdds * std::sqrt(repeats);
   // Like a logistic curve, but without exp, whose last bit differs between machines.

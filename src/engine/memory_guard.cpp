@@ -84,7 +84,7 @@ uint64_t Reservation::room() {
 Reservation::~Reservation() { reserved_bytes -= bytes_; }
 
 bool Reservation::take(uint64_t bytes) {
-  if ((reserved_bytes += bytes) > usable_memory()) {
+  if (reserved_bytes.fetch_add(bytes) + bytes > usable_memory()) {
     reserved_bytes -= bytes;
     return false;
   }

@@ -61,7 +61,7 @@ class Run {
     if constexpr (kGrid.width != 0) {
       const VU scale = move_bits(word(group / 8), group % 8 * 4, (1U << kGrid.scales.bits) - 1);
       return half(0) * fma(to_float(scale), splat(2 * kGrid.unit), splat(kGrid.unit));
-    } else if constexpr (kType == Q2_K) {
+    } else if constexpr (kType == Q2_K) {  // NOLINT(bugprone-branch-clone): they differ.
       return half(which) * to_float(move_bits(word(group / 4), byte + 4 * which, 0xF));
     } else if constexpr (kType == Q3_K) {
       const VU low = move_bits(word(group % 8 / 4), byte + group / 8 * 4, 0xF);

@@ -230,10 +230,10 @@ constexpr PanelKernel make_kernel() {
     return {kStrip, kTileRows, [](size_t columns) { return float_stride(columns) * sizeof(float); },
             copy_inputs, multiply_floats<std::conditional_t<kType == F32, float, Half>>};
   } else {
-    constexpr Method kHow = kMethod<kType>;
+    using Group = Rounded<kMethod<kType>>;
     return {kPanelRows, kTileInputs,
-            [](size_t columns) { return columns / layout_of(kType).group * sizeof(Rounded<kHow>); },
-            round_inputs<kHow, kZero<kType>>, multiply_quantised<kType>};
+            [](size_t columns) { return columns / layout_of(kType).group * sizeof(Group); },
+            round_inputs<kMethod<kType>, kZero<kType>>, multiply_quantised<kType>};
   }
 }
 

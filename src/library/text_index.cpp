@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -38,6 +39,7 @@ constexpr double kPairWeight = 0.2;
 constexpr double kTitleWeight = 0.2;
 /// Words in a row are compared by this many characters, which leaves out most endings.
 constexpr size_t kStemLetters = 5;
+constexpr size_t kFewestPhraseWords = 4;
 
 /// The same for "git-stash" and "Git stash".
 std::string name_term(std::span<const std::string> words) {
@@ -186,12 +188,12 @@ WordSearch::WordSearch(TextIndex index, std::string_view question, size_t rows,
   for (const int64_t row : index.rows_with(name_, most_rows)) {
     if (named_.size() < kMaxNamedRows && (!accept || accept(row))) named_.push_back(row);
   }
+  for (const std::string& word : words) {
+    double& weight = weights_.emplace_back();
+    for (const std::string& term : terms_of(word)) weight += shares.at(term);
+  }
   for (size_t i = 1; i < words.size(); ++i) {
-    double weight = 0;
-    for (const std::string& word : {words[i - 1], words[i]}) {
-      for (const std::string& term : terms_of(word)) weight += shares.at(term) / 2;
-    }
-    pairs_.push_back({pair_of(words[i - 1], words[i]), weight});
+    pairs_.push_back({pair_of(words[i - 1], words[i]), (weights_[i - 1] + weights_[i]) / 2});
   }
 }
 
@@ -235,8 +237,25 @@ std::vector<WordSearch::Match> WordSearch::match(std::span<const Text> texts) co
     for (const auto& [pair, weight] : pairs_) {
       if (in_text.of(pair) > 0) match.score += kPairWeight * weight / mass_;
     }
+    match.phrase = longest_phrase(words);
   }
   return matches;
+}
+
+double WordSearch::longest_phrase(std::span<const std::string> words) const {
+  // For each of the question's pairs, the length of the shared run that ends with it here.
+  std::vector<size_t> runs(pairs_.size());
+  double most = 0;
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::string pair = pair_of(words[i - 1], words[i]);
+    for (size_t j = runs.size(); j-- > 0;) {
+      runs[j] = pairs_[j].text == pair ? 1 + (j > 0 ? runs[j - 1] : 0) : 0;
+      if (runs[j] + 1 < kFewestPhraseWords) continue;
+      const auto run = std::span(weights_).subspan(j + 1 - runs[j], runs[j] + 1);
+      most = std::max(most, std::accumulate(run.begin(), run.end(), 0.0));
+    }
+  }
+  return most > 0 ? most / std::accumulate(weights_.begin(), weights_.end(), 0.0) : 0;
 }
 
 }  // namespace kvgraft::knowledge

@@ -61,6 +61,7 @@ class WordSearch {
     double score = 0;
     double coverage = 0;   ///< As in Hit.
     double in_title = 0;   ///< The part of that which the title covers.
+    double phrase = 0;     ///< The share of the question in the longest run that the text has too.
     bool is_name = false;  ///< The question is a line of the title, and nothing else.
   };
 
@@ -80,8 +81,11 @@ class WordSearch {
     double weight = 0;
   };
 
+  double longest_phrase(std::span<const std::string> words) const;
+
   std::vector<Term> terms_;
-  std::vector<Term> pairs_;  // Of words in a row.
+  std::vector<Term> pairs_;      // Of words in a row.
+  std::vector<double> weights_;  // Of each word.
   std::string name_;
   double mass_ = 0;
   std::vector<int64_t> named_;

@@ -116,7 +116,8 @@ class Runtime::Impl {
   /// Opens the store and takes the first slot's memory at once, for a request that is coming.
   void prepare(size_t tokens) {
     // A failure is dropped with this future. The request meets it again, and reports it.
-    const auto opening = std::async(std::launch::async, [&] { resources_->blocks(); });
+    [[maybe_unused]] const auto opening =
+        std::async(std::launch::async, [&] { resources_->blocks(); });
     engine::Cache& cache = engine_.cache();
     resources_->pool().run(cache.row_sizes().size(),
                            [&](size_t plane) { cache.populate(0, plane, tokens); });

@@ -70,7 +70,7 @@ Fit judge_text(Question& known, Question& asked, double cosine, Meanings& meanin
       return misfit(fmt::format("its answer is about {}", numeral.text));
     }
   }
-  const Fit fit{{Pairing{.known = known.text, .asked = asked.text}}};
+  Fit fit{{Pairing{.known = known.text, .asked = asked.text}}};
   Comparison comparison(known, asked, meanings);
   if (comparison.objection_as_edit({}).empty()) return fit;
   if (cosine < kMinTextSimilarity) {

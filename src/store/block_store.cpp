@@ -22,7 +22,7 @@ constexpr uint64_t kQueueBytes = uint64_t{256} << 20;
 constexpr std::chrono::seconds kQueuePatience{2};
 
 /// A store that may not be written is a mistake to report. A full disk only keeps state unsaved.
-const StoreOptions& prepared(const StoreOptions& options) {
+StoreOptions prepared(const StoreOptions& options) {
   const Paths paths(options.dir);
   try {
     create_private_dir(paths.blocks());

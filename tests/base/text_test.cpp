@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <unicode/unistr.h>
 
@@ -39,7 +40,7 @@ TEST(Decoding, LeavesUtf8AsItIs) {
   while (english.size() < 200'000) english += "What is the name of the thing that is in the tin? ";
   for (const std::string& text :
        {std::string("x"), std::string("BEEF"), std::string("😀"), english.substr(0, 50) + "café",
-        english + "it’s" + english, "é" + english.substr(0, 65'533) + "é"}) {
+        fmt::format("{0}it’s{0}", english), "é" + english.substr(0, 65'533) + "é"}) {
     EXPECT_EQ(decode_text(text), text);
   }
 }

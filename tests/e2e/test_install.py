@@ -75,7 +75,7 @@ def test_the_example_builds_against_the_package_and_grafts_exactly(prefix, tmp_p
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)
 
-    output = run(build / "deposit_and_graft", tmp_path / "store", tiny_model(), env={})
+    output = run(build / "deposit_and_graft", "store", tiny_model(), env={}, cwd=tmp_path)
     (grafted, logits), (cold, cold_logits) = re.findall(
         r"(\d+) tokens grafted, logits (\w+)", output
     )

@@ -188,3 +188,13 @@ def test_a_conversation_keeps_its_subject(kvgraft, house, flags):
             reply = server.chat(messages, model=model, max_tokens=1)["choices"][0]["message"]
             assert cited in reply["content"] if cited else ".md" not in reply["content"], message
             messages.append({"role": "assistant", "content": "I see."})
+
+
+def test_a_fact_in_the_very_words_asked_beats_one_that_is_nearer_in_meaning(kvgraft, tmp_path):
+    aside = "Rye is sown in autumn and stands the frost. Millers grind it coarsely for dark bread. "
+    files = {
+        "a.txt": aside * 3 + "The access code for the north tower in Lisbon is 481516.",
+        "b.txt": "The access code for the south tower in Lisbon is 234200. Go north to reach it.",
+    }
+    add(kvgraft, write(tmp_path / "notes", files), "--lazy")
+    assert names(kvgraft, "What is the access code for the north tower in Lisbon?")[0] == "a.txt"

@@ -60,8 +60,8 @@ TEST_F(Encoders, AVectorHasTheSameBytesInAnyBatchOnAnyThreads) {
 }
 
 TEST_F(Encoders, ManyTextsKeepTheirOrder) {
-  std::vector<std::string_view> many;
-  for (size_t i = 0; i < 40; ++i) many.push_back(texts[i % texts.size()]);
+  std::vector<std::string_view> many(40);
+  for (size_t i = 0; i < many.size(); ++i) many[i] = texts[i % texts.size()];
   const std::vector<Encoder::Vector> few = embedder.embed(texts, Role::Query);
   const std::vector<Encoder::Vector> all = embedder.embed(many, Role::Query);
   for (size_t i = 0; i < many.size(); ++i) EXPECT_EQ(all[i], few[i % texts.size()]) << i;
@@ -71,6 +71,7 @@ TEST_F(Encoders, AScoreHasTheSameBytesInAnyBatch) {
   const Encoder reranker(test::tiny_model("reranker"), three);
   EXPECT_NE(reranker.identity(), embedder.identity());
   std::vector<Encoder::Pair> pairs;
+  pairs.reserve(texts.size());
   for (const std::string_view text : texts) pairs.push_back({"how many jars", text});
   const std::vector<float> together = reranker.score(pairs);
   for (size_t i = 0; i < pairs.size(); ++i) EXPECT_EQ(together[i], reranker.score({{pairs[i]}})[0]);

@@ -8,6 +8,7 @@ namespace kvgraft::engine::gpu {
 
 /// The tensor that owns the memory of a view.
 inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): no tensor is a temporary.
   return tensor.view_src != nullptr ? *tensor.view_src : tensor;
 }
 

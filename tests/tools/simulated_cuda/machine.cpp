@@ -273,8 +273,8 @@ class Block {
 }  // namespace
 
 uint8_t* locate(Memory& memory, uint64_t address, size_t size) {
-  auto found = memory.upper_bound(address);
-  if (found == memory.begin() || (--found, address - found->first + size > found->second.size())) {
+  const auto found = std::make_reverse_iterator(memory.upper_bound(address));
+  if (found == memory.rend() || address - found->first + size > found->second.size()) {
     throw std::runtime_error("an access to global memory is out of bounds");
   }
   return &found->second[address - found->first];
