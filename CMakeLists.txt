@@ -3,24 +3,29 @@ project(kvgraft VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KVGRAFT_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(KVGRAFT_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
+set(KVGRAFT_INSTRUMENT "" CACHE STRING "Flags, such as sanitizers, for the library but not its tests")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-# Exactness forbids the compiler to fuse a multiply and an add behind our back.
-add_compile_options(-Wall -Wextra $<$<BOOL:${KVGRAFT_WERROR}>:-Werror>
+# Exactness forbids the compiler to fuse a multiply and an add behind our back. Programs are
+# -fPIC too, so that they can share the libraries' precompiled headers.
+add_compile_options(-fPIC -Wall -Wextra $<$<BOOL:${KVGRAFT_WERROR}>:-Werror>
                     -Wno-missing-field-initializers -ffp-contract=off)
 add_link_options(LINKER:--as-needed)
 
 include(cmake/dependencies.cmake)
 include(cmake/sources.cmake)
 include(cmake/libraries.cmake)
+
+separate_arguments(instrument UNIX_COMMAND "${KVGRAFT_INSTRUMENT}")
+add_link_options(${instrument})
+kvgraft_precompile(kvgraft_headers ${instrument})
 
 # One folder a layer, each a static library that sees only those before it.
 set(KVGRAFT_CORE_LAYERS base kernels device engine hub store chat runtime
@@ -32,10 +37,11 @@ foreach(layer IN LISTS KVGRAFT_CORE_LAYERS)
 endforeach()
 kvgraft_add_layer(experiments ${below})
 kvgraft_add_layer(server ${below} httplib::httplib)
+set_target_properties(kvgraft_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 target_compile_definitions(kvgraft_base PRIVATE KVGRAFT_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(src/base/checksum_avx2.cpp PROPERTIES
-    SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-mavx2")
+    SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-mavx2")
 endif()
 
 foreach(file arguments.h prelude.cl rows.cl attention.cl
@@ -52,6 +58,7 @@ kvgraft_add_public_library(kvgraft kvgraft ${KVGRAFT_CORE_LAYERS} experiments)
 
 add_executable(kvgraft_cli)
 kvgraft_add_folder(kvgraft_cli src/cli)
+kvgraft_use_headers(kvgraft_cli kvgraft_headers)
 set_target_properties(kvgraft_cli PROPERTIES OUTPUT_NAME kvgraft)
 target_compile_definitions(kvgraft_cli PRIVATE CLI11_COMPILE)
 target_link_libraries(kvgraft_cli PRIVATE

@@ -47,6 +47,7 @@ dependencies:
   - rapidcheck
   - benchmark
   - pytest
+  - pytest-xdist
   - numpy
   - gguf
   - tokenizers<1

@@ -2,6 +2,7 @@
 function(kvgraft_add_layer layer)
   add_library(kvgraft_${layer} STATIC)
   kvgraft_add_folder(kvgraft_${layer} src/${layer})
+  kvgraft_use_headers(kvgraft_${layer} kvgraft_headers)
   target_link_libraries(kvgraft_${layer} PUBLIC ${ARGN})
 endfunction()
 

@@ -13,6 +13,25 @@ function(kvgraft_add_folder target folder)
   endforeach()
 endfunction()
 
+# Parses once, with the flags in the further arguments, the headers that nearly every unit includes.
+# That saves a third of a build. A file still includes all that it uses.
+function(kvgraft_precompile name)
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(${name} PRIVATE kvgraft_internals)
+  target_compile_options(${name} PRIVATE ${ARGN})
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <chrono> <filesystem> <fstream> <functional> <future> <map> <memory> <ranges> <set>
+    <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp>)
+endfunction()
+
+# Compiles `target` with the precompiled `headers`, and so with their flags.
+function(kvgraft_use_headers target headers)
+  get_target_property(flags ${headers} COMPILE_OPTIONS)
+  target_compile_options(${target} PRIVATE ${flags})
+  target_precompile_headers(${target} REUSE_FROM ${headers})
+endfunction()
+
 # Makes `file` available to the library's code as a raw string literal:
 #   constexpr std::string_view kPage =
 #   #include "embedded/NAME.inc"

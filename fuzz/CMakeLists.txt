@@ -1,7 +1,8 @@
 # The targets under seeded mutations, as an ordinary test. fuzz/run builds them for libFuzzer.
 add_executable(fuzz_test
   blocks.cpp bundles.cpp safetensors.cpp task_files.cpp templates.cpp properties_test.cpp)
-target_compile_options(fuzz_test PRIVATE -O0)
+set_target_properties(fuzz_test PROPERTIES UNITY_BUILD ON)
+kvgraft_use_headers(fuzz_test test_headers)
 target_link_libraries(fuzz_test PRIVATE kvgraft_upkeep test_support)
 add_test(NAME fuzz COMMAND fuzz_test)
 add_dependencies(unit_tests fuzz_test)

@@ -36,7 +36,7 @@ std::string resealed(std::string bytes) {
   return bytes;
 }
 
-void parse(std::string_view input) {
+void parse_block(std::string_view input) {
   store::BlockName::parse(input);
   const std::string bytes = resealed(std::string(input));
   const store::Block block = store::decode_block(bytes_of(bytes));
@@ -66,7 +66,7 @@ Target blocks() {
   return {{encoded({scope, scope.root(), 0, {1, 2, 3}, {8, 4}}),
            encoded({scope, {}, 246, std::vector<Token>(10, 5), {2}, 12}),
            encoded({scope, {}, 256, {9}, {}, 4})},
-          parse};
+          parse_block};
 }
 
 }  // namespace kvgraft::fuzz

@@ -56,7 +56,7 @@ void write_tar(std::string bytes) {
   std::ofstream(bundle_path(), std::ios::binary) << bytes;
 }
 
-void parse(std::string_view input) {
+void parse_bundle(std::string_view input) {
   input.starts_with(kMember) ? write_members(input) : write_tar(std::string(input));
   const knowledge::Bundle bundle(bundle_path());
   std::vector<store::BlockId> seen;
@@ -107,7 +107,7 @@ Target bundles() {
   for (const std::string& name : archive.names()) {
     members += fmt::format("{}{}\n{}", kMember, name, archive.read(name, kMaxBytes));
   }
-  return {{read_file(bundle_path(), kMaxBytes), members}, parse};
+  return {{read_file(bundle_path(), kMaxBytes), members}, parse_bundle};
 }
 
 }  // namespace kvgraft::fuzz

@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint64_t kDataSize = 4096;
 
-void parse(std::string_view input) {
+void parse_header(std::string_view input) {
   std::vector<bool> taken(kDataSize);
   for (const auto& [name, tensor] : hub::parse_safetensors_header(input, kDataSize)) {
     double bytes = tensor.dtype == hub::Dtype::F32 ? 4 : 2;  // A double does not wrap around.
@@ -28,7 +28,7 @@ Target safetensors() {
                "norm":{"dtype":"BF16","shape":[8],"data_offsets":[4080,4096]},
                "none":{"dtype":"F16","shape":[0,9],"data_offsets":[2,2]},
                "scalar":{"dtype":"F16","shape":[],"data_offsets":[0,2]}})"},
-          parse};
+          parse_header};
 }
 
 }  // namespace kvgraft::fuzz

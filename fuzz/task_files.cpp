@@ -7,7 +7,7 @@
 namespace kvgraft::fuzz {
 namespace {
 
-void parse(std::string_view input) {
+void parse_task_file(std::string_view input) {
   size_t line = 1;
   for (const auto& [its_line, task, error] : parse_tasks(input)) {
     require(its_line >= line && its_line <= input.size(), "line numbers ascend within the file");
@@ -36,7 +36,7 @@ Target task_files() {
        R"([{"problem": "caf\u00e9 \"}\"", "answer": "so #### 1,200"}, {"id": 7}])",
        "\xEF\xBB\xBFMy tasks\r\n\r\nID;Question;Answer\r\n1;\"a \"\"b\"\";\r\nc\";1,5\r\n;;\r\n",
        "question,answer\nGr\xFC\xDF\x65,1/3\n", utf16("question\tanswer\nhow many?\t12\n")},
-      parse};
+      parse_task_file};
 }
 
 }  // namespace kvgraft::fuzz

@@ -17,7 +17,7 @@ Conversation conversation() {
           .variables = R"({"enable_thinking": true})"};
 }
 
-void parse(std::string_view input) {
+void parse_template(std::string_view input) {
   const chat::Rendering rendering = chat::Renderer(input, "<s>", "</s>").render(conversation());
   size_t end = 0;
   for (const chat::Segment& segment : rendering.segments) {
@@ -49,7 +49,7 @@ Target templates() {
               {{ messages[1:] | selectattr('role', 'equalto', 'user') | list | length }}
               {{ messages | map(attribute='role') | join(', ') }}{{ missing | default('x') }}
               {% for i in range(3, 0, -1) %}{{ {'k': (i, true)}.get('k') }}{% endfor %})"},
-          parse};
+          parse_template};
 }
 
 }  // namespace kvgraft::fuzz

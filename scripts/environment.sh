@@ -17,11 +17,11 @@ install_environment() {
   cp "$1" "$2/environment.yml"
 }
 
-# Builds targets in the folder $1, which is first configured with the compiler flags $2.
+# Builds targets in the folder $1, which is first configured with the CMake argument $2.
 build_in() {
   if [ ! -f "$1/build.ninja" ]; then
     cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING \
-      -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="$2" \
+      -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 "$2" \
       -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \
       -DCMAKE_C_COMPILER="$prefix/bin/gcc" -DCMAKE_CXX_COMPILER="$prefix/bin/g++" >&2
   fi
@@ -31,5 +31,5 @@ build_in() {
 install_environment "$root/environment.yml" "$prefix"
 prefix=$(cd "$prefix" && pwd -P)
 export PATH=$prefix/bin:$PATH
-# Lets the wheel's build folder take what the ordinary one has compiled.
-export CCACHE_BASEDIR=$root
+# Lets the wheel's and the sanitizers' build folders take what the ordinary one has compiled.
+export CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime

@@ -3,7 +3,9 @@ find_package(rapidcheck REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # The tests spend their time inside the library, so their own code need not be optimised.
-add_compile_options(-O0)
+kvgraft_precompile(test_headers -O0)
+target_precompile_headers(test_headers PRIVATE <gmock/gmock.h> <rapidcheck.h>)
+target_link_libraries(test_headers PRIVATE GTest::gmock)
 
 set(tiny_models ${PROJECT_BINARY_DIR}/tiny-models)
 add_custom_command(
@@ -15,6 +17,7 @@ add_custom_target(tiny_models ALL DEPENDS ${tiny_models}/llama-q8_0.gguf)
 
 add_library(test_support STATIC)
 kvgraft_add_folder(test_support tests/support)
+kvgraft_use_headers(test_support test_headers)
 add_dependencies(test_support tiny_models)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PRIVATE
@@ -28,6 +31,7 @@ foreach(layer IN LISTS KVGRAFT_CORE_LAYERS ITEMS experiments server)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer})
     add_executable(${layer}_test)
     kvgraft_add_folder(${layer}_test tests/${layer})
+    kvgraft_use_headers(${layer}_test test_headers)
     target_link_libraries(${layer}_test PRIVATE kvgraft_${layer} test_support)
     add_test(NAME ${layer} COMMAND ${layer}_test)
     add_dependencies(unit_tests ${layer}_test)
@@ -35,10 +39,12 @@ foreach(layer IN LISTS KVGRAFT_CORE_LAYERS ITEMS experiments server)
 endforeach()
 
 add_executable(render_templates tools/render_templates.cpp)
-target_link_libraries(render_templates PRIVATE kvgraft_chat)
+kvgraft_use_headers(render_templates test_headers)
+target_link_libraries(render_templates PRIVATE kvgraft_chat GTest::gmock)
 
 add_executable(encode tools/encode.cpp)
-target_link_libraries(encode PRIVATE kvgraft_engine)
+kvgraft_use_headers(encode test_headers)
+target_link_libraries(encode PRIVATE kvgraft_engine GTest::gmock)
 
 find_path(CUDA_HEADERS cuda.h PATHS /usr/local/cuda/include)
 if(CUDA_HEADERS)

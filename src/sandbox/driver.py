@@ -30,7 +30,8 @@ class Channel:
     """Standard input and output, moved to where a program's own prints cannot mix with them."""
 
     def __init__(self) -> None:
-        os.closerange(3, 1 << 20)
+        # Some builds of Python close them one by one, and a million can take a second.
+        os.closerange(3, min(os.sysconf("SC_OPEN_MAX"), 1 << 20))
         self.reader = os.fdopen(os.dup(0))
         self.writer = os.fdopen(os.dup(1), "w")
         nowhere = os.open(os.devnull, os.O_RDWR)

@@ -86,8 +86,8 @@ TEST_F(RouterTest, FindsTheSameAmongMoreRowsThanItScores) {
   sqlite::Transaction transaction(library.database());
   for (int i = 0; i < 4000; ++i) {
     if (i == 2000) deposit_examples();
-    deposit("", fmt::format("Is the {} of item x{} {}?", common[random() % common.size()], i,
-                            common[random() % common.size()]));
+    deposit("", fmt::format("How many {} go with item x{} for its {}?",
+                            common[random() % common.size()], i, common[random() % common.size()]));
   }
   transaction.commit();
   expect_each_step();

@@ -27,7 +27,7 @@ bool is_message(const Value& value) {
 }
 
 /// Binds one name to `value`, or several to its items.
-void bind(const std::vector<std::string>& names, const Value& value, Bindings& target) {
+void bind_names(const std::vector<std::string>& names, const Value& value, Bindings& target) {
   if (names.size() == 1) return target.set(names[0], value);
   const auto items = value.items();
   if (items->size() != names.size()) {
@@ -103,7 +103,7 @@ class Interpreter {
       if (over_turns) output_.turn_edges.push_back(out.size());
       Scope inner{&scope};
       inner.variables.set("loop", Loop{items, i});
-      bind(statement.names, (*items)[i], inner.variables);
+      bind_names(statement.names, (*items)[i], inner.variables);
       flow = execute(statement.body, inner, out);
     }
     if (over_turns) {
@@ -121,7 +121,7 @@ class Interpreter {
     auto kept = std::make_shared<List>();
     for (const Value& item : *items) {
       Scope inner{&scope};
-      bind(statement.names, item, inner.variables);
+      bind_names(statement.names, item, inner.variables);
       if (evaluate(statement.expressions[1], inner).truthy()) kept->push_back(item);
     }
     return kept;
@@ -130,12 +130,12 @@ class Interpreter {
   void assign(const Statement& statement, Scope& scope) {
     const Value value = statement.expressions.empty() ? capture(statement.body, Scope{&scope})
                                                       : evaluate(statement.expressions[0], scope);
-    if (statement.name.empty()) return bind(statement.names, value, scope.variables);
+    if (statement.name.empty()) return bind_names(statement.names, value, scope.variables);
     const Value owner = look_up(statement.name, scope);
     if (owner.get<Namespace*>() == nullptr) {
       fail(ErrorKind::InvalidInput, "'{}' is not a namespace", statement.name);
     }
-    bind(statement.names, value, **owner.get<Namespace*>());
+    bind_names(statement.names, value, **owner.get<Namespace*>());
   }
 
   Value capture(const Block& block, Scope scope) {
