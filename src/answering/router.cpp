@@ -21,8 +21,8 @@ constexpr double kMinSimilarity = 0.5;
 constexpr double kMinCoverage = 0.25;
 /// Below this similarity, the words that they share are only such as "how many".
 constexpr double kMinSimilarityWithWords = 0.3;
-/// A worked example must have this share.
-constexpr double kMinExampleCoverage = 0.5;
+/// A worked example must have this share. A word with another ending counts only in part.
+constexpr double kMinExampleCoverage = 1.0 / 3;
 /// A text must be this much nearer to a question than any other text is.
 constexpr double kMinLead = 0.04;
 

@@ -15,7 +15,7 @@ from serving import PATIENCE, Server, cached, events, user, wait_until
 from stores import LONG
 
 BLOCK = 256
-MIXED_REQUESTS = 20_000 if LONG else 2000
+MIXED_REQUESTS = 20_000 if LONG else 3000
 
 
 def words(rng, size):
@@ -244,12 +244,17 @@ def test_good_and_malformed_requests_never_fail_the_server_or_grow_it(tmp_path):
         assert "server_error" not in reply.text, request
         assert reply.status_code == 200 or reply.json()["error"]["message"]
 
-    with Server(tmp_path, "-c", 1024, "--hot", "1M") as server, ThreadPoolExecutor(4) as pool:
+    # Each of the server's threads would slowly fill a cache of freed memory.
+    env = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    with (
+        Server(tmp_path, "-c", 1024, "--hot", "1M", env=env) as server,
+        ThreadPoolExecutor(4) as pool,
+    ):
         before = server.complete("Unharmed")
         sizes = []
         for quarter in range(4):
             list(pool.map(send, range(quarter, MIXED_REQUESTS, 4)))
             sizes.append(resident_mib(server.process))
         print("resident MiB after each quarter:", sizes)
-        assert sizes[-1] - sizes[1] < 8
+        assert sizes[-1] - max(sizes[:-1]) < 6
         assert server.complete("Unharmed")["logits_sha256"] == before["logits_sha256"]

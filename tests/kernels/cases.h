@@ -8,43 +8,15 @@
 
 #include "kernels/attention.h"
 #include "kernels/matmul.h"
+#include "kernels/noise.h"
 #include "kernels/scratch.h"
 
 // Random inputs for the kernels, the same on every platform. This needs the kernels alone, so
 // that it can be cross-compiled.
 namespace kvgraft::test {
 
-class Noise {
- public:
-  explicit Noise(uint64_t seed) : state_(seed) {}
-
-  uint32_t bits() {
-    state_ = state_ * 6364136223846793005U + 1442695040888963407U;
-    return static_cast<uint32_t>(state_ >> 32);
-  }
-
-  /// Uniform in [-range, range).
-  std::vector<float> floats(size_t count, float range = 1) {
-    std::vector<float> values(count);
-    for (float& v : values) v = static_cast<float>(static_cast<int32_t>(bits())) * 0x1p-31F * range;
-    return values;
-  }
-
-  /// A float16 of either sign below 2, and sometimes subnormal.
-  kernels::Half half() {
-    const uint32_t b = bits();
-    return (b >> 16 & 0x83FF) | (b % 61 == 0 ? 0 : 12 + (b >> 8 & 3)) << 10;
-  }
-
-  std::vector<kernels::Half> halves(size_t count) {
-    std::vector<kernels::Half> values(count);
-    for (kernels::Half& v : values) v = half();
-    return values;
-  }
-
- private:
-  uint64_t state_;
-};
+using kernels::hash_of;
+using kernels::Noise;
 
 struct WeightFormat {
   const char* name;
@@ -122,14 +94,8 @@ class RandomMatrix {
 
  private:
   static std::vector<std::byte> random_blocks(const WeightFormat& format, size_t count) {
-    Noise noise(count);
-    std::vector<std::byte> bytes(count * format.block_bytes());
-    for (std::byte& b : bytes) b = static_cast<std::byte>(noise.bits() >> 24);
+    std::vector<std::byte> bytes = Noise::blocks(count, format.block_bytes(), format.halves_at);
     for (size_t block = 0; block < bytes.size(); block += format.block_bytes()) {
-      for (const size_t at : format.halves_at) {
-        const kernels::Half half = noise.half();
-        std::memcpy(&bytes[block + at], &half, sizeof half);
-      }
       if (format.type == kernels::WeightType::MXFP4) bytes[block] &= std::byte{0x87};
     }
     return bytes;

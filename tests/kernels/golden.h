@@ -14,16 +14,6 @@ namespace kvgraft::test {
 
 using Hashes = std::map<std::string, uint64_t>;
 
-/// FNV-1a over the bits of each value.
-template <class T>
-uint64_t hash_of(const std::vector<T>& values) {
-  uint64_t hash = 0xCBF29CE484222325;
-  for (const std::byte b : std::as_bytes(std::span(values))) {
-    hash = (hash ^ std::to_integer<uint64_t>(b)) * 0x100000001B3;
-  }
-  return hash;
-}
-
 inline void hash_products(kernels::ThreadPool& pool, Hashes& hashes) {
   for (const WeightFormat& format : weight_formats()) {
     const size_t columns = format.block_values() == 1 ? 77 : 3 * format.block_values();
