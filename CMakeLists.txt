@@ -38,6 +38,11 @@ endforeach()
 kvgraft_add_layer(experiments ${below})
 kvgraft_add_layer(server ${below} httplib::httplib)
 set_target_properties(kvgraft_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+if(instrument)
+  # Tiles in registers and checks in line, or the tests would take thirty times as long.
+  target_compile_options(kvgraft_kernels PRIVATE
+    -O2 -fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=7000)
+endif()
 target_compile_definitions(kvgraft_base PRIVATE KVGRAFT_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set_source_files_properties(src/base/checksum_avx2.cpp PROPERTIES

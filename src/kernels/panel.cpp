@@ -132,7 +132,7 @@ HWY_NOINLINE HWY_FLATTEN void add_tile(const UnpackedGroup<kHow>* HWY_RESTRICT g
   }
 }
 
-HWY_NOINLINE float* zeroed_sums(size_t products) {
+[[maybe_unused]] HWY_NOINLINE float* zeroed_sums(size_t products) {
   thread_local Scratch scratch;
   auto* sums = scratch.reserve<float>(products * kPanelRows);
   std::fill_n(sums, products * kPanelRows, 0.0F);
