@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -93,7 +94,9 @@ def compare(model: Path, case: Case, args: argparse.Namespace) -> str:
 def compare_type(name: str, args: argparse.Namespace) -> str:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / f"{name}.gguf"
-        random_model.write(model, name)
+        # In a process of its own, because a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(random_model.write, model, name).result()
         return compare(model, Case(name, 256, random_model.STATE_BYTES_PER_TOKEN), args)
 
 

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t kMaxQuestionWords = 64;
 constexpr size_t kMaxNameBytes = 128;
 constexpr size_t kMaxNamedRows = 8;
-/// A term is very common if it is in more rows than this, and in more than an eighth of all.
+/// A term is very common if it is in more rows than this, and in more than 3% of all.
 constexpr size_t kCommonRows = 2048;
 /// In an index of a few rows, a word that is in one of them would count for next to nothing
 /// beside a word that is in none. So we pretend that there are this many more rows.
@@ -143,7 +143,7 @@ WordSearch::WordSearch(TextIndex index, std::string_view question, size_t rows,
   if (words.empty()) return;
   const auto all = static_cast<double>(rows);
   // Among the few rows that `accept` may take, a common term can be the one that matters.
-  const size_t most_rows = accept ? SIZE_MAX : std::max(kCommonRows, rows / 8);
+  const size_t most_rows = accept ? SIZE_MAX : std::max(kCommonRows, rows / 32);
 
   // A long word has many terms. It counts for more than a short one, but not by as much.
   std::map<std::string, double> shares;
