@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <ctime>
 #include <system_error>
 #include <thread>
 
@@ -17,25 +18,15 @@
 namespace kvgraft {
 namespace {
 
-constexpr int kExtraDescriptor = 4;
-
 [[noreturn]] void fail_to(std::string_view action, int code) {
   fail(ErrorKind::Unavailable, "cannot {}: {}", action, std::generic_category().message(code));
 }
 
 /// A copy that lies above the numbers which a child's descriptors are about to take.
 Descriptor out_of_the_way(int descriptor) {
-  Descriptor copy(fcntl(descriptor, F_DUPFD_CLOEXEC, kExtraDescriptor + 1));
+  Descriptor copy(fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
   if (copy.get() < 0) fail_to("start a process", errno);
   return copy;
-}
-
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 /// How a child starts: in a new group, with none of our blocked or ignored signals.
@@ -59,10 +50,7 @@ class Spawner {
     posix_spawn_file_actions_destroy(&actions_);
   }
 
-  void connect(int ours, int theirs) {
-    copies_.push_back(out_of_the_way(ours));
-    posix_spawn_file_actions_adddup2(&actions_, copies_.back().get(), theirs);
-  }
+  void connect(int ours, int theirs) { posix_spawn_file_actions_adddup2(&actions_, ours, theirs); }
 
   pid_t spawn(const std::vector<std::string>& arguments,
               const std::vector<std::string>& environment) {
@@ -76,7 +64,6 @@ class Spawner {
  private:
   posix_spawn_file_actions_t actions_{};
   posix_spawnattr_t attributes_{};
-  std::vector<Descriptor> copies_;
 };
 
 }  // namespace
@@ -92,14 +79,34 @@ Pipe::Pipe() {
   writer = Descriptor(ends[1]);
 }
 
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+double thread_cpu_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
+}
+
 Process::Process(const std::vector<std::string>& arguments,
-                 const std::vector<std::string>& environment, int extra) {
+                 const std::vector<std::string>& environment)
+    : Process([&](int input, int output) {
+        Spawner spawner;
+        spawner.connect(input, STDIN_FILENO);
+        spawner.connect(output, STDOUT_FILENO);
+        spawner.connect(output, STDERR_FILENO);
+        return spawner.spawn(arguments, environment);
+      }) {}
+
+Process::Process(const std::function<pid_t(int input, int output)>& start) {
   Pipe output;
-  Spawner spawner;
-  spawner.connect(input_.reader.get(), STDIN_FILENO);
-  for (const int theirs : {1, 2, 3}) spawner.connect(output.writer.get(), theirs);
-  if (extra >= 0) spawner.connect(extra, kExtraDescriptor);
-  pid_ = spawner.spawn(arguments, environment);
+  pid_ =
+      start(out_of_the_way(input_.reader.get()).get(), out_of_the_way(output.writer.get()).get());
   output_ = std::move(output.reader);
   fcntl(input_.writer.get(), F_SETFL, O_NONBLOCK);
 }
@@ -108,6 +115,11 @@ Process::~Process() {
   kill(-pid_, SIGKILL);
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
   }
+}
+
+void Process::watch(int descriptor, std::function<void()> serve) {
+  watched_ = descriptor;
+  serve_ = std::move(serve);
 }
 
 void Process::send(std::string_view text, bool last) {
@@ -152,15 +164,17 @@ std::optional<int> Process::exit_code() const {
 
 void Process::pump() {
   if (unsent_.empty() && last_input_) input_.writer = Descriptor();
-  std::array<pollfd, 2> watched = {{
+  std::array<pollfd, 3> watched = {{
       {.fd = output_.get(), .events = POLLIN},
       {.fd = unsent_.empty() ? -1 : input_.writer.get(), .events = POLLOUT},
+      {.fd = watched_, .events = POLLIN},
   }};
   // What the child left running in the background may hold its output open for ever.
   const bool exited = exit_code().has_value();
   const int ready = poll(watched.data(), watched.size(), kTick.count());
   if (ready == 0 && exited) ended_ = true;
   if (ready <= 0) return;
+  if ((watched[2].revents & POLLIN) != 0) serve_();
   if (watched[1].revents != 0) {
     const ssize_t sent = write(input_.writer.get(), unsent_.data(), unsent_.size());
     if (sent > 0) unsent_.erase(0, sent);

@@ -1,8 +1,12 @@
 #include "base/sqlite.h"
 
+#include <mntent.h>
 #include <sqlite3.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <climits>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -15,6 +19,10 @@ namespace fs = std::filesystem;
 constexpr int kBusyTimeoutMs = 60'000;
 /// Earlier releases can corrupt a file when two connections write and checkpoint at once.
 constexpr int kOldestSqlite = 3'051'003;
+constexpr std::string_view kNetworkFileSystems =
+    " afs beegfs ceph cifs coda fuse.blobfuse2 fuse.ceph-fuse fuse.gcsfuse fuse.glusterfs "
+    "fuse.gvfsd-fuse fuse.juicefs fuse.rclone fuse.s3fs fuse.sshfs gfs2 gpfs lustre nfs nfs4 ocfs2 "
+    "panfs smb3 wekafs ";
 
 /// Follows the system's own file object in memory, and puts the fault seam before its methods.
 struct SeamMethods : sqlite3_io_methods {
@@ -63,6 +71,39 @@ const char* seam_vfs() {
   return vfs.zName;
 }
 
+/// The type of the file system that holds `path`, which need not exist. Unlike `statfs`, the table
+/// of mounts tells one kind of FUSE from another.
+std::string file_system_of(const fs::path& path) {
+  std::error_code error;
+  const fs::path place = fs::weakly_canonical(fs::absolute(path), error);
+  const std::unique_ptr<FILE, int (*)(FILE*)> table(setmntent("/proc/self/mounts", "re"),
+                                                    endmntent);
+  std::string type;
+  size_t longest = 0;
+  mntent mount{};
+  std::array<char, 2 * PATH_MAX> line;
+  while (table && getmntent_r(table.get(), &mount, line.data(), line.size()) != nullptr) {
+    const fs::path top = mount.mnt_dir;
+    if (top.native().size() < longest || std::ranges::mismatch(top, place).in1 != top.end())
+      continue;
+    longest = top.native().size();
+    type = mount.mnt_type;
+  }
+  return type;
+}
+
+/// Connections agree on a write-ahead log through shared memory, which two machines do not have.
+void require_local(const fs::path& path) {
+  const std::string type = file_system_of(path);
+  if (kNetworkFileSystems.find(" " + type + " ") == std::string_view::npos) return;
+  fail(ErrorKind::Unavailable,
+       "{} is on a network file system ({}), where a database can be corrupted; keep the store on "
+       "a local disk, and name it with --store or KVGRAFT_STORE",
+       path.string(), type);
+}
+
+}  // namespace
+
 std::string uri_of(const fs::path& path) {
   std::string uri = "file://";
   for (const char c : fs::absolute(path).string()) {
@@ -71,7 +112,31 @@ std::string uri_of(const fs::path& path) {
   return uri;
 }
 
-}  // namespace
+std::optional<fs::file_time_type> closed_since(const fs::path& path) {
+  constexpr std::string_view kMagic = "SQLite format 3";
+  constexpr size_t kReadVersionAt = 19;
+  constexpr char kWalVersion = 2;
+  std::error_code error;
+  const std::string target = fs::canonical(path, error);
+  if (error) return std::nullopt;
+  const fs::file_time_type written = fs::last_write_time(target, error);
+  const bool has_log = fs::exists(target + "-wal", error);
+  if (has_log && (fs::exists(target + "-shm", error) || !fs::is_empty(target + "-wal", error)))
+    return std::nullopt;
+
+  // The header is read through SQLite, for the reason given at `Database::create`.
+  sqlite3* opened = nullptr;
+  const int code = sqlite3_open_v2(target.c_str(), &opened, SQLITE_OPEN_READONLY, nullptr);
+  const std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle(opened, sqlite3_close);
+  if (code != SQLITE_OK) return std::nullopt;
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(opened, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  std::array<char, kReadVersionAt + 1> header{};
+  file->pMethods->xRead(file, header.data(), header.size(), 0);
+  const bool uses_wal = std::string_view(header.data(), header.size()).starts_with(kMagic) &&
+                        header[kReadVersionAt] == kWalVersion;
+  return uses_wal ? std::optional(written) : std::nullopt;
+}
 
 Statement::~Statement() {
   if (!handle_) return;
@@ -132,6 +197,7 @@ Database::Database(fs::path path, Schema schema)
     fail(ErrorKind::Unavailable, "SQLite {} can corrupt a shared store; 3.51.3 or later is needed",
          sqlite3_libversion());
   }
+  require_local(path_);
   try {
     if (!size_of_file(path_)) create();
   } catch (const DiskFull& full) {

@@ -22,6 +22,14 @@ namespace kvgraft::sqlite {
 
 class Database;
 
+/// The URI that opens `path`. Parameters may be appended, after a "?".
+std::string uri_of(const std::filesystem::path& path);
+
+/// When another program's database was last written, if it is in WAL mode and closed. SQLite reads
+/// such a file only by creating a log beside it, or as `immutable=1`. That takes no locks, so what
+/// was read counts only if the file still has this time afterwards.
+std::optional<std::filesystem::file_time_type> closed_since(const std::filesystem::path& path);
+
 /// A statement with its parameters bound. It must not outlive its Database.
 ///
 ///   for (auto rows = db.query("SELECT name FROM t WHERE n > ?", 3); rows.step();) rows.text(0);
@@ -88,8 +96,8 @@ struct Schema {
 class Database {
  public:
   /// Opens the file, or creates it and its folder, atomically and for the owner alone. A file
-  /// that is damaged, empty, foreign or newer than `schema` is refused and left as it is. If the
-  /// schema has migrations, call `migrate` next.
+  /// that is damaged, empty, foreign or newer than `schema` is refused and left as it is, and so is
+  /// one on a network file system. If the schema has migrations, call `migrate` next.
   Database(std::filesystem::path path, Schema schema);
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;

@@ -15,6 +15,7 @@ import os
 import re
 import resource
 import sys
+import time
 from collections.abc import Callable, Container, Iterator
 
 TYPE_CHECKING = False
@@ -30,8 +31,6 @@ class Channel:
     """Standard input and output, moved to where a program's own prints cannot mix with them."""
 
     def __init__(self) -> None:
-        # Some builds of Python close them one by one, and a million can take a second.
-        os.closerange(3, min(os.sysconf("SC_OPEN_MAX"), 1 << 20))
         self.reader = os.fdopen(os.dup(0))
         self.writer = os.fdopen(os.dup(1), "w")
         nowhere = os.open(os.devnull, os.O_RDWR)
@@ -283,6 +282,9 @@ program: dict[str, Any] = {}
 
 
 def run(request: Any) -> Any:
+    if request["zone"]:
+        os.putenv("TZ", request["zone"])
+        time.tzset()
     program.clear()
     program["__name__"] = request["name"]
     sys.modules.setdefault(request["name"], sys.modules["__main__"])  # For dataclasses.
@@ -440,6 +442,26 @@ def test(request: Any) -> Any:
     return {"passed": True}
 
 
+# Starting
+
+
+def read_without_log(name: str) -> None:
+    """Has SQLite read a closed WAL database as it lies. It would insist on creating its log."""
+    import sqlite3
+    from urllib.parse import quote, unquote, urlsplit
+
+    def connect(database: Any, *arguments: Any, **keywords: Any) -> Any:
+        path = os.fsdecode(database)
+        if path.startswith("file:"):
+            path = unquote(urlsplit(path).path)
+        if os.path.abspath(path) == os.path.abspath(name):
+            database, keywords["uri"] = f"file:{quote(os.fsencode(name))}?immutable=1", True
+        return plain_connect(database, *arguments, **keywords)
+
+    plain_connect = sqlite3.connect
+    vars(sqlite3)["connect"] = vars(sqlite3.dbapi2)["connect"] = connect
+
+
 JOBS: dict[str, Callable[[Any], Any]] = {
     job.__name__: job for job in (analyse, inert, run, look_up, call, test)
 }
@@ -452,6 +474,12 @@ for limit, amount in [
     with contextlib.suppress(ValueError):  # The limit that we inherited is lower still.
         resource.setrlimit(limit, (amount, amount))
 os.environ.clear()
+os.putenv("TZ", "UTC0")
+# The real call is refused, as it names the host, but `platform` and `uuid` cannot do without one.
+os.uname = lambda: os.uname_result(("Linux", "sandbox", "", "", ""))
+for closed_database in sys.argv[1:]:
+    read_without_log(closed_database)
+del sys.argv[1:]
 channel = Channel()
 resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
 line = "ready"

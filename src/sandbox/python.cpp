@@ -6,13 +6,16 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "base/environment.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "sandbox/variation.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
 constexpr std::string_view kRelay = "relay ";
+constexpr int kMaxRereads = 3;
 
 // For each thread, since a sandbox dies with the thread that started it.
 thread_local std::unique_ptr<Sandbox> spare;
@@ -84,7 +87,14 @@ Analysis Python::analyse(std::string_view source) {
           .texts = texts_in(reply["texts"])};
 }
 
-Outcome Python::run(std::string_view source) { return execute(source, "__main__"); }
+Outcome Python::run(std::string_view source) {
+  for (int rereads = 0; rereads <= kMaxRereads; ++rereads) {
+    Outcome outcome = execute(source, "__main__");
+    if (!sandbox_ || !sandbox_->is_outdated()) return outcome;
+    sandbox_.reset();
+  }
+  return {.error = "the attached database keeps changing while the program reads it"};
+}
 
 Outcome Python::test(std::string_view source, const Tests& tests) {
   tainted_ = true;  // The tests may call into it in any way.
@@ -121,7 +131,11 @@ Outcome Python::execute(std::string_view source, std::string_view module) {
     if (!outcome.ok()) return outcome;
     tainted_ = !reply.value("inert", false);
   }
-  const Json reply = request({{"job", "run"}, {"source", source}, {"name", module}}, outcome);
+  // Only a program that may read the clock gets the user's time zone. Any other must print the same
+  // on every machine.
+  const std::string zone = may_vary(source) ? environment("TZ").value_or(":/etc/localtime") : "";
+  const Json reply =
+      request({{"job", "run"}, {"source", source}, {"name", module}, {"zone", zone}}, outcome);
   if (auto output = text_of(reply, "output")) {
     outcome.output = std::move(*output);
   } else if (outcome.ok()) {

@@ -1,19 +1,19 @@
 #include "sandbox/sandbox.h"
 
-#include <seccomp.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <charconv>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "base/cancel.h"
 #include "base/environment.h"
-#include "base/error.h"
 #include "base/programs.h"
+#include "base/sqlite.h"
 #include "base/text.h"
+#include "sandbox/launch.h"
+#include "sandbox/refusal.h"
+#include "sandbox/veil.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -28,69 +28,25 @@ constexpr std::string_view kDriver =
 constexpr double kStartSeconds = 30;
 constexpr double kFreshSeconds = 60;
 
-// What computing in one thread takes. Forking is denied here because RLIMIT_NPROC does not bind
-// root, and so are pipes, sockets and shared memory, whose buffers RLIMIT_AS does not count.
-constexpr const char* kAllowedCalls =
-    "access arch_prctl brk clock_getres clock_gettime clock_nanosleep close close_range dup dup2 "
-    "dup3 execve exit exit_group faccessat faccessat2 fcntl fstat fstatfs futex getcwd getdents64 "
-    "getegid geteuid getgid getpid getrandom getrlimit getrusage gettid gettimeofday getuid ioctl "
-    "lseek lstat madvise mmap mprotect mremap munmap nanosleep newfstatat open openat poll ppoll "
-    "pread64 prlimit64 pselect6 read readlink readlinkat readv restart_syscall rseq rt_sigaction "
-    "rt_sigprocmask rt_sigreturn sched_getaffinity sched_yield select set_robust_list "
-    "set_tid_address setrlimit sigaltstack stat statx time times uname write writev";
-
-[[noreturn]] void refuse(std::string_view cause) {
-  fail(ErrorKind::Unavailable, "no sandbox, so no program is run: {}", cause);
+fs::path find_python() {
+  const auto chosen = environment("KVGRAFT_PYTHON");
+  if (auto python = chosen ? as_program(*chosen) : find_program("python3")) return *python;
+  refuse_to_run(chosen ? fmt::format("KVGRAFT_PYTHON names {}, which is no program", *chosen)
+                       : "python3 is not installed");
 }
 
-/// The seccomp filter, in a pipe for bubblewrap to read.
-Descriptor system_call_filter() {
-  const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)),
-                                                      seccomp_release);
-  if (!filter) refuse("libseccomp does not work here");
-  std::istringstream names(kAllowedCalls);
-  for (std::string name; names >> name;) {
-    const int call = seccomp_syscall_resolve_name(name.c_str());
-    if (call >= 0) seccomp_rule_add(filter.get(), SCMP_ACT_ALLOW, call, 0);
+View view_for(const fs::path& python, const fs::path& file) {
+  const fs::path prefix = python.parent_path().parent_path();
+  std::vector<fs::path> readable = {python, prefix / "lib", prefix / "share/zoneinfo"};
+  readable.insert(readable.end(), {"/usr/lib", "/usr/lib64", "/lib", "/lib64",
+                                   "/usr/share/zoneinfo", "/etc/localtime"});
+  if (std::error_code error; fs::is_regular_file(file, error)) {
+    // A SQLite file that is in use has its latest rows in two more.
+    const std::string target = fs::canonical(file, error);
+    readable.insert(readable.end(), {fs::absolute(file), target + "-wal", target + "-shm"});
+    return {readable, fs::absolute(file).parent_path()};
   }
-  Pipe pipe;
-  if (seccomp_export_bpf(filter.get(), pipe.writer.get()) != 0) refuse("libseccomp failed");
-  return std::move(pipe.reader);
-}
-
-/// The program that `variable` names, or else the installed one.
-fs::path find_tool(const char* name, const char* variable) {
-  const auto chosen = environment(variable);
-  if (auto tool = chosen ? as_program(*chosen) : find_program(name)) return *tool;
-  refuse(chosen ? fmt::format("{} names {}, which is no program", variable, *chosen)
-                : fmt::format("{} is not installed", name));
-}
-
-std::vector<std::string> command_line(const fs::path& file) {
-  const fs::path python = find_tool("python3", "KVGRAFT_PYTHON");
-  std::vector<std::string> command = {find_tool("bwrap", "KVGRAFT_BWRAP")};
-  const auto add = [&](std::initializer_list<std::string> words) {
-    command.insert(command.end(), words);
-  };
-  add({"--unshare-all", "--hostname", "sandbox", "--cap-drop", "ALL"});
-  add({"--die-with-parent", "--new-session", "--as-pid-1", "--info-fd", "3", "--seccomp", "4"});
-  for (const char* folder : {"/usr/lib", "/usr/lib64", "/lib", "/lib64", "/usr/share/zoneinfo"}) {
-    add({"--ro-bind-try", folder, folder});
-  }
-  const fs::path libraries = python.parent_path().parent_path() / "lib";
-  add({"--ro-bind-try", libraries, libraries, "--ro-bind", python, python});
-  const fs::path zones = libraries.parent_path() / "share" / "zoneinfo";
-  add({"--ro-bind-try", zones, zones, "--dir", "/data"});
-  // A SQLite file that is in use has its latest rows in two more.
-  for (const char* suffix : {"", "-wal", "-shm"}) {
-    if (file.empty()) break;
-    add({"--ro-bind-try", file.string() + suffix, "/data/" + file.filename().string() + suffix});
-  }
-  add({"--dev-bind", "/dev/null", "/dev/null", "--remount-ro", "/", "--chdir", "/data"});
-  // Without /proc, the loader cannot resolve a $ORIGIN in the interpreter's own search path.
-  add({"--setenv", "LD_LIBRARY_PATH", libraries, "--setenv", "PYTHONHASHSEED", "0"});
-  add({python, "-S", "-B", "-X", "utf8", "-c", std::string(kDriver)});
-  return command;
+  return {readable, "/"};
 }
 
 struct Activity {
@@ -117,37 +73,50 @@ Activity activity_of(pid_t pid) {
 
 Sandbox::Sandbox(const Limits& limits)
     : limits_{.seconds = kStartSeconds, .cancel = limits.cancel},
-      process_(std::make_unique<Process>(command_line(limits.file), std::vector<std::string>{},
-                                         system_call_filter().get())) {
+      closed_since_(sqlite::closed_since(limits.file)) {
+  const fs::path python = find_python();
+  std::vector<std::string> command = {python, "-S", "-B", "-X", "utf8", "-c", std::string(kDriver)};
+  if (closed_since_) command.push_back(limits.file.filename());
+  // Without /proc, the loader cannot resolve a $ORIGIN in the interpreter's own search path.
+  const std::vector<std::string> variables = {
+      "LD_LIBRARY_PATH=" + (python.parent_path().parent_path() / "lib").string(),
+      "PYTHONHASHSEED=0", "TZ=UTC0"};
+  process_ = std::make_unique<Process>([&](int input, int output) {
+    View view = view_for(python, limits.file);
+    Launched launched = launch(command, variables, view, input, output);
+    veil_ = std::make_unique<Veil>(std::move(view), std::move(launched.listener));
+    return launched.pid;
+  });
+  process_->watch(veil_->listener(), [this] { veil_->answer(); });
   await_greeting();
+  veil_->draw(process_->pid());
   start_job(limits);
 }
 
+Sandbox::~Sandbox() = default;
+
 void Sandbox::await_greeting() {
-  constexpr std::string_view kPidKey = "\"child-pid\": ";
-  std::string complaint = "it did not start";
+  std::string complaint = "it said nothing";
   while (const auto line = process_->read_line([this] { return has_time_left(); })) {
     if (*line == "ready") return;
-    // Bubblewrap describes the sandbox in JSON; any other line is an error of its or of Python's.
-    if (const size_t at = line->find(kPidKey); at != std::string::npos) {
-      std::from_chars(line->data() + at + kPidKey.size(), line->data() + line->size(), python_);
-    }
-    if (line->find_first_not_of(" \"{}") == 0) complaint = *line;
+    if (!trim(*line).empty()) complaint = *line;
   }
-  refuse(
-      fmt::format("{} (bubblewrap needs user namespaces; on Ubuntu, set KVGRAFT_BWRAP to a "
-                  "bwrap that AppArmor allows them)",
-                  excerpt(complaint, 200)));
+  refuse_to_run("Python did not start: " + excerpt(complaint, 200));
 }
 
 bool Sandbox::is_fresh() const {
   const bool ended = process_->wait([] { return false; }).has_value();
-  return !ended && activity_of(python_).cpu_seconds < kFreshSeconds;
+  return !ended && activity_of(process_->pid()).cpu_seconds < kFreshSeconds;
+}
+
+bool Sandbox::is_outdated() const {
+  std::error_code error;
+  return closed_since_ && fs::last_write_time(limits_.file, error) != *closed_since_;
 }
 
 void Sandbox::start_job(Limits limits) {
   limits_ = std::move(limits);
-  cpu_at_start_ = activity_of(python_).cpu_seconds;
+  cpu_at_start_ = activity_of(process_->pid()).cpu_seconds + veil_->seconds();
   asleep_ = 0;
 }
 
@@ -159,9 +128,11 @@ std::optional<std::string> Sandbox::exchange(std::string_view line) {
 
 bool Sandbox::has_time_left() {
   throw_if_cancelled(limits_.cancel);
-  const Activity activity = activity_of(python_);
-  if (activity.asleep) asleep_ += std::chrono::duration<double>(Process::kTick).count();
-  timed_out_ = std::max(activity.cpu_seconds - cpu_at_start_, asleep_) > limits_.seconds;
+  const Activity activity = activity_of(process_->pid());
+  if (activity.asleep && !veil_->has_waiting_lookup())
+    asleep_ += std::chrono::duration<double>(Process::kTick).count();
+  const double cpu_seconds = activity.cpu_seconds + veil_->seconds() - cpu_at_start_;
+  timed_out_ = std::max(cpu_seconds, asleep_) > limits_.seconds;
   return !timed_out_;
 }
 

@@ -11,6 +11,8 @@
 
 namespace kvgraft::knowledge {
 
+class Veil;
+
 struct Limits {
   /// CPU time for one job. It may also sleep this long. Waiting for a busy CPU counts as neither,
   /// so a slow host changes no verdict.
@@ -20,13 +22,15 @@ struct Limits {
   std::filesystem::path file;
 };
 
-/// One Python process running driver.py under bubblewrap and seccomp. It has no network, no
+/// One Python process running driver.py under Landlock and seccomp. It has no network, no
 /// environment, none of the user's files but `Limits::file`, nowhere to write, 1 GiB of memory, and
-/// no way to start a process or thread. Whatever it sends is untrusted.
+/// no way to start or reach a process or thread. Whatever it sends is untrusted. It dies with the
+/// thread that made it, so only that thread may use it.
 class Sandbox {
  public:
   /// Throws Unavailable, naming the cause, if this machine cannot isolate a process.
   explicit Sandbox(const Limits& limits);
+  ~Sandbox();
 
   /// Grants the time for a new job.
   void start_job(Limits limits);
@@ -40,13 +44,17 @@ class Sandbox {
 
   bool timed_out() const { return timed_out_; }
 
+  /// Whether the file is a database that is read without locks, and has since been written to.
+  bool is_outdated() const;
+
  private:
   void await_greeting();
   bool has_time_left();
 
   Limits limits_;
+  std::optional<std::filesystem::file_time_type> closed_since_;  // See `sqlite::closed_since`.
+  std::unique_ptr<Veil> veil_;
   std::unique_ptr<Process> process_;
-  pid_t python_ = 0;
   double cpu_at_start_ = 0;
   double asleep_ = 0;
   bool timed_out_ = false;

@@ -5,10 +5,11 @@
 #include <sqlite3.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "base/process.h"
+#include "base/sqlite.h"
 #include "base/text.h"
 #include "library/words.h"
 #include "solutions/table_file.h"
@@ -22,14 +23,9 @@ constexpr size_t kMaxPhraseWords = 6;
 constexpr size_t kMaxWordsLookedUp = 200;
 constexpr int kStepsBetweenChecks = 1000;
 constexpr int kBusyMs = 10'000;
+constexpr int kMaxReopenings = 3;
 
 using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
-
-double thread_seconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + static_cast<double>(now.tv_nsec) / 1e9;
-}
 
 /// A name as SQL quotes it. Unlike double quotes, these never turn an unknown name into a string.
 std::string identifier(std::string_view name) {
@@ -68,30 +64,36 @@ Cell cell_at(sqlite3_stmt* statement, int column) {
 
 }  // namespace
 
-Dataset::Dataset(const std::filesystem::path& path, Limits limits)
-    : limits_(std::move(limits)), handle_(nullptr, sqlite3_close) {
-  if (std::error_code error; !std::filesystem::is_regular_file(path, error)) {
-    fail(ErrorKind::NotFound, "there is no file {}", path.string());
+Dataset::Dataset(std::filesystem::path path, Limits limits)
+    : path_(std::move(path)), limits_(std::move(limits)), handle_(nullptr, sqlite3_close) {
+  open();
+}
+
+void Dataset::open() {
+  if (std::error_code error; !std::filesystem::is_regular_file(path_, error)) {
+    fail(ErrorKind::NotFound, "there is no file {}", path_.string());
   }
   // Only SQLite may look into its files: closing one ourselves would drop the process's locks on
   // it.
-  const auto open = [&](const char* name, int flags) {
+  const auto connect = [&](const std::string& name, int flags) {
     sqlite3* handle = nullptr;
-    sqlite3_open_v2(name, &handle, flags, nullptr);
+    sqlite3_open_v2(name.c_str(), &handle, flags | SQLITE_OPEN_URI, nullptr);
     handle_.reset(handle);
     sqlite3_busy_timeout(handle, kBusyMs);
     return sqlite3_exec(handle, "SELECT 1 FROM sqlite_schema", nullptr, nullptr, nullptr);
   };
+  closed_since_ = sqlite::closed_since(path_);
   try {
-    const int code = open(std::filesystem::absolute(path).c_str(), SQLITE_OPEN_READONLY);
+    const int code = connect(sqlite::uri_of(path_) + (closed_since_ ? "?immutable=1" : ""),
+                             SQLITE_OPEN_READONLY);
     if (code == SQLITE_NOTADB) {
-      open(":memory:", SQLITE_OPEN_READWRITE);
-      for (const Table& table : tables_in(path)) load(table);
+      connect(":memory:", SQLITE_OPEN_READWRITE);
+      for (const Table& table : tables_in(path_)) load(table);
     } else if (code != SQLITE_OK) {
       fail(ErrorKind::InvalidInput, "{}", sqlite3_errmsg(handle_.get()));
     }
   } catch (const Error& error) {
-    fail(error.kind(), "cannot read {}: {}", path.filename().string(), error.what());
+    fail(error.kind(), "cannot read {}: {}", path_.filename().string(), error.what());
   }
   lock_down();
 }
@@ -149,13 +151,24 @@ void Dataset::lock_down() {
   const auto must_stop = [](void* self) {
     const Dataset& dataset = *static_cast<Dataset*>(self);
     return static_cast<int>(dataset.limits_.cancel.stop_requested() ||
-                            thread_seconds() > dataset.deadline_);
+                            thread_cpu_seconds() > dataset.deadline_);
   };
   sqlite3_progress_handler(handle, kStepsBetweenChecks, must_stop, this);
 }
 
 Dataset::Result Dataset::query(std::string_view sql, std::span<const Cell> values) {
-  deadline_ = thread_seconds() + limits_.seconds;
+  for (int reopenings = 0; reopenings <= kMaxReopenings; ++reopenings) {
+    Result result = run(sql, values);
+    std::error_code error;
+    if (!closed_since_ || std::filesystem::last_write_time(path_, error) == *closed_since_)
+      return result;
+    open();
+  }
+  return {.error = "the database keeps changing while it is read"};
+}
+
+Dataset::Result Dataset::run(std::string_view sql, std::span<const Cell> values) {
+  deadline_ = thread_cpu_seconds() + limits_.seconds;
   read_.clear();
   const char* rest = sql.data();
   const auto prepare_next = [&](int& code) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -27,7 +28,7 @@ class Dataset {
   static constexpr size_t kMaxRows = 10'000;
 
   /// Throws NotFound if the file is gone, and InvalidInput if it holds no table.
-  Dataset(const std::filesystem::path& path, Limits limits);
+  Dataset(std::filesystem::path path, Limits limits);
   Dataset(const Dataset&) = delete;
   Dataset& operator=(const Dataset&) = delete;
   ~Dataset();
@@ -52,9 +53,13 @@ class Dataset {
   std::vector<Value> find_in(std::string_view text, std::span<const Column> columns);
 
  private:
+  void open();
+  Result run(std::string_view sql, std::span<const Cell> values);
   void load(const Table& table);
   void lock_down();
 
+  std::filesystem::path path_;
+  std::optional<std::filesystem::file_time_type> closed_since_;  // See `sqlite::closed_since`.
   Limits limits_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   double deadline_ = 0;

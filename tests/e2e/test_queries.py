@@ -2,9 +2,13 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
+import confined
 import pytest
+from conftest import BINARY
 from test_fit import MEANING, answers, known
 from test_flywheel import NO_MODEL, as_lines, learn
 
@@ -156,6 +160,37 @@ def test_a_program_reads_the_attached_file_and_no_other(kvgraft, shop):
     results = teach(kvgraft, shop, spy, writer, task, flags=())
     assert [result["status"] for result in results] == ["rejected", "rejected", "deposited"]
     assert answers(kvgraft, task["question"], "How many orders went to New York?") == ["2", "1"]
+
+
+COUNT = {
+    "question": "How many orders are there?",
+    "program": "import sqlite3\n"
+    "print(len(sqlite3.connect('shop.sqlite').execute('SELECT * FROM orders').fetchall()))",
+}
+
+
+def test_a_wal_database_is_read_open_or_closed_and_gets_no_files(kvgraft, shop, tmp_path):
+    folder = tmp_path / "data #1?"
+    folder.mkdir()
+    shop = shop.rename(folder / shop.name)
+    change(shop, "PRAGMA journal_mode = WAL")
+    (tmp_path / shop.name).symlink_to(shop)
+    asked = SALES["question"], COUNT["question"]
+    for file in (tmp_path / shop.name, shop):
+        teach(kvgraft, file, SALES, COUNT)
+        assert answers(kvgraft, *asked) == ["40", "4"]
+        assert list(folder.iterdir()) == [shop]
+
+    # Without capabilities, not even root writes to a read-only folder.
+    folder.chmod(0o555)
+    for question, answer in zip(asked, ["40", "4"], strict=True):
+        command = [sys.executable, confined.__file__, "container", BINARY, "ask", question]
+        assert subprocess.check_output(command, env=kvgraft.env, text=True).strip() == answer
+    folder.chmod(0o755)
+
+    with closing(sqlite3.connect(shop, isolation_level=None)) as writer:
+        writer.execute("DELETE FROM orders WHERE code = 'A-1'")
+        assert answers(kvgraft, *asked) == ["30", "3"]
 
 
 def test_an_imported_query_reads_nothing_until_its_file_is_attached(kvgraft, shop, tmp_path):

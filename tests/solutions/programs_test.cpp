@@ -6,7 +6,9 @@
 #include <array>
 #include <cstdlib>
 #include <random>
+#include <thread>
 
+#include "sandbox/variation.h"
 #include "solutions/rebind.h"
 #include "solutions/solver.h"
 #include "solutions/verifier.h"
@@ -85,6 +87,38 @@ TEST(Python, LetsNoCandidateChangeTheNext) {
                               "setattr(getattr(print, '__self__'), 'abs', int)", "abs = int"}) {
     ASSERT_EQ(Python().run(program).error, "");
     EXPECT_EQ(Python().run("print(abs(-3))").output, "3\n") << program;
+  }
+}
+
+TEST(Python, RunsOnThreadsThatComeAndGo) {
+  for (int round = 0; round < 2; ++round) {
+    std::array<std::jthread, 3> threads;
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([] {
+        EXPECT_EQ(Python().run("print(6 * 7)").output, "42\n");
+        EXPECT_EQ(Python().run("import decimal\nprint(decimal.Decimal(7))").output, "7\n");
+      });
+    }
+  }
+}
+
+TEST(Python, CountsTheTimeThatItsLookupsCostUs) {
+  const char* program = "import os\nwhile True: os.path.exists('/usr/lib' + '/../lib' * 500)";
+  EXPECT_TRUE(Python({.seconds = 0.2}).run(program).timed_out);
+}
+
+TEST(Python, MayVaryUnlessItOnlyComputes) {
+  for (const char* program :
+       {"import time", "import math, random as r", "x = 1; import secrets", "if 1: import uuid",
+        "from os.path import getmtime", "import math, \\\n  time", "__import__('time')",
+        "from datetime import date\nprint(f'{date.today()}')",
+        "import datetime as d\nprint(d.datetime.now())"}) {
+    EXPECT_TRUE(may_vary(program)) << program;
+  }
+  for (const char* program : {"time = 3\nprint(time)", "# import duty\nimport_tax = 2",
+                              "import math  # not, time", "from collections.abc import Set",
+                              "from datetime import date, time\ntoday = date(2024, 1, 2)"}) {
+    EXPECT_FALSE(may_vary(program)) << program;
   }
 }
 
