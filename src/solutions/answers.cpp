@@ -187,12 +187,25 @@ std::optional<double> parse_number(std::string_view text) {
   return number ? std::optional(number->value) : std::nullopt;
 }
 
+std::optional<std::string> with_decimal_point(std::string_view text) {
+  std::string pointed = collapse_spaces(text);
+  for (char& byte : pointed) {
+    const bool groups = byte == '.' || byte == ' ' || byte == '\'';
+    byte = groups ? ',' : byte == ',' ? '.' : byte;
+  }
+  if (!parse_number(pointed)) return std::nullopt;
+  std::erase(pointed, ',');
+  return pointed;
+}
+
 bool same_answer(std::string_view expected, std::string_view actual) {
   const std::string wanted = without_typesetting(expected);
   const std::string got = without_typesetting(actual);
   if (same_item(expected, actual)) return true;
   // Only numbers are read loosely: a text answer may be about its backslashes.
   if (std::ranges::none_of(wanted, is_digit)) return false;
+  const auto pointed = parse_number(wanted) ? std::nullopt : with_decimal_point(wanted);
+  if (pointed && same_item(*pointed, got)) return true;
   return wanted.find_first_of("([{") == 0 ? same_items(wanted, got) : same_item(wanted, got);
 }
 

@@ -11,9 +11,13 @@ namespace kvgraft::knowledge {
 /// "\frac{3}{4}".
 std::optional<double> parse_number(std::string_view text);
 
+/// A number with a decimal comma or grouped digits, such as "1.250,5" or "1 200 000", as Python
+/// writes it. Nothing for any other text.
+std::optional<std::string> with_decimal_point(std::string_view text);
+
 /// Whole numbers must be equal, other numbers within a relative 1e-9, and text the same but for
 /// spacing. LaTeX around a number is ignored, one side may lack the unit, and tuples and lists are
-/// compared item by item.
+/// compared item by item. `expected` may have a decimal comma, if it is no number otherwise.
 bool same_answer(std::string_view expected, std::string_view actual);
 
 /// A task's `answer` without the working before "####" or around "\boxed{}".

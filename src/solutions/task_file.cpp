@@ -1,16 +1,13 @@
 // Finds the records in a task file, however it was saved. tasks.cpp gives them their meaning.
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "solutions/answers.h"
 #include "solutions/csv.h"
 #include "solutions/tasks.h"
-#include "solutions/wording.h"
 
 namespace kvgraft {
 namespace {
@@ -94,23 +91,6 @@ size_t end_of_record(std::string_view text, size_t begin, size_t column) {
   return text.size();
 }
 
-/// The parser rounds a whole number beyond 64 bits, so its digits are fetched from the text.
-Json parse_record(std::string_view text) {
-  Json record = parse_json(text, "the record");
-  for (Json& value : record) {
-    if (!value.is_number_float() || std::abs(value.get<double>()) < 0x1p63) continue;
-    const double rounded = value;
-    // The question may hold a number that rounds alike, so only one behind a key counts.
-    for (const knowledge::Numeral& numeral : knowledge::find_digits(text)) {
-      const size_t before = text.find_last_not_of(" \t\n-", numeral.begin - 1);
-      if (numeral.value != std::abs(rounded) || !text.substr(0, before + 1).ends_with("\":"))
-        continue;
-      value = (rounded < 0 ? "-" : "") + numeral.text;
-    }
-  }
-  return record;
-}
-
 void read_json(std::string_view text, size_t at, Records& records) {
   size_t line_start = 0;
   for (size_t seen = 0; (at = text.find_first_not_of(" \t\n,[]\x1A", at)) != kNone;) {
@@ -128,7 +108,7 @@ void read_json(std::string_view text, size_t at, Records& records) {
     const size_t end = end_of_record(text, at, indent);
     records.add(at, [&] {
       if (text[at] != '{') fail(ErrorKind::InvalidInput, "the record is not a JSON object");
-      return parse_record(text.substr(at, end - at));
+      return knowledge::parse_keeping_numbers(text.substr(at, end - at), "the record");
     });
     at = end;
   }
@@ -160,21 +140,14 @@ Header header_at(std::string_view text, size_t at) {
   return best;
 }
 
-/// Where semicolons part the columns, numbers are usually written as "1.250,5" or "1 250,5".
-std::string with_decimal_point(const std::string& answer) {
-  std::string pointed = collapse_spaces(answer);
-  for (char& byte : pointed) {
-    const bool groups = byte == '.' || byte == ' ' || byte == '\'';
-    byte = groups ? ',' : byte == ',' ? '.' : byte;
-  }
-  if (!knowledge::parse_number(pointed)) return answer;
-  std::erase(pointed, ',');
-  if (!knowledge::parse_number(answer)) return pointed;
-  if (answer.find(',') == kNone) return answer;
+/// Where semicolons part the columns, "1,250" is as likely to be 1.25 as 1250.
+void refuse_ambiguous(const std::string& answer) {
+  const std::optional<std::string> pointed = knowledge::with_decimal_point(answer);
+  if (!pointed || !knowledge::parse_number(answer) || answer.find(',') == kNone) return;
   fail(ErrorKind::InvalidInput,
        "the answer {} may hold a decimal comma or a thousands separator; write {}, or leave the "
        "comma out",
-       excerpt(answer), excerpt(pointed));
+       excerpt(answer), excerpt(*pointed));
 }
 
 Json fields_of(const Row& row, const Header& header, bool questions_only) {
@@ -190,8 +163,9 @@ Json fields_of(const Row& row, const Header& header, bool questions_only) {
     }
     const auto field = task_field(names[i]);
     if (field == nullptr || fields.contains(names[i])) continue;
-    const bool european = header.delimiter == ';' && field == &Task::answer && !questions_only;
-    fields[names[i]] = european ? with_decimal_point(row.cells[i]) : row.cells[i];
+    if (header.delimiter == ';' && field == &Task::answer && !questions_only)
+      refuse_ambiguous(row.cells[i]);
+    fields[names[i]] = row.cells[i];
   }
   return fields;
 }

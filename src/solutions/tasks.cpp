@@ -55,6 +55,22 @@ std::string Task::* task_field(std::string_view name) {
   return field == std::end(kFields) ? nullptr : field->member;
 }
 
+Json parse_keeping_numbers(std::string_view text, std::string_view what) {
+  parse_json(text, what);  // A mistake is reported where it stands in the user's own text.
+  std::string quoted;
+  for (size_t at = 0, end = 0; at < text.size(); at = end) {
+    end = at + 1;
+    const bool is_number = is_digit(text[at]) || text[at] == '-';
+    if (is_number) end = std::min(text.find_first_not_of("0123456789+-.eE", at), text.size());
+    if (text[at] == '"') {
+      while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+      ++end;
+    }
+    quoted.append(is_number, '"').append(text.substr(at, end - at)).append(is_number, '"');
+  }
+  return parse_json(quoted, what);
+}
+
 std::string checked_question(std::string_view question) {
   if (question.size() > kMaxQuestionBytes) {
     fail(ErrorKind::InvalidInput, "the question is longer than {}", format_size(kMaxQuestionBytes));

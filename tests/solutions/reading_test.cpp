@@ -39,6 +39,10 @@ TEST(Answers, AreTheSameHoweverTheyAreWritten) {
                                               {"(3, 3.5)", "(3.0, 3.5)"},
                                               {"[[1,2], [3]]", "[[1, 2.0], [3]]"},
                                               {"10000000000000000000000", "1e+22"},
+                                              {"1,5", "1.5"},
+                                              {"1.250,5", "1250.5"},
+                                              {"1\u00A0200 000", "1200000"},
+                                              {"1.200.000", "1200000"},
                                               {"New  York", "New York"}}) {
     EXPECT_TRUE(same_answer(expected, actual)) << expected << " and " << actual;
   }
@@ -63,6 +67,8 @@ TEST(Answers, DifferBeyondTheTolerance) {
                                               {"18", "inf"},
                                               {"0", ""},
                                               {"1,2", "12"},
+                                              {"1,250", "1.25"},
+                                              {"1.250", "1250"},
                                               {"abc", "ABC"}}) {
     EXPECT_FALSE(same_answer(expected, actual)) << expected << " and " << actual;
   }
@@ -163,7 +169,7 @@ TEST(TaskFile, IsReadHoweverItWasSaved) {
            "My tasks\n{\"problem\": \"a, b\", \"answer\": 1.5},\r\n",
            "\xEF\xBB\xBFQuestion,Answer\r\n\"a, b\",1.5\r\n,\r\n\r\n",
            "```json\n{\"question\": \"a, b\", \"answer\": 1.5}\n```\n",
-           "question;answer\ra, b;1,5\r",
+           "question;answer\ra, b;1.5\r",
            " Answer \t Question \n1.5\ta, b\n",
            utf16("question\tanswer\r\na, b\t1.5\r\n"),
        }) {
@@ -173,17 +179,14 @@ TEST(TaskFile, IsReadHoweverItWasSaved) {
               ElementsAre("5: say \"x\"\ntwice = 2", "7: café = 3"));
 }
 
-TEST(TaskFile, KeepsEveryDigitOfAWholeNumber) {
-  EXPECT_THAT(read(R"({"question": "a", "answer": -15511210043330985984000001}
-{"question": "b", "answer": 6.022e23})"),
-              ElementsAre("1: a = -15511210043330985984000001", "2: b = 6.022e+23"));
-}
-
-TEST(TaskFile, ReadsEuropeanNumbersBesideSemicolons) {
-  EXPECT_THAT(
-      read("question;answer\na;1.250,5\nb;1\u00A0200 000\nc;1.200.000\nd;2.5\ne;1 1/2\nf;x, y"),
-      ElementsAre("2: a = 1250.5", "3: b = 1200000", "4: c = 1200000", "5: d = 2.5", "6: e = 1 1/2",
-                  "7: f = x, y"));
+TEST(TaskFile, KeepsANumberAsItWasTyped) {
+  for (const std::string number : {"3.10", "-15511210043330985984000001", "6.022e23", "-0"}) {
+    EXPECT_THAT(read(R"({"question": "a \"1\\", "ok": true, "answer": )" + number + "}"),
+                ElementsAre(R"(1: a "1\ = )" + number));
+  }
+  for (const std::string answer : {"192.168.100.200", "1.250,5", "030 123 456", "3.10"}) {
+    EXPECT_THAT(read("question;answer\na;" + answer), ElementsAre("2: a = " + answer));
+  }
 }
 
 TEST(TaskFile, NamesABadRecordByLineAndGoesOn) {
