@@ -7,8 +7,7 @@
 #include <array>
 #include <clocale>
 #include <cwchar>
-#include <span>
-#include <utility>
+#include <deque>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -16,20 +15,39 @@
 namespace kvgraft::cli {
 namespace {
 
+std::deque<char> unread_input;
+
+/// Adds what arrives within `wait_ms` to `unread_input`. Returns how many bytes that is, or nothing
+/// at the end of the input.
+std::optional<size_t> receive_input(int wait_ms) {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  if (::poll(&input, 1, wait_ms) <= 0) return 0;
+  std::array<char, 4096> buffer;
+  const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
+  if (count <= 0) return std::nullopt;
+  unread_input.insert(unread_input.end(), buffer.begin(), buffer.begin() + count);
+  return count;
+}
+
 /// Signals go to a thread of their own and interrupt no read, so this looks at `stop` as it waits.
 std::optional<char> next_input_byte(const std::stop_token& stop) {
   constexpr int kTickMs = 50;
-  static std::array<char, 4096> buffer;
-  static std::span<const char> unread;
-  while (unread.empty()) {
-    if (stop.stop_requested()) return std::nullopt;
-    pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-    if (::poll(&input, 1, kTickMs) <= 0) continue;
-    const ssize_t count = ::read(STDIN_FILENO, buffer.data(), buffer.size());
-    if (count <= 0) return std::nullopt;
-    unread = std::span(buffer).first(count);
+  while (unread_input.empty()) {
+    if (stop.stop_requested() || !receive_input(kTickMs)) return std::nullopt;
   }
-  return std::exchange(unread, unread.subspan(1)).front();
+  const char byte = unread_input.front();
+  unread_input.pop_front();
+  return byte;
+}
+
+/// Takes the lines that were typed during a reply. A Ctrl-D among them is only a mark in the
+/// terminal's buffer, which would not survive the change to editing mode.
+void keep_lines_typed_ahead() {
+  constexpr char kCtrlD = 4;
+  std::optional<size_t> count;
+  do count = receive_input(0);
+  while (count > 0U);
+  if (!count) unread_input.push_back(kCtrlD);
 }
 
 }  // namespace
@@ -96,6 +114,9 @@ std::optional<std::string> LineEditor::read(const std::string& prompt,
   impl_->prompt = prompt;
   impl_->stop = stop;
   el_resize(impl_->editor.get());
+  keep_lines_typed_ahead();
+  // Left to itself, libedit shows the prompt first, and the terminal then edits the earliest keys.
+  el_set(impl_->editor.get(), EL_PREP_TERM, 1);
   int count = 0;
   const char* typed = el_gets(impl_->editor.get(), &count);
   if (typed == nullptr || stop.stop_requested()) return std::nullopt;
