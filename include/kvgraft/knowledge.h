@@ -161,6 +161,7 @@ struct Answer {
   Completion completion;            ///< Its `text` is the whole reply, also where no model ran.
   std::optional<Check> checked_by;  ///< The last of those checks; empty unless `verified`.
   std::optional<Rows> rows;
+  std::string reasoning;  ///< A reasoning model's thoughts. No other field's text holds them.
 };
 
 struct SearchOptions {

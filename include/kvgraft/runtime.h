@@ -16,6 +16,9 @@ namespace kvgraft::chat {
 class ChatTemplate;
 struct Rendering;
 }  // namespace kvgraft::chat
+namespace kvgraft::knowledge {
+class Replies;
+}
 namespace kvgraft::runtime {
 class Resources;
 }
@@ -80,6 +83,7 @@ class Runtime {
  private:
   friend class ChatTurn;
   friend class Host;
+  friend class knowledge::Replies;
   Runtime(const Options& options, const std::filesystem::path& path,
           std::shared_ptr<runtime::Resources> resources, const std::stop_token& cancel);
   const std::shared_ptr<runtime::Resources>& resources() const;

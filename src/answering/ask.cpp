@@ -28,7 +28,7 @@ uint64_t worth_of(const Solution& solution) {
 /// Whether a model can do with a deposit what rebinding would: it takes only numbers.
 bool is_about_numbers(const Fitting& fit) {
   const Solution& solution = fit.solution;
-  return !solution.task.program.empty() && solution.file.empty() &&
+  return !solution.task.program.empty() && solution.file.empty() && !runs_afresh(solution) &&
          std::ranges::none_of(fit.pairings.front().values, &Replacement::changed);
 }
 
@@ -66,7 +66,8 @@ class Answerer {
             .route = std::move(routed_.route),
             .completion = std::move(last.completion),
             .checked_by = check,
-            .rows = std::move(last.rows)};
+            .rows = std::move(last.rows),
+            .reasoning = std::move(last.reasoning)};
   }
 
  private:
@@ -175,7 +176,7 @@ class Answerer {
 
   Applied use(const Fitting& fit) {
     const Solution& solution = fit.solution;
-    if (routed_.match == Match::Exact && fit.wording > 0) {
+    if (routed_.match == Match::Exact && fit.wording > 0 && !runs_afresh(solution)) {
       const std::string& confirmed = solution.wordings[fit.wording - 1].answer;
       if (!confirmed.empty()) return {confirmed, solution.code()};
     }
@@ -186,10 +187,9 @@ class Answerer {
   Checks checks_of(const Fitting& fit, const std::string& answer) {
     const Solution& solution = fit.solution;
     if (fit.wording > 0) return {{Check::Person, true}};
-    if (solution.file.empty() || same_answer(solution.answer, answer)) return solution.checks();
-    explain(fmt::format("{} has changed since the answer was {}.", solution.file,
-                        excerpt(solution.answer)));
-    // A person vouched for the query, whatever it gives; the other checks were of the old answer.
+    if (!runs_afresh(solution) || same_answer(solution.answer, answer)) return solution.checks();
+    explain(fmt::format("The answer has changed since it was {}.", excerpt(solution.answer)));
+    // A person vouched for the code, whatever it gives; the other checks were of the old answer.
     return solution.confirmed ? Checks{{Check::Person, true}} : Checks{};
   }
 
@@ -241,10 +241,10 @@ class Answerer {
     explain("The model put the deposit's answer into words.");
     const Dialogue dialogue =
         retell_dialogue(solution, task_.question, *known.answer, options_.history);
-    known.completion = replies_
-                           .vote(replies_.request_for(dialogue), true,
-                                 [&](Attempt& attempt) { attempt.answer = known.answer; })
-                           .completion;
+    Attempt told = replies_.vote(replies_.request_for(dialogue), true,
+                                 [&](Attempt& attempt) { attempt.answer = known.answer; });
+    known.completion = std::move(told.completion);
+    known.reasoning = std::move(told.reasoning);
     return known;
   }
 

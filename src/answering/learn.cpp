@@ -139,15 +139,16 @@ class Learner {
       return ready.empty() && task_.test.empty() && is_same && keep(*old_);
     }
     const bool has_other_code = !ready.empty() && ready != old_->code();
-    // A person may correct a deposit outright, and a file may have changed since its answer was
-    // kept.
-    if (has_other_code && (options_.confirmed || !old_->file.empty())) return false;
+    // A person may correct a deposit outright, and a file or the clock may have changed since its
+    // answer was kept.
+    const bool varies = !old_->file.empty() || runs_afresh(*old_);
+    if (has_other_code && (options_.confirmed || varies)) return false;
 
     Solution updated = *old_;
     if (!updated.file.empty() && !limits_.file.empty()) attach_to(updated);
     Task both = with_checks_of(old_->task, task_);
     both.sql = old_->task.sql;
-    if (!updated.file.empty()) both.answer = task_.answer;
+    if (varies) both.answer = task_.answer;
     updated.task = with_checks_of(task_, old_->task);
     const bool has_news = updated.digest() != old_->digest() || !options_.verify_with.empty() ||
                           (!task_.answer.empty() && task_.answer != old_->task.answer);
@@ -163,8 +164,8 @@ class Learner {
         return false;
       }
       updated.checked_by_command |= !options_.verify_with.empty();
-      if (!updated.file.empty()) updated.task.answer = task_.answer;
-      if (!updated.file.empty() || !old_->prints_answer()) updated.answer = verdict.answer;
+      if (varies) updated.task.answer = task_.answer;
+      if (varies || !old_->prints_answer()) updated.answer = verdict.answer;
     }
     if (!has_other_code) return keep(std::move(updated));
     // The task takes on the old checks, so that no evidence is lost.

@@ -2,13 +2,16 @@
 
 #include <fmt/format.h>
 
+#include "chat/chat_template.h"
+#include "chat/reply_parser.h"
+#include "runtime/reply_text.h"
 #include "solutions/solver.h"
 #include "solutions/vote.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
-/// While a reply is not streamed, the caller still hears from us after this many tokens.
+/// While no text is streamed, the caller still hears from us after this many tokens.
 constexpr size_t kQuietTokens = 16;
 
 }  // namespace
@@ -31,13 +34,17 @@ Attempt Replies::vote(Request request, bool is_prose, const std::function<void(A
     request.stop = options_.stop;
   }
   streamed_ = is_prose && options_.effort == 1;
-  listen(request);
+  request.on_wait = options_.on_wait;
+  // Any other reply has begun already or follows a grammar, and has no room for thoughts.
+  const bool may_think = is_prose && request.sampling.grammar.empty() &&
+                         session_.runtime().chat_template().format().reasons();
   Vote votes(options_.effort);
   std::vector<Attempt> attempts;
   Usage usage;
   bool settled = false;
   while (!settled && !votes.is_decided()) {
-    Attempt& attempt = attempts.emplace_back(Attempt{session_.runtime().generate(request)});
+    Attempt& attempt =
+        attempts.emplace_back(may_think ? generate_apart(request) : generate(request));
     usage += attempt.completion.usage;
     if (attempt.completion.finish != Finish::Cancelled) read(attempt);
     // A failed check outweighs any number of votes.
@@ -60,13 +67,54 @@ Attempt Replies::vote(Request request, bool is_prose, const std::function<void(A
   return winner;
 }
 
-void Replies::listen(Request& request) {
-  request.on_step = [this, prompt = request.prompt.tokens.size(),
-                     tokens = size_t{0}](const Step& step) mutable {
-    if (streamed_ && options_.on_text && !step.text.empty()) options_.on_text(step.text);
-    if (!streamed_ && options_.on_wait && ++tokens % kQuietTokens == 0) options_.on_wait(prompt);
+Attempt Replies::generate(Request request) {
+  request.on_step = [&](const Step& step) { report(step.text, request); };
+  return {session_.runtime().generate(request)};
+}
+
+Attempt Replies::generate_apart(Request request) {
+  using Place = chat::ReplyParser::Place;
+  const chat::ChatTemplate& chat_template = session_.runtime().chat_template();
+  chat::ReplyFormat format = chat_template.format();
+  format.calls.reset();
+  // Our prompts ask for no thoughts, but some templates open them whatever they are told.
+  const chat::Rendering prompt = chat_template.render(
+      {.messages = {from_user("?")}, .variables = R"({"enable_thinking": false})"});
+  const std::vector<chat::Tool> no_tools;
+  chat::ReplyParser parser(
+      format, no_tools,
+      format.opens_reasoning(prompt.last_markup()) ? Place::Reasoning : Place::Start);
+
+  // A stop string ends the reply only outside the thoughts, so we look for it ourselves.
+  runtime::ReplyText content(std::exchange(request.stop, {}));
+  std::stop_source end;
+  const std::stop_callback on_cancel(std::exchange(request.cancel, end.get_token()),
+                                     [&] { end.request_stop(); });
+  Message reply;
+  const auto take = [&](Message piece, bool is_last) {
+    if (content.stopped()) return;
+    piece.content = content.add(piece.content);
+    if (is_last) piece.content += content.finish();
+    if (content.stopped()) end.request_stop();
+    chat::append(reply, piece);
+    report(piece.content, request);
   };
-  request.on_wait = options_.on_wait;
+  request.control_text = true;
+  request.on_step = [&](const Step& step) { take(parser.feed(step.text), false); };
+  Completion completion = session_.runtime().generate(request);
+  take(parser.finish(), true);
+  completion.text = std::move(reply.content);
+  if (content.stopped()) completion.finish = Finish::StopString;
+  return {.completion = std::move(completion), .reasoning = std::move(reply.reasoning)};
+}
+
+void Replies::report(std::string_view text, const Request& request) {
+  if (streamed_ && !text.empty()) {
+    quiet_tokens_ = 0;
+    if (options_.on_text) options_.on_text(text);
+  } else if (++quiet_tokens_ % kQuietTokens == 0 && options_.on_wait) {
+    options_.on_wait(request.prompt.tokens.size());
+  }
 }
 
 }  // namespace kvgraft::knowledge

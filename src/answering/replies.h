@@ -19,6 +19,7 @@ struct Attempt {
   std::string remark;  ///< For the explanation.
   Task code;           ///< The program or query that gave the answer, if one did.
   std::optional<Rows> rows;
+  std::string reasoning;  ///< What the model thought first. It is not in the completion's text.
 };
 
 /// Gets the model's replies to one question, under the caller's options.
@@ -36,11 +37,16 @@ class Replies {
   bool has_streamed() const { return streamed_; }
 
  private:
-  void listen(Request& request);
+  Attempt generate(Request request);
+  /// The same for a model that may think first, and whose reply so needs parsing.
+  Attempt generate_apart(Request request);
+  /// Tells the caller of one token, which adds `text` to the reply.
+  void report(std::string_view text, const Request& request);
 
   Session& session_;
   const AskOptions& options_;
   bool streamed_ = false;
+  size_t quiet_tokens_ = 0;
 };
 
 }  // namespace kvgraft::knowledge

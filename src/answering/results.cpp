@@ -100,6 +100,7 @@ void to_json(Json& json, const Answer& answer) {
   json.update(Json(answer.route));
   json["nearest"] = or_null(answer.route.nearest);
   json["rows"] = answer.rows ? json_of(*answer.rows) : Json();
+  json["reasoning"] = answer.reasoning.empty() ? Json() : Json(answer.reasoning);
   json.update(Json(answer.completion));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "sandbox/variation.h"
 #include "solutions/answers.h"
 #include "solutions/query.h"
 
@@ -34,20 +35,23 @@ Applied run_query(const Solution& solution, const Pairing& pairing, const Limits
 
 Applied apply_one(const Solution& solution, const Pairing& pairing, const Limits& limits,
                   bool may_run_programs) {
-  const bool reads_file = !solution.file.empty() && solution.prints_answer();
-  if (!reads_file && !pairing.changes_anything()) return {solution.answer, solution.code()};
+  const bool afresh = runs_afresh(solution);
+  if (!afresh && !pairing.changes_anything()) return {solution.answer, solution.code()};
   if (auto lack = lack_of_file(solution)) {
     return {.explanation = *lack, .failure = Applied::Failure::NoData};
   }
   if (solution.is_query()) return run_query(solution, pairing, limits);
-  if (!may_run_programs) {
-    return not_applied(solution, reads_file ? Applied::Failure::NoData : Applied::Failure::Doubt,
-                       "no program may run here");
-  }
-  return Rebinding(solution, pairing, limits).run();
+  if (may_run_programs) return Rebinding(solution, pairing, limits).run();
+  return afresh ? not_applied(solution, Applied::Failure::NoData,
+                              "its answer can change, and no program may run here")
+                : not_applied(solution, Applied::Failure::Doubt, "no program may run here");
 }
 
 }  // namespace
+
+bool runs_afresh(const Solution& solution) {
+  return solution.prints_answer() && (!solution.file.empty() || may_vary(solution.task.program));
+}
 
 std::optional<std::string> lack_of_file(const Solution& solution) {
   if (std::error_code error;

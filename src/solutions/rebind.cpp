@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "sandbox/variation.h"
 #include "solutions/answers.h"
 #include "solutions/constants.h"
 #include "solutions/parameters.h"
@@ -106,6 +107,7 @@ Rebinding::Rebinding(const Solution& solution, Pairing pairing, const Limits& li
     : solution_(solution),
       pairing_(std::move(pairing)),
       lines_(solution.answer_lines()),
+      varies_(!solution.file.empty() || may_vary(solution.task.program)),
       python_(limits),
       analysis_(python_.analyse(solution.task.program)),
       old_answer_(printed_answer(python_.run(solution.task.program).output, lines_)),
@@ -124,7 +126,7 @@ Rebinding::Rebinding(const Solution& solution, Pairing pairing, const Limits& li
 Applied Rebinding::run() try {
   if (!solution_.prints_answer()) doubt("its program is checked by tests, and prints no answer");
   if (changes_.size() > kMaxNumerals) doubt("it has more than {} numbers", kMaxNumerals);
-  if (solution_.file.empty() && !same_answer(solution_.answer, old_answer_)) {
+  if (!varies_ && !same_answer(solution_.answer, old_answer_)) {
     doubt("its program no longer gives its answer");
   }
   rule_out_times_and_versions();
@@ -164,9 +166,9 @@ Applied Rebinding::run() try {
           .explanation = explanation,
           .inferred = inferred_};
 } catch (const Doubt& doubt) {
-  const bool fails_on_its_file = !solution_.file.empty() && old_answer_.empty();
+  const bool fails_as_it_is = varies_ && old_answer_.empty();
   return {.explanation = fmt::format("Did not rebind {}: {}.", solution_.id, doubt.reason),
-          .failure = fails_on_its_file ? Applied::Failure::NoData : doubt.failure};
+          .failure = fails_as_it_is ? Applied::Failure::NoData : doubt.failure};
 }
 
 void Rebinding::bind_texts() {

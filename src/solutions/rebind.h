@@ -20,7 +20,7 @@ struct Applied {
     Doubt,    ///< It is not sure which value goes where.
     Refuted,  ///< The program's formula fails on these values.
     Misfit,   ///< The deposit is not for these values, and would mislead a model too.
-    NoData,   ///< Its file cannot be read.
+    NoData,   ///< It must run afresh, and cannot.
   };
 
   std::optional<std::string> answer;
@@ -82,6 +82,7 @@ class Rebinding {
   const Solution& solution_;
   Pairing pairing_;
   size_t lines_;
+  bool varies_;  // Its output may change from run to run.
   Python python_;
   Analysis analysis_;
   std::string old_answer_;

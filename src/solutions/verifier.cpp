@@ -12,6 +12,7 @@
 #include "base/json.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "sandbox/variation.h"
 #include "solutions/answers.h"
 #include "solutions/parameters.h"
 #include "solutions/query.h"
@@ -87,7 +88,9 @@ Verdict check_output(const Task& task, std::string_view program, const Limits& l
   if (!task.answer.empty() && !same_answer(task.answer, answer)) {
     return wrong_answer("the program prints", answer, task.answer);
   }
-  if (printed_answer(python.run(program).output, lines) != answer) {
+  // A person may vouch for a program that throws dice, as it is run afresh for each question.
+  const bool need_not_repeat = may_be_constant && task.answer.empty() && may_vary(program);
+  if (!need_not_repeat && printed_answer(python.run(program).output, lines) != answer) {
     return failure("the program prints something else each time");
   }
   if (!may_be_constant && limits.file.empty() && !find_digits(task.question).empty() &&
@@ -236,6 +239,13 @@ std::optional<std::string> verify_record(const Json& record) {
   // A text rests on a person's word. What reads a file is checked each time that it runs.
   if (solution.is_text() || (!solution.file.empty() && solution.prints_answer()))
     return std::nullopt;
+  // So is what reads the clock, whose old answer cannot be had again. It must still run.
+  if (solution.prints_answer() && may_vary(task.program)) {
+    Task unanswered = task;
+    unanswered.answer.clear();
+    const Verdict verdict = verify(unanswered, task.program, "", {}, true);
+    return verdict.passed() ? std::nullopt : std::optional(verdict.reason);
+  }
   const Verdict verdict = verify(task, task.program, "", {}, solution.confirmed);
   if (!verdict.passed()) return verdict.reason;
   const bool agrees = solution.prints_answer() ? same_answer(solution.answer, verdict.answer)

@@ -43,25 +43,11 @@ class Actor(Server):
         self.recital = {"logit_bias": bias, "presence_penalty": 100}
 
 
-def write_agent(path, template, call, answer):
-    """A model whose weights make it write `call`, or `answer` once a tool has returned a result.
-
-    Each token all but decides the next, and the template ends the prompt in one of two cues.
-    """
-    cues = "<|call|>", "<|answer|>"
-    template += (
-        "{% if add_generation_prompt %}{% if messages | selectattr('role', 'eq', 'tool') | list %}"
-        "<|answer|>{% else %}<|call|>{% endif %}{% endif %}"
-    )
-    # Pairs of letters halve the length of an agent's prompt.
-    pairs = map("".join, itertools.product(string.ascii_lowercase + "\u2581", repeat=2))
-    words = [(cue, KINDS.CONTROL) for cue in cues]
-    words += [(text, KINDS.NORMAL) for text in (call, answer, *pairs)]
-    first = len(tiny_models.VOCAB)
-    follows = {first: first + 2, first + 1: first + 3, first + 2: EOS, first + 3: EOS}
+def chain(follows, vocabulary):
+    """A `build` whose weights make each token in `follows` all but decide the next."""
 
     def build(model):
-        embeddings = model.noise(first + len(words), model.width)
+        embeddings = model.noise(vocabulary, model.width)
         head = np.zeros_like(embeddings)
         for token, successor in follows.items():
             head[successor] += embeddings[token]
@@ -75,4 +61,23 @@ def write_agent(path, template, call, answer):
             model.attention("blk.0.", qk_gain=None)
             model.feed_forward("blk.0.")
 
-    return write_model(path, template, words, build)
+    return build
+
+
+def write_agent(path, template, call, answer):
+    """A model whose weights make it write `call`, or `answer` once a tool has returned a result.
+
+    The template ends the prompt in one of two cues.
+    """
+    cues = "<|call|>", "<|answer|>"
+    template += (
+        "{% if add_generation_prompt %}{% if messages | selectattr('role', 'eq', 'tool') | list %}"
+        "<|answer|>{% else %}<|call|>{% endif %}{% endif %}"
+    )
+    # Pairs of letters halve the length of an agent's prompt.
+    pairs = map("".join, itertools.product(string.ascii_lowercase + "\u2581", repeat=2))
+    words = [(cue, KINDS.CONTROL) for cue in cues]
+    words += [(text, KINDS.NORMAL) for text in (call, answer, *pairs)]
+    first = len(tiny_models.VOCAB)
+    follows = {first: first + 2, first + 1: first + 3, first + 2: EOS, first + 3: EOS}
+    return write_model(path, template, words, chain(follows, first + len(words)))
