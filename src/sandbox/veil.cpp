@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "sandbox/filter.h"
+#include "sandbox/refusal.h"
 
 namespace kvgraft::knowledge {
 
@@ -26,7 +27,11 @@ Veil::Veil(View view, Descriptor listener)
 }
 
 void Veil::draw(pid_t pid) {
-  memory_ = Descriptor(open(fmt::format("/proc/{}/mem", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  const std::string path = fmt::format("/proc/{}/mem", pid);
+  memory_ = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (const int error = errno; memory_.get() < 0 && error != EACCES && error != EPERM) {
+    refuse_to_run(fmt::format("cannot open {}: {}", path, std::generic_category().message(error)));
+  }
   if (listener_.get() >= 0 && memory_.get() >= 0) return;
   static std::once_flag warned;
   std::call_once(warned, [this] {
