@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -7,6 +8,35 @@
 #include "base/text.h"
 
 namespace kvgraft {
+namespace {
+
+constexpr std::string_view kReplacementEscape = "\\uFFFD";
+
+/// Whether `text` opens with the escape of one of the 1,024 surrogates from `first` on.
+bool opens_with_surrogate(std::string_view text, unsigned first) {
+  if (!text.starts_with("\\u") || text.size() < kReplacementEscape.size()) return false;
+  unsigned unit = 0;
+  std::from_chars(text.data() + 2, text.data() + kReplacementEscape.size(), unit, 16);
+  return unit >= first && unit < first + 0x400;
+}
+
+std::string without_lone_surrogates(std::string_view text) {
+  constexpr unsigned kHigh = 0xD800;
+  constexpr unsigned kLow = 0xDC00;
+  constexpr size_t kSize = kReplacementEscape.size();
+  std::string whole(text);
+  for (size_t at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
+    const bool is_high = opens_with_surrogate(text.substr(at), kHigh);
+    if (is_high && opens_with_surrogate(text.substr(at + kSize), kLow)) {
+      at += kSize;
+    } else if (is_high || opens_with_surrogate(text.substr(at), kLow)) {
+      whole.replace(at, kSize, kReplacementEscape);
+    }
+  }
+  return whole;
+}
+
+}  // namespace
 
 void check_json_limits(std::string_view text, std::string_view what, size_t max_keys) {
   std::vector<size_t> keys_by_level;
@@ -36,7 +66,7 @@ void check_json_limits(std::string_view text, std::string_view what, size_t max_
 Json parse_json(std::string_view text, std::string_view what) {
   check_json_limits(text, what, kMaxJsonKeys);
   try {
-    return Json::parse(text);
+    return Json::parse(without_lone_surrogates(text));
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();
     fail(ErrorKind::InvalidInput, "{} is not valid JSON: {}", what,

@@ -16,6 +16,7 @@ inline constexpr size_t kMaxJsonKeys = 1024;  ///< In one object: Json finds key
 void check_json_limits(std::string_view text, std::string_view what, size_t max_keys);
 
 /// Parses untrusted JSON within the limits above. Throws InvalidInput, calling the text `what`.
+/// Half of a surrogate pair, which JavaScript leaves where it cuts a text, reads as U+FFFD.
 Json parse_json(std::string_view text, std::string_view what);
 
 /// The same, but nothing in place of an error.

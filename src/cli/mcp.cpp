@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -19,20 +20,48 @@ namespace {
 
 constexpr size_t kMaxMcpMessage = size_t{16} << 20;
 constexpr uint64_t kMaxWaitingCalls = 64;
-/// Oldest first. What we use of the protocol is the same in all.
-constexpr std::array<std::string_view, 4> kMcpVersions = {"2024-11-05", "2025-03-26", "2025-06-18",
-                                                          "2025-11-25"};
+/// Newest first. In the first each request names its version, and the others agree on one by
+/// `initialize`. Tools are the same in all.
+constexpr std::array<std::string_view, 5> kMcpVersions = {"2026-07-28", "2025-11-25", "2025-06-18",
+                                                          "2025-03-26", "2024-11-05"};
+constexpr auto kHandshakeVersions = std::span(kMcpVersions).subspan<1>();
 
 enum class RpcError : int16_t {
   Parse = -32700,
   InvalidRequest = -32600,
   UnknownMethod = -32601,
   InvalidParams = -32602,
+  UnsupportedVersion = -32022,
 };
 
 /// A member of what may be no object at all; null if there is none.
 Json member(const Json& json, const char* name) {
   return json.contains(name) ? json[name] : Json();
+}
+
+bool is_among(std::span<const std::string_view> versions, const Json& version) {
+  return version.is_string() && std::ranges::count(versions, version.get<std::string>()) > 0;
+}
+
+Json server_info() { return {{"name", "kvgraft"}, {"version", version()}}; }
+
+/// The result of a method that only describes the server, or null. Some clients ask for resources
+/// and prompts although the capabilities offer none.
+Json description_by(const Json& method) {
+  if (method == "server/discover")
+    return {{"supportedVersions", kMcpVersions}, {"capabilities", {{"tools", Json::object()}}}};
+  if (method == "tools/list") return {{"tools", mcp_tools()}};
+  if (method == "resources/list") return {{"resources", Json::array()}};
+  if (method == "resources/templates/list") return {{"resourceTemplates", Json::array()}};
+  if (method == "prompts/list") return {{"prompts", Json::array()}};
+  return nullptr;
+}
+
+/// With the fields that the newest version asks of each result, and that older ones let pass.
+Json completed(Json result) {
+  result["resultType"] = "complete";
+  result["_meta"]["io.modelcontextprotocol/serverInfo"] = server_info();
+  return result;
 }
 
 /// Tools run in turn on a thread of their own, so pings and cancellations are heard meanwhile.
@@ -67,18 +96,27 @@ class McpServer {
     if (method == "notifications/cancelled") return cancel(member(params, "requestId"));
     if (id.is_null()) return;  // A notification gets no reply.
     if (method == "initialize") return reply(id, introduction(member(params, "protocolVersion")));
+    const Json wanted = member(member(params, "_meta"), "io.modelcontextprotocol/protocolVersion");
+    if (!wanted.is_null() && !is_among(kMcpVersions, wanted)) {
+      return send(id, "error",
+                  {{"code", RpcError::UnsupportedVersion},
+                   {"message", "this version of the protocol is not supported"},
+                   {"data", {{"supported", kMcpVersions}, {"requested", wanted}}}});
+    }
     if (method == "ping") return reply(id, Json::object());
-    if (method == "tools/list") return reply(id, {{"tools", mcp_tools()}});
     if (method == "tools/call") return enqueue(id, params);
+    if (Json result = description_by(method); !result.is_null()) {
+      result.update({{"ttlMs", 0}, {"cacheScope", "public"}});
+      return reply(id, completed(std::move(result)));
+    }
     refuse(id, RpcError::UnknownMethod, "there is no method " + excerpt(method.dump()));
   }
 
   static Json introduction(const Json& wanted) {
-    const bool known =
-        wanted.is_string() && std::ranges::count(kMcpVersions, wanted.get<std::string>()) > 0;
-    return {{"protocolVersion", known ? wanted : Json(kMcpVersions.back())},
+    const bool known = is_among(kHandshakeVersions, wanted);
+    return {{"protocolVersion", known ? wanted : Json(kHandshakeVersions.front())},
             {"capabilities", {{"tools", Json::object()}}},
-            {"serverInfo", {{"name", "kvgraft"}, {"version", version()}}}};
+            {"serverInfo", server_info()}};
   }
 
   void enqueue(const Json& id, const Json& params) {
@@ -94,7 +132,7 @@ class McpServer {
     calls_.push(1, [this, id, name, arguments = member(params, "arguments"), stop]() mutable {
       const std::stop_callback on_signal(globals_.interrupted, [&] { stop.request_stop(); });
       const Json result = stop.stop_requested() ? Json() : call(name, arguments, stop.get_token());
-      if (!stop.stop_requested()) reply(id, result);
+      if (!stop.stop_requested()) reply(id, completed(result));
       const std::scoped_lock lock(mutex_);
       pending_.erase(id.dump());
     });

@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/fields.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "solutions/task_fields.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -14,13 +16,15 @@ constexpr std::string_view kMcpTools = R"json([
  "description": "Find the passages of the user's documents, and the stored solutions, that best match a query. It is fast, and runs no language model.",
  "inputSchema": {"type": "object", "required": ["query"], "properties": {
    "query": {"type": "string", "description": "A question, or some words"},
-   "k": {"type": "integer", "minimum": 1, "maximum": 100, "description": "Most results; default 5"}}},
+   "k": {"type": "integer", "minimum": 1, "maximum": 100, "description": "Most results; default 5"},
+   "in": {"type": "string", "description": "Search only the documents under this name or folder"}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "ask",
  "description": "Answer a question from the user's library. Rely on the answer only if `verified` is true or `basis` is `rebound`: those come from a checked solution. With any other basis a small local model may have written it, so read `source` yourself.",
  "inputSchema": {"type": "object", "required": ["question"], "properties": {
    "question": {"type": "string"},
-   "only_known": {"type": "boolean", "description": "Give a null answer rather than let the local model guess"}}},
+   "only_known": {"type": "boolean", "description": "Give a null answer rather than let the local model guess"},
+   "in": {"type": "string", "description": "Use only the documents under this name or folder"}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "remember",
  "description": "Keep a solved question for later. Give a `program` with the `answer` that it must print, or with a `test`: it is run in a sandbox, kept only if it passes, and then also answers the question with other values. A text `answer` alone is kept as an unverified note.",
@@ -34,25 +38,17 @@ constexpr std::string_view kMcpTools = R"json([
  "annotations": {"idempotentHint": true, "openWorldHint": false}}
 ])json";
 
-template <class T>
-T argument(const Json& arguments, const char* name, const std::optional<T>& fallback = {}) try {
-  if (fallback && arguments.value(name, Json()).is_null()) return *fallback;
-  return arguments.at(name).get<T>();
-} catch (const Json::exception&) {
-  fail(ErrorKind::InvalidInput, "`{}` must be given as a {}", name, Json(T()).type_name());
+Json search_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
+  SearchOptions options{.within = arguments.string("in").value_or("")};
+  options.limit = arguments.integer("k", 1, 100).value_or(options.limit);
+  return {{"results", knowledge.search(arguments.required_string("query"), options, call)}};
 }
 
-Json search_tool(Knowledge& knowledge, const Json& arguments, const Call& call) {
-  const auto most = argument<double>(arguments, "k", 5);
-  check_range("k", most, 1, 100);
-  return {{"results", knowledge.search(argument<std::string>(arguments, "query"),
-                                       {.limit = static_cast<size_t>(most)}, call)}};
-}
-
-Json ask_tool(Knowledge& knowledge, const Json& arguments, const Call& call) {
-  const Json full =
-      knowledge.ask(argument<std::string>(arguments, "question"),
-                    {.only_known = argument<bool>(arguments, "only_known", false)}, call);
+Json ask_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
+  AskOptions options;
+  options.only_known = arguments.flag("only_known").value_or(false);
+  options.within = arguments.string("in").value_or("");
+  const Json full = knowledge.ask(arguments.required_string("question"), options, call);
   Json result;  // Token ids and timings would only fill the agent's context.
   for (const char* field :
        {"answer", "text", "basis", "verified", "checked_by", "source", "nearest", "rows"}) {
@@ -72,8 +68,8 @@ Json remember_note(Knowledge& knowledge, const Task& task, const Call& call) {
   return {{"status", "noted"}, {"entry", added.id}, {"verified", false}};
 }
 
-Json remember_tool(Knowledge& knowledge, const Json& arguments, const Call& call) {
-  const Task task = task_from_json(arguments);
+Json remember_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
+  const Task task = knowledge::read_task(arguments);
   if (task.program.empty() && task.sql.empty()) {
     if (task.answer.empty()) fail(ErrorKind::InvalidInput, "give an `answer`, or a `program`");
     return remember_note(knowledge, task, call);
@@ -94,10 +90,10 @@ const Json& mcp_tools() {
 
 Json call_mcp_tool(Knowledge& knowledge, std::string_view name, const Json& arguments,
                    const Call& call) {
-  if (!arguments.is_object()) fail(ErrorKind::InvalidInput, "the arguments must be an object");
-  if (name == "search") return search_tool(knowledge, arguments, call);
-  return name == "ask" ? ask_tool(knowledge, arguments, call)
-                       : remember_tool(knowledge, arguments, call);
+  if (!arguments.is_object()) throw FieldError("arguments", "must be an object");
+  Fields fields(arguments);
+  if (name == "search") return search_tool(knowledge, fields, call);
+  return name == "ask" ? ask_tool(knowledge, fields, call) : remember_tool(knowledge, fields, call);
 }
 
 }  // namespace kvgraft::cli

@@ -1,6 +1,7 @@
 #include "server/access.h"
 
 #include <arpa/inet.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -85,7 +86,11 @@ void Access::check_source(const HttpRequest& request) const {
 }
 
 const std::string& Access::tenant_of(const HttpRequest& request) const {
-  if (tenants_.empty()) return default_tenant_;
+  if (goes_by_user()) {
+    if (request.user == geteuid()) return default_tenant_;
+    throw HttpError(403, "user_not_allowed",
+                    "this server answers only the user who started it; see --api-key");
+  }
   const auto found = tenants_.find(sha256(bytes_of(presented_key(request))));
   if (found == tenants_.end()) {
     throw HttpError(401, "invalid_api_key", "send a valid API key, as 'Authorization: Bearer KEY'");

@@ -20,7 +20,10 @@ class Access {
   /// across origins, or by pointing its own host name at loopback.
   void check_source(const HttpRequest& request) const;
 
-  /// Throws a 401 if keys are configured and the request has none of them.
+  /// With no keys, only the user who started the server may call it.
+  bool goes_by_user() const { return tenants_.empty(); }
+
+  /// Throws a 401 for a request with none of the keys, or if there are none a 403 for another user.
   const std::string& tenant_of(const HttpRequest& request) const;
 
   /// Security headers, and CORS headers for an allowed origin.

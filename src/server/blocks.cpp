@@ -24,7 +24,10 @@ HttpReply BlockWriter::run(const Model& model, const ChatTurn& turn, Request set
     });
     visit_.account(result.completion, model.runtime.get());
     close_last();
-    return reply(finish(result, facts_of(result.completion, settings.sampling)));
+    const bool is_context_full =
+        result.completion.finish == Finish::Length &&
+        std::cmp_not_equal(result.completion.usage.decoded_tokens, settings.max_tokens);
+    return reply(finish(result, is_context_full, facts_of(result.completion, settings.sampling)));
   } catch (const std::exception& error) {
     if (!is_stream_ || !has_begun_) throw;
     return reply(fail(error));

@@ -40,7 +40,8 @@ class BlockWriter {
   virtual void grow(const Block& block, std::string_view text) = 0;
   virtual void close(const Block& block) = 0;
   /// The whole reply, or a stream's last event. `facts` are our own further fields.
-  virtual Json finish(const ChatResult& result, const Json& facts) = 0;
+  /// `is_context_full` tells a reply that the context cut short from one that met its own limit.
+  virtual Json finish(const ChatResult& result, bool is_context_full, const Json& facts) = 0;
   virtual Json fail(const std::exception& error) = 0;
 
   /// Streams an event, which has its name in `type`.
@@ -51,6 +52,8 @@ class BlockWriter {
 
   bool is_stream() const { return is_stream_; }
   size_t last_index() const { return blocks_.size() - 1; }
+  /// The block that is still growing, or null.
+  const Block* open_block() const { return is_open_ ? &blocks_.back() : nullptr; }
 
  private:
   void add(Block piece);

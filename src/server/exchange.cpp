@@ -1,7 +1,9 @@
 #include "server/exchange.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/fields.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "kvgraft/error.h"
@@ -15,6 +17,19 @@ HttpError our_failure(int status, const char* code, const std::exception& cause)
   return {status, code, "the server could not do this; its log has the cause"};
 }
 
+/// The cause with each path cut down to its file's name. A path may hold spaces, so it is taken to
+/// reach to the last slash of its clause.
+std::string without_folders(const std::exception& cause) {
+  std::string text = cause.what();
+  for (size_t slash = text.find('/'); slash != text.npos; slash = text.find('/')) {
+    const size_t start = text.find_last_of(" '\"`(", slash) + 1;
+    const size_t clause_end = std::min(text.find(": ", slash), text.find("; ", slash));
+    text.erase(start, text.rfind('/', clause_end) + 1 - start);
+  }
+  if (text != cause.what()) log::warn("a request was refused: {}", cause.what());
+  return text;
+}
+
 std::string_view type_of(int status) {
   if (status == 401) return "authentication_error";
   if (status == 403) return "permission_error";
@@ -26,16 +41,19 @@ std::string_view type_of(int status) {
 
 HttpError classify(const std::exception& error) {
   if (const auto* http = dynamic_cast<const HttpError*>(&error)) return *http;
+  if (const auto* field = dynamic_cast<const FieldError*>(&error)) {
+    return {400, "invalid_request", error.what(), field->path()};
+  }
   if (const auto* ours = dynamic_cast<const Error*>(&error)) {
     switch (ours->kind()) {
       case ErrorKind::InvalidInput:
-        return {400, "invalid_request", error.what()};
+        return {400, "invalid_request", without_folders(error)};
       case ErrorKind::ContextOverflow:
         // Several clients know an overflow by these words of llama-server's.
         return {400, "context_length_exceeded",
                 std::string("the request exceeds the available context size: ") + error.what()};
       case ErrorKind::NotFound:
-        return {404, "not_found", error.what()};
+        return {404, "not_found", without_folders(error)};
       case ErrorKind::Cancelled:
         return {503, "cancelled", "the server is stopping, or the client left"};
       case ErrorKind::Busy:

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <stop_token>
 #include <string>
@@ -24,6 +27,8 @@ struct HttpRequest {
   std::map<std::string, std::string> query;
   Headers headers;  ///< By lower-case name.
   std::string body;
+  /// The user of this machine who sent the request, if the listener was told to find out.
+  std::optional<uid_t> user;
 
   /// Requested when the client has gone or the server is stopping.
   std::stop_token cancel;
@@ -66,6 +71,7 @@ class HttpError : public std::runtime_error {
 HttpReply json_reply(const Json& json);
 
 /// An exception as a status and a code. A failure of ours is logged, and its cause withheld.
+/// No message keeps a folder of the server.
 HttpError classify(const std::exception& error);
 
 /// The reply to an exception, in OpenAI's shape.

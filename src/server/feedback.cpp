@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/fields.h"
 #include "base/text.h"
-#include "server/fields.h"
 #include "server/routes.h"
 
 namespace kvgraft::server {

@@ -4,11 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/fields.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "kvgraft/store.h"
-#include "server/fields.h"
 #include "server/routes.h"
+#include "solutions/task_fields.h"
 
 namespace kvgraft::server {
 namespace {
@@ -39,14 +40,7 @@ void read(Fields& fields, std::string_view name, Number& value, int least, int m
 
 std::vector<Task> read_tasks(Fields& fields) {
   std::vector<Task> tasks;
-  for (const Fields& record : fields.objects("tasks")) {
-    try {
-      tasks.push_back(task_from_json(record.json()));
-    } catch (const Error& error) {
-      fields.refuse(fmt::format("tasks[{}]", tasks.size()),
-                    fmt::format("is bad: {}", error.what()));
-    }
-  }
+  for (Fields& record : fields.objects("tasks")) tasks.push_back(knowledge::read_task(record));
   if (tasks.empty() || tasks.size() > kMaxTasks) {
     fields.refuse("tasks", fmt::format("must hold from 1 to {} tasks", kMaxTasks));
   }
@@ -133,6 +127,7 @@ HttpReply ask(const Visit& visit) {
   const std::string question = fields.required_string("question");
   AskOptions options{.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"})),
                      .run_programs = visit.service.settings.allow_code,
+                     .sampling = Sampling(),
                      .use_cache = visit.service.settings.use_cache,
                      .cache_salt = fields.string("cache_salt").value_or(""),
                      .only_known = fields.flag("only_known").value_or(false),

@@ -10,11 +10,15 @@
 #include <future>
 #include <mutex>
 #include <optional>
+#include <system_error>
 #include <thread>
+#include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/size.h"
 #include "server/connections.h"
+#include "server/peer.h"
 
 namespace kvgraft::server {
 namespace {
@@ -24,10 +28,41 @@ constexpr int kChecksPerKeepalive = 10;
 constexpr std::chrono::seconds kSocketTimeout(30);
 constexpr std::chrono::seconds kIdleTimeout(5);
 constexpr std::chrono::seconds kPatienceWhenStopping(1);
-constexpr size_t kSpareThreads = 16;  // For newcomers, while those whom they displace wind up.
 
 /// httplib gives each connection a thread, and tells its handlers nothing of the socket.
 thread_local Connections::Entry* this_connection = nullptr;
+thread_local std::optional<uid_t> this_user;
+
+/// Runs `work` on a new thread, which the future joins.
+template <class Work>
+std::future<void> on_new_thread(Work work) try {
+  return std::async(std::launch::async, std::move(work));
+} catch (const std::system_error& error) {
+  fail(ErrorKind::Unavailable, "cannot start a thread: {}; see ulimit -v and -u", error.what());
+}
+
+/// A thread for each connection. httplib's pool starts all of its threads at once, or if it may
+/// grow, leaves a client of a burst waiting behind a busy thread.
+class ThreadsOnDemand : public httplib::TaskQueue {
+ public:
+  bool enqueue(std::function<void()> serve) override {
+    std::erase_if(threads_, [](const std::future<void>& thread) {
+      return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    try {
+      threads_.push_back(on_new_thread(std::move(serve)));
+      return true;
+    } catch (const Error& error) {
+      log::warn("a client was turned away: {}", error.what());
+      return false;
+    }
+  }
+
+  void shutdown() override { threads_.clear(); }
+
+ private:
+  std::vector<std::future<void>> threads_;
+};
 
 /// Runs a handler on its own thread. The connection's thread is then free to notice a disconnect,
 /// and can choose the status after the handler has started: httplib sends it before a stream.
@@ -40,8 +75,8 @@ class Job {
 
   Job(Site& site, HttpRequest request, std::stop_token stopping)
       : request_(std::move(request)), stopping_(std::move(stopping)) {
-    thread_ = std::jthread([this, &site](std::stop_token cancel) {
-      request_.cancel = std::move(cancel);
+    thread_ = on_new_thread([this, &site]() noexcept {
+      request_.cancel = cancel_.get_token();
       request_.send_named_event = [this](std::string_view name, std::string_view data) {
         publish(event(name, data), std::nullopt);
       };
@@ -53,11 +88,13 @@ class Job {
     });
   }
 
+  ~Job() { cancel_.request_stop(); }
+
   /// Waits for new events or the reply. Cancels the handler if nobody is left to read them.
   Output next(const std::function<bool()>& is_disconnected) {
     const Connections::Serving serving(*this_connection);
     for (int checks = 0; !is_streaming_ || checks < kChecksPerKeepalive; ++checks) {
-      if (stopping_.stop_requested() || is_disconnected()) thread_.request_stop();
+      if (stopping_.stop_requested() || is_disconnected()) cancel_.request_stop();
       std::unique_lock lock(mutex_);
       const auto is_ready = [this] { return !output_.events.empty() || output_.reply; };
       if (!changed_.wait_for(lock, kDisconnectCheck, is_ready)) continue;
@@ -83,11 +120,12 @@ class Job {
 
   HttpRequest request_;
   std::stop_token stopping_;
+  std::stop_source cancel_;
   bool is_streaming_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
   Output output_;
-  std::jthread thread_;  // Last, so that it is cancelled and joined first.
+  std::future<void> thread_;  // Last, so that it is joined first.
 };
 
 void write_reply(HttpReply reply, httplib::Response& response) {
@@ -116,7 +154,8 @@ void write_stream(const std::shared_ptr<Job>& job, Job::Output first,
 HttpRequest convert(const httplib::Request& request) {
   HttpRequest result{.method = request.method == "HEAD" ? "GET" : request.method,
                      .path = request.path,
-                     .query = {request.params.begin(), request.params.end()}};
+                     .query = {request.params.begin(), request.params.end()},
+                     .user = this_user};
   for (const auto& [name, value] : request.headers) {
     result.headers.emplace(httplib::detail::case_ignore::to_lower(name), value);
   }
@@ -186,11 +225,13 @@ void describe_refusal(Site& site, const httplib::Request& request, httplib::Resp
 class Listener::Server : public httplib::Server {
  public:
   std::optional<Connections> connections;
+  bool finds_user = false;
 
  private:
   bool process_and_close_socket(socket_t socket) override {
     Connections::Entry entry(*connections, socket);
     this_connection = &entry;
+    if (finds_user) this_user = user_at_other_end(socket);
     return httplib::detail::process_server_socket(
         svr_sock_, socket, keep_alive_max_count_, kIdleTimeout.count(), kSocketTimeout.count(), 0,
         kSocketTimeout.count(), 0, [this](httplib::Stream& stream, bool is_last, bool& has_closed) {
@@ -217,7 +258,8 @@ Listener::Listener(const std::string& host, int port)
 
 Listener::~Listener() = default;
 
-void Listener::run(Site& site, size_t connections, const std::stop_token& stop) {
+void Listener::run(Site& site, size_t connections, const std::stop_token& stop,
+                   const std::function<void()>& on_ready) {
   const httplib::Server::Handler without_body = [&](const auto& request, auto& response) {
     exchange(site, stop, request, nullptr, response);
   };
@@ -240,17 +282,19 @@ void Listener::run(Site& site, size_t connections, const std::stop_token& stop) 
   server_->set_payload_max_length(kMaxBodyBytes);
   server_->connections.emplace(connections);
   server_->set_keep_alive_timeout(kIdleTimeout);
-  server_->new_task_queue = [connections] {
-    const size_t threads = connections + kSpareThreads;
-    return new httplib::ThreadPool(threads, threads, CPPHTTPLIB_LISTEN_BACKLOG);
-  };
+  server_->finds_user = site.needs_user();
+  server_->new_task_queue = [] { return new ThreadsOnDemand(); };
 
-  auto accepting = std::async(std::launch::async, [this] { server_->listen_after_bind(); });
+  // A request takes three threads at once: one accepts it, one reads it, and one answers it.
+  on_new_thread([] { on_new_thread([] { on_new_thread([] {}).get(); }).get(); }).get();
+  on_ready();
+  auto accepting = on_new_thread([this] { server_->listen_after_bind(); });
   server_->wait_until_ready();  // Until then, `stop` would do nothing.
   const std::stop_callback on_stop(stop, [this] { server_->stop(); });
   while (accepting.wait_for(kDisconnectCheck) != std::future_status::ready) {
     if (stop.stop_requested()) server_->connections->drop_slow(kPatienceWhenStopping);
   }
+  accepting.get();
 }
 
 }  // namespace kvgraft::server

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -14,6 +15,8 @@ class Site {
  public:
   virtual ~Site() = default;
 
+  /// Whether requests must have `user`.
+  virtual bool needs_user() const = 0;
   /// Throws to refuse a request before its body is read.
   virtual void screen(const HttpRequest& request) = 0;
   /// Runs on a thread of its own, and may throw.
@@ -35,7 +38,9 @@ class Listener {
 
   /// Serves until `stop`, then cancels the requests in progress and waits for them. Beyond
   /// `connections`, each new client displaces the one that has kept the server waiting longest.
-  void run(Site& site, size_t connections, const std::stop_token& stop);
+  /// Throws Unavailable in place of calling `on_ready` if the process's limits leave no threads.
+  void run(Site& site, size_t connections, const std::stop_token& stop,
+           const std::function<void()>& on_ready);
 
  private:
   class Server;

@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
+#include "base/fields.h"
 #include "kvgraft/knowledge.h"
 #include "kvgraft/options.h"
 #include "kvgraft/runtime.h"
 #include "server/exchange.h"
-#include "server/fields.h"
 #include "server/metrics.h"
 #include "server/models.h"
 #include "server/options.h"

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "server/fields.h"
+#include "base/fields.h"
 #include "server/routes.h"
 
 namespace kvgraft::server {

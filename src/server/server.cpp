@@ -126,6 +126,8 @@ class Api : public Site {
   Api(const Service& service, const Access& access, size_t places)
       : service_(service), access_(access), places_(places) {}
 
+  bool needs_user() const override { return access_.goes_by_user(); }
+
   void screen(const HttpRequest& request) override {
     access_.check_source(request);
     if (is_preflight(request)) return;
@@ -206,9 +208,9 @@ void serve(const Options& options, const ServerOptions& server, const std::stop_
   Api api(service, access, places);
 
   const bool is_v6 = server.host.find(':') != std::string::npos;
-  on_ready(
-      fmt::format("http://{}:{}", is_v6 ? "[" + server.host + "]" : server.host, listener.port()));
-  listener.run(api, places + kSpareConnections, stop);
+  const std::string url =
+      fmt::format("http://{}:{}", is_v6 ? "[" + server.host + "]" : server.host, listener.port());
+  listener.run(api, places + kSpareConnections, stop, [&] { on_ready(url); });
 }
 
 }  // namespace kvgraft::server

@@ -9,6 +9,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <ranges>
 
 #include "runtime/recommended.h"
 
@@ -25,7 +26,12 @@ constexpr std::string_view kNeutral = R"({
   "mirostat": 0, "dynatemp_range": 0, "xtc_probability": 0,
   "n_probs": 0, "post_sampling_probs": false, "reasoning_budget": -1,
   "lora": [], "verbose": false, "samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p",
-  "top_p", "min_p", "xtc", "temperature"]})";
+  "top_p", "min_p", "xtc", "temperature"],
+  "no_stop_trim": false, "include_stop_str_in_output": false, "stop_token_ids": [],
+  "skip_special_tokens": true, "spaces_between_special_tokens": true,
+  "continue_final_message": false, "return_hidden_states": false, "return_token_ids": false,
+  "separate_reasoning": true, "stream_reasoning": true, "include_reasoning": true,
+  "use_beam_search": false, "length_penalty": 1})";
 
 uint32_t read_seed(Fields& fields, const Sampling& defaults) {
   using Limits = std::numeric_limits<int64_t>;
@@ -60,16 +66,10 @@ std::map<Token, float> read_logit_bias(Fields& fields) {
 }
 
 std::vector<std::string> read_strings(Fields& fields, std::string_view name) {
-  std::vector<std::string> strings;
-  const Json* given = fields.any(name);
-  if (given == nullptr) return strings;
-  for (const Json& item : *given) {  // A lone string iterates as itself.
-    if (given->is_object() || !item.is_string() || strings.size() == kMaxStrings ||
-        item.get_ref<const std::string&>().size() > kMaxStringBytes) {
-      fields.refuse(name, fmt::format("must be up to {} strings of up to {} bytes", kMaxStrings,
-                                      kMaxStringBytes));
-    }
-    strings.push_back(item.get<std::string>());
+  std::vector<std::string> strings = fields.strings(name, kMaxStrings);
+  for (const std::string& string : strings) {
+    if (string.size() > kMaxStringBytes)
+      fields.refuse(name, fmt::format("has a string of over {} bytes", kMaxStringBytes));
   }
   return strings;
 }
@@ -114,7 +114,8 @@ Request read_settings(Fields& fields, const Visit& visit, const Runtime& runtime
   const Sampling defaults = server.samples_as_recommended
                                 ? runtime::with_recommended(server.sampling, runtime.model())
                                 : server.sampling;
-  Request request{.sampling = read_sampling(fields, defaults),
+  Request request{.prompt = Prompt(),
+                  .sampling = read_sampling(fields, defaults),
                   .stop = read_strings(fields, stop),
                   .ignore_eos = fields.flag("ignore_eos").value_or(false),
                   .use_cache = fields.flag("cache_prompt").value_or(true) && server.use_cache,
@@ -126,7 +127,8 @@ Request read_settings(Fields& fields, const Visit& visit, const Runtime& runtime
   // Labels, and hints about scheduling, caching and style that no template takes.
   fields.ignore({"user", "metadata", "safety_identifier", "service_tier", "prediction", "id_slot",
                  "prompt_cache_key", "prompt_cache_retention", "n_keep", "n_cache_reuse",
-                 "backend_sampling", "return_tokens", "store", "verbosity", "keep_alive"});
+                 "backend_sampling", "return_tokens", "store", "verbosity", "keep_alive",
+                 "priority", "request_id", "rid"});
   // Settings of samplers that must be off.
   fields.ignore({"mirostat_tau", "mirostat_eta", "dynatemp_exponent", "xtc_threshold"});
   static const Json kNeutralValues = Json::parse(kNeutral);
@@ -137,6 +139,20 @@ Request read_settings(Fields& fields, const Visit& visit, const Runtime& runtime
 void add_part(std::string& content, std::string_view text) {
   if (!content.empty()) content += '\n';
   content += text;
+}
+
+const Fields* newest_of(std::vector<Fields>& messages) {
+  for (Fields& message : std::views::reverse(messages)) {
+    const std::optional<std::string> role = message.string("role");
+    if (role != "system" && role != "developer") return &message;
+  }
+  return nullptr;
+}
+
+std::string stand_in(const Fields& fields, std::string_view name, bool is_new) {
+  // On these words Claude Code drops the image, which it would else send with each later message.
+  if (is_new) fields.refuse(name, "is not text. Could not process image, sound or file");
+  return "[Not text, so this model cannot read it.]";
 }
 
 void continue_last_answer(Conversation& conversation) {
@@ -168,8 +184,8 @@ ChatTurn prepare_turn(Runtime& runtime, ChatRequest request, ChatFields names) {
   } catch (const ChatRequestError& error) {
     const std::array<std::string_view, 4> by_part = {names.messages, "tools", "tool_choice",
                                                      names.schema};
-    throw HttpError(400, "invalid_request", error.what(),
-                    std::string(by_part.at(static_cast<size_t>(error.part()))));
+    throw FieldError(std::string(by_part.at(static_cast<size_t>(error.part()))),
+                     fmt::format("is refused: {}", error.what()));
   }
 }
 

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.h"
 #include "kvgraft/chat.h"
-#include "server/fields.h"
 #include "server/routes.h"
 
 /// What the protocols have in common when they read a request.
@@ -22,9 +22,13 @@ void add_part(std::string& content, std::string_view text);
 /// A conversation that ends with the assistant's text has that text continued.
 void continue_last_answer(Conversation& conversation);
 
-/// Stands for an image or a file in a tool's result. An agent cannot take back what a tool
-/// returned, so a refusal would end its session.
-inline constexpr std::string_view kUnreadableResult = "[Not text, so this model cannot read it.]";
+/// The message that the reply is to answer: the last that is no system message, or null.
+const Fields* newest_of(std::vector<Fields>& messages);
+
+/// A note in place of an image or a file, which the field `name` gives away. Throws if the user has
+/// just sent it. No client takes back an earlier turn or a tool's result, so a refusal of those
+/// would end the conversation.
+std::string stand_in(const Fields& fields, std::string_view name, bool is_new);
 
 /// An item of `Conversation::tools`.
 Json function_tool(std::string_view name, std::string_view description, const Json& parameters,

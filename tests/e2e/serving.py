@@ -24,11 +24,11 @@ def wait_until(condition):
 
 
 class Server:
-    def __init__(self, store, *flags, env=None):
+    def __init__(self, store, *flags, env=None, launcher=()):
         self.kvgraft = Kvgraft(store)
         threads = () if "-t" in flags else ("-t", "1")
         self.process = subprocess.Popen(
-            [BINARY, "serve", "--json", "--port", "0", *threads, *map(str, flags)],
+            [*launcher, BINARY, "serve", "--json", "--port", "0", *threads, *map(str, flags)],
             env=self.kvgraft.env | {"KVGRAFT_LOG": "warn"} | (env or {}),
             stdout=subprocess.PIPE,
         )

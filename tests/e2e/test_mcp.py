@@ -16,6 +16,9 @@ def call_tools(kvgraft, *calls):
             await client.initialize()
             tools = (await client.list_tools()).tools
             assert [tool.name for tool in tools] == ["search", "ask", "remember"]
+            assert (await client.list_resources()).resources == []
+            assert (await client.list_resource_templates()).resourceTemplates == []
+            assert (await client.list_prompts()).prompts == []
             return [await client.call_tool(*call) for call in calls]
 
     return asyncio.run(session())
@@ -51,6 +54,27 @@ def test_an_agents_word_is_found_but_never_verified(kvgraft):
     assert "8443" in found.structuredContent["results"][0]["text"]
 
 
+def test_the_newest_revision_needs_no_handshake(kvgraft):
+    def request(method, version="2026-07-28", **params):
+        meta = {"protocolVersion": version, "clientCapabilities": {}}
+        params["_meta"] = {f"io.modelcontextprotocol/{name}": meta[name] for name in meta}
+        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}) + "\n"
+
+    lines = [
+        request("server/discover"),
+        request("tools/list"),
+        request("tools/list", "2099-01-01"),
+        request("tools/call", name="search", arguments={"query": "a"}),
+    ]
+    found, listed, unknown, called = kvgraft.lines("mcp", stdin="".join(lines))
+    assert {reply["result"]["resultType"] for reply in (found, listed, called)} == {"complete"}
+    assert {"tools", "ttlMs", "cacheScope"} <= set(listed["result"])
+    versions = found["result"]["supportedVersions"]
+    assert "2026-07-28" in versions
+    assert unknown["error"]["code"] == -32022
+    assert unknown["error"]["data"] == {"supported": versions, "requested": "2099-01-01"}
+
+
 def test_bad_messages_are_refused_and_the_server_goes_on(kvgraft):
     def call(number, name, arguments):
         params = {"name": name, "arguments": arguments}
@@ -59,9 +83,9 @@ def test_bad_messages_are_refused_and_the_server_goes_on(kvgraft):
     messages = [
         {"id": 1, "method": "initialize", "params": {"protocolVersion": "2024-11-05"}},
         {"method": "notifications/initialized"},
-        {"id": 2, "method": "resources/list"},
+        {"id": 2, "method": "nothing"},
         call(3, "nothing", {}),
-        call(4, "search", {"query": 7}),
+        call(4, "search", {"query": "half an emoji: \ud83d"}),
         call(5, "ask", None),
         call(6, "remember", {"question": "Why?", "program": "while True: pass", "answer": "1"}),
         {"method": "notifications/cancelled", "params": {"requestId": 6}},
@@ -74,5 +98,5 @@ def test_bad_messages_are_refused_and_the_server_goes_on(kvgraft):
     assert set(by_id) == {None, 1, 2, 3, 4, 5, "7"}
     assert [r["error"]["code"] for r in replies if "error" in r] == [-32700, -32601, -32602, -32600]
     assert by_id[1]["result"]["protocolVersion"] == "2024-11-05"
-    assert by_id[4]["result"]["isError"] and "`query`" in by_id[4]["result"]["content"][0]["text"]
+    assert by_id[4]["result"]["structuredContent"] == {"results": []}
     assert by_id[5]["result"]["isError"] and by_id["7"]["result"] == {}

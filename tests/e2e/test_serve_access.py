@@ -1,10 +1,17 @@
 """Who may call the server, and its limits."""
 
+import os
+import socket
+import subprocess
+from pathlib import Path
+
 import pytest
-from serving import Server, cached, user
+from conftest import BINARY
+from serving import PATIENCE, Server, cached, user
 
 PROMPT = "A secret of the first tenant. " * 12
 MIB = 1 << 20
+NOBODY = 65534
 
 
 def bearer(key):
@@ -25,6 +32,53 @@ def test_with_no_key_authorization_is_ignored_and_a_salt_separates_state(server)
     assert [cached(reply) for reply in salted] == [0, len(PROMPT)]
     assert salted[0]["logits_sha256"] == first["logits_sha256"]
     assert "diverged_at" not in salted[0]
+
+
+def connect(server, uid, host="127.0.0.1"):
+    """A connection whose socket belongs to this user."""
+    own = os.geteuid()
+    os.seteuid(uid)
+    try:
+        connection = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    finally:
+        os.seteuid(own)
+    connection.connect((host, server.port))
+    return connection
+
+
+def request_head(line, key="none"):
+    return f"{line} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n\r\n".encode()
+
+
+def status_for(server, uid, line, key="none", host="127.0.0.1"):
+    with connect(server, uid, host) as connection:
+        connection.sendall(request_head(line, key))
+        return int(connection.recv(99).split()[1])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+def test_with_no_key_another_user_of_the_machine_is_refused(server, tmp_path):
+    entry = server.call("POST", "/v1/add?name=own.txt", content=PROMPT)["id"]
+    for line in "GET /v1/knowledge", "POST /v1/confirm", f"DELETE /v1/knowledge/{entry}":
+        assert status_for(server, NOBODY, line) == 403
+    assert status_for(server, NOBODY, "GET /health") == 200
+    if Path("/proc/net/tcp6").exists():
+        mapped = {"line": "GET /v1/models", "host": "::ffff:127.0.0.1"}
+        assert [status_for(server, uid, **mapped) for uid in (0, NOBODY)] == [200, 403]
+
+    with Server(tmp_path, "-c", 1024, "--api-key", "k") as keyed:
+        assert status_for(keyed, NOBODY, "GET /v1/knowledge", "k") == 200
+
+
+def test_under_a_limit_on_memory_it_serves_or_exits_with_the_cause(kvgraft, tmp_path):
+    limited = "prlimit", f"--as={1500 * MIB}", f"--stack={8 * MIB}"
+    with Server(tmp_path / "served", launcher=limited) as server:
+        assert server.complete("Served")["tokens"]
+    few_threads = "prlimit", f"--as={1500 * MIB}", f"--stack={300 * MIB}"
+    command = *few_threads, BINARY, "serve", "--port", "0", "-t", "1"
+    result = subprocess.run(command, env=kvgraft.env, capture_output=True, timeout=PATIENCE)
+    assert (result.returncode, result.stdout) == (1, b"")
+    assert b"Resource temporarily unavailable" in result.stderr
 
 
 def test_keys_name_tenants_who_share_nothing_in_memory_or_on_disk(tmp_path):

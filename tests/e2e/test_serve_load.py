@@ -247,9 +247,10 @@ def test_good_and_malformed_requests_never_fail_the_server_or_grow_it(tmp_path):
     # Each of the server's threads would slowly fill a cache of freed memory.
     env = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
     with (
-        Server(tmp_path, "-c", 1024, "--hot", "1M", env=env) as server,
+        Server(tmp_path, "-c", 1024, "--hot", "1M", "--api-key", "k", env=env) as server,
         ThreadPoolExecutor(4) as pool,
     ):
+        server.http.headers["X-Api-Key"] = "k"
         before = server.complete("Unharmed")
         sizes = []
         for quarter in range(4):

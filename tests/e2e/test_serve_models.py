@@ -37,6 +37,22 @@ def test_models_load_on_demand_and_keep_their_state_when_unloaded(tmp_path):
             )
 
 
+def test_an_error_names_a_file_of_the_server_without_its_folder(tmp_path, capfd):
+    folder = tmp_path / "ann's private models"
+    folder.mkdir()
+    (folder / "text.gguf").write_text("Not a model.")
+    (folder / "short.gguf").write_bytes(tiny_model().read_bytes()[:2000])
+    with Server(tmp_path / "store", "--models-dir", folder, "-c", 1024) as server:
+        errors = [
+            server.post(path, 400, model=name, messages=[user("Hi")])["error"]["message"]
+            for path in ("/v1/chat/completions", "/v1/messages")
+            for name in ("text", "short")
+        ]
+    for error in errors:
+        assert ".gguf" in error and "/" not in error and "private" not in error
+    assert str(folder) in capfd.readouterr().err
+
+
 def test_recommended_sampling_is_the_files_and_equal_requests_get_equal_replies(tmp_path):
     def build(model):
         tiny_models.llama(model)
@@ -84,6 +100,8 @@ def test_embeddings_come_as_floats_or_base64(tmp_path):
         (alone,) = create(model="any", input="a red boiler", encoding_format="float").data
         with pytest.raises(openai.BadRequestError, match="dimensions"):
             create(model="any", input="a", dimensions=3)
+        with pytest.raises(openai.BadRequestError, match="check_embedding_ctx_length=False"):
+            create(model="any", input=[[9906, 1917]])
     vectors = np.array([item.embedding for item in reply.data], np.float32)
     assert np.array_equal(vectors[1], np.array(alone.embedding, np.float32))
     assert np.allclose(np.linalg.norm(vectors, axis=1), 1)

@@ -360,6 +360,19 @@ def test_takes_what_llama_servers_clients_send(server):
     assert server.call("POST", "/v1/completions", content=body, headers=form)["tokens"]
 
 
+def test_takes_what_routers_add_where_it_changes_nothing(server):
+    extras = {"priority": 0, "no_stop_trim": False, "skip_special_tokens": True, "top_k": -1}
+    extras |= {"continue_final_message": False, "return_hidden_states": False}
+    extras |= {"separate_reasoning": True, "stream_reasoning": True, "include_reasoning": True}
+    replies = [
+        server.chat([user("Hi")]),
+        server.chat([user("Hi")], **extras),
+        server.post("/v1/responses", input="Hi", max_output_tokens=8, **extras),
+    ]
+    assert len({reply["logits_sha256"] for reply in replies}) == 1
+    assert server.complete("a", status=400, no_stop_trim=True)["error"]["param"] == "no_stop_trim"
+
+
 def test_the_pinned_level_serves_a_cold_runs_logits(tmp_path):
     pinned, prompt = {"KVGRAFT_EXACTNESS": "pinned"}, "The same bytes, in turns. " * 30
     with Server(tmp_path / "store", "-c", 1024, env=pinned) as server:

@@ -5,7 +5,7 @@ import json
 import anthropic
 import openai
 import pytest
-from actors import Actor
+from actors import KINDS, Actor, tiny_models, write_model
 from serving import Server, events, user, wait_until
 from test_chat_templates import templates  # noqa: F401
 from test_serve_load import send_raw
@@ -159,6 +159,8 @@ def test_a_deferred_tool_can_be_called_once_a_result_refers_to_it(actor):
     assert [(block["name"], block["input"]) for block in reply["content"]] == [
         ("later", {"input": "Oslo"})
     ]
+    options["tools"].append({"type": "tool_search_tool_bm25_20251119", "name": "search"})
+    assert actor.post("/v1/messages", messages=[QUESTION], **options)["stop_reason"] == "tool_use"
 
 
 def test_a_stop_string_ends_the_content_and_not_the_reasoning(actor):
@@ -198,6 +200,84 @@ def test_errors_have_each_protocols_shape(actor):
     assert (error["type"], error["error"]["type"]) == ("error", "invalid_request_error")
     error = actor.post("/v1/responses", 400, input="Go on.", previous_response_id="resp_1")
     assert error["error"]["param"] == "previous_response_id"
+    error = actor.post("/v1/responses", 400, input=[{"type": "item_reference", "id": "msg_1"}])
+    assert "store: false" in error["error"]["message"]
+
+
+def test_a_reply_that_fills_the_context_is_told_from_one_that_meets_its_limit(actor):
+    options = {"ignore_eos": True, "messages": [user("x" * 4000)]}
+    assert actor.post("/v1/messages", **options)["stop_reason"] == "model_context_window_exceeded"
+    full = actor.post("/v1/messages", **options, max_tokens=999)
+    assert full["stop_reason"] == "model_context_window_exceeded"
+    room = full["usage"]["output_tokens"]
+    assert actor.post("/v1/messages", **options, max_tokens=room)["stop_reason"] == "max_tokens"
+    with actor.stream("/v1/responses", input="x" * 4000, ignore_eos=True) as reply:
+        *_, last = events(reply)
+    assert last["type"] == "response.failed"
+    assert last["response"]["error"]["code"] == "context_length_exceeded"
+    assert last["response"]["output"]
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "limit", "image"),
+    [
+        ("/v1/chat/completions", "messages", "max_tokens", {"type": "image_url", "image_url": {}}),
+        ("/v1/messages", "messages", "max_tokens", {"type": "image", "source": {}}),
+        ("/v1/responses", "input", "max_output_tokens", {"type": "input_image", "image_url": ""}),
+    ],
+    ids=["chat", "messages", "responses"],
+)
+def test_half_an_emoji_or_an_earlier_image_ends_no_conversation(actor, path, field, limit, image):
+    def logits(*turns, status=200):
+        body = json.dumps({field: turns, limit: 1})
+        return actor.call("POST", path, status, content=body).get("logits_sha256")
+
+    cut, mended = "\ude00 \ud83d\U0001f600 \\ud83d \ud83d", "\ufffd \ufffd\U0001f600 \\ud83d \ufffd"
+    assert (
+        logits(user(cut))
+        == logits(user(mended))
+        != logits(user(mended.replace("\\ud83d", "\\uFFFD")))
+    )
+    later = {"role": "assistant", "content": "No."}, user("Never mind.")
+    note = "[Not text, so this model cannot read it.]"
+    assert logits(user([image]), *later) == logits(user(note), *later)
+    logits(*later, user([image]), {"role": "system", "content": "Be brief."}, status=400)
+
+
+def test_a_typed_tool_reaches_the_model_if_the_client_runs_it(actor):
+    # With these biases, a reply that is held to a schema ends each string and list at once.
+    brief = {"logit_bias": {3 + ord(mark): 50 for mark in '"]}'}}
+    editor = {"type": "text_editor_20250728", "name": "str_replace_based_edit_tool"}
+    tools = [editor, {"type": "bash_20250124", "name": "bash"}]
+    choice = {"type": "tool", "name": editor["name"], "disable_parallel_tool_use": True}
+    options = message_options(actor, tools=tools, tool_choice=choice, max_tokens=400)
+    (call,) = claude(actor).create(**options | {"extra_body": brief}).content
+    assert call.name == editor["name"] and {"command", "path"} <= set(call.input)
+
+    for kind, output in ("shell", [{"stdout": "Rain."}]), ("apply_patch", "Rain."):
+        options = {"model": "", "tools": [{"type": kind}], "extra_body": brief}
+        options |= {"tool_choice": {"type": kind}, "parallel_tool_calls": False}
+        with actor.client.responses.stream(input=[QUESTION], **options) as stream:
+            first = stream.get_final_response()
+        (call,) = first.output
+        type(call).model_validate(call.to_dict())
+        assert call.type == f"{kind}_call"
+        result = {"type": f"{kind}_call_output", "call_id": call.call_id, "output": output}
+        again = actor.client.responses.create(
+            input=[QUESTION, call, result], max_output_tokens=1, **options
+        )
+        assert again.usage.input_tokens > first.usage.total_tokens
+
+
+def test_a_request_for_a_tool_that_cannot_run_here_is_refused(actor):
+    computer = {"type": "computer_20250124", "name": "computer"}
+    for path, body, tools in [
+        ("/v1/messages", {"messages": [QUESTION]}, [{"type": "web_search_20250305"}]),
+        ("/v1/messages", {"messages": [QUESTION]}, [computer, {"name": "f", "input_schema": {}}]),
+        ("/v1/responses", {"input": "Any news?"}, [{"type": "web_search"}]),
+    ]:
+        error = actor.post(path, 400, tools=tools, **body)["error"]
+        assert tools[0]["type"] in error["message"]
 
 
 @pytest.mark.parametrize(
@@ -240,6 +320,30 @@ def test_a_response_has_reasoning_text_and_a_call_whole_or_streamed(actor, tool,
         **options | {"input": [QUESTION, *whole.output, item]}, max_output_tokens=1
     )
     assert again.usage.input_tokens_details.cached_tokens >= whole.usage.input_tokens
+
+
+def test_an_event_that_keeps_a_response_alive_has_its_output_so_far(tmp_path, templates):  # noqa: F811
+    script = ["<think>", "Hm.", "</think>", 'Wait.<tool_call>\n{"name": "f", "arguments": {"a": "']
+    words = [(word, KINDS.CONTROL if word[0] == "<" else KINDS.NORMAL) for word in script]
+    model = write_model(tmp_path / "slow.gguf", templates["qwen3"], words)
+    first = len(tiny_models.VOCAB)
+    # The penalty retires each word, and the prompt's letter then fills a call that is never sent.
+    bias = {first + i: 99_000 - 1000 * i for i in range(len(script))} | {3 + ord("a"): 200_000}
+    options = {"logit_bias": bias, "repeat_penalty": 100, "repeat_last_n": -1}
+    options["tools"] = [{"type": "function", "name": "f"}]
+    with (
+        Server(tmp_path / "store", "-m", model, "-c", 131072, "--parallel", 1) as server,
+        server.stream("/v1/responses", input="Hi", **options) as reply,
+    ):
+        stream = events(reply)
+        next(event for event in stream if event["type"] == "response.output_text.delta")
+        alive = next(event for event in stream if event["type"] == "response.in_progress")
+    assert [
+        (item["status"], item["content"][0]["text"]) for item in alive["response"]["output"]
+    ] == [
+        ("completed", "Hm."),
+        ("in_progress", "Wait."),
+    ]
 
 
 def test_a_waiting_stream_gets_its_protocols_own_events(tmp_path):

@@ -107,10 +107,11 @@ class MessageWriter : public BlockWriter {
     if (!is_stream()) message_["content"].push_back(to_json(block));
   }
 
-  Json finish(const ChatResult& result, const Json& facts) override {
+  Json finish(const ChatResult& result, bool is_context_full, const Json& facts) override {
     Json stop = {{"stop_reason", result.message.tool_calls.empty() ? "end_turn" : "tool_use"},
                  {"stop_sequence", nullptr}};
-    if (result.completion.finish == Finish::Length) stop["stop_reason"] = "max_tokens";
+    if (result.completion.finish == Finish::Length)
+      stop["stop_reason"] = is_context_full ? "model_context_window_exceeded" : "max_tokens";
     if (result.completion.finish == Finish::StopString)
       stop = {{"stop_reason", "stop_sequence"}, {"stop_sequence", result.stop}};
     message_.update(stop);

@@ -7,6 +7,7 @@
 
 #include "base/json.h"
 #include "server/settings.h"
+#include "server/typed_tools.h"
 
 namespace kvgraft::server {
 namespace {
@@ -15,12 +16,13 @@ namespace {
 class HistoryReader {
  public:
   explicit HistoryReader(Fields& fields) {
-    std::string system = text_of(fields, "system", false);
+    std::string system = text_of(fields, "system", true);
     const bool is_claude_code = remove_billing_line(system);
     if (!system.empty()) messages.push_back({"system", system});
     std::vector<Fields> given = fields.objects("messages");
     if (given.empty()) fields.refuse("messages", "must hold a message");
-    for (Fields& message : given) read_message(message);
+    const Fields* newest = newest_of(given);
+    for (Fields& message : given) read_message(message, &message == newest);
     // It also puts a long note on its setting after the task, where no two conversations share it.
     const auto first_reply = std::ranges::find(messages, "assistant", &Message::role);
     const auto is_system = [](const Message& message) { return message.role == "system"; };
@@ -44,14 +46,14 @@ class HistoryReader {
     return value != nullptr && value->is_array();
   }
 
-  std::string text_of(Fields& fields, std::string_view name, bool is_result) {
+  std::string text_of(Fields& fields, std::string_view name, bool is_new) {
     if (!has_blocks(fields, name)) return fields.string(name).value_or("");
     std::string text;
-    for (Fields& block : fields.objects(name)) add_part(text, block_text(block, is_result));
+    for (Fields& block : fields.objects(name)) add_part(text, block_text(block, is_new));
     return text;
   }
 
-  std::string block_text(Fields& block, bool is_result) {
+  std::string block_text(Fields& block, bool is_new) {
     const std::string type = block.required_string("type");
     if (type == "text") return block.required_string("text");
     if (type == "tool_reference") {
@@ -61,11 +63,10 @@ class HistoryReader {
     if (type == "document" && block.nested("source").string("type") == "text") {
       return block.nested("source").required_string("data");
     }
-    if (is_result) return std::string(kUnreadableResult);
-    block.refuse("type", "is not supported: only text, tools and thinking are");
+    return stand_in(block, "type", is_new);
   }
 
-  void read_message(Fields& fields) {
+  void read_message(Fields& fields, bool is_new) {
     fields.required_string("role");
     Message message{.role = fields.one_of("role", {"user", "assistant", "system"})};
     if (!has_blocks(fields, "content")) {
@@ -84,29 +85,51 @@ class HistoryReader {
         has_results = true;
         const std::string verdict = block.flag("is_error").value_or(false) ? "Error: " : "";
         messages.push_back({.role = "tool",
-                            .content = verdict + text_of(block, "content", true),
+                            .content = verdict + text_of(block, "content", false),
                             .tool_call_id = block.required_string("tool_use_id")});
       } else if (type != "redacted_thinking") {
-        add_part(message.content, block_text(block, false));
+        add_part(message.content, block_text(block, is_new));
       }
     }
     if (!has_results || !message.content.empty()) messages.push_back(std::move(message));
   }
 };
 
-/// A deferred tool joins the others once a result has referred to it.
+/// Null for a tool that only Anthropic's servers can run.
+Json read_anthropic_tool(Fields& tool) {
+  if (const std::string type = tool.string("type").value_or("custom"); type != "custom") {
+    const Json* known = anthropic_tool(type);
+    if (known == nullptr) return nullptr;
+    return function_tool(tool.required_string("name"), known->at("description").get<std::string>(),
+                         known->at("parameters"), tool.flag("strict").value_or(false));
+  }
+  const std::string name = tool.required_string("name");
+  if (tool.object("input_schema") == nullptr) tool.refuse("input_schema", "is required");
+  return function_tool(name, tool.string("description").value_or(""), *tool.object("input_schema"),
+                       tool.flag("strict").value_or(false));
+}
+
+/// A deferred tool joins the others once a result has referred to it, or at once if Anthropic's
+/// servers were to search for it.
 Json read_anthropic_tools(Fields& fields, const std::vector<std::string>& referenced) {
   Json tools = Json::array();
   Json deferred = Json::object();
-  for (Fields& tool : fields.objects("tools")) {
-    // The others, such as web search, run on Anthropic's servers, and a model need not use them.
-    if (tool.string("type").value_or("custom") != "custom") continue;
-    const std::string name = tool.required_string("name");
-    if (tool.object("input_schema") == nullptr) tool.refuse("input_schema", "is required");
-    (tool.flag("defer_loading").value_or(false) ? deferred[name] : tools.emplace_back()) =
-        function_tool(name, tool.string("description").value_or(""), *tool.object("input_schema"),
-                      tool.flag("strict").value_or(false));
+  std::vector<Fields> given = fields.objects("tools");
+  const bool can_defer = std::ranges::none_of(given, [](Fields& tool) {
+    return tool.string("type").value_or("").starts_with("tool_search_tool");
+  });
+  std::vector<Fields> foreign;
+  for (Fields& tool : given) {
+    Json function = read_anthropic_tool(tool);
+    if (function.is_null()) {
+      foreign.push_back(tool);
+    } else if (tool.flag("defer_loading").value_or(false) && can_defer) {
+      deferred[tool.required_string("name")] = std::move(function);
+    } else {
+      tools.push_back(std::move(function));
+    }
   }
+  leave_out(foreign, foreign.size() < given.size());
   for (const std::string& name : referenced) {
     if (deferred.contains(name)) tools.push_back(deferred[name]);
     deferred.erase(name);
@@ -118,10 +141,11 @@ Json read_anthropic_tools(Fields& fields, const std::vector<std::string>& refere
 
 ChatRequest read_anthropic_request(Fields& fields) {
   HistoryReader history(fields);
-  ChatRequest request{
-      .conversation = {.messages = std::move(history.messages),
-                       .tools = dump_json(read_anthropic_tools(fields, history.referenced_tools)),
-                       .variables = dump_json(fields.nested("chat_template_kwargs").json())}};
+  ChatRequest request;
+  request.conversation = {
+      .messages = std::move(history.messages),
+      .tools = dump_json(read_anthropic_tools(fields, history.referenced_tools)),
+      .variables = dump_json(fields.nested("chat_template_kwargs").json())};
   continue_last_answer(request.conversation);
 
   Fields choice = fields.nested("tool_choice");

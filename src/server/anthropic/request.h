@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/fields.h"
 #include "kvgraft/chat.h"
-#include "server/fields.h"
 
 namespace kvgraft::server {
 

@@ -16,12 +16,16 @@ void read_chat_tools(Fields& fields, ChatRequest& chat) {
     tool.one_of("type", {"function"});
     Fields function = tool.nested("function");
     function.required_string("name");
+    function.string("description");
     function.object("parameters");
+    function.flag("strict");
   }
   if (const Json* tools = fields.any("tools")) chat.conversation.tools = dump_json(*tools);
   chat.parallel_calls = fields.flag("parallel_tool_calls").value_or(true);
   if (const Json* given = fields.any("tool_choice"); given != nullptr && given->is_object()) {
-    chat.tool_name = fields.nested("tool_choice").nested("function").required_string("name");
+    Fields choice = fields.nested("tool_choice");
+    choice.one_of("type", {"function"});
+    chat.tool_name = choice.nested("function").required_string("name");
     chat.tool_choice = ToolChoice::Required;
   } else {
     chat.tool_choice = read_tool_choice(fields);
@@ -52,10 +56,11 @@ ChatTurn read_turn(Fields& fields, Runtime& runtime, Generation& generation) {
   generation.check_volume(fields, 1, 0, runtime.model().context);
 
   ChatRequest chat{
-      .conversation = {.messages = read_messages(fields),
-                       .variables = dump_json(fields.nested("chat_template_kwargs").json()),
-                       .add_generation_prompt =
-                           fields.flag("add_generation_prompt").value_or(true)},
+      .conversation =
+          Conversation{
+              .messages = read_messages(fields),
+              .variables = dump_json(fields.nested("chat_template_kwargs").json()),
+              .add_generation_prompt = fields.flag("add_generation_prompt").value_or(true)},
       .schema = generation.schema.is_null() ? "" : dump_json(generation.schema),
       .grammar = generation.request.sampling.grammar};
   continue_last_answer(chat.conversation);

@@ -1,15 +1,14 @@
 // POST /v1/embeddings
 
-#include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
+#include "base/fields.h"
 #include "engine/encoder/encoder.h"
 #include "runtime/resources.h"
-#include "server/fields.h"
 #include "server/routes.h"
 
 namespace kvgraft::server {
@@ -18,17 +17,15 @@ namespace {
 constexpr size_t kMaxEmbedded = 2048;
 constexpr size_t kTextsPerStep = 32;
 
-std::vector<std::string_view> read_texts(Fields& fields) {
+std::vector<std::string> read_texts(Fields& fields) {
   const Json* input = fields.any("input");
-  const auto is_text = [](const Json& item) { return item.is_string(); };
-  if (input == nullptr || input->is_object() || input->empty() || input->size() > kMaxEmbedded ||
-      !std::all_of(input->begin(), input->end(), is_text)) {
+  if (input == nullptr || input->empty()) fields.refuse("input", "must hold a text");
+  if (input->is_array() && (input->front().is_number() || input->front().is_array())) {
     fields.refuse("input",
-                  fmt::format("must be a text or up to {} texts, not token ids", kMaxEmbedded));
+                  "must be text, since token ids are those of another model; in LangChain, give "
+                  "OpenAIEmbeddings check_embedding_ctx_length=False");
   }
-  std::vector<std::string_view> texts;
-  for (const Json& item : *input) texts.emplace_back(item.get_ref<const std::string&>());
-  return texts;
+  return fields.strings("input", kMaxEmbedded);
 }
 
 std::string to_base64(std::span<const float> vector) {
@@ -45,7 +42,8 @@ HttpReply embed(const Visit& visit) {
   using Role = engine::Encoder::Role;
   const Json body = visit.json();
   Fields fields(body);
-  const std::vector<std::string_view> texts = read_texts(fields);
+  const std::vector<std::string> input = read_texts(fields);
+  const std::vector<std::string_view> texts(input.begin(), input.end());
   const bool is_base64 = fields.one_of("encoding_format", {"float", "base64"}) == "base64";
   const Role role =
       fields.one_of("input_type", {"passage", "query"}) == "query" ? Role::Query : Role::Passage;
@@ -53,7 +51,8 @@ HttpReply embed(const Visit& visit) {
   const auto encoder = visit.service.host.resources().embedder(name, visit.http.cancel);
   if (!encoder)
     throw HttpError(404, "model_not_found", "this server has no embedder; see --embedder");
-  fields.ignore({"model", "user", "keep_alive"});
+  fields.string("model");
+  fields.ignore({"user", "keep_alive", "priority", "request_id", "rid"});
   fields.require_neutral({{"dimensions", encoder->dimensions()}});
   fields.refuse_the_rest();
 

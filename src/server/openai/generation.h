@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.h"
 #include "kvgraft/completion.h"
-#include "server/fields.h"
 #include "server/routes.h"
 
 namespace kvgraft::server {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/fields.h"
+#include "base/fields.h"
 #include "server/routes.h"
 
 namespace kvgraft::server {

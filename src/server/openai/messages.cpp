@@ -6,14 +6,14 @@
 namespace kvgraft::server {
 namespace {
 
-std::string read_content(Fields& message) {
+std::string read_content(Fields& message, bool is_new) {
   const Json* content = message.any("content");
   if (content == nullptr || !content->is_array()) return message.string("content").value_or("");
   std::string text;
   for (Fields& part : message.objects("content")) {
     const std::string type = part.required_string("type");
-    if (type != "text" && type != "refusal") part.refuse("type", "is not supported: only text is");
-    add_part(text, part.required_string(type));
+    const bool is_text = type == "text" || type == "refusal";
+    add_part(text, is_text ? part.required_string(type) : stand_in(part, "type", is_new));
   }
   return text;
 }
@@ -30,12 +30,13 @@ ToolCall read_call(Fields& call) {
 }
 
 // Clients send messages back with whatever they noted on them, so other fields are let through.
-Message read_message(Fields& fields) {
+Message read_message(Fields& fields, bool is_newest) {
   fields.required_string("role");
   const std::string role =
       fields.one_of("role", {"system", "developer", "user", "assistant", "tool"});
+  const bool is_new = is_newest && role != "tool";
   Message message{.role = role == "developer" ? "system" : role,
-                  .content = read_content(fields),
+                  .content = read_content(fields, is_new),
                   .reasoning = fields.string("reasoning_content").value_or(""),
                   .tool_call_id = fields.string("tool_call_id").value_or(""),
                   .name = fields.string("name").value_or("")};
@@ -43,10 +44,13 @@ Message read_message(Fields& fields) {
     fields.refuse("content", "is required");
   }
   for (Fields& call : fields.objects("tool_calls")) message.tool_calls.push_back(read_call(call));
-  for (const char* unreadable : {"audio", "images", "function_call"}) {
-    const Json* value = fields.any(unreadable);
-    if (value != nullptr && !value->empty()) fields.refuse(unreadable, "is not supported");
+  const auto has = [&](const char* name) {
+    return fields.any(name) != nullptr && !fields.any(name)->empty();
+  };
+  for (const char* media : {"audio", "images"}) {
+    if (has(media)) add_part(message.content, stand_in(fields, media, is_new));
   }
+  if (has("function_call")) fields.refuse("function_call", "is not supported");
   return message;
 }
 
@@ -60,7 +64,10 @@ Json call_json(const ToolCall& call) {
 
 std::vector<Message> read_messages(Fields& fields) {
   std::vector<Message> messages;
-  for (Fields& message : fields.objects("messages")) messages.push_back(read_message(message));
+  std::vector<Fields> given = fields.objects("messages");
+  const Fields* newest = newest_of(given);
+  messages.reserve(given.size());
+  for (Fields& message : given) messages.push_back(read_message(message, &message == newest));
   if (messages.empty()) fields.refuse("messages", "must hold a message");
   return messages;
 }

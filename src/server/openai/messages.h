@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
+#include "base/fields.h"
 #include "kvgraft/conversation.h"
-#include "server/fields.h"
 
 namespace kvgraft::server {
 

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "server/settings.h"
+#include "server/typed_tools.h"
 
 namespace kvgraft::server {
 namespace {
@@ -20,7 +21,7 @@ std::string called_name(Fields& fields) {
 }
 
 /// A string, or a list of parts.
-std::string text_in(Fields& fields, std::string_view name, bool is_result = false) {
+std::string text_in(Fields& fields, std::string_view name, bool is_new = false) {
   const Json* value = fields.any(name);
   if (value == nullptr || !value->is_array()) return fields.string(name).value_or("");
   std::string text;
@@ -28,10 +29,8 @@ std::string text_in(Fields& fields, std::string_view name, bool is_result = fals
     const std::string type = part.required_string("type");
     if (type == "refusal" || type.ends_with("text")) {
       add_part(text, part.required_string(type == "refusal" ? "refusal" : "text"));
-    } else if (is_result) {
-      add_part(text, kUnreadableResult);
     } else {
-      part.refuse("type", "is not supported: only text is");
+      add_part(text, stand_in(part, "type", is_new));
     }
   }
   return text;
@@ -49,8 +48,11 @@ class ResponseReader {
     if (input->is_string()) {
       messages().push_back({"user", *input});
     } else {
-      for (Fields& item : fields.objects("input")) read_item(item);
+      std::vector<Fields> items = fields.objects("input");
+      const Fields* newest = newest_of(items);
+      for (Fields& item : items) read_item(item, &item == newest);
     }
+    leave_out(foreign_, !functions_.empty());
     request_.chat.conversation.tools = dump_json(functions_);
     return std::move(request_);
   }
@@ -65,13 +67,13 @@ class ResponseReader {
     return messages().back();
   }
 
-  void read_item(Fields& item) {
+  void read_item(Fields& item, bool is_new) {
     const std::string type = item.string("type").value_or("message");
     if (type == "message") {
       item.required_string("role");
       const std::string role = item.one_of("role", {"system", "developer", "user", "assistant"});
       if (role == "assistant") return add_part(reply().content, text_in(item, "content"));
-      messages().push_back({role == "user" ? role : "system", text_in(item, "content")});
+      messages().push_back({role == "user" ? role : "system", text_in(item, "content", is_new)});
     } else if (type == "reasoning") {
       const std::string text = text_in(item, "content");
       add_part(reply().reasoning, text.empty() ? text_in(item, "summary") : text);
@@ -82,33 +84,70 @@ class ResponseReader {
       reply().tool_calls.push_back({item.required_string("call_id"), called_name(item), arguments});
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       messages().push_back({.role = "tool",
-                            .content = text_in(item, "output", true),
+                            .content = text_in(item, "output"),
                             .tool_call_id = item.required_string("call_id")});
     } else if (type == "additional_tools") {
       read_tools(item, "");
-    } else if (type != "web_search_call") {
+    } else if (type == "item_reference") {
       item.refuse("type",
-                  "is not supported: send messages, reasoning, calls and their outputs whole");
+                  "refers to an earlier item, and none is kept; in the AI SDK, set "
+                  "providerOptions: {openai: {store: false}}");
+    } else if (type != "web_search_call") {
+      read_typed_call(item, type);
     }
   }
 
-  /// Leaves out the tools that run on OpenAI's servers, such as web search: a model need not use
-  /// them.
+  /// An item such as `shell_call` or `shell_call_output`.
+  void read_typed_call(Fields& item, const std::string& type) {
+    const std::string name = type.substr(0, type.rfind("_call"));
+    const Json* tool = openai_tool(name);
+    if (tool == nullptr) {
+      item.refuse("type",
+                  "is not supported: send messages, reasoning, calls and their outputs whole");
+    }
+    // The output of `local_shell` has its call's id in `id`.
+    const std::string id = item.required_string(item.any("call_id") != nullptr ? "call_id" : "id");
+    if (type.ends_with("_call")) {
+      const Fields arguments = item.nested(tool->at("holder").get<std::string>());
+      return reply().tool_calls.push_back({id, name, dump_json(arguments.json())});
+    }
+    std::string text = item.string("status") == "failed" ? "Error: " : "";
+    const Json* output = item.any("output");
+    text += output != nullptr && output->is_array() ? dump_json(*output)
+                                                    : item.string("output").value_or("");
+    messages().push_back({.role = "tool", .content = text, .tool_call_id = id});
+  }
+
+  void read_typed_tool(Fields& tool, const std::string& type) {
+    const Json* known = openai_tool(type);
+    if (known == nullptr || tool.nested("environment").string("type").value_or("local") != "local")
+      return foreign_.push_back(tool);
+    request_.tools[type] = {.name = type, .holder = known->at("holder")};
+    functions_.push_back(function_tool(type, known->at("description").get<std::string>(),
+                                       known->at("parameters"), true));
+  }
+
   void read_tools(Fields& fields, const std::string& name_space) {
     for (Fields& tool : fields.objects("tools")) {
       const std::string type = tool.required_string("type");
-      if (type == "namespace")
+      if (type == "namespace") {
         read_tools(tool, qualified(name_space, tool.required_string("name")));
-      if (type != "function" && type != "custom") continue;
-      const ClientTool known{tool.required_string("name"), name_space, type == "custom"};
-      const std::string name = qualified(name_space, known.name);
-      request_.tools[name] = known;
-      const std::string description = tool.string("description").value_or("");
-      functions_.push_back(known.is_custom
-                               ? function_tool(name, description, free_text_parameters(tool), false)
-                               : function_tool(name, description, tool.nested("parameters").json(),
-                                               tool.flag("strict").value_or(false)));
+      } else if (type == "function" || type == "custom") {
+        read_named_tool(tool, {tool.required_string("name"), name_space, type == "custom"});
+      } else {
+        read_typed_tool(tool, type);
+      }
     }
+  }
+
+  void read_named_tool(Fields& tool, const ClientTool& known) {
+    const std::string name = qualified(known.name_space, known.name);
+    request_.tools[name] = known;
+    const std::string description = tool.string("description").value_or("");
+    functions_.push_back(known.is_custom
+                             ? function_tool(name, description, free_text_parameters(tool), false)
+                             : function_tool(name, description, tool.nested("parameters").json(),
+                                             tool.flag("strict").value_or(false)));
   }
 
   static Json free_text_parameters(Fields& tool) {
@@ -124,14 +163,15 @@ class ResponseReader {
 
   ResponseRequest request_;
   Json functions_ = Json::array();
+  std::vector<Fields> foreign_;  ///< The tools that only OpenAI's servers can run.
 };
 
 void read_response_tool_choice(Fields& fields, ChatRequest& chat) {
   chat.parallel_calls = fields.flag("parallel_tool_calls").value_or(true);
   if (const Json* given = fields.any("tool_choice"); given != nullptr && given->is_object()) {
     Fields choice = fields.nested("tool_choice");
-    choice.one_of("type", {"function", "custom"});
-    chat.tool_name = called_name(choice);
+    const std::string type = choice.one_of("type", {"function", "custom", "shell", "apply_patch"});
+    chat.tool_name = openai_tool(type) != nullptr ? type : called_name(choice);
     chat.tool_choice = ToolChoice::Required;
   } else {
     chat.tool_choice = read_tool_choice(fields);

@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
+#include "base/fields.h"
 #include "kvgraft/chat.h"
-#include "server/fields.h"
 
 namespace kvgraft::server {
 
@@ -13,6 +13,8 @@ struct ClientTool {
   std::string name;
   std::string name_space;
   bool is_custom = false;  ///< It takes free text, which the model writes as the argument `input`.
+  /// If `name` is the tool's type, the field of its calls that holds their arguments.
+  std::string holder;
 };
 
 /// The fields of a request to /v1/responses that decide its prompt.

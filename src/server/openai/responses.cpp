@@ -43,15 +43,18 @@ class ResponseWriter : public BlockWriter {
             {"logprobs", Json::array()}};
   }
 
-  Json item_of(const Block& block, bool is_done) const {
-    Json item = {{"id", item_id_}, {"status", is_done ? "completed" : "in_progress"}};
-    const Json content = is_done ? Json::array({part_of(block)}) : Json::array();
+  Json item_of(const Block& block, const char* status) const {
+    Json item = {{"id", item_id_}, {"status", status}};
+    const Json content = block.text.empty() ? Json::array() : Json::array({part_of(block)});
     if (block.kind == Block::Kind::Reasoning) {
       item.update({{"type", "reasoning"}, {"summary", Json::array()}, {"content", content}});
     } else if (block.kind == Block::Kind::Content) {
       item.update({{"type", "message"}, {"role", "assistant"}, {"content", content}});
+    } else if (const ClientTool tool = tool_of(block); !tool.holder.empty()) {
+      item.update({{"type", tool.name + "_call"},
+                   {"call_id", block.call_id},
+                   {tool.holder, block.text.empty() ? Json::object() : Json::parse(block.text)}});
     } else {
-      const ClientTool tool = tool_of(block);
       item.update({{"type", tool.is_custom ? "custom_tool_call" : "function_call"},
                    {"call_id", block.call_id},
                    {"name", tool.name},
@@ -69,6 +72,7 @@ class ResponseWriter : public BlockWriter {
 
   /// An event about the text of the last block.
   void send_part(const Block& block, const std::string& type, Json fields) {
+    if (!tool_of(block).holder.empty()) return;  // A typed tool's call comes only whole.
     fields.update({{"item_id", item_id_}, {"output_index", last_index()}});
     if (block.kind != Block::Kind::Call) fields["content_index"] = 0;
     if (type.starts_with("output_text")) fields["logprobs"] = Json::array();
@@ -86,13 +90,19 @@ class ResponseWriter : public BlockWriter {
     keep_alive();
   }
 
-  void keep_alive() override { send(event("in_progress", {{"response", response_}})); }
+  /// OpenAI's Node SDK takes this event's `output` for the whole reply so far.
+  void keep_alive() override {
+    response_["output"] = output_;
+    if (const Block* block = open_block())
+      response_["output"].push_back(item_of(*block, "in_progress"));
+    send(event("in_progress", {{"response", response_}}));
+  }
 
   void open(const Block& block) override {
     const bool is_call = block.kind == Block::Kind::Call;
     item_id_ = random_id(is_call ? "fc_" : block.kind == Block::Kind::Content ? "msg_" : "rs_");
     send(event("output_item.added",
-               {{"output_index", last_index()}, {"item", item_of(block, false)}}));
+               {{"output_index", last_index()}, {"item", item_of(block, "in_progress")}}));
     if (!is_call) send_part(block, "content_part.added", {{"part", part_of(block)}});
   }
 
@@ -103,10 +113,11 @@ class ResponseWriter : public BlockWriter {
   }
 
   void close(const Block& block) override {
-    const Json& item = output_.emplace_back(item_of(block, true));
+    const Json& item = output_.emplace_back(item_of(block, "completed"));
     if (block.kind == Block::Kind::Call) {
       const char* field = item.contains("input") ? "input" : "arguments";
-      send_part(block, text_event(block) + ".done", {{field, item[field]}, {"name", item["name"]}});
+      send_part(block, text_event(block) + ".done",
+                {{field, payload_of(block)}, {"name", tool_of(block).name}});
     } else {
       send_part(block, text_event(block) + ".done", {{"text", block.text}});
       send_part(block, "content_part.done", {{"part", part_of(block)}});
@@ -114,7 +125,7 @@ class ResponseWriter : public BlockWriter {
     send(event("output_item.done", {{"output_index", last_index()}, {"item", item}}));
   }
 
-  Json finish(const ChatResult& result, const Json& facts) override {
+  Json finish(const ChatResult& result, bool is_context_full, const Json& facts) override {
     const Usage& usage = result.completion.usage;
     response_["usage"] = {
         {"input_tokens", usage.prompt_tokens},
@@ -125,6 +136,9 @@ class ResponseWriter : public BlockWriter {
         {"total_tokens", usage.prompt_tokens + usage.decoded_tokens}};
     response_.update(facts);
     if (result.completion.finish != Finish::Length) return conclude("completed");
+    if (is_context_full) {
+      return fail(Error(ErrorKind::ContextOverflow, "the reply has filled the context (see -c)"));
+    }
     response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
     return conclude("incomplete");
   }

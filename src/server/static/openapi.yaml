@@ -245,13 +245,7 @@ paths:
         required: true
         content:
           application/json:
-            schema:
-              type: object
-              required: [messages]
-              properties:
-                model: {type: string}
-                messages: {type: array, minItems: 1, items: {type: object}}
-                cache_salt: {type: string}
+            schema: {$ref: "#/components/schemas/ChatRequest"}
       responses:
         "200": {$ref: "#/components/responses/Completion"}
         default: {$ref: "#/components/responses/Error"}
@@ -264,7 +258,14 @@ paths:
       requestBody:
         required: true
         content:
-          application/json: {schema: {type: object, required: [messages]}}
+          application/json:
+            schema:
+              type: object
+              allOf: [{$ref: "#/components/schemas/Settings"}, {$ref: "#/components/schemas/MessagesPrompt"}]
+              properties:
+                max_tokens: {type: integer, minimum: 0}
+                stop_sequences: {$ref: "#/components/schemas/Strings"}
+                stream: {type: boolean}
       responses:
         "200":
           description: The reply, in its maker's shape.
@@ -281,7 +282,7 @@ paths:
       requestBody:
         required: true
         content:
-          application/json: {schema: {type: object, required: [messages]}}
+          application/json: {schema: {$ref: "#/components/schemas/MessagesPrompt"}}
       responses:
         "200":
           description: The reply, in its maker's shape.
@@ -297,7 +298,7 @@ paths:
       requestBody:
         required: true
         content:
-          application/json: {schema: {type: object, required: [input]}}
+          application/json: {schema: {$ref: "#/components/schemas/ResponseRequest"}}
       responses:
         "200":
           description: The reply, in its maker's shape.
@@ -314,7 +315,15 @@ paths:
       requestBody:
         required: true
         content:
-          application/json: {schema: {type: object, required: [input]}}
+          application/json:
+            schema:
+              type: object
+              required: [input]
+              properties:
+                model: {type: string}
+                input: {type: [string, array], items: {type: string}, maxItems: 2048}
+                input_type: {enum: [passage, query]}
+                encoding_format: {enum: [float, base64]}
       responses:
         "200":
           description: The reply, in its maker's shape.
@@ -332,10 +341,12 @@ paths:
           application/json:
             schema:
               type: object
+              allOf: [{$ref: "#/components/schemas/Generation"}]
               required: [prompt]
               properties:
                 prompt: {type: [string, array], description: "A text, token ids, or an array of either."}
-                cache_salt: {type: string}
+                echo: {type: boolean}
+                logprobs: {type: [integer, boolean], minimum: 0, maximum: 20}
       responses:
         "200": {$ref: "#/components/responses/Completion"}
         default: {$ref: "#/components/responses/Error"}
@@ -370,6 +381,7 @@ paths:
               type: object
               required: [content]
               properties:
+                model: {type: string}
                 content: {type: string}
                 add_special: {type: boolean, default: false, description: Begin as a prompt does.}
                 parse_special: {type: boolean, default: true, description: Read control strings as control tokens.}
@@ -389,6 +401,7 @@ paths:
               type: object
               required: [tokens]
               properties:
+                model: {type: string}
                 tokens: {type: array, items: {type: integer}}
       responses:
         "200": {description: '{"content": TEXT}'}
@@ -412,7 +425,10 @@ paths:
 
 components:
   securitySchemes:
-    key: {type: http, scheme: bearer, description: Needed if the server has any key. It selects the tenant.}
+    key:
+      type: http
+      scheme: bearer
+      description: It selects the tenant. A server with no key answers only the user who started it.
 
   responses:
     Entry:
@@ -453,6 +469,296 @@ components:
                   code: {type: string}
 
   schemas:
+    Strings: {type: [string, array], items: {type: string}, maxItems: 64}
+
+    Settings:
+      type: object
+      description: What each route that generates takes, by llama-server's names.
+      properties:
+        model: {type: string}
+        temperature: {type: number, minimum: 0, maximum: 100}
+        top_k: {type: integer, minimum: -1}
+        top_p: {type: number, minimum: 0, maximum: 1}
+        min_p: {type: number, minimum: 0, maximum: 1}
+        repeat_penalty: {type: number, minimum: 0.01, maximum: 100}
+        repetition_penalty: {type: number, minimum: 0.01, maximum: 100}
+        frequency_penalty: {type: number, minimum: -100, maximum: 100}
+        presence_penalty: {type: number, minimum: -100, maximum: 100}
+        repeat_last_n: {type: integer, minimum: -1}
+        dry_multiplier: {type: number, minimum: 0, maximum: 100}
+        dry_base: {type: number, minimum: 0, maximum: 100}
+        dry_allowed_length: {type: integer, minimum: 0}
+        dry_penalty_last_n: {type: integer, minimum: -1}
+        dry_sequence_breakers: {$ref: "#/components/schemas/Strings"}
+        seed: {type: integer}
+        logit_bias: {type: [object, array], description: "{ID: bias} or [[ID, bias]]. False bans a token."}
+        ignore_eos: {type: boolean}
+        cache_prompt: {type: boolean, default: true}
+        cache_salt: {type: string}
+
+    Generation:
+      type: object
+      description: What chat and text completions share.
+      allOf: [{$ref: "#/components/schemas/Settings"}]
+      properties:
+        max_tokens: {type: integer, minimum: -1}
+        max_completion_tokens: {type: integer, minimum: -1}
+        n_predict: {type: integer, minimum: -1}
+        n: {type: integer, minimum: 1, maximum: 128}
+        stop: {$ref: "#/components/schemas/Strings"}
+        grammar: {type: string}
+        json_schema: {type: object}
+        response_format:
+          anyOf:
+            - {type: object, properties: {type: {enum: [text]}}}
+            - {type: object, required: [type], properties: {type: {enum: [json_object]}, schema: {type: object}}}
+            - type: object
+              required: [type, json_schema]
+              properties:
+                type: {enum: [json_schema]}
+                json_schema: {type: object, required: [schema], properties: {schema: {type: object}}}
+        stream: {type: boolean}
+        stream_options: {type: object, properties: {include_usage: {type: boolean}}}
+        timings_per_token: {type: boolean}
+        return_progress: {type: boolean}
+
+    TextPart:
+      type: object
+      required: [type, text]
+      properties: {type: {enum: [text]}, text: {type: string}}
+
+    ChatRequest:
+      type: object
+      allOf: [{$ref: "#/components/schemas/Generation"}]
+      required: [messages]
+      properties:
+        messages:
+          type: array
+          minItems: 1
+          items:
+            type: object
+            required: [role]
+            examples: [{role: user, content: Hello}]
+            properties:
+              role: {enum: [user, assistant, system, developer, tool]}
+              content: {type: [string, array], items: {$ref: "#/components/schemas/TextPart"}}
+              reasoning_content: {type: string}
+              name: {type: string}
+              tool_call_id: {type: string}
+              tool_calls:
+                type: array
+                items:
+                  type: object
+                  required: [function]
+                  properties:
+                    id: {type: string}
+                    type: {enum: [function]}
+                    function:
+                      type: object
+                      required: [name]
+                      properties: {name: {type: string}, arguments: {type: [string, object]}}
+        tools:
+          type: array
+          items:
+            type: object
+            required: [function]
+            properties: {type: {enum: [function]}, function: {$ref: "#/components/schemas/Function"}}
+        tool_choice:
+          anyOf:
+            - {enum: [auto, none, required]}
+            - type: object
+              required: [function]
+              properties:
+                type: {enum: [function]}
+                function: {type: object, required: [name], properties: {name: {type: string}}}
+        parallel_tool_calls: {type: boolean, default: true}
+        logprobs: {type: boolean}
+        top_logprobs: {type: integer, minimum: 0, maximum: 20}
+        chat_template_kwargs: {type: object}
+        add_generation_prompt: {type: boolean, default: true}
+        reasoning_effort: {type: string}
+        reasoning_format: {enum: [auto, deepseek, none]}
+
+    Function:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        description: {type: string}
+        parameters: {type: object}
+        strict: {type: boolean}
+
+    MessagesPrompt:
+      type: object
+      required: [messages]
+      properties:
+        model: {type: string}
+        system: {type: [string, array], items: {$ref: "#/components/schemas/TextPart"}}
+        messages:
+          type: array
+          minItems: 1
+          items:
+            type: object
+            required: [role, content]
+            properties:
+              role: {enum: [user, assistant, system]}
+              content: {type: [string, array], items: {$ref: "#/components/schemas/MessageBlock"}}
+        tools:
+          type: array
+          items:
+            type: object
+            examples: [{name: weather, input_schema: {type: object}}]
+            properties:
+              type: {type: string, description: "Absent, or one of Anthropic's, such as bash_20250124."}
+              name: {type: string}
+              description: {type: string}
+              input_schema: {type: object}
+              strict: {type: boolean}
+              defer_loading: {type: boolean}
+        tool_choice:
+          anyOf:
+            - type: object
+              properties: {type: {enum: [auto, any, none]}, disable_parallel_tool_use: {type: boolean}}
+            - {type: object, required: [type, name], properties: {type: {enum: [tool]}, name: {type: string}}}
+        thinking: {type: object, properties: {type: {enum: [disabled, enabled, adaptive]}}}
+        output_config:
+          type: object
+          properties: {effort: {type: string}, format: {$ref: "#/components/schemas/SchemaFormat"}}
+        output_format: {$ref: "#/components/schemas/SchemaFormat"}
+        chat_template_kwargs: {type: object}
+
+    MessageBlock:
+      anyOf:
+        - {$ref: "#/components/schemas/TextPart"}
+        - {type: object, required: [type, thinking], properties: {type: {enum: [thinking]}, thinking: {type: string}}}
+        - {type: object, required: [type, tool_name], properties: {type: {enum: [tool_reference]}, tool_name: {type: string}}}
+        - type: object
+          required: [type, source]
+          properties:
+            type: {enum: [document]}
+            source: {type: object, required: [type, data], properties: {type: {enum: [text]}, data: {type: string}}}
+        - type: object
+          required: [type, id, name]
+          properties: {type: {enum: [tool_use]}, id: {type: string}, name: {type: string}, input: {type: object}}
+        - type: object
+          required: [type, tool_use_id]
+          properties:
+            type: {enum: [tool_result]}
+            tool_use_id: {type: string}
+            content: {type: [string, array], items: {$ref: "#/components/schemas/TextPart"}}
+            is_error: {type: boolean}
+
+    SchemaFormat:
+      type: object
+      required: [type, schema]
+      properties: {type: {enum: [json_schema]}, schema: {type: object}}
+
+    ResponseRequest:
+      type: object
+      allOf: [{$ref: "#/components/schemas/Settings"}]
+      required: [input]
+      properties:
+        instructions: {type: string}
+        input: {type: [string, array], items: {$ref: "#/components/schemas/ResponseItem"}}
+        tools: {type: array, items: {$ref: "#/components/schemas/ResponseTool"}}
+        tool_choice:
+          anyOf:
+            - {enum: [auto, none, required]}
+            - {type: object, required: [type], properties: {type: {enum: [shell, apply_patch]}}}
+            - type: object
+              required: [name]
+              properties: {type: {enum: [function, custom]}, name: {type: string}, namespace: {type: string}}
+        parallel_tool_calls: {type: boolean, default: true}
+        reasoning: {type: object, properties: {effort: {type: string}}}
+        text:
+          type: object
+          properties:
+            format:
+              anyOf:
+                - {type: object, properties: {type: {enum: [text, json_object]}}}
+                - {$ref: "#/components/schemas/SchemaFormat"}
+        chat_template_kwargs: {type: object}
+        max_output_tokens: {type: integer, minimum: 0}
+        stop: {$ref: "#/components/schemas/Strings"}
+        stream: {type: boolean}
+
+    ResponseText:
+      type: [string, array]
+      items:
+        type: object
+        required: [type, text]
+        properties:
+          type: {enum: [input_text, output_text, reasoning_text, summary_text]}
+          text: {type: string}
+
+    ResponseItem:
+      anyOf:
+        - type: object
+          required: [role, content]
+          properties:
+            type: {enum: [message]}
+            role: {enum: [user, assistant, system, developer]}
+            content: {$ref: "#/components/schemas/ResponseText"}
+        - type: object
+          required: [type]
+          properties:
+            type: {enum: [reasoning]}
+            content: {$ref: "#/components/schemas/ResponseText"}
+            summary: {$ref: "#/components/schemas/ResponseText"}
+        - type: object
+          required: [type, call_id, name]
+          properties:
+            type: {enum: [function_call]}
+            call_id: {type: string}
+            name: {type: string}
+            namespace: {type: string}
+            arguments: {type: string}
+        - type: object
+          required: [type, call_id, name, input]
+          properties: {type: {enum: [custom_tool_call]}, call_id: {type: string}, name: {type: string}, input: {type: string}}
+        - type: object
+          required: [type, call_id]
+          properties:
+            type: {enum: [function_call_output, custom_tool_call_output]}
+            call_id: {type: string}
+            output: {$ref: "#/components/schemas/ResponseText"}
+        - type: object
+          required: [type, call_id]
+          properties: {type: {enum: [shell_call, local_shell_call]}, call_id: {type: string}, action: {type: object}}
+        - type: object
+          required: [type, call_id]
+          properties: {type: {enum: [apply_patch_call]}, call_id: {type: string}, operation: {type: object}}
+        - type: object
+          required: [type]
+          examples: [{type: shell_call_output, call_id: call_1}]
+          properties:
+            type: {enum: [shell_call_output, local_shell_call_output, apply_patch_call_output]}
+            call_id: {type: string}
+            status: {type: string}
+            output: {type: [string, array]}
+
+    ResponseTool:
+      anyOf:
+        - type: object
+          allOf: [{$ref: "#/components/schemas/Function"}]
+          required: [type]
+          properties: {type: {enum: [function]}}
+        - type: object
+          required: [type, name]
+          properties:
+            type: {enum: [custom]}
+            name: {type: string}
+            description: {type: string}
+            format: {type: object, properties: {definition: {type: string}}}
+        - type: object
+          required: [type, name]
+          properties: {type: {enum: [namespace]}, name: {type: string}, tools: {type: array, items: {type: object}}}
+        - type: object
+          required: [type]
+          properties:
+            type: {enum: [shell, local_shell, apply_patch]}
+            environment: {type: object, properties: {type: {enum: [local]}}}
+
     Usage:
       type: object
       required: [prompt_tokens, grafted_tokens, computed_tokens, decoded_tokens]
@@ -500,13 +806,15 @@ components:
     Task:
       type: object
       description: A record of a task file, with the same aliases. Other fields are ignored.
+      examples: [{question: "What is 6 times 7?"}]
       properties:
         id: {type: [string, number]}
         question: {type: string}
-        answer: {type: [string, number], description: What the program must print.}
-        test: {type: string, description: Python that raises if the program is wrong.}
+        answer: {type: [string, number, boolean], description: What the program must print.}
+        test: {type: [string, array], items: {type: string}, description: "Python that raises if the program is wrong, or its lines."}
         entry_point: {type: string}
         program: {type: string, description: A ready candidate.}
+        sql: {type: string, description: A ready query.}
 
     Learned:
       type: object

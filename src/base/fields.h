@@ -8,12 +8,24 @@
 #include <string_view>
 #include <vector>
 
+#include "kvgraft/error.h"
 #include "kvgraft/json.h"
 
-namespace kvgraft::server {
+namespace kvgraft {
+
+/// An InvalidInput that one field of a request is at fault for. Its message names the field too.
+class FieldError : public Error {
+ public:
+  FieldError(std::string path, std::string_view problem);
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
 
 /// Reads the fields of a JSON object, and keeps track of them so that none goes unnoticed.
-/// Null counts as absent. A wrong type or range throws a 400 that names the field.
+/// Null counts as absent. A wrong type or range throws a FieldError.
 class Fields {
  public:
   static constexpr size_t kMaxItems = 10'000;  ///< In an array of objects.
@@ -31,6 +43,8 @@ class Fields {
   std::optional<int64_t> integer(std::string_view name, int64_t least, int64_t most);
   std::optional<double> number(std::string_view name, double least, double most);
   std::string required_string(std::string_view name);
+  /// Of an array of up to `most` strings, or of a lone one.
+  std::vector<std::string> strings(std::string_view name, size_t most);
   /// The first of `values` if absent.
   std::string one_of(std::string_view name, std::initializer_list<std::string_view> values);
 
@@ -52,10 +66,11 @@ class Fields {
   /// A field's full name, as "messages[0].role".
   std::string path_of(std::string_view name) const;
 
-  /// Throws a 400: "`name` problem".
+  /// Throws a FieldError: "`name` problem".
   [[noreturn]] void refuse(std::string_view name, std::string_view problem) const;
 
-  /// Runs `work`, and makes an InvalidInput that it throws a 400 that names the field.
+  /// Runs `work`, and makes an InvalidInput that it throws the fault of the field, or with no
+  /// `name` of this object.
   void blame(std::string_view name, const std::function<void()>& work) const;
 
  private:
@@ -64,4 +79,4 @@ class Fields {
   std::vector<const Json*> seen_;
 };
 
-}  // namespace kvgraft::server
+}  // namespace kvgraft

@@ -1,4 +1,4 @@
-#include "server/fields.h"
+#include "base/fields.h"
 
 #include <fmt/ranges.h>
 
@@ -8,14 +8,17 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "server/exchange.h"
 
-namespace kvgraft::server {
+namespace kvgraft {
+
+FieldError::FieldError(std::string path, std::string_view problem)
+    : Error(ErrorKind::InvalidInput, fmt::format("`{}` {}", path, problem)),
+      path_(std::move(path)) {}
 
 Fields::Fields(const Json& object, std::string path) : object_(object), path_(std::move(path)) {
   if (object.is_object()) return;
   if (path_.empty()) fail(ErrorKind::InvalidInput, "the request's body must be a JSON object");
-  throw HttpError(400, "invalid_request", fmt::format("`{}` must be an object", path_), path_);
+  throw FieldError(path_, "must be an object");
 }
 
 const Json* Fields::any(std::string_view name) {
@@ -77,6 +80,17 @@ std::string Fields::required_string(std::string_view name) {
   return std::move(*value);
 }
 
+std::vector<std::string> Fields::strings(std::string_view name, size_t most) {
+  const Json* value = any(name);
+  if (value == nullptr) return {};
+  // A lone string iterates as itself.
+  if (value->is_object() || value->size() > most ||
+      !std::all_of(value->begin(), value->end(), std::mem_fn(&Json::is_string))) {
+    refuse(name, fmt::format("must be a string, or an array of up to {} strings", most));
+  }
+  return {value->begin(), value->end()};
+}
+
 std::string Fields::one_of(std::string_view name, std::initializer_list<std::string_view> values) {
   std::string value = string(name).value_or(std::string(*values.begin()));
   if (std::ranges::find(values, value) == values.end()) {
@@ -129,17 +143,17 @@ std::string Fields::path_of(std::string_view name) const {
 }
 
 void Fields::refuse(std::string_view name, std::string_view problem) const {
-  const std::string path = path_of(name);
-  throw HttpError(400, "invalid_request", fmt::format("`{}` {}", path, problem), path);
+  throw FieldError(path_of(name), problem);
 }
 
 void Fields::blame(std::string_view name, const std::function<void()>& work) const {
   try {
     work();
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::InvalidInput) throw;
-    throw HttpError(400, "invalid_request", error.what(), name.empty() ? "" : path_of(name));
+    const std::string path = name.empty() ? path_ : path_of(name);
+    if (error.kind() != ErrorKind::InvalidInput || path.empty()) throw;
+    throw FieldError(path, fmt::format("is refused: {}", error.what()));
   }
 }
 
-}  // namespace kvgraft::server
+}  // namespace kvgraft

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/fields.h"
+#include "kvgraft/knowledge.h"
+
+namespace kvgraft::knowledge {
+
+/// The task in a request. Unlike a task file, a request must give each field in its own type.
+Task read_task(Fields& fields);
+
+}  // namespace kvgraft::knowledge
