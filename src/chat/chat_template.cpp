@@ -1,6 +1,7 @@
 #include "chat/chat_template.h"
 
 #include "base/text.h"
+#include "chat/ordering.h"
 
 namespace kvgraft::chat {
 
@@ -9,7 +10,7 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::
       traits_(probe(renderer_, source)) {}
 
 Rendering ChatTemplate::render(const Conversation& conversation) const {
-  Rendering rendering = render_fitted(renderer_, conversation, traits_.abilities);
+  Rendering rendering = render_fitted(renderer_, in_one_order(conversation), traits_.abilities);
   if (conversation.opening.empty()) return rendering;
   // Some templates open the reasoning whatever they are told, and an answer must not stand in it.
   if (format().opens_reasoning(rendering.last_markup())) {

@@ -167,9 +167,7 @@ std::string completed_tools(const std::string& text) {
 
 }  // namespace
 
-Rendering render_fitted(const Renderer& renderer, const Conversation& conversation,
-                        const Abilities& abilities) {
-  Conversation fitted = conversation;
+Rendering render_fitted(const Renderer& renderer, Conversation fitted, const Abilities& abilities) {
   if (!fitted.tools.empty()) describe_tools(fitted, abilities);
   link_results(fitted.messages, abilities.call_ids);
   if (!abilities.shows_parallel_calls) serialize_calls(fitted.messages);

@@ -25,7 +25,6 @@ struct Abilities {
 
 /// Rewrites a conversation so that the template shows all of it, and renders it. If the template
 /// still refuses, tries once more in the plainest form: turns that alternate, and no field absent.
-Rendering render_fitted(const Renderer& renderer, const Conversation& conversation,
-                        const Abilities& abilities);
+Rendering render_fitted(const Renderer& renderer, Conversation fitted, const Abilities& abilities);
 
 }  // namespace kvgraft::chat

@@ -22,6 +22,7 @@ character ::= [^"\\\x7F\x00-\x1F] | "\\" (["\\/bfnrt] | "u" unicode)
 integer ::= "-"? ("0" | [1-9] [0-9]{0,15})
 fraction ::= "." [0-9]{1,16}
 number ::= integer fraction? ([eE] [-+]? [0-9]{1,2})?
+word ::= [a-zA-Z0-9_-]{1,40}
 )";
 
 /// Stands before the text, so that a marker can ask for the text's start.
@@ -39,6 +40,10 @@ std::string Gbnf::add(std::string body) {
   const auto [entry, is_new] = names_.try_emplace(std::move(body));
   if (is_new) define(entry->second = declare(), entry->first);
   return entry->second;
+}
+
+std::string Gbnf::add_choices(const std::vector<std::string>& choices) {
+  return add(fmt::format("{}", fmt::join(choices, " | ")));
 }
 
 std::string Gbnf::declare() { return fmt::format("r{}", declared_++); }

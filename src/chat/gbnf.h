@@ -10,11 +10,14 @@
 namespace kvgraft::chat {
 
 /// Collects the rules of a grammar in GBNF. Besides those added, expressions may use JSON's `ws`,
-/// `character`, `integer`, `fraction` and `number`.
+/// `character`, `integer`, `fraction` and `number`, and `word` for a name or an id.
 class Gbnf {
  public:
   /// Returns the name of a rule with this body. Throws InvalidInput past a limit on their size.
   std::string add(std::string body);
+
+  /// The same for any of some choices. With no group around them, they are compiled sooner.
+  std::string add_choices(const std::vector<std::string>& choices);
 
   /// For a rule that is used before its body is known. Returns its name.
   std::string declare();

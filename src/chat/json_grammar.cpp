@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kMaxCount =
     16384;  // A repetition is unrolled, so larger ones are checked afterwards.
 constexpr size_t kMaxDistinctValues = 10;  // Each subset of them takes a rule.
+constexpr size_t kMaxEnumBytes = size_t{384} << 10;
 constexpr size_t kLongestBoundedRawText = 256;
 constexpr std::string_view kComma = R"("," ws)";
 
@@ -31,6 +32,10 @@ Count count_of(const Json& flat, const std::string& what) {
 
 /// The values of `enum` that the rest of a flat schema allows too.
 std::vector<Json> listed_values(const Schema& schema, const Json& flat) {
+  if (const size_t bytes = dump_json(flat["enum"]).size(); bytes > kMaxEnumBytes) {
+    refuse_keyword("enum",
+                   fmt::format("takes {} bytes, over the limit of {}", bytes, kMaxEnumBytes));
+  }
   Json rest = flat;
   rest.erase("enum");
   std::vector<Json> values;
@@ -81,7 +86,7 @@ std::optional<std::string> ValueGrammar::flat_value(const Json& flat) {
 std::optional<std::string> ValueGrammar::listed(const Json& flat) {
   std::vector<std::string> choices;
   for (const Json& value : listed_values(schema_, flat)) choices.push_back(literal(written(value)));
-  return choices.empty() ? std::nullopt : std::optional(any_of(choices));
+  return choices.empty() ? std::nullopt : std::optional(rules_.add_choices(choices));
 }
 
 std::string ValueGrammar::written(const Json& value) const {
@@ -104,7 +109,7 @@ std::optional<std::string> ValueGrammar::raw_text(const Json& flat, const std::s
     for (const Json& value : listed_values(schema_, flat))
       choices.push_back(literal(value.get<std::string>()));
     if (choices.empty()) return std::nullopt;
-    text = any_of(choices);
+    text = rules_.add_choices(choices);
   } else if (!text && length.most && *length.most <= kLongestBoundedRawText) {
     text = length.of(fmt::format("[^{}]", class_member(static_cast<unsigned char>(trim(end)[0]))));
   }
@@ -116,6 +121,20 @@ std::optional<std::string> ValueGrammar::raw_text(const Json& flat, const std::s
   if (is_new)
     until->second = rules_.text_until({.markers = {{std::string(trim(end)), literal("")}}});
   return start + " " + until->second;
+}
+
+std::string ValueGrammar::single_quoted(const Json& flat) const {
+  if (flat["type"] != "string" || flat.contains("pattern") || flat.contains("format"))
+    return any_of({});
+  if (!flat.contains("enum")) {
+    return fmt::format(R"("'" {} "'")", count_of(flat, "Length").of(R"([^'\\] | "\\" ['"\\nrt])"));
+  }
+  std::vector<std::string> choices;
+  for (const Json& value : listed_values(schema_, flat)) {
+    const auto& text = value.get_ref<const std::string&>();
+    if (text.find_first_of("'\\") == text.npos) choices.push_back(literal("'" + text + "'"));
+  }
+  return any_of(choices);
 }
 
 std::string ValueGrammar::array(const Json& flat) {

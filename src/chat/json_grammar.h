@@ -29,6 +29,10 @@ class ValueGrammar {
   /// The unescaped text of a string that `flat` allows, then `end`.
   std::optional<std::string> raw_text(const Json& flat, const std::string& end);
 
+  /// The strings that `flat` allows, in Python's single quotes. It has none for a pattern or a
+  /// format, which only JSON's quotes can hold.
+  std::string single_quoted(const Json& flat) const;
+
   /// The members of a flat object, with `separator` between them. `member` makes one from its key,
   /// or nothing for any key, and its schema.
   using Member =

@@ -35,16 +35,19 @@ constexpr std::array kCallWriters = {
                "{% for call in calls %}<tool_call>\n{{ call.function | tojson }}\n</tool_call>"
                "{{ '\\n' if not loop.last }}{% endfor %}"}};
 
-/// Openings that models write and their templates do not, by a clue in the template.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kOtherOpenings = {{
-    {"<|python_tag|>", "<|python_tag|>"},
-    {"<|channel|>commentary",
-     "<|channel|>commentary to=functions.\x01 <|constrain|>json<|message|>"},
-    {"<|channel|>commentary", "<|channel|>commentary to=functions.\x01 json<|message|>"},
-    {"<|channel|>commentary", "<|channel|>commentary to=functions.\x01<|message|>"},
-    {"<|channel|>commentary",
-     "to=functions.\x01<|channel|>commentary <|constrain|>json<|message|>"},
-}};
+/// gpt-oss calls on either channel, names the recipient before or after it, and may give the
+/// arguments any type. Its template shows one of these forms, and no preamble.
+void add_channel_forms(ReplyFormat& format) {
+  for (const char* channel : {"<|channel|>commentary", "<|channel|>analysis"}) {
+    for (const char* type : {"", " \x03", " <|constrain|>\x03"}) {
+      for (const std::string& header : {fmt::format("{} to=functions.{}", channel, kNameHole),
+                                        fmt::format("to=functions.{}{}", kNameHole, channel)}) {
+        format.calls->openings.push_back(to_pattern(header + type + "<|message|>"));
+      }
+    }
+  }
+  if (format.reasons()) format.preamble_open = to_pattern("<|channel|>commentary<|message|>");
+}
 
 Message said(std::string role, std::string_view content) {
   return {std::move(role), std::string(content)};
@@ -118,8 +121,14 @@ class Prober {
                               std::initializer_list<std::string_view> words) {
       return has_in_order(unfitted(std::move(messages)), words);
     };
-    abilities_.conventions.content_as_parts = !shows({question_}, {kQuestion});
-    if (!shows({question_}, {kQuestion})) abilities_.conventions.content_as_parts = false;
+    Conventions& conventions = abilities_.conventions;
+    for (const Conventions& tried :
+         {Conventions{}, Conventions{.content_as_parts = true},
+          Conventions{.always_has_tools = true},
+          Conventions{.content_as_parts = true, .always_has_tools = true}, Conventions{}}) {
+      conventions = tried;
+      if (shows({question_}, {kQuestion})) break;
+    }
     const Message first = said("system", "zfirst");
     const Message second = said("system", "zsecond");
     abilities_.shows_system = shows({first, question_}, {"zfirst"});
@@ -258,9 +267,8 @@ class Prober {
         openings.emplace_back(own.begin() + i + 1, own.end());
     }
     if (format_.calls->tags) format_.calls->tags->has_cdata = mentions("<![CDATA[");
-    for (const auto& [clue, opening] : kOtherOpenings) {
-      if (mentions(clue)) openings.push_back(to_pattern(opening));
-    }
+    if (mentions("<|python_tag|>")) openings.push_back(to_pattern("<|python_tag|>"));
+    if (mentions("<|channel|>commentary")) add_channel_forms(format_);
   }
 
   void learn_results() {

@@ -114,9 +114,9 @@ Dict variables_of(const Conversation& conversation, const Conventions& conventio
   for (const Message& message : conversation.messages)
     messages.push_back(to_value(message, conventions));
   variables.set(markup("messages"), std::move(messages));
-  variables.set(markup("tools"), conversation.tools.empty()
-                                     ? Value(jinja::None())
-                                     : to_value(parse_json(conversation.tools, "`tools`")));
+  Value tools = conventions.always_has_tools ? Value(List()) : Value(jinja::None());
+  if (!conversation.tools.empty()) tools = to_value(parse_json(conversation.tools, "`tools`"));
+  variables.set(markup("tools"), std::move(tools));
   variables.set(markup("add_generation_prompt"), conversation.add_generation_prompt);
   return variables;
 }

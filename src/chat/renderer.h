@@ -41,6 +41,7 @@ struct Conventions {
   bool arguments_as_text = false;     ///< Rather than as an object.
   bool null_beside_calls = false;     ///< The content of a message with only calls is none, not "".
   bool content_as_parts = false;
+  bool always_has_tools = false;  ///< No tools are an empty list, rather than none.
   /// For a template that ignores calls: Jinja that writes `calls` for the end of the content.
   std::string_view call_writer;
 };

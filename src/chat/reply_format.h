@@ -47,6 +47,8 @@ struct ReplyFormat {
   Pattern restart;          ///< "<|start|>assistant", after the reasoning.
   Pattern content_open;     ///< "<|channel|>final<|message|>"
   Pattern content_close;    ///< "<|return|>"
+  /// "<|channel|>commentary<|message|>": content before a call, which ends as the reasoning does.
+  Pattern preamble_open;
   std::optional<CallSyntax> calls;
 
   bool reasons() const { return !reasoning_close.empty(); }

@@ -12,13 +12,19 @@ namespace kvgraft::chat {
 namespace {
 
 constexpr std::string_view kGap = R"([ \t\n]{0,8})";
-constexpr std::string_view kAnyWord = "[a-zA-Z0-9_-]{1,40}";
+constexpr std::string_view kAnyWord = "word";
 
 /// An expression for a pattern. `name` and `key` are those for its holes.
 std::string spell(Atoms atoms, std::string_view name = kAnyWord, std::string_view key = kAnyWord) {
   std::string expression = literal("");
-  for (const std::string& atom : atoms) {
-    const std::string fixed = is_blank(atom) ? std::string(kGap) : literal(atom);
+  for (size_t i = 0; i < atoms.size(); ++i) {
+    const std::string& atom = atoms[i];
+    // Without white space between them, two holes would read as one.
+    const bool parts_holes =
+        i > 0 && i + 1 < atoms.size() && is_hole(atoms[i - 1]) && is_hole(atoms[i + 1]);
+    const std::string fixed = is_blank(atom)
+                                  ? fmt::format("{} {}", parts_holes ? literal(atom) : "", kGap)
+                                  : literal(atom);
     expression += fmt::format(" {}", atom == kNameHole   ? name
                                      : atom == kKeyHole  ? key
                                      : atom == kWordHole ? kAnyWord
@@ -67,37 +73,62 @@ class ReplyGrammar {
     } else if (!wanted_.must_call) {
       answers.push_back(text_with_calls());
     }
-    const std::string root = reasoning() + " " + any_of(answers);
+    const std::string root = after_reasoning(rules_.add(any_of(answers)));
     return rules_.finish(root);
   }
 
  private:
-  std::string reasoning() {
-    if (!format_.reasons() || (!wanted_.may_reason && !wanted_.is_reasoning)) return "";
+  /// The whole reply: `answer`, and the reasoning that may come before it.
+  std::string after_reasoning(const std::string& answer) {
+    if (!format_.reasons() || (!wanted_.may_reason && !wanted_.is_reasoning)) return answer;
     const std::string close = to_text(format_.reasoning_close);
+    const std::string rest = fmt::format("{} {} {}", kGap, optional(format_.restart), answer);
     const std::string body = wanted_.may_reason
-                                 ? rules_.text_until({.markers = {{close, literal("")}}})
-                                 : fmt::format("{} {}", kGap, literal(close));
-    const std::string rest = fmt::format("{} {} {}", body, kGap, optional(format_.restart));
-    return wanted_.is_reasoning
-               ? rest
-               : fmt::format("({} {} {})?", kGap, spell(format_.reasoning_open), rest);
+                                 ? thoughts(close, rest)
+                                 : fmt::format("{} {} {}", kGap, literal(close), rest);
+    if (wanted_.is_reasoning) return body;
+    return any_of({fmt::format("{} {} {}", kGap, spell(format_.reasoning_open), body), answer});
+  }
+
+  /// Free text, then `close` and `rest`. Where the model chooses whether to call, the reply may
+  /// also end in calls with the reasoning still open.
+  std::string thoughts(const std::string& close, const std::string& rest) {
+    std::string name = rules_.declare();
+    Gbnf::Search search;
+    if (!wanted_.must_call && wanted_.schema == nullptr)
+      search.markers = search_for_calls().markers;
+    for (auto& [marker, next] : search.markers) next += " | " + name;
+    search.markers[close] = rest;
+    rules_.define(name, rules_.text_until(search));
+    return name;
   }
 
   /// Free text, in which a call follows wherever the parser would look for one.
   std::string text_with_calls() {
+    Gbnf::Search search = search_for_calls();
+    search.may_end = true;
+    for (const Pattern* part : {&format_.content_open, &format_.content_close}) {
+      if (!part->empty()) search.passed.push_back(to_text(*part));
+    }
+    std::string text = rules_.text_until(search);
+    if (format_.preamble_open.empty()) return text;
+    const std::string preamble =
+        rules_.text_until({.markers = {{to_text(format_.reasoning_close), literal("")}}});
+    return fmt::format("({} {} {})? {}", spell(format_.preamble_open), preamble,
+                       spell(format_.restart), text);
+  }
+
+  /// The texts that show that a call has begun, each with what must follow it.
+  Gbnf::Search search_for_calls() {
     std::string frame;
-    Gbnf::Search search{.may_end = true};
+    Gbnf::Search search;
     for (const Pattern* part : {&format_.reasoning_open, &format_.reasoning_close, &format_.restart,
                                 &format_.content_open, &format_.content_close}) {
       frame += to_text(*part);
     }
-    for (const Pattern* part : {&format_.content_open, &format_.content_close}) {
-      if (!part->empty()) search.passed.push_back(to_text(*part));
-    }
     for (const Pattern& opening : format_.calls->openings) {
       const Pattern whole = whole_opening(opening);
-      const Atoms atoms = trimmed(whole);
+      const Atoms atoms(std::ranges::find_if_not(whole, is_blank), whole.end());
       // What shows that a call has begun: its first marker, unless other parts have that too.
       const Atoms fixed = trimmed({atoms.begin(), std::ranges::find_if(atoms, is_hole)});
       size_t length = through_marker(fixed);
@@ -113,7 +144,7 @@ class ReplyGrammar {
           (is_marked ? search.markers : search.first_markers)[to_text(atoms.first(length))];
       next += (next.empty() ? "" : " | ") + calls(atoms.subspan(length));
     }
-    return rules_.text_until(search);
+    return search;
   }
 
   Pattern whole_opening(Atoms opening) const { return joined(opening, format_.calls->object_open); }
@@ -179,8 +210,9 @@ class ReplyGrammar {
     for (const Json& flat : alternatives) {
       if (flat["type"] != "string" || !tags.quote.empty()) {
         const bool is_free_flag = flat["type"] == "boolean" && !flat.contains("enum");
-        const auto value = is_free_flag ? R"(([Tt] "rue" | [Ff] "alse"))" : values.flat_value(flat);
+        auto value = is_free_flag ? R"(([Tt] "rue" | [Ff] "alse"))" : values.flat_value(flat);
         if (!value) continue;
+        if (tags.quote == "'") value = any_of({*value, values.single_quoted(flat)});
         choices.push_back(fmt::format("{} {} {}", spell(tags.value_open, kAnyWord, key), *value,
                                       spell(tags.value_close, kAnyWord, key)));
         continue;

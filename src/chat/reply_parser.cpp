@@ -20,7 +20,8 @@ Message ReplyParser::feed(std::string_view text) {
   return drain();
 }
 
-Message ReplyParser::finish() {
+Message ReplyParser::finish(bool is_cut_off) {
+  is_cut_off_ = is_cut_off;
   is_finished_ = true;
   return drain();
 }
@@ -57,7 +58,8 @@ bool ReplyParser::read_text(std::string& target, Message& delta) {
   const char first = is_reasoning() ? format_.reasoning_close[0][0] : '<';
   size_t at = 0;
   for (; at < pending_.size(); ++at) {
-    if (pending_[at] != first && pending_[at] != '[' && pending_[at] != ']') continue;
+    if (pending_[at] != first && std::string_view("<[]").find(pending_[at]) == kSpace.npos)
+      continue;
     Scanner scanner(pending_, is_finished_);
     scanner.offset = at;
     std::optional<Found> found = find_markup(scanner);
@@ -77,23 +79,23 @@ std::optional<ReplyParser::Found> ReplyParser::find_markup(Scanner& scanner) con
   const auto takes = [&](Atoms atoms) { return !atoms.empty() && scanner.take(atoms); };
   Found between{Place::BetweenParts};
   if (place_ == Place::Reasoning) {
-    return takes(format_.reasoning_close) ? std::optional(between) : std::nullopt;
+    const bool has_ended = takes(format_.reasoning_close) || has_only_calls_left(scanner);
+    return has_ended ? std::optional(between) : std::nullopt;
   }
   if (place_ == Place::AfterCall) {
-    const CallSyntax& syntax = *format_.calls;
-    if (syntax.is_parallel) {
-      if (auto call = read_call(scanner, syntax.next, syntax, tools_, false))
-        return Found{place_, call};
-    }
-    return scanner.take_some(syntax.close) ? std::optional(between) : std::nullopt;
+    if (auto call = read_next_call(scanner)) return Found{place_, call};
+    return scanner.take_some(format_.calls->close) ? std::optional(between) : std::nullopt;
   }
   const bool in_content = place_ == Place::Content;
   if (!in_content && takes(format_.content_open)) {
     return through_marker(format_.content_open) > 0 ? between : Found{Place::Content};
   }
+  if (!in_content && takes(format_.preamble_open)) return between;
   if (!in_content && takes(format_.reasoning_open)) return Found{Place::Reasoning};
   if (std::optional<Found> call = find_call(scanner)) return call;
-  if (!in_content && (takes(format_.restart) || takes(format_.reasoning_close))) return between;
+  if (!in_content && takes(format_.restart)) return between;
+  if ((!in_content || !format_.preamble_open.empty()) && takes(format_.reasoning_close))
+    return between;
   if (starts_with_marker(format_.content_close) && scanner.take_some(format_.content_close))
     return between;
   return std::nullopt;
@@ -103,7 +105,7 @@ std::optional<ReplyParser::Found> ReplyParser::find_call(Scanner& scanner) const
   if (!format_.calls) return std::nullopt;
   const CallSyntax& syntax = *format_.calls;
   for (const Pattern& opening : syntax.openings) {
-    if (place_ == Place::Content && through_marker(opening) == 0) continue;
+    if ((place_ == Place::Content || is_reasoning()) && through_marker(opening) == 0) continue;
     const Atoms start = trimmed(opening);
     const bool is_sure =
         &opening == syntax.openings.data() && (start.empty() || !is_hole(start[0]));
@@ -112,6 +114,26 @@ std::optional<ReplyParser::Found> ReplyParser::find_call(Scanner& scanner) const
     }
   }
   return std::nullopt;
+}
+
+std::optional<ToolCall> ReplyParser::read_next_call(Scanner& scanner) const {
+  const CallSyntax& syntax = *format_.calls;
+  return syntax.is_parallel ? read_call(scanner, syntax.next, syntax, tools_, false) : std::nullopt;
+}
+
+bool ReplyParser::has_only_calls_left(Scanner& scanner) const {
+  const size_t start = scanner.offset;
+  if (is_cut_off_ || pending_.find(to_text(format_.reasoning_close), start) != pending_.npos)
+    return false;
+  while (find_call(scanner)) {
+    while (read_next_call(scanner)) {
+    }
+    scanner.take_some(format_.calls->close);
+    scanner.skip_space();
+  }
+  const bool is_at_end = scanner.offset > start && scanner.ends_at(scanner.offset);
+  scanner.offset = start;
+  return is_at_end;
 }
 
 void ReplyParser::apply(const Scanner& scanner, Found found, Message& delta) {

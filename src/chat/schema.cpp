@@ -19,7 +19,8 @@ namespace {
 constexpr size_t kMaxExpansionBytes = size_t{64} << 20;
 constexpr size_t kMaxCopiedBytes = size_t{2} << 30;
 constexpr size_t kBytesPerBranch = 4096;
-constexpr int kRegexTimeLimit = 200;  // In ICU's steps, of about a millisecond.
+constexpr size_t kMaxEnumValues = 32768;  // A grammar follows all of them at once.
+constexpr int kRegexTimeLimit = 200;      // In ICU's steps, of about a millisecond.
 
 /// Holds the constraints that could not be merged into a flat schema, for `violation` to check.
 constexpr const char* kAlso = "$also";
@@ -103,6 +104,10 @@ Json own_constraints(const Json& node) {
     if (!has_shape(*value, shape)) refuse_keyword(name, "has the wrong type");
     own[name] = *value;
   }
+  if (own.contains("enum") && own["enum"].size() > kMaxEnumValues) {
+    refuse_keyword("enum", fmt::format("lists {} values, over the limit of {}", own["enum"].size(),
+                                       kMaxEnumValues));
+  }
   if (own.contains("items") && own["items"].is_array()) {
     own["prefixItems"] = own.at("items").get<Json>();
     own["items"] = node.value("additionalItems", kAnything);
@@ -121,8 +126,9 @@ void merge(Json& flat, const Json& more) {
     const auto [mine, is_new] = flat.emplace(name, Json(value));
     if (is_new || *mine == value) continue;
     if (name == "type" || name == "enum") {
+      const std::set<Json> allowed(value.begin(), value.end());
       std::erase_if(mine->get_ref<Json::array_t&>(),
-                    [&](const Json& x) { return !lists(value, x); });
+                    [&](const Json& x) { return !allowed.contains(x); });
     } else if (name == "required" || name == kAlso) {
       mine->insert(mine->end(), value.begin(), value.end());
     } else if (name == "properties") {
@@ -239,10 +245,15 @@ std::vector<Json> Schema::alternatives(const Json& node) const {
 std::vector<Json> Schema::expand(const Json& node, size_t depth, size_t limit) const {
   const auto spend = [&](const Json& copy) {
     copied_ += kBytesPerBranch + bytes_in(copy);
-    if (depth > kMaxJsonDepth || copied_ > std::min(limit, kMaxCopiedBytes)) {
-      refuse_keyword("$ref", "leads in a circle, or to too many alternatives");
-    }
+    if (copied_ <= std::min(limit, kMaxCopiedBytes)) return;
+    fail(ErrorKind::InvalidInput,
+         "the JSON schema has too many values or alternatives: written out, {} over {} MiB",
+         limit < kMaxCopiedBytes ? "one part takes" : "they take",
+         (limit < kMaxCopiedBytes ? kMaxExpansionBytes : kMaxCopiedBytes) >> 20);
   };
+  if (depth > kMaxJsonDepth) {
+    refuse_keyword("$ref", fmt::format("leads in a circle, or over {} levels deep", kMaxJsonDepth));
+  }
   spend(node);
   if (node == true) return {Json::object()};
   // zod writes an optional value as a choice between that value and `{"not": {}}`.

@@ -22,6 +22,7 @@
 #include "base/pages.h"
 #include "base/parallel.h"
 #include "base/size.h"
+#include "engine/watched_file.h"
 #include "kvgraft/options.h"
 
 namespace kvgraft::engine {
@@ -37,44 +38,6 @@ uint64_t cache_cap() try {
 } catch (const Error& error) {
   fail(error.kind(), "KVGRAFT_WEIGHT_CACHE: {}", error.what());
 }
-
-/// Passes on the result of a system call, unless that failed.
-template <class T>
-T checked(T result) {
-  if (result < 0) throw std::system_error(errno, std::generic_category());
-  return result;
-}
-
-}  // namespace
-
-/// An open file, for what base/file.h does not offer.
-class Descriptor {
- public:
-  Descriptor(const fs::path& path, int flags)
-      : number_(checked(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, S_IRUSR | S_IWUSR))) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { ::close(number_); }
-
-  int number() const { return number_; }
-
-  void write(ByteView bytes) const {
-    while (!bytes.empty())
-      bytes = bytes.subspan(checked(::write(number_, bytes.data(), bytes.size())));
-  }
-
-  /// The file's size, and when it was last written.
-  std::array<int64_t, 3> version() const {
-    struct stat file{};
-    ::fstat(number_, &file);
-    return {file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec};
-  }
-
- private:
-  int number_;
-};
-
-namespace {
 
 Digest seal(const Digest& key, const std::vector<Checksum>& pieces) {
   return Sha256().update(key).update(std::as_bytes(std::span(pieces))).finish();
@@ -157,25 +120,30 @@ class CachedBytes::Mapping {
     return nullptr;
   }
 
-  Mapping(const fs::path& path, size_t size) : file_(path, O_RDONLY), version_(file_.version()) {
-    void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.number(), 0);
+  Mapping(const fs::path& path, size_t size) : file_(path) {
+    void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.descriptor(), 0);
     checked(data == MAP_FAILED ? -1 : 0);
     all_ = {static_cast<const std::byte*>(data), size};
     pages::prefer_huge(all_);
     // The time of access orders eviction, and most systems would not keep it by themselves.
     const std::array<timespec, 2> times = {{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-    ::futimens(file_.number(), times.data());
+    ::futimens(file_.descriptor(), times.data());
   }
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping() { ::munmap(const_cast<std::byte*>(all_.data()), all_.size()); }
 
   ByteView bytes() const { return all_.first(all_.size() - sizeof(Digest)); }
-  bool is_intact() const { return file_.version() == version_; }
+  // The change time says nothing here: each process that opens the file sets its time of access.
+  bool is_intact() const {
+    const FileStamp now = file_.stamp();
+    return !file_.is_torn() && now.size == all_.size() &&
+           now.modified == file_.first_stamp().modified;
+  }
 
  private:
   bool is_sealed(const Digest& key, size_t threads) const {
-    if (std::cmp_not_equal(version_[0], all_.size())) return false;
+    if (!is_intact()) return false;
     std::vector<Checksum> sums((bytes().size() + kPiece - 1) / kPiece);
     parallel_for(sums.size(), threads, [&](size_t i) {
       const ByteView rest = bytes().subspan(i * kPiece);
@@ -184,8 +152,7 @@ class CachedBytes::Mapping {
     return std::ranges::equal(seal(key, sums), all_.last(sizeof(Digest)));
   }
 
-  Descriptor file_;
-  std::array<int64_t, 3> version_;
+  WatchedFile file_;
   ByteView all_;
 };
 

@@ -152,6 +152,10 @@ Context::~Context() = default;
 std::string Context::device() const { return executor_ ? executor_->device() : describe_cpu(); }
 
 void Context::compute(std::span<const Part> parts) {
+  model_.read_weights([&] { decode(parts); });
+}
+
+void Context::decode(std::span<const Part> parts) {
   for (const Part& part : parts) {
     for (const auto& [plane, offset, size] : cache_.take_changes(part.slot)) {
       if (executor_) executor_->refresh(*plane, offset, size);

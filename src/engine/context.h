@@ -54,6 +54,7 @@ class Context {
 
   /// Runs one graph. The parts must be equally long, in consecutive slots, and fit one batch.
   /// At the portable level, a graph with a node that our kernels lack throws Unavailable.
+  /// If the model's file has been overwritten, this throws Busy.
   void compute(std::span<const Part> parts);
 
   /// The first such node, if there has been one.
@@ -64,6 +65,7 @@ class Context {
 
  private:
   llama_context* create();
+  void decode(std::span<const Part> parts);
   static bool on_node(ggml_tensor* node, bool asking, void* self);
 
   const Model& model_;

@@ -116,6 +116,7 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   if (wanted.key_type != CacheType::F16) identity.field("q8_0 keys");
   if (wanted.value_type != CacheType::F16) identity.field("q8_0 values");
   identity_ = identity.finish();
+  model_.files().check_untouched();
   if (!can_graft_) log::warn("cannot verify how this model's state is laid out, so none is stored");
 }
 

@@ -15,8 +15,6 @@
 namespace kvgraft::engine {
 
 GgufFile::GgufFile(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (!is_regular_file(path, ignored)) fail(ErrorKind::NotFound, "it is not a file");
   start_backend();
   last_backend_error();
   ggml_context* tensors = nullptr;

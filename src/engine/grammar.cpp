@@ -222,7 +222,10 @@ class GrammarParser {
   /// Counts every copy, since repetitions multiply when they nest.
   void spend(size_t instructions) {
     spent_ += instructions;
-    if (spent_ >= kMaxInstructions) refuse("it is too large, or its repetitions are too long");
+    if (spent_ < kMaxInstructions) return;
+    fail(ErrorKind::InvalidInput,
+         "the grammar is too large: its literals and repetitions take over {} steps to compile",
+         kMaxInstructions);
   }
 
   void skip_space(bool across_lines) {

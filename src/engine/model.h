@@ -2,13 +2,13 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <vector>
 
 #include "base/hash.h"
-#include "engine/file_stamp.h"
+#include "engine/model_files.h"
 
 struct llama_model;
 
@@ -29,21 +29,23 @@ class Model {
   /// Whether part of its state is a summary of all tokens so far, which cannot be rolled back.
   bool is_recurrent() const;
 
-  /// A hash of every byte of its files. It is remembered on disk for as long as the system vouches
-  /// that nothing has written to them: names, sizes and dates of modification prove nothing.
+  const ModelFiles& files() const { return files_; }
+
+  /// A hash of every byte of its files, as they were loaded.
   Digest hash_files(int threads) const;
 
-  /// Whether its files are still as they were when it was loaded.
-  bool is_unchanged() const;
+  /// Runs `work`, which reads the weights. Throws Busy if their files were overwritten before it
+  /// ended, and its results are then void.
+  void read_weights(const std::function<void()>& work) const;
 
   llama_model* handle() const { return model_.get(); }
 
  private:
   std::string metadata(const char* key) const;
-  std::vector<std::filesystem::path> files() const;
+  void add_parts();
 
   std::filesystem::path path_;
-  std::vector<FileStamp> stamps_;  ///< Of `files()`.
+  ModelFiles files_;
   std::unique_ptr<llama_model, void (*)(llama_model*)> model_;
   mutable std::once_flag hashed_;
   mutable Digest hash_{};

@@ -3,14 +3,17 @@
 #include <llama.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <tuple>
 #include <utility>
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/text.h"
 #include "engine/model.h"
 #include "engine/model_settings.h"
+#include "engine/stack.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -20,6 +23,16 @@ constexpr int kControlAttributes = LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_U
 constexpr size_t kLongestText = size_t{256} << 20;
 
 constexpr size_t kBytesPerPart = 2048;
+
+// llama.cpp finds the words for BPE with std::regex, which recurses for each character of a match.
+// So it never sees more than a part at once, and has stack for a match as long as that.
+constexpr size_t kLongestPart = 16384;
+constexpr size_t kStackPerByte = 2048;
+constexpr size_t kLeastStack = size_t{256} << 10;
+
+/// What prompts may have though no template spells it: the roles, and our own markup for tools.
+constexpr std::string_view kAlwaysMentioned =
+    "'system' 'user' 'assistant' 'tool' 'tool_call' 'tool_response'";
 
 bool is_lower_case(char letter) { return letter >= 'a' && letter <= 'z'; }
 
@@ -33,6 +46,31 @@ bool joins_words(std::string_view text) {
     }
   }
   return false;
+}
+
+/// Whether a user-defined token is markup, as "<think>" is. Others are runs of spaces, ordinary
+/// words, or the tags of HTML. A template may have only one tag of a pair, or build it from a name.
+bool is_mentioned_tag(std::string_view text, std::string_view chat_template) {
+  if (text.size() < 3 || (text[0] != '<' && text[0] != '[')) return false;
+  const size_t start = text[1] == '/' ? 2 : 1;
+  const std::string_view name = text.substr(start, text.size() - 1 - start);
+  // Only markup is spelt with bars.
+  if (name.find('|') != name.npos || name.find("\uFF5C") != name.npos) return true;
+  return std::ranges::any_of(
+      std::array{fmt::format("{}{}{}", text[0], name, text.back()),
+                 fmt::format("{}/{}{}", text[0], name, text.back()), fmt::format("'{}'", name),
+                 fmt::format("\"{}\"", name)},
+      [&](const std::string& form) { return chat_template.find(form) != chat_template.npos; });
+}
+
+/// Whether a word or a number ends at `offset`, which is within `text`.
+bool ends_word(std::string_view text, size_t offset) {
+  if ((text[offset] & 0xC0) == 0x80) return false;  // Within a character.
+  size_t at = truncate_utf8(text, offset - 1).size();
+  const char32_t last = next_character(text, at);
+  return at == offset && is_word_character(last) &&
+         (is_digit(text[offset - 1]) != is_digit(text[offset]) ||
+          !is_word_character(next_character(text, at)));
 }
 
 }  // namespace
@@ -94,17 +132,18 @@ class Vocabulary::PromptBuilder {
 Vocabulary::Vocabulary(const Model& model)
     : vocab_(llama_model_get_vocab(model.handle())),
       controls_(UCHAR_MAX + 1),
-      keeps_words_apart_(llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE),
+      is_bpe_(llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE),
       suppressed_(suppressed_tokens(model)) {
+  const std::string mentions = model.chat_template().append(kAlwaysMentioned);
   for (Token token = 0; std::cmp_less(token, size()); ++token) {
     const std::string_view text = llama_vocab_get_text(vocab_, token);
     longest_piece_ = std::max(longest_piece_, text.size());
     if (joins_words(text)) keeps_words_apart_ = false;
     const int attributes = llama_vocab_get_attr(vocab_, token);
     if (ends_reply(token)) reply_ends_.push_back(token);
-    // Models define markers such as "<think>" so, but also runs of spaces and ordinary words.
-    const bool is_marker = (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 && text.size() > 2 &&
-                           (text[0] == '<' || text[0] == '[');
+    const bool is_marker =
+        (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 &&
+        (is_mentioned_tag(text, mentions) || ends_reply(token) || token == llama_vocab_bos(vocab_));
     if (text.empty() || ((attributes & kControlAttributes) == 0 && !is_marker)) continue;
     controls_[static_cast<unsigned char>(text[0])].push_back(
         {.text = text,
@@ -144,18 +183,15 @@ std::vector<Token> Vocabulary::tokenize(std::string_view text) const {
   return tokens;
 }
 
-// No merge can cross such a cut, so each side has the tokens that it has in the whole.
 std::vector<Token> Vocabulary::tokenize_in_parts(std::string_view text) const {
-  if (!keeps_words_apart_ || text.size() < 2 * kBytesPerPart || text.size() > kLongestText)
-    return tokenize_run(text);
-  std::vector<std::string_view> parts;
-  for (size_t cut = kBytesPerPart; cut + 1 < text.size(); ++cut) {
-    if (!is_lower_case(text[cut - 1]) || text[cut] != ' ' || !is_lower_case(text[cut + 1]))
-      continue;
-    parts.push_back(text.substr(0, cut));
-    text.remove_prefix(std::exchange(cut, kBytesPerPart));
+  if (text.size() > kLongestText) {
+    fail(ErrorKind::InvalidInput, "cannot tokenize more than {} bytes at once", kLongestText);
   }
-  parts.push_back(text);
+  if (!is_bpe_ || text.size() < 2 * kBytesPerPart) return tokenize_run(text);
+  std::vector<std::string_view> parts;
+  for (; !text.empty(); text.remove_prefix(parts.back().size())) {
+    parts.push_back(text.substr(0, first_part_size(text)));
+  }
   std::vector<std::vector<Token>> runs(parts.size());
   parallel_for(parts.size(), available_cores(),
                [&](size_t i) { runs[i] = tokenize_run(parts[i]); });
@@ -164,26 +200,54 @@ std::vector<Token> Vocabulary::tokenize_in_parts(std::string_view text) const {
   return tokens;
 }
 
+size_t Vocabulary::first_part_size(std::string_view text) const {
+  const size_t most = std::min(text.size(), kLongestPart);
+  for (size_t cut = kBytesPerPart; keeps_words_apart_ && cut + 1 < most; ++cut) {
+    // No merge can cross such a cut, so each side has the tokens that it has in the whole.
+    if (is_lower_case(text[cut - 1]) && text[cut] == ' ' && is_lower_case(text[cut + 1]))
+      return cut;
+  }
+  if (most == text.size()) return most;
+  constexpr int kMostTrials = 32;
+  int trials = 0;
+  for (size_t cut = most; cut > kBytesPerPart && trials < kMostTrials; --cut) {
+    if (!ends_word(text, cut)) continue;
+    if (is_harmless_cut(text, cut)) return cut;
+    ++trials;
+  }
+  return std::max(truncate_utf8(text, most).size(), kBytesPerPart);
+}
+
+bool Vocabulary::is_harmless_cut(std::string_view text, size_t cut) const {
+  constexpr size_t kReach = 256;
+  const size_t begin = truncate_utf8(text, cut - kReach).size();
+  const std::string_view before = text.substr(begin, cut - begin);
+  const std::string_view after = truncate_utf8(text.substr(cut), kReach);
+  std::vector<Token> apart = tokenize_run(before);
+  std::ranges::copy(tokenize_run(after), std::back_inserter(apart));
+  return apart == tokenize_run(text.substr(begin, before.size() + after.size()));
+}
+
 std::vector<Token> Vocabulary::tokenize_run(std::string_view text) const {
   if (text.empty()) return {};
-  if (text.size() > kLongestText) {
-    fail(ErrorKind::InvalidInput, "cannot tokenize more than {} bytes at once", kLongestText);
-  }
   std::vector<Token> tokens(text.size() + 1);
   const auto fill = [&] {
     return llama_tokenize(vocab_, text.data(), static_cast<int32_t>(text.size()), tokens.data(),
                           static_cast<int32_t>(tokens.size()), false, false);
   };
-  try {
-    int32_t count = fill();
-    if (count < 0) {
+  int32_t count = 0;
+  run_with_stack(is_bpe_ ? kLeastStack + text.size() * kStackPerByte : 0, [&] {
+    try {
+      count = fill();
+      if (count >= 0) return;
       tokens.resize(-count);
       count = fill();
+    } catch (const std::exception& error) {
+      fail(ErrorKind::InvalidInput, "the model's tokenizer cannot read this text ({})",
+           error.what());
     }
-    return {tokens.begin(), tokens.begin() + count};
-  } catch (const std::exception& error) {
-    fail(ErrorKind::InvalidInput, "the model's tokenizer cannot read this text ({})", error.what());
-  }
+  });
+  return {tokens.begin(), tokens.begin() + count};
 }
 
 Prompt Vocabulary::prompt(const MarkedText& marked) const {

@@ -78,13 +78,18 @@ class Vocabulary {
 
   /// llama.cpp's own tokenizer, which turns the text of a user-defined token into that token.
   std::vector<Token> tokenize_run(std::string_view text) const;
-  /// The same tokens, but a long text is cut between words and shared among the cores.
+  /// The same tokens, but a long text is cut between words and shared among the cores. Only a word
+  /// of many thousand bytes is cut within.
   std::vector<Token> tokenize_in_parts(std::string_view text) const;
+  size_t first_part_size(std::string_view text) const;
+  /// Whether the text around `cut` has the same tokens in two parts as in one.
+  bool is_harmless_cut(std::string_view text, size_t cut) const;
 
   const llama_vocab* vocab_;
   std::vector<std::vector<Control>> controls_;  ///< By first byte, the longest first.
   size_t longest_piece_ = 1;
-  bool keeps_words_apart_;  ///< A letter and a space after it never meet in one token.
+  bool is_bpe_;
+  bool keeps_words_apart_ = true;  ///< A letter and a space after it never meet in one token.
   std::vector<Token> reply_ends_;
   std::vector<Token> suppressed_;
   mutable std::once_flag pieces_made_;

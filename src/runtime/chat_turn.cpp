@@ -98,9 +98,8 @@ struct ChatTurn::Impl {
 
 ChatTurn::ChatTurn(Runtime& runtime, ChatRequest request) {
   const chat::ChatTemplate& chat_template = runtime.chat_template();
-  const auto turn =
-      std::make_shared<Impl>(Impl{.runtime = runtime, .format = chat_template.format()});
-  chat::ReplyFormat& format = turn->format;
+  const auto turn = std::make_shared<Impl>(runtime);
+  chat::ReplyFormat& format = turn->format = chat_template.format();
   chat::ReplyRules& rules = turn->rules;
   rules = {.tools = callable_tools(request),
            .must_call = request.tool_choice == ToolChoice::Required,
@@ -186,7 +185,7 @@ ChatResult ChatTurn::run(Request settings, const OnDelta& on_delta) const {
   if (has_ended()) {
     finish = Finish::EndOfText;
   } else {
-    report(parser.finish(), nullptr);
+    report(parser.finish(finish != Finish::EndOfText), nullptr);
   }
   if (content.stopped()) {
     finish = Finish::StopString;

@@ -77,6 +77,15 @@ TEST(ChatTemplate, AnOpeningIsTextAndStandsOutsideTheReasoning) {
   EXPECT_EQ(opened("<think>"), "<think>\n</think>\n\n«</s>A»");
 }
 
+TEST(ChatTemplate, ATemplateThatAlwaysLoopsOverToolsTakesAChatWithNone) {
+  const ChatTemplate looping(
+      "{% for t in tools %}{{ t }}{% endfor %}{% for m in messages %}{{ m.role }}:{{ m.content }} "
+      "{% endfor %}",
+      "", "");
+  EXPECT_EQ(looping.render({.messages = {{"system", "a"}, {"user", "b"}}}).text,
+            "system:a user:b ");
+}
+
 TEST(ChatTemplate, RefusesAnUnknownRole) {
   EXPECT_THAT([] { ChatTemplate("", "", "").render({.messages = {{"end|><|user", ""}}}); },
               ThrowsMessage<Error>(HasSubstr("a role is")));
@@ -222,6 +231,19 @@ TEST(ReplyParser, SeparatesReasoning) {
   EXPECT_EQ(parse(kJsonCalls, "<think>\na < b\n</think>\n\nYes. "), "a < b|Yes. ");
   EXPECT_EQ(parse(kJsonCalls, "b <think>"), "|b <think>");
   EXPECT_EQ(parse(kJsonCalls, "<think>cut </thi"), "cut </thi|");
+}
+
+TEST(ReplyParser, TakesCallsInTheReasoningOnlyIfTheModelEndsThere) {
+  const std::string call = R"(<tool_call>{"name":"f","arguments":{}}</tool_call>)";
+  EXPECT_EQ(parse(kJsonCalls, "<think>So. " + call + call + "\n"), "So.||f{}|f{}");
+  EXPECT_EQ(parse(kJsonCalls, "<think>" + call + " No. " + call), call + " No.||f{}");
+  EXPECT_EQ(parse(kJsonCalls, "<think>" + call + "</think>No."), call + "|No.");
+  EXPECT_EQ(parse(kJsonCalls, "<think>" + call + " Or"), call + " Or|");
+
+  const std::vector<Tool> tools = {{"f"}};
+  ReplyParser parser(kJsonCalls, tools, ReplyParser::Place::Reasoning);
+  parser.feed(call);
+  EXPECT_EQ(parser.finish(/*is_cut_off=*/true).reasoning, call);
 }
 
 TEST(ReplyParser, ReadsCallsInASyntaxThatNoModelHas) {

@@ -137,6 +137,45 @@ def test_forced_and_strict_calls_fit_their_schema_in_every_syntax(sources):
     assert_for_all(fitted(sources, lambda name: [forced, jobs[name] | {"samples": 1}]), holds)
 
 
+def test_a_strict_call_may_be_spelt_as_the_template_spells_it(sources):
+    jobs = replies(sources, message("assistant", "", tool_calls=[TIDES]), STRICT)
+
+    def holds(name, r):
+        own, (sample,) = jobs[name]["reply"], r["samples"]
+        end = own.index("1", own.index("days")) + 1
+        return sample["reply"][:end] == own[:end]
+
+    assert_for_all(fitted(sources, lambda name: [jobs[name] | {"samples": 1}]), holds)
+
+
+def reversed_keys(value, but=None):
+    if not isinstance(value, dict):
+        return value
+    keys = {key: reversed_keys(value[key], but) for key in reversed(value)}
+    if but in value:
+        keys[but] = {key: reversed_keys(item, but) for key, item in value[but].items()}
+    return keys | ({"required": value["required"][::-1]} if "required" in value else {})
+
+
+def test_only_the_order_of_properties_reaches_the_prompt(sources):
+    spot = {"properties": {"y": {"type": "number"}, "x": {"type": "number"}}, "type": "object"}
+    schema = {"properties": {"to": {"$ref": "#/$defs/spot"}, "by": {}}, "$defs": {"spot": spot}}
+    tools = [*TOOLS, {"type": "function", "function": {"name": "go", "parameters": schema}}]
+    arguments = {"to": {"y": 1, "x": 2}, "by": {"bus": 3, "car": 4}}
+
+    def prompt(tools, arguments):
+        turn = message("assistant", "", tool_calls=[call("c", "go", **arguments)])
+        job = {"messages": [QUESTION, turn], "tools": tools}
+        return run_job(source=sources["qwen3"], conversations=[job], fitted=True)[0]["text"]
+
+    text = prompt(tools, arguments)
+    assert json.dumps(arguments) in text, "as the model wrote them"
+    assert json.dumps(TOOLS[0]).split("zip")[0] in text, "as models were trained to see it"
+    shuffled = [reversed_keys(tool, but="properties") for tool in reversed(tools)]
+    assert prompt(shuffled, reversed_keys(arguments)) == text
+    assert prompt([reversed_keys(tool) for tool in tools], arguments) != text
+
+
 def test_every_message_of_an_agents_history_reaches_the_prompt(sources):
     loose = {"type": "function", "function": {"name": "noop"}}
     messages = [
@@ -150,12 +189,11 @@ def test_every_message_of_an_agents_history_reaches_the_prompt(sources):
     assert_for_all(results, lambda _, r: all(word in r["text"] for word in words))
 
 
-def parse(source, reply):
-    [[outcome]] = fitted(
-        {"": source}, [{"messages": [QUESTION], "tools": TOOLS, "reply": reply}]
-    ).values()
+def parse(source, reply, tools=TOOLS, **more):
+    job = {"messages": [QUESTION], "tools": tools, "reply": reply} | more
+    [[outcome]] = fitted({"": source}, [job]).values()
     assert "error" not in outcome
-    return outcome["parsed"]
+    return outcome.get("samples", [outcome["parsed"]])[0]
 
 
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_6", "gemma4", "glm5", "mistral_large_4", "lfm2"])
@@ -187,17 +225,40 @@ JSON = '{"city": "Oslo", "days": 1.0}'
         ("qwen3", f'<tool_call>{{"name": "tides", "arguments": {json.dumps(JSON)}}}', ""),
         ("llama3_1", f'<|python_tag|>{{"name": "tides", "parameters": {JSON}}}', ""),
         ("lfm2", "<|tool_call_start|>[tides(city='Oslo', days=1)]<|tool_call_end|>Wait.", "Wait."),
-        (
-            "gptoss",
-            "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
-            f"<|channel|>commentary to=functions.tides <|constrain|>json<|message|>{JSON}",
-            "",
-        ),
     ],
 )
 def test_a_call_is_read_as_models_really_write_it(sources, name, reply, content):
     parsed = parse(sources[name], reply)
     assert (json.dumps(parsed["calls"]), parsed["content"]) == (json.dumps(pairs(TIDES)), content)
+
+
+NEXT = "<|end|><|start|>assistant"
+WHOLE = '{"city": "Oslo", "days": 1}'
+
+
+@pytest.mark.parametrize("channel", ["analysis", "commentary"])
+@pytest.mark.parametrize("kind", ["", " json", " code", " <|constrain|>json", "<|constrain|>code"])
+def test_gpt_oss_calls_on_any_channel_with_any_type_and_after_a_preamble(sources, channel, kind):
+    name = "project_docs"  # With the first letters of both types.
+    tools = [{"type": "function", "function": STRICT[0]["function"] | {"name": name}}]
+    thought = f"<|channel|>analysis<|message|>Hm.{NEXT}"
+    preamble = f"<|channel|>commentary<|message|>Wait.{NEXT}"
+    usual = f"<|channel|>{channel} to=functions.{name}{kind}<|message|>{WHOLE}"
+    other = f" to=functions.{name}<|channel|>{channel}{kind}<|message|>{WHOLE}"
+    for before, content in ("", ""), (thought, ""), (thought + preamble, "Wait."):
+        for written, more in (usual, {}), (other, {}), (usual, {"samples": 1}):
+            parsed = parse(sources["gptoss"], before + written, tools, **more)
+            assert (parsed["calls"], parsed["content"]) == ([[name, json.loads(WHOLE)]], content)
+
+
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_6", "glm5"])
+def test_a_call_may_end_a_reasoning_that_was_never_closed(sources, name):
+    turn = message("assistant", "", tool_calls=[TIDES], reasoning_content="Look it up.")
+    reply = replies({name: sources[name]}, turn)[name]["reply"].replace("</think>", "")
+    reply = reply[: reply.rindex("</tool_call>")] + "</tool_call>"
+    for parsed in parse(sources[name], reply), parse(sources[name], reply, STRICT, samples=1):
+        assert parsed["reply"] == reply
+        assert (parsed["reasoning"], parsed["calls"]) == ("Look it up.", pairs(TIDES))
 
 
 @pytest.mark.parametrize(

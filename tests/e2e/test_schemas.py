@@ -84,6 +84,12 @@ def test_the_grammar_allows_an_ordinary_value(schema, value):
     assert json.loads(result["samples"][0]["reply"]) == value
 
 
+def test_an_enum_at_its_limits_is_held():
+    values = [f"sku_{i:05}" for i in range(32_767)]
+    (result,) = sampled([{"type": "string", "enum": values}], samples=1, reply='"sku_3276')
+    assert json.loads(result["samples"][0]["reply"]) in values[32_760:]
+
+
 @pytest.mark.parametrize(
     ("schema", "cause"),
     [
@@ -93,7 +99,9 @@ def test_the_grammar_allows_an_ordinary_value(schema, value):
         ({"pattern": "(a"}, "`pattern`"),
         ({"minLength": "1"}, "`minLength`"),
         ({"minItems": 3, "maxItems": 2}, "`maxItems`"),
-        ({"allOf": [{"anyOf": [{}, {}]}] * 12, "enum": ["x" * 100_000]}, "too many"),
+        ({"allOf": [{"anyOf": [{}, {}]}] * 12, "enum": ["x" * 100_000]}, "too many values"),
+        ({"enum": list(range(100_000))}, "`enum` lists 100000 values, over the limit of 32768"),
+        ({"enum": [f"{i:0999}" for i in range(400)]}, "`enum` takes 400801 bytes, over the limit"),
         ({"const": 1, "enum": [2]}, "no value fits"),
         ({"type": "integer", "minimum": 2, "maximum": 1}, "no value fits"),
     ],

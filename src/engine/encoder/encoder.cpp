@@ -11,6 +11,7 @@
 #include "engine/encoder/bert.h"
 #include "engine/encoder/subword_tokenizer.h"
 #include "engine/exact/cpu_executor.h"
+#include "engine/model_files.h"
 #include "kernels/rows.h"
 
 namespace kvgraft::engine {
@@ -55,11 +56,13 @@ class Encoder::Impl {
   Impl(const std::filesystem::path& path, kernels::ThreadPool& pool)
       : pool(pool),
         name(path.string()),
+        files(path),
         file(open_encoder(path)),
+        loaded_sum(file.hash()),
         identity(to_hex(Sha256()
                             .field(kEncoderFormat)
                             .field(Executor::arithmetic())
-                            .update(file.hash())
+                            .update(loaded_sum)
                             .finish())),
         tokenizer(file),
         bert(file, tokenizer.size(), pool),
@@ -73,6 +76,7 @@ class Encoder::Impl {
     const size_t reserved = marks + std::max(prefixes[0].size(), prefixes[1].size());
     if (bert.positions() <= reserved) fail(ErrorKind::InvalidInput, "it has no room for a text");
     max_tokens = bert.positions() - reserved;
+    files.check_untouched();
   }
 
   struct Batch {
@@ -95,11 +99,11 @@ class Encoder::Impl {
       // With enough batches each thread takes whole ones, and waits for no other between layers.
       // Otherwise the threads share each step of one batch.
       const auto run_one = [&](size_t b) { run_batch(batches[b], wanted, use); };
-      if (2 * batches.size() > pool.size()) {
-        pool.run(batches.size(), run_one);
-      } else {
+      const auto run_all = [&] {
+        if (2 * batches.size() > pool.size()) return pool.run(batches.size(), run_one);
         for (size_t b = 0; b < batches.size(); ++b) run_one(b);
-      }
+      };
+      files.read(run_all, [this] { return file.hash() == loaded_sum; });
     }
   }
 
@@ -179,7 +183,9 @@ class Encoder::Impl {
 
   kernels::ThreadPool& pool;
   std::string name;
+  ModelFiles files;
   GgufFile file;
+  Checksum loaded_sum;
   std::string identity;
   SubwordTokenizer tokenizer;
   Bert bert;

@@ -23,6 +23,7 @@ struct TokenSpan {
 ///
 /// A text's result has the same bytes in any batch, with any number of threads, on any machine.
 /// Text is only ever text: "[SEP]" in it is no separator. Immutable, so thread-safe.
+/// Once its file has been overwritten, whatever would run the model throws Busy.
 class Encoder {
  public:
   /// Of length 1, so that the dot product of two is their cosine.

@@ -94,7 +94,7 @@ void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* co
       missing.push_back(&tensor);
     }
   }
-  if (!missing.empty()) add(pool, missing, model_ != nullptr && model_->is_unchanged());
+  if (!missing.empty()) add(pool, missing, model_ != nullptr);
 }
 
 void PackedWeights::check() const {
@@ -159,12 +159,13 @@ void PackedWeights::add(kernels::ThreadPool& pool, Tensors tensors, bool shared)
       });
       write(std::vector<std::byte>(room_for(all[i]) - Matrix::packed_size(all[i])));
     }
-    if (shared && !model_->is_unchanged()) {
-      fail(ErrorKind::Busy, "{} changed while it was loaded", model_->path().string());
-    }
+  };
+  const auto make = [&](const CachedBytes::Write& write) {
+    if (model_ == nullptr) return pack_all(write);
+    model_->read_weights([&] { pack_all(write); });
   };
   const auto key = shared ? std::optional(key_for(pool, *model_, tensors)) : std::nullopt;
-  const std::byte* packed = storage_.emplace_back(key, size, pool.size(), pack_all).bytes().data();
+  const std::byte* packed = storage_.emplace_back(key, size, pool.size(), make).bytes().data();
   for (size_t i = 0; i < all.size(); ++i) {
     matrices_.try_emplace(place_of(*tensors[i]), all[i], packed);
     packed += room_for(all[i]);
