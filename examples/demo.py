@@ -11,6 +11,7 @@ from typing import Any
 
 EXAMPLES = Path(__file__).resolve().parent
 ENDING = "\n## Summary\n\nThe cistern holds"
+RUN = ("run", "-f", "-", "-n", "24", "--stop", ".")
 REWORDED = (
     "Fencing is priced at $10 per metre. How much will it cost to put a fence around a field with "
     "a width of 20 metres and a length of 50 metres, leaving out a gate of 5 metres?"
@@ -54,9 +55,8 @@ def graft_a_text(kvgraft: Kvgraft) -> bool:
     print("1. A long text is read once. A new process then continues it past an unseen ending.")
     text = (EXAMPLES / "handbook.md").read_text()
     kvgraft("run", "-f", "-", "-n", "0", stdin=text)
-    run = ("run", "-f", "-", "-n", "24", "--stop", ".")
-    cold = kvgraft(*run, "--no-cache", stdin=text + ENDING)
-    grafted = kvgraft(*run, stdin=text + ENDING)
+    cold = kvgraft(*RUN, "--no-cache", stdin=text + ENDING)
+    grafted = kvgraft(*RUN, stdin=text + ENDING)
     for label, result in (("cold", cold), ("grafted", grafted)):
         first_token = f"first token in {result['timings']['first_token_ms']:>5.0f} ms"
         show(label, f"{cost(result)}, {first_token}\nlogits {result['logits_sha256']}")

@@ -79,9 +79,10 @@ struct Owner {
 };
 
 struct Request {
-  Prompt prompt;
+  // The explicit defaults keep clear of a fault in GCC; see .clang-tidy.
+  Prompt prompt = Prompt();
   int max_tokens = -1;  ///< Negative: until the context is full. 0: capture the prompt alone.
-  Sampling sampling;
+  Sampling sampling = Sampling();
   std::vector<std::string> stop;
   bool ignore_eos = false;
   bool control_text = false;  ///< Spell out control tokens in the reply, for a tool-call parser.

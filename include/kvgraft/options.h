@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,11 +19,15 @@ std::filesystem::path default_store_dir();
 /// `$XDG_CACHE_HOME/kvgraft`, where downloaded models live.
 std::filesystem::path default_cache_dir();
 
+/// The budget of a store that was never given one.
+inline constexpr uint64_t kDefaultBudget = uint64_t{10} << 30;
+
 struct StoreOptions {
   std::filesystem::path dir = default_store_dir();
-  uint64_t budget = uint64_t{10} << 30;  ///< Cap on stored state, in bytes.
-  uint64_t hot_bytes = 0;                ///< Cap on recently used state kept in memory.
-  std::string remote;                    ///< `s3://bucket/prefix` of a shared tier, or empty.
+  /// Cap on stored state, in bytes. The store remembers it; empty is the one that it remembers.
+  std::optional<uint64_t> budget;
+  uint64_t hot_bytes = 0;  ///< Cap on recently used state kept in memory.
+  std::string remote;      ///< `s3://bucket/prefix` of a shared tier, or empty.
 };
 
 /// How the cache holds keys or values. Each type is exact, and has state of its own.

@@ -20,8 +20,8 @@ struct ReproduceOptions {
   std::vector<std::string> experiments;  ///< Names, or numbers of rows. Empty: all.
   /// Task files, text files, and folders of them. Our own examples stand in for what they lack.
   std::vector<std::filesystem::path> data;
-  std::string teacher;                               ///< As in LearnOptions.
-  uint64_t budget = StoreOptions{.dir = {}}.budget;  ///< For each of the run's own stores.
+  std::string teacher;               ///< As in LearnOptions.
+  uint64_t budget = kDefaultBudget;  ///< For each of the run's own stores.
 
   bool quick = false;      ///< Chooses small values for those below that are 0.
   int samples = 0;         ///< Cases behind each figure.

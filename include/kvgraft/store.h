@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <span>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -24,6 +24,7 @@ struct StoreStatus {
   uint64_t state_bytes = 0;  ///< What counts against the budget: blocks and their catalog.
   uint64_t owned_bytes = 0;  ///< The part of it that is the state of knowledge.
   uint64_t blocks = 0;
+  uint64_t prompts_wiped_ms = 0;  ///< When `GcOptions::prompts` last ran, since 1970; or 0.
 
   // Over the life of the store, for all tenants.
   uint64_t requests = 0;
@@ -46,7 +47,7 @@ struct Freed {
 };
 
 struct GcOptions {
-  bool prompts = false;  ///< Also evict all state that is not that of knowledge.
+  bool prompts = false;  ///< Also wipe all prompts and chats, of every tenant.
 };
 
 /// Evicts down to the budget and removes stray files. Blocks in use stay; if that leaves any trace
@@ -77,7 +78,8 @@ CheckReport check_store(const Options& options, size_t recompute = 0,
 enum class StateChoice { All, Knowledge, None };
 
 struct TransferOptions {
-  StateChoice state = StateChoice::All;
+  /// Unless it is given, an export and a sync move that of knowledge, and an import all there is.
+  std::optional<StateChoice> state;
   size_t audit = 4;  ///< Blocks that an import recomputes before it accepts any.
   std::stop_token cancel;
 };
@@ -100,8 +102,8 @@ struct TransferReport {
 };
 
 /// Writes the knowledge and state of `Options::tenant` to a bundle, which appears whole or not.
-/// Throws NotFound if the tenant has no state, and no library or only an empty one to replace a
-/// file with.
+/// Throws InvalidInput if `file` exists and is no bundle. Throws NotFound if the tenant has no
+/// state, and no library or only an empty one to replace a file with.
 TransferReport export_bundle(const Options& options, const std::filesystem::path& file,
                              const TransferOptions& choices = {});
 
@@ -113,13 +115,6 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
 /// Exchanges the knowledge, removals and state of `Options::tenant` with `s3://bucket/prefix`.
 TransferReport sync_bucket(const Options& options, std::string_view url,
                            const TransferOptions& choices = {});
-
-/// Keeps the roles and contents of a chat under `name`, for `Options::tenant`. A chat is a prompt,
-/// and may quote any entry: `GcOptions::prompts` wipes it, as does a removal. A failure to write it
-/// is a warning.
-void save_chat(const Options& options, std::string_view name, std::span<const Message> messages);
-/// Empty if there is none.
-std::vector<Message> saved_chat(const Options& options, std::string_view name);
 
 void to_json(Json& json, const StoreStatus& status);
 void to_json(Json& json, const Freed& freed);

@@ -53,7 +53,7 @@ void drop_wording(Solution& solution, std::string_view question) {
 void add_rejection(Library& library, std::string_view id, const std::string& question) {
   amend(library, id, [&](Solution& solution) {
     drop_wording(solution, question);
-    if (!solution.rejects(question)) solution.rejected.push_back(question);
+    solution.rejected[question_hash(question)] = question;
   });
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "answering/ask.h"
 #include "answering/feedback.h"
@@ -13,12 +14,12 @@
 #include "answering/search.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/size.h"
 #include "base/text.h"
 #include "documents/add.h"
 #include "documents/search.h"
 #include "kvgraft/host.h"
 #include "library/records.h"
+#include "library/removal.h"
 #include "library/session.h"
 #include "runtime/resources.h"
 #include "solutions/search.h"
@@ -45,8 +46,7 @@ class Knowledge::Impl {
   bool has_room(uint64_t bytes) {
     if (blocks().has_room_for_knowledge(bytes)) return true;
     if (!reported_full_.exchange(true)) {
-      log::warn("the budget of {} is full, so further state is computed on first use",
-                format_size(options().store.budget));
+      log::warn("the budget is full, so further state is computed on first use (see --budget)");
     }
     return false;
   }
@@ -217,7 +217,9 @@ Json Knowledge::show(std::string_view id, const Call& call) {
   Impl::Session session(*impl_, call);
   const knowledge::StoredEntry entry = session.entry(id);
   Json shown = static_cast<const Entry&>(entry);
-  shown.update(record_of(session.library(), entry).at("content"));
+  const auto solution = knowledge::solutions::at(session.library(), entry);
+  shown.update(solution ? local_json_of(*solution)
+                        : record_of(session.library(), entry).at("content"));
   return shown;
 }
 
@@ -229,18 +231,21 @@ std::vector<Entry> Knowledge::remove_all(std::span<const std::string> ids, const
   if (ids.empty()) return {};
   Impl::Session session(*impl_, call);
   std::vector<knowledge::StoredEntry> entries;
-  std::vector<std::string> owners;
+  std::set<int64_t> rows;
   std::vector<std::string> questions;
   for (const std::string& id : ids) {
-    const knowledge::StoredEntry& entry = entries.emplace_back(session.entry(id));
-    std::ranges::move(session.library().owners(entry), std::back_inserter(owners));
+    const knowledge::StoredEntry entry = session.entry(id);
+    if (!rows.insert(entry.row).second) continue;
+    entries.push_back(entry);
     if (auto solution = knowledge::solutions::at(session.library(), entry)) {
       questions.push_back(std::move(solution->task.question));
     }
   }
-  // State goes first: should we be killed in between, the entries are still there to remove again.
-  session.forget(owners);
-  session.library().remove(entries);
+  remove_entries(session, entries);
+  for (const knowledge::StoredEntry& entry : entries) {
+    for (const Entry& twin : session.library().titled(EntryKind::Document, entry.title))
+      log::warn("the document {} has the same name, and stays", twin.id);
+  }
   for (const std::string& question : questions) {
     const auto twin = knowledge::solutions::find(session.library(), question).solution;
     if (twin) log::warn("{} has the same question, and is still recalled", twin->id);

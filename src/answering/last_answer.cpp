@@ -8,14 +8,15 @@
 namespace kvgraft::knowledge {
 
 void remember_answer(Library& library, std::string_view question, const LastAnswer& last) {
-  library.remember(
+  library.ledger_file().remember(
       solution_key(question),
-      dump_json(Json::array({last.answer, last.deposit, last.program, last.sql, last.path})));
+      dump_json(Json::array({last.answer, last.deposit, last.program, last.sql, last.path})),
+      last.source.empty() ? last.deposit : last.source);
 }
 
 std::optional<LastAnswer> last_answer(Library& library, std::string_view question) {
   const std::optional<Json> fields =
-      try_parse_json(library.recollect(solution_key(question)).value_or(""));
+      try_parse_json(library.ledger_file().recollect(solution_key(question)).value_or(""));
   if (!fields) return std::nullopt;
   return LastAnswer{fields->at(0), fields->at(1), fields->at(2), fields->at(3), fields->at(4)};
 }

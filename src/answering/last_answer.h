@@ -16,6 +16,7 @@ struct LastAnswer {
   std::string program;
   std::string sql;
   std::string path;
+  std::string source;  ///< The id of the entry that it came from, of either kind. Not read back.
 };
 
 void remember_answer(Library& library, std::string_view question, const LastAnswer& last);

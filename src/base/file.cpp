@@ -46,6 +46,8 @@ auto attempt(IoCall kind, Call call) -> decltype(call()) {
   throw Error(kind, message);
 }
 
+mode_t mode_of(File::Access access) { return access == File::Access::Private ? 0600 : 0666; }
+
 fs::path temporary_beside(const fs::path& path) {
   return fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
 }
@@ -78,9 +80,8 @@ File File::open(const fs::path& path) {
 }
 
 File File::create(const fs::path& path, Access access) {
-  const mode_t mode = access == Access::Private ? 0600 : 0666;
   const int descriptor = attempt(IoCall::Open, [&] {
-    return ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_of(access));
   });
   if (descriptor < 0) refuse("create", path);
   return {path, descriptor};
@@ -163,13 +164,30 @@ void File::lock() {
 }
 
 AtomicFile::AtomicFile(fs::path path, File::Access access)
-    : path_(std::move(path)), temporary_(File::create(temporary_beside(path_), access)) {}
+    : path_(std::move(path)), file_(path_, -1) {
+  const fs::path folder = fs::absolute(path_).parent_path();
+  file_.descriptor_ = attempt(IoCall::Open, [&] {
+    return ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode_of(access));
+  });
+  if (file_.descriptor_ >= 0) return;
+  if (errno != EOPNOTSUPP) refuse("create", path_);
+  temporary_ = temporary_beside(path_);
+  file_ = File::create(temporary_, access);
+}
 
-AtomicFile::~AtomicFile() { ::unlink(temporary_.path().c_str()); }
+AtomicFile::~AtomicFile() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
 
 void AtomicFile::commit() {
-  temporary_.sync();
-  rename_file(temporary_.path(), path_);
+  file_.sync();
+  if (temporary_.empty()) {  // No call both names a file and replaces another.
+    temporary_ = temporary_beside(path_);
+    const std::string unnamed = fmt::format("/proc/self/fd/{}", file_.descriptor_);
+    if (::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+      refuse("write", path_);
+  }
+  rename_file(temporary_, path_);
   sync_parent(path_);
 }
 

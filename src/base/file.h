@@ -56,6 +56,8 @@ class File {
   void lock();
 
  private:
+  friend class AtomicFile;
+
   File(std::filesystem::path path, int descriptor)
       : path_(std::move(path)), descriptor_(descriptor) {}
 
@@ -63,7 +65,8 @@ class File {
   int descriptor_;
 };
 
-/// A file that appears whole and durably at `commit`, or not at all.
+/// A file that appears whole and durably at `commit`, or not at all. Until then it has no name, so
+/// a kill leaves nothing behind, unless the file system cannot make such files.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path, File::Access access = File::Access::Private);
@@ -71,12 +74,13 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  void write(ByteView bytes) { temporary_.write(bytes); }
+  void write(ByteView bytes) { file_.write(bytes); }
   void commit();
 
  private:
   std::filesystem::path path_;
-  File temporary_;
+  std::filesystem::path temporary_;  ///< The name that it has for now, if it has one.
+  File file_;
 };
 
 /// The whole of a file or a pipe. A folder, or more than `max_bytes`, is InvalidInput.

@@ -40,4 +40,14 @@ std::string format_size(uint64_t bytes) {
   return fmt::format("{:.1f} {}iB", number, kUnits[power]);
 }
 
+std::optional<uint64_t> parse_count(std::string_view text) {
+  uint64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return std::to_string(number) == text ? std::optional(number) : std::nullopt;
+}
+
+std::string count_of(uint64_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
 }  // namespace kvgraft

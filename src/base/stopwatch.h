@@ -1,8 +1,15 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 
 namespace kvgraft {
+
+/// Since 1970.
+inline int64_t now_ms() {
+  using namespace std::chrono;
+  return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
+}
 
 class Stopwatch {
  public:

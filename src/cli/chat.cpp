@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -17,8 +16,8 @@
 #include "cli/line_reader.h"
 #include "cli/provenance.h"
 #include "cli/sampling_flags.h"
+#include "cli/transcript.h"
 #include "kvgraft/host.h"
-#include "kvgraft/store.h"
 #include "runtime/recommended.h"
 
 namespace kvgraft::cli {
@@ -28,7 +27,7 @@ constexpr std::string_view kChatHelp = R"(/confirm        the last answer is rig
 /correct TEXT   this is the right answer: deposit it
 /reject         the deposit that answered is not about this question
 /source         show what the last answer was read from
-/new            start afresh
+/new            start afresh; this conversation stays saved
 /quit           leave, as Ctrl-D does
 End a line with \ to go on in the next. Ctrl-C stops a reply.
 )";
@@ -37,23 +36,30 @@ struct ChatFlags {
   AskOptions options{.max_tokens = 1024};
   std::string system;
   std::string name;
-  bool resume = false;
+  std::optional<int64_t> resume;  ///< A number, or 0 for the last.
+  bool list = false;
   bool is_recommended = false;
 };
 
 class Chat {
  public:
   Chat(const Globals& globals, const ChatFlags& flags)
-      : globals_(globals), flags_(flags), host_(globals.options), knowledge_(host_) {
+      : globals_(globals),
+        flags_(flags),
+        host_(globals.options),
+        knowledge_(host_),
+        transcript_(globals.options, flags.options.use_cache) {
     if (flags.is_recommended) {
       const auto loaded = host_.model({}, globals.interrupted);
       flags_.options.sampling = runtime::with_recommended(flags.options.sampling, loaded->model());
     }
-    if (flags.resume || !flags.name.empty()) history_ = saved_chat(globals.options, flags.name);
-    if (flags.resume && history_.empty()) log::info("there is no conversation to resume");
-    if (flags.system.empty()) return;
-    if (has_system()) history_.erase(history_.begin());
-    history_.insert(history_.begin(), {.role = "system", .content = flags.system});
+    if (flags.resume > 0) {
+      transcript_.open(*flags.resume);
+    } else if (flags.resume || !flags.name.empty()) {
+      transcript_.open(flags.name);
+    }
+    if (flags.resume && turns().empty()) log::info("there is no conversation to resume");
+    if (!flags.system.empty()) transcript_.set_system(flags.system);
   }
 
   int run_piped() {
@@ -77,10 +83,9 @@ class Chat {
 
   int run_at_terminal() {
     LineEditor editor;
-    for (const Message& message : history_) {
-      if (message.role == "user") editor.add_to_history(message.content);
-      if (message.role == "system") continue;
-      std::cout << (message.role == "user" ? "> " : "") << message.content << '\n';
+    for (const knowledge::Turn& turn : turns()) {
+      editor.add_to_history(turn.message);
+      std::cout << "> " << turn.message << '\n' << turn.reply << '\n';
     }
     std::cout << "/help lists the commands.\n";
     while (!finished_ && !globals_.interrupted.stop_requested()) {
@@ -121,7 +126,11 @@ class Chat {
     } else if (word == "/help") {
       std::cerr << kChatHelp;
     } else if (word == "/new") {
-      history_.resize(has_system() ? 1 : 0);
+      if (!transcript_.chat().name.empty()) {
+        log::info("{} stays as it is; --resume goes on with this new one",
+                  transcript_.chat().label());
+      }
+      transcript_.start_afresh();
       last_.reset();
     } else if (word == "/source") {
       const std::optional<Source>& source = last_answer().route.source;
@@ -143,7 +152,8 @@ class Chat {
     if (!globals_.json) {
       options.on_text = [](std::string_view text) { std::cout << text << std::flush; };
     }
-    const Answer answer = ask_within_context(message, options, cancel);
+    size_t shown = transcript_.turns_to_show();
+    const Answer answer = ask_within_context(message, options, shown, cancel);
     if (globals_.json) {
       Json result = answer;
       result.erase("explanation");
@@ -153,31 +163,26 @@ class Chat {
       std::cerr << '[' << provenance(answer, options.via) << "]\n";
     }
     if (answer.completion.finish == Finish::Cancelled && answer.completion.text.empty()) return;
-    history_.push_back({.role = "user", .content = message});
-    history_.push_back({.role = "assistant", .content = answer.completion.text});
+    const std::string source = answer.route.source ? answer.route.source->id : "";
+    transcript_.add({message, answer.completion.text, source}, shown);
     last_ = answer;
-    save();
+    last_question_ = message;
   }
 
-  // Half of the turns go at once, since each cut costs the stored state of all that remain.
-  Answer ask_within_context(const std::string& message, AskOptions& options,
+  // Half of the `shown` turns go at once, since each cut costs the stored state of all that remain.
+  Answer ask_within_context(const std::string& message, AskOptions& options, size_t& shown,
                             const std::stop_token& cancel) {
-    const ptrdiff_t first = has_system() ? 1 : 0;
-    for (options.history = history_;;) {
+    for (const size_t at_first = shown;; shown /= 2) {
       try {
+        options.history = transcript_.history(shown);
         Answer answer = knowledge_.ask(message, options, {.cancel = cancel});
-        const size_t forgotten = (history_.size() - options.history.size()) / 2;
-        if (forgotten > 0) {
-          log::info("left out the first {}, to fit the context (see -c)",
-                    count_of(forgotten, "turn", "turns"));
+        if (shown < at_first) {
+          log::info("the model was not shown the first {}, to fit the context (see -c)",
+                    count_of(turns().size() - shown, "turn", "turns"));
         }
-        history_ = std::move(options.history);
         return answer;
       } catch (const Error& error) {
-        const ptrdiff_t turns = (std::ssize(options.history) - first) / 2;
-        if (error.kind() != ErrorKind::ContextOverflow || turns == 0) throw;
-        const auto oldest = options.history.begin() + first;
-        options.history.erase(oldest, oldest + 2 * ((turns + 1) / 2));
+        if (error.kind() != ErrorKind::ContextOverflow || shown == 0) throw;
       }
     }
   }
@@ -190,15 +195,22 @@ class Chat {
     // The library keeps a last answer with its program, but none that is only prose.
     const bool is_kept = answer.answer && flags_.options.use_cache;
     const std::string text = is_kept ? "" : answer.answer.value_or(answer.completion.text);
-    show(knowledge_.confirm(last_question(), {.answer = text}, {.cancel = cancel}));
+    deposit(text, answer.completion.text, cancel);
   }
 
   void correct(const std::string& text, const std::stop_token& cancel) {
     last_answer();
     if (text.empty()) fail(ErrorKind::InvalidInput, "give the right answer after /correct");
-    show(knowledge_.confirm(last_question(), {.answer = text}, {.cancel = cancel}));
-    history_.back().content = text;  // Or the model would go on from its mistake.
-    save();
+    deposit(text, text, cancel);  // Or the model would go on from its mistake.
+  }
+
+  /// The last turn then has `reply`, and quotes the deposit.
+  void deposit(const std::string& answer, const std::string& reply, const std::stop_token& cancel) {
+    const Feedback feedback =
+        knowledge_.confirm(last_question_, {.answer = answer}, {.cancel = cancel});
+    show(feedback);
+    if (!turns().empty() && turns().back().message == last_question_)
+      transcript_.correct_last(reply, feedback.id);
   }
 
   void reject(const std::stop_token& cancel) {
@@ -206,7 +218,7 @@ class Chat {
     if (!answer.route.source || answer.basis == Basis::Document) {
       fail(ErrorKind::InvalidInput, "the last answer came from no deposit; see /correct");
     }
-    show(knowledge_.reject(last_question(), answer.route.source->id, {.cancel = cancel}));
+    show(knowledge_.reject(last_question_, answer.route.source->id, {.cancel = cancel}));
   }
 
   void show(const Feedback& feedback) const {
@@ -218,26 +230,38 @@ class Chat {
     std::cerr << "kvgraft: error: " << error.what() << '\n';
   }
 
-  void save() const {
-    if (flags_.options.use_cache) save_chat(globals_.options, flags_.name, history_);
-  }
-
-  bool has_system() const { return !history_.empty() && history_.front().role == "system"; }
+  const std::vector<knowledge::Turn>& turns() const { return transcript_.chat().turns; }
 
   const Answer& last_answer() const {
     if (!last_) fail(ErrorKind::InvalidInput, "nothing has been answered yet");
     return *last_;
   }
-  const std::string& last_question() const { return history_[history_.size() - 2].content; }
 
   const Globals& globals_;
   ChatFlags flags_;
   Host host_;
   Knowledge knowledge_;
-  std::vector<Message> history_;  ///< A system message, if any, and then pairs of turns.
+  Transcript transcript_;
   std::optional<Answer> last_;
+  std::string last_question_;
   bool finished_ = false;
 };
+
+int list_chats(const Globals& globals) {
+  for (const knowledge::SavedChat& chat : Transcript(globals.options, false).all_saved()) {
+    const std::string opening = chat.turns.empty() ? "" : chat.turns.front().message;
+    if (globals.json) {
+      print_json({{"number", chat.number},
+                  {"name", chat.name.empty() ? Json() : Json(chat.name)},
+                  {"turns", chat.turns.size()},
+                  {"opening", opening}});
+    } else {
+      std::cout << fmt::format("{:>4}  {:<12}  {:<9}  {}\n", chat.number, excerpt(chat.name),
+                               count_of(chat.turns.size(), "turn", "turns"), excerpt(opening));
+    }
+  }
+  return 0;
+}
 
 }  // namespace
 
@@ -249,7 +273,11 @@ Command chat_command() {
         ->check(CLI::Range(1, 1 << 24))
         ->capture_default_str();
     app.add_option("--system", flags->system, "The system prompt")->type_name("TEXT");
-    app.add_flag("--resume", flags->resume, "Go on with the last conversation");
+    app.add_flag("--list", flags->list, "List the saved conversations, and leave");
+    app.add_option("--resume", flags->resume, "Go on with the last conversation, or with number N")
+        ->expected(0, 1)
+        ->default_str("0")
+        ->type_name("[N]");
     app.add_option("--name", flags->name,
                    "Keep the conversation under this name, or go on with it");
     app.add_flag_callback(
@@ -260,6 +288,7 @@ Command chat_command() {
         .add_option("--seed", options.sampling.seed,
                     "The same seed gives the same text (default 0)");
     return [flags](const Globals& globals) {
+      if (flags->list) return list_chats(globals);
       Chat chat(globals, *flags);
       const bool at_terminal = ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
       return at_terminal && !globals.json ? chat.run_at_terminal() : chat.run_piped();

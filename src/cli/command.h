@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/size.h"
 #include "kvgraft/json.h"
 #include "kvgraft/options.h"
 
@@ -35,9 +36,6 @@ struct Command {
 
 /// Writes `json` to standard output as one line.
 void print_json(const Json& json);
-
-/// As "1 entry" or "2 entries".
-std::string count_of(uint64_t count, std::string_view one, std::string_view many);
 
 /// Throws if standard output is closed or full, so that no work goes on for nobody.
 void flush_output();

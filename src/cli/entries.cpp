@@ -56,8 +56,8 @@ std::string absolute_name(const std::string& path) {
       std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error).native());
 }
 
-/// The ids that `name` stands for: its own, that of the document at that path, or those of all
-/// documents in that folder. A name that stands for none is returned as it is.
+/// What the library calls the entries that `name` stands for: an id, a document's name, or the ids
+/// of all documents in a folder. A name that stands for none is returned as it is.
 std::vector<std::string> ids_for(const std::string& name, const std::vector<Entry>& entries) {
   const std::string path = absolute_name(name);
   const std::string folder = path.ends_with('/') ? path : path + '/';
@@ -65,9 +65,11 @@ std::vector<std::string> ids_for(const std::string& name, const std::vector<Entr
   for (const Entry& entry : entries) {
     if (entry.id == name) return {name};
     if (entry.kind != EntryKind::Document || name.empty() || path.empty()) continue;
-    if (entry.title == name) return {entry.id};
-    if (entry.title == path || entry.title.starts_with(folder)) ids.push_back(entry.id);
+    if (entry.title == name) return {name};
+    if (entry.title == path) ids.push_back(path);
+    if (entry.title.starts_with(folder)) ids.push_back(entry.id);
   }
+  ids.erase(std::ranges::unique(ids).begin(), ids.end());
   return ids.empty() ? std::vector{name} : ids;
 }
 
@@ -86,9 +88,10 @@ int remove(const Globals& globals, const std::vector<std::string>& names) {
   for (const std::string& name : names)
     std::ranges::copy(ids_for(name, entries), std::back_inserter(ids));
   std::set<std::string> present;
-  for (const Entry& entry : entries) present.insert(entry.id);
-  std::set<std::string> seen;
-  std::erase_if(ids, [&](const std::string& id) { return !seen.insert(id).second; });
+  for (const Entry& entry : entries) {
+    present.insert(entry.id);
+    if (entry.kind == EntryKind::Document) present.insert(entry.title);
+  }
   const auto unknown = std::ranges::stable_partition(
       ids, [&](const std::string& id) { return present.contains(id); });
 

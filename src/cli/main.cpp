@@ -40,7 +40,7 @@ void add_global_flags(CLI::App& app, Globals& globals) {
   app.add_option_function<std::string>(
          "--budget",
          [&options](const std::string& text) { options.store.budget = parse_size(text); },
-         "Cap on stored state, as 500M or 20G (default 10G)")
+         "Cap on stored state, as 500M or 20G; the store remembers it (at first 10G)")
       ->envname("KVGRAFT_BUDGET")
       ->type_name("SIZE")
       ->group(kGroup);
@@ -123,7 +123,8 @@ void require_command(const std::string& typed) {
 }
 
 int run(int argc, char** argv) {
-  Globals globals{.interrupted = watch_for_interrupt()};
+  Globals globals;
+  globals.interrupted = watch_for_interrupt();
   CLI::App app("Exact KV-cache grafting for local language models.", "kvgraft");
   app.set_version_flag("--version", "kvgraft " + std::string(version()));
   app.footer("kvgraft COMMAND --help lists its flags, among them -m, --store and --json.");

@@ -20,7 +20,7 @@ Findings findings_for(const CLI::App& app, const ReproduceFlags& flags, const Gl
   if (app.count("--verify") > 0) return verify_run(flags.verify);
   ReproduceOptions options = flags.options;
   options.model = globals.options.model;
-  options.budget = globals.options.store.budget;
+  options.budget = globals.options.store.budget.value_or(kDefaultBudget);
   options.program = own_path();
   options.encoding = globals.encoding;
   options.cancel = globals.interrupted;

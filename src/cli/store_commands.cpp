@@ -82,15 +82,18 @@ struct TransferFlags {
   TransferOptions choices;
 
   static std::shared_ptr<TransferFlags> declare(CLI::App& app, const std::string& place,
-                                                const std::string& help) {
+                                                const std::string& help,
+                                                std::string_view usual = "knowledge") {
     auto flags = std::make_shared<TransferFlags>();
     app.add_option(place, flags->place, help)->required();
     const auto parse = [&state = flags->choices.state](const std::string& text) {
+      if (text == "all") state = StateChoice::All;
       if (text == "knowledge") state = StateChoice::Knowledge;
       if (text == "none") state = StateChoice::None;
     };
     app.add_option_function<std::string>(
-           "--state", parse, "Which state to move; that of prompts reveals them (default all)")
+           "--state", parse,
+           fmt::format("Which state to move; all reveals the prompts (default {})", usual))
         ->check(CLI::IsMember({"all", "knowledge", "none"}));
     return flags;
   }
@@ -116,7 +119,7 @@ Action set_up_status(CLI::App& /*app*/) {
 
 Action set_up_gc(CLI::App& app) {
   auto choices = std::make_shared<GcOptions>();
-  app.add_flag("--prompts", choices->prompts, "Also evict all state that is not that of knowledge");
+  app.add_flag("--prompts", choices->prompts, "Also wipe all prompts and chats; knowledge stays");
   return [choices](const Globals& globals) {
     const Freed freed = collect_garbage(globals.options, *choices);
     if (globals.json) {
@@ -150,7 +153,7 @@ Action set_up_export(CLI::App& app) {
 }
 
 Action set_up_import(CLI::App& app) {
-  const auto flags = TransferFlags::declare(app, "FILE", "The bundle to read");
+  const auto flags = TransferFlags::declare(app, "FILE", "The bundle to read", "all");
   add_block_count(
       app, "--audit", flags->choices.audit,
       fmt::format("Random blocks to recompute first (default {})", flags->choices.audit));
@@ -192,8 +195,8 @@ Command check_command() {
 }
 
 Command export_command() {
-  return {"export", "Write knowledge and state to a bundle",
-          "kvgraft export team.tar --state knowledge", set_up_export};
+  return {"export", "Write knowledge and state to a bundle", "kvgraft export team.tar",
+          set_up_export};
 }
 
 Command import_command() {

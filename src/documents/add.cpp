@@ -3,8 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <iterator>
-#include <set>
 
 #include "base/cancel.h"
 #include "base/error.h"
@@ -16,7 +14,9 @@
 #include "documents/load.h"
 #include "documents/prompt.h"
 #include "documents/search.h"
+#include "documents/vanished.h"
 #include "documents/walk.h"
+#include "library/removal.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -39,6 +39,9 @@ class Ingestion {
   /// Hears of each stretch of text that splitting looks at, in bytes.
   using OnSplit = std::function<void(size_t)>;
 
+  /// Which document of the same name other bytes are a new version of.
+  enum class Replaces { None, OwnDocument, AnyDocument };
+
   Added index_file(const Found& file, const OnSplit& on_split) {
     const std::string name = decode_name(file.path.native());
     if (!file.why_not.empty()) return skipped(name, file.why_not);
@@ -48,16 +51,18 @@ class Ingestion {
     } catch (const Error& error) {
       return skipped(name, error.what());
     }
-    return index(name, bytes, on_split);
+    return index(name, bytes, Replaces::OwnDocument, on_split);
   }
 
   /// Makes a document's text durable and routable, unless it already is.
-  Added index(const std::string& name, std::string_view bytes, const OnSplit& on_split) {
+  Added index(const std::string& name, std::string_view bytes, Replaces replaces,
+              const OnSplit& on_split) {
     const std::string sha = to_hex(sha256(bytes_of(bytes)));
-    const std::optional<StoredEntry> old = entry_of(name);
+    const std::optional<StoredEntry> old = earlier_version(name, sha, replaces);
     const auto known = old ? origin(session_.library(), *old) : std::nullopt;
     const bool same_bytes =
         known && known->sha256 == sha && known->passage_tokens == passage_tokens();
+    if (same_bytes) session_.library().mark_added_here(*old);
     if (same_bytes && !known->encoding.empty() &&
         (options_.encoding.empty() || options_.encoding == known->encoding) &&
         is_intact(session_.library(), *old)) {
@@ -75,16 +80,21 @@ class Ingestion {
       on_split(text.size());
       return session_.runtime().tokenize(text).size();
     });
-    const Origin from{sha, passage_tokens(), std::move(reading.unread), reading.encoding};
+    const Origin from{sha, passage_tokens(), std::move(reading.unread), reading.encoding,
+                      known ? known->first_sha256 : free_start(name, sha)};
     if (same_bytes && keep_if_same(session_.library(), *old, from, pieces)) {
       return result(*old, AddStatus::Unchanged, from);
     }
-    return result(store(name, from, pieces), old ? AddStatus::Updated : AddStatus::Added, from);
+    Added added =
+        result(store(name, from, pieces), old ? AddStatus::Updated : AddStatus::Added, from);
+    if (!old) mention_namesakes(added);
+    return added;
   }
 
   /// Computes the state that the document's passages lack, as far as the budget goes.
   void capture(Added& added, const std::function<void()>& on_passage) {
-    const std::optional<StoredEntry> entry = capturing() ? entry_of(added.name) : std::nullopt;
+    const std::optional<StoredEntry> entry =
+        capturing() ? session_.library().find(added.id) : std::nullopt;
     if (!entry) return;
     Runtime& runtime = session_.runtime();
     for (const Passage& passage : passages(session_.library(), *entry)) {
@@ -109,15 +119,40 @@ class Ingestion {
     return std::min(options_.passage_tokens, std::max(half, kFewestPassageTokens));
   }
 
-  std::optional<StoredEntry> entry_of(std::string_view name) {
-    return session_.library().find_key(entry_key(EntryKind::Document, name));
+  /// The document of this name that has these very bytes, or else the one that they replace.
+  std::optional<StoredEntry> earlier_version(const std::string& name, const std::string& sha,
+                                             Replaces replaces) {
+    Library& library = session_.library();
+    const std::vector<StoredEntry> namesakes = library.titled(EntryKind::Document, name);
+    if (namesakes.empty()) return std::nullopt;
+    // A file's own document follows it, even to bytes that another's has.
+    if (replaces != Replaces::None && namesakes.front().added_here) return namesakes.front();
+    for (const StoredEntry& entry : namesakes) {
+      if (origin(library, entry).value_or(Origin()).sha256 == sha) return entry;
+    }
+    if (replaces == Replaces::AnyDocument) return namesakes.front();
+    return std::nullopt;
+  }
+
+  /// `sha`, unless a document of this name began with those bytes and has changed since.
+  std::string free_start(const std::string& name, std::string sha) {
+    while (session_.library().find_key(key_of(name, sha))) sha = to_hex(sha256(bytes_of(sha)));
+    return sha;
+  }
+
+  void mention_namesakes(Added& added) {
+    for (const StoredEntry& other : session_.library().titled(EntryKind::Document, added.name)) {
+      if (other.id == added.id) continue;
+      added.reason += fmt::format("{}the document {} has the same name and another text, and stays",
+                                  added.reason.empty() ? "" : "; ", other.id);
+    }
   }
 
   StoredEntry store(const std::string& name, const Origin& from, const std::vector<Piece>& pieces) {
     Library& library = session_.library();
     sqlite::Transaction transaction(library.database());
-    StoredEntry entry =
-        library.put(EntryKind::Document, entry_key(EntryKind::Document, name), "", name);
+    StoredEntry entry = library.put(EntryKind::Document, key_of(name, from.first_sha256), "", name);
+    library.mark_added_here(entry);
     const std::vector<std::string> stale = put(library, entry, from, pieces);
     // State goes first: after the commit, nothing would know of it any more.
     session_.forget(stale);
@@ -136,7 +171,8 @@ class Ingestion {
   }
 
   Added skipped(const std::string& name, std::string reason) {
-    if (entry_of(name)) reason += "; its earlier text stays until you rm it";
+    if (!session_.library().titled(EntryKind::Document, name).empty())
+      reason += "; its earlier text stays until you rm it";
     return {.name = name, .reason = std::move(reason)};
   }
 
@@ -147,41 +183,18 @@ class Ingestion {
 
 using Report = std::function<void(const Added&)>;
 
-/// The names of the documents under the walked folders whose files are gone.
-std::set<std::string> vanished(Library& library, const Walk& walked) {
-  std::set<std::string> names;
-  for (const fs::path& folder : walked.folders) {
-    for (std::string& name : names_under(library, decode_name((folder / "").native()))) {
-      // A file that cannot be reached just now is not gone.
-      std::error_code error;
-      if (!fs::exists(name, error) && !error) names.insert(std::move(name));
-    }
-  }
-  for (const Found& found : walked.found) {
-    if (!is_utf8(found.path.native())) names.erase(decode_name(found.path.native()));
-  }
-  return names;
-}
-
 /// Knowledge is never dropped unasked, but its user should know that it has gone stale.
-void deal_with_vanished(Session& session, const Walk& walked, bool prune, const Report& report) {
-  if (walked.folders.empty()) return;
-  Library& library = session.library();
-  std::vector<StoredEntry> entries;
-  std::vector<std::string> stale;
-  for (const std::string& name : vanished(library, walked)) {
-    if (!prune) {
+void deal_with_vanished(Session& session, std::span<const StoredEntry> vanished, bool prune,
+                        const Report& report) {
+  if (prune && !vanished.empty()) remove_entries(session, vanished);
+  for (const StoredEntry& entry : vanished) {
+    if (prune) {
+      report({entry.id, entry.title, AddStatus::Removed});
+    } else {
       log::warn("{} is gone, but is answered from until you rm it or add with --prune",
-                excerpt(name, kMaxNameBytes));
-    } else if (auto entry = library.find_key(entry_key(EntryKind::Document, name))) {
-      std::ranges::move(owners(library, *entry), std::back_inserter(stale));
-      entries.push_back(std::move(*entry));
+                excerpt(entry.title, kMaxNameBytes));
     }
   }
-  if (entries.empty()) return;
-  session.forget(stale);
-  library.remove(entries);
-  for (const StoredEntry& entry : entries) report({entry.id, entry.title, AddStatus::Removed});
 }
 
 /// Reports the files that are done with, and returns those whose state is still to come.
@@ -234,10 +247,12 @@ void add(Session& session, std::span<const fs::path> paths, const AddOptions& op
          const Report& report) {
   Ingestion ingestion(session, options);
   const Walk walked = walk(paths, session.options().store.dir, session.request().cancel);
+  const std::vector<StoredEntry> vanished = vanished_documents(session, walked);
+  if (options.prune) refuse_empty_folders(vanished);
   // The cheapest comes first, so that everything can be asked about as soon as possible: all text,
   // then the vectors, then the state.
   std::vector<Added> pending = index_all(session, ingestion, walked, options.lazy, report);
-  if (!session.cancelled()) deal_with_vanished(session, walked, options.prune, report);
+  if (!session.cancelled()) deal_with_vanished(session, vanished, options.prune, report);
   embed_unless_cancelled(session, options);
   capture_all(ingestion, std::move(pending), report);
   throw_if_cancelled(session.request().cancel);
@@ -255,7 +270,7 @@ Added add(Session& session, const Upload& upload, const AddOptions& options) {
          kMaxNameBytes);
   }
   Ingestion ingestion(session, options);
-  Added added = ingestion.index(name, upload.bytes, [](size_t) {});
+  Added added = ingestion.index(name, upload.bytes, Ingestion::Replaces::None, [](size_t) {});
   if (added.status != AddStatus::Skipped) {
     embed_unless_cancelled(session, options);
     ingestion.capture(added, [] {});

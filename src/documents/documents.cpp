@@ -98,11 +98,17 @@ std::vector<int64_t> numbers_in(sqlite::Statement rows) {
 }
 
 Passage passage_of(const StoredEntry& entry, const Row& row) {
-  return {.source = {entry.id, entry.title, row.piece.shown(), row.piece.location},
+  return {.source = Source{entry.id, entry.title, row.piece.shown(), row.piece.location},
           .owner = owner_of(entry.key, row.digest)};
 }
 
 }  // namespace
+
+std::string key_of(std::string_view name, std::string_view first_sha256) {
+  return entry_key(EntryKind::Document, first_sha256.empty()
+                                            ? std::string(name)
+                                            : fmt::format("{}{}{}", name, '\0', first_sha256));
+}
 
 std::string schema() {
   return R"(
@@ -125,9 +131,10 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
                              const std::vector<Piece>& pieces) {
   sqlite::Database& database = library.database();
   database.run(
-      "INSERT INTO documents VALUES (?1, ?2, ?3, ?4, ?5) "
+      "INSERT INTO documents VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
       "ON CONFLICT DO UPDATE SET sha256 = ?2, passage_tokens = ?3, unread = ?4, encoding = ?5",
-      entry.row, origin.sha256, origin.passage_tokens, origin.unread, origin.encoding);
+      entry.row, origin.sha256, origin.passage_tokens, origin.unread, origin.encoding,
+      origin.first_sha256);
 
   // A passage that only moved keeps its row, and with it its place in the index.
   std::multimap<std::string, int64_t> unused;
@@ -160,9 +167,12 @@ std::vector<std::string> put(Library& library, const StoredEntry& entry, const O
 
 std::optional<Origin> origin(Library& library, const StoredEntry& entry) {
   auto row = library.database().query(
-      "SELECT sha256, passage_tokens, unread, encoding FROM documents WHERE entry = ?", entry.row);
+      "SELECT sha256, passage_tokens, unread, encoding, first_sha256 FROM documents WHERE entry = "
+      "?",
+      entry.row);
   if (!row.step()) return std::nullopt;
-  return Origin{row.text(0), static_cast<size_t>(row.integer(1)), row.text(2), row.text(3)};
+  return Origin{row.text(0), static_cast<size_t>(row.integer(1)), row.text(2), row.text(3),
+                row.text(4)};
 }
 
 bool is_intact(Library& library, const StoredEntry& entry) {
@@ -195,16 +205,16 @@ std::vector<Passage> passages(Library& library, const StoredEntry& entry) {
   return all;
 }
 
-std::vector<std::string> names_under(Library& library, std::string_view prefix) {
-  std::vector<std::string> names;
+std::vector<StoredEntry> added_under(Library& library, std::string_view prefix) {
+  std::vector<StoredEntry> entries;
   // No UTF-8 has the byte 0xFF, so this ends the range.
-  for (auto rows = library.database().query(
-           "SELECT title FROM entries WHERE kind = 'document' AND title >= ? AND title < ?", prefix,
-           std::string(prefix) + '\xFF');
-       rows.step();) {
-    names.push_back(rows.text(0));
+  for (const int64_t row :
+       numbers_in(library.database().query("SELECT row FROM entries WHERE kind = 'document' AND "
+                                           "title >= ? AND title < ? AND added_here",
+                                           prefix, std::string(prefix) + '\xFF'))) {
+    entries.push_back(library.at(row));
   }
-  return names;
+  return entries;
 }
 
 std::optional<Passage> passage(Library& library, int64_t number) {
@@ -263,23 +273,28 @@ Json content(Library& library, const StoredEntry& entry) {
     pieces.push_back(
         {{"title", row.piece.title}, {"location", row.piece.location}, {"text", row.piece.text}});
   });
-  return {{"sha256", from->sha256},
-          {"passage_tokens", from->passage_tokens},
-          {"unread", from->unread},
-          {"passages", std::move(pieces)}};
+  Json json = {{"sha256", from->sha256},
+               {"passage_tokens", from->passage_tokens},
+               {"unread", from->unread},
+               {"passages", std::move(pieces)}};
+  if (!from->first_sha256.empty()) json["first_sha256"] = from->first_sha256;
+  return json;
 }
 
 std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
                                      const Json& content) {
-  if (entry_key(EntryKind::Document, entry.title) != entry.key) {
+  const std::string first_sha256 = content.value("first_sha256", "");
+  if (key_of(entry.title, first_sha256) != entry.key) {
     fail(ErrorKind::Corrupt, "the key of '{}' is not that of its name", excerpt(entry.title));
   }
   std::vector<Piece> pieces;
   for (const Json& piece : content.at("passages").get_ref<const Json::array_t&>()) {
     pieces.push_back({piece.at("title"), piece.at("location"), piece.at("text")});
   }
-  return put(library, entry,
-             {content.at("sha256"), content.at("passage_tokens"), content.at("unread")}, pieces);
+  return put(
+      library, entry,
+      {content.at("sha256"), content.at("passage_tokens"), content.at("unread"), "", first_sha256},
+      pieces);
 }
 
 std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
@@ -289,6 +304,12 @@ std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
        rows.step();) {
     all.push_back(owner_of(entry.key, rows.text(0)));
   }
+  return all;
+}
+
+std::vector<std::string> texts(Library& library, const StoredEntry& entry) {
+  std::vector<std::string> all;
+  for_each_row(library, entry, [&](Row row) { all.push_back(std::move(row.piece.text)); });
   return all;
 }
 

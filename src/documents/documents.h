@@ -19,7 +19,14 @@ struct Origin {
   /// As in Reading. Empty if the passages came from another store or an earlier release, whose
   /// readers may have differed.
   std::string encoding;
+  /// Of the bytes that it was first added with; see `key_of`.
+  std::string first_sha256;
 };
+
+/// Two machines may have different files at one path, so a document is known by its name and by the
+/// bytes that it began with. Up to library format 4 it was known by its name alone, and such a
+/// document has no `first_sha256`.
+std::string key_of(std::string_view name, std::string_view first_sha256);
 
 struct Passage {
   Source source;
@@ -65,8 +72,8 @@ size_t count_passages(Library& library, const StoredEntry& entry);
 /// In reading order.
 std::vector<Passage> passages(Library& library, const StoredEntry& entry);
 
-/// The names of the documents that start with `prefix`.
-std::vector<std::string> names_under(Library& library, std::string_view prefix);
+/// The documents that were added to this very store, and whose names start with `prefix`.
+std::vector<StoredEntry> added_under(Library& library, std::string_view prefix);
 
 /// Nothing, and a warning, if it is damaged.
 std::optional<Passage> passage(Library& library, int64_t number);
@@ -83,6 +90,7 @@ Json content(Library& library, const StoredEntry& entry);
 std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
                                      const Json& content);
 std::vector<std::string> owners(Library& library, const StoredEntry& entry);
+std::vector<std::string> texts(Library& library, const StoredEntry& entry);
 void erase(Library& library, const StoredEntry& entry);
 void reindex(Library& library);
 /// The documents with a passage that no longer matches its hash, one line each.

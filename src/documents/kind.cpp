@@ -3,6 +3,17 @@
 #include "library/vector_index.h"
 
 namespace kvgraft::knowledge::documents {
+namespace {
+
+// Only a file that was read here has an encoding. One without is another store's if it has been
+// synced, and is otherwise taken to be from the first release.
+constexpr std::string_view kWhoseDocuments = R"sql(
+ALTER TABLE documents ADD first_sha256 TEXT NOT NULL DEFAULT '';
+UPDATE entries SET added_here = 1
+  WHERE row IN (SELECT entry FROM documents WHERE encoding != '' OR hash IS NULL);
+)sql";
+
+}  // namespace
 
 Kind kind() {
   return {
@@ -15,10 +26,12 @@ Kind kind() {
                      {.format = 4,
                       .sql = "DROP TABLE paragraph_index;" + TextIndex::schema(kParagraphWords) +
                              VectorIndex::schema(kParagraphVectors, "paragraphs"),
-                      .then = reindex}},
+                      .then = reindex},
+                     {.format = 5, .sql = std::string(kWhoseDocuments)}},
       .content = content,
       .put_content = put_content,
       .owners = owners,
+      .texts = texts,
       .erase = erase,
       .reindex = reindex,
       .problems = problems};

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/text.h"
+#include "documents/git.h"
 #include "documents/ignore.h"
 
 namespace kvgraft::knowledge::documents {
@@ -30,6 +30,19 @@ std::string why_not_followed(const fs::path& link) {
   return error ? "it is a broken symbolic link" : "it is a symbolic link; name it to follow it";
 }
 
+/// From the top of the git repository that holds `folder` down to its parent; none if there is
+/// none.
+std::vector<fs::path> folders_above(const fs::path& folder) {
+  std::vector<fs::path> above;
+  std::error_code error;
+  for (fs::path path = folder; !fs::exists(path / ".git", error);
+       above.insert(above.begin(), path)) {
+    if (!path.has_relative_path()) return {};
+    path = path.parent_path();
+  }
+  return above;
+}
+
 class Walker {
  public:
   Walker(const fs::path& store, std::stop_token cancel) : cancel_(std::move(cancel)) {
@@ -48,11 +61,14 @@ class Walker {
                        fs::is_symlink(status) ? why_not_followed(named) : unreadable(error));
     }
     const fs::file_status status = fs::status(path, error);
-    if (fs::is_directory(status)) {
-      walk_.folders.push_back(path);
-      inherit_rules(path);
+    if (!fs::is_directory(status)) return take(path, status);
+    walk_.folders.push_back(path);
+    rules_.clear();
+    const std::vector<fs::path> above = folders_above(path);
+    for (const fs::path& folder : above) {
+      if (!read_rules_of(folder, /*is_top=*/false, path)) return;
     }
-    take(path, status);
+    enter(path, /*is_top=*/above.empty());
   }
 
   Walk finish() && {
@@ -77,15 +93,15 @@ class Walker {
     found_[path] = {.path = path, .bytes = error ? 0 : bytes};
   }
 
-  void enter(const fs::path& folder) {
+  void enter(const fs::path& folder, bool is_top = false) {
     if (cancel_.stop_requested()) return;
     if (folder == store_) return pass_over(folder, "it is the store");
     found_.erase(folder);
     const size_t outer_rules = rules_.size();
-    read_rules_of(folder);
+    const bool has_rules = read_rules_of(folder, is_top, folder);
     std::error_code error;
-    for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
-         next.increment(error)) {
+    for (fs::directory_iterator next(folder, error);
+         has_rules && !error && next != fs::directory_iterator(); next.increment(error)) {
       std::error_code vanished;
       consider(next->path(), next->symlink_status(vanished));
     }
@@ -107,28 +123,21 @@ class Walker {
     return false;
   }
 
-  /// The rules of the folders above `folder`, if it lies inside a git repository.
-  void inherit_rules(const fs::path& folder) {
-    rules_.clear();
-    std::vector<fs::path> above;
+  /// Without its rules, files that were meant to stay private could be added. So if any cannot be
+  /// read, `wanted` is passed over and the result is false.
+  bool read_rules_of(const fs::path& folder, bool is_top, const fs::path& wanted) try {
     std::error_code error;
-    for (fs::path path = folder; !fs::exists(path / ".git", error); above.push_back(path)) {
-      if (!path.has_relative_path()) return;
-      path = path.parent_path();
+    std::vector<fs::path> files;
+    if (is_top || fs::exists(folder / ".git", error)) files = git_exclude_files(folder, cancel_);
+    files.push_back(folder / ".gitignore");
+    for (const fs::path& file : files) {
+      if (fs::is_regular_file(file, error))
+        rules_.emplace_back(folder, decode_text(read_file(file, kMaxIgnoreBytes)));
     }
-    for (const fs::path& path : std::views::reverse(above)) read_rules_of(path);
-  }
-
-  void read_rules_of(const fs::path& folder) {
-    for (const char* name : {".git/info/exclude", ".gitignore"}) {
-      std::error_code error;
-      if (!fs::is_regular_file(folder / name, error)) continue;
-      try {
-        rules_.emplace_back(folder, decode_text(read_file(folder / name, kMaxIgnoreBytes)));
-      } catch (const Error& failure) {
-        log::warn("{}, so its patterns do not apply", failure.what());
-      }
-    }
+    return true;
+  } catch (const Error& error) {
+    pass_over(wanted, fmt::format("what git ignores there is not known ({})", error.what()));
+    return false;
   }
 
   std::stop_token cancel_;

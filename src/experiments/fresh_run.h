@@ -29,7 +29,7 @@ class FreshRuns {
 
   FreshRuns(std::filesystem::path program, ModelOptions model, std::stop_token cancel,
             const std::filesystem::path& parent = std::filesystem::temp_directory_path(),
-            uint64_t budget = StoreOptions{.dir = {}}.budget);
+            uint64_t budget = kDefaultBudget);
 
   std::filesystem::path store_dir(std::string_view name) const { return dir_ / name; }
 

@@ -16,15 +16,18 @@ struct StoredEntry : Entry {
   /// The same on every machine: hex digits from `entry_key`. Records, tombstones and the owners of
   /// state go by it, while `id` is a handle for people and unique only in this library.
   std::string key;
+  bool added_here = false;  ///< See `Library::mark_added_here`. It never travels.
 };
 
 /// That an entry was removed, so that an older copy elsewhere does not bring it back.
 struct Tombstone {
   std::string key;
   int64_t removed_ms = 0;
+
+  bool removes(const Entry& entry) const { return entry.updated_ms <= removed_ms; }
 };
 
-/// The key of the solution to a question, or of the document with a name.
+/// The key of the solution to a question, or of a document; see `documents::key_of`.
 std::string entry_key(EntryKind kind, std::string_view identity);
 
 /// What an entry is called if nobody named it.

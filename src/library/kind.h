@@ -28,12 +28,16 @@ struct Kind {
   std::vector<std::string> (*put_content)(Library&, const StoredEntry&, const Json&) = nullptr;
   /// Who owns the entry's state in the store; see `Owner`.
   std::vector<std::string> (*owners)(Library&, const StoredEntry&) = nullptr;
+  /// What a prompt or a reply would repeat if it quoted the entry.
+  std::vector<std::string> (*texts)(Library&, const StoredEntry&) = nullptr;
   void (*erase)(Library&, const StoredEntry&) = nullptr;
   /// Derives its search indexes again from the content.
   void (*reindex)(Library&) = nullptr;
   /// Its damaged entries, one line each.
   std::vector<std::string> (*problems)(Library&) = nullptr;
 
+  /// Optional: erases what its entries keep of the questions that people asked.
+  void (*forget_prompts)(Library&) = nullptr;
   /// Optional: whether this release would derive other indexes than those stored.
   bool (*has_stale_index)(Library&) = nullptr;
   /// Optional: what a user should hear when the content `now` replaces `was`, or nothing.

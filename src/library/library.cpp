@@ -1,13 +1,14 @@
 #include "library/library.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "base/text.h"
+#include "library/chats.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -29,11 +30,6 @@ fs::path file_of(const fs::path& store_dir, std::string_view tenant) {
   const std::string name =
       tenant.empty() ? "default" : to_hex(Sha256().field(tenant).finish()).substr(0, kKeyDigits);
   return store_dir / "knowledge" / (name + ".db");
-}
-
-int64_t now_ms() {
-  using namespace std::chrono;
-  return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
 }
 
 std::optional<StoredEntry> first(std::vector<StoredEntry> entries) {
@@ -69,7 +65,10 @@ sqlite::Schema Library::schema(std::string_view tenant) {
       .application_id = 0x4B56474B,  // "KVGK"
       .sql = fmt::format("{}INSERT INTO tenant VALUES (CAST(x'{}' AS TEXT));", kFormat1,
                          to_hex(bytes_of(tenant))),
-      .migrations = {{.format = 2, .sql = "ALTER TABLE entries ADD COLUMN hash TEXT"}}};
+      .migrations = {
+          {.format = 2, .sql = "ALTER TABLE entries ADD COLUMN hash TEXT"},
+          {.format = 5,
+           .sql = "ALTER TABLE entries ADD COLUMN added_here INTEGER NOT NULL DEFAULT 0"}}};
   for (const Kind& each : kinds_) {
     schema.sql += each.schema;
     if (each.named_by_title) {
@@ -110,13 +109,12 @@ const Kind& Library::kind(std::string_view name) const {
 
 template <class... Args>
 std::vector<StoredEntry> Library::select(std::string_view condition, const Args&... args) {
-  const std::string sql =
-      fmt::format("SELECT id, kind, title, updated_ms, row, key FROM entries {}", condition);
+  const std::string sql = fmt::format(
+      "SELECT id, kind, title, updated_ms, row, key, added_here FROM entries {}", condition);
   std::vector<StoredEntry> entries;
   for (auto rows = database_.query(sql, args...); rows.step();) {
-    entries.push_back({{rows.text(0), kind(rows.text(1)).type, rows.text(2), rows.integer(3)},
-                       rows.integer(4),
-                       rows.text(5)});
+    entries.push_back({Entry{rows.text(0), kind(rows.text(1)).type, rows.text(2), rows.integer(3)},
+                       rows.integer(4), rows.text(5), rows.integer(6) != 0});
   }
   return entries;
 }
@@ -124,10 +122,15 @@ std::vector<StoredEntry> Library::select(std::string_view condition, const Args&
 std::optional<StoredEntry> Library::find(std::string_view id) {
   std::optional<StoredEntry> entry = first(select("WHERE id = ?", id));
   for (const Kind& each : kinds_) {
-    if (entry || !each.named_by_title) continue;
-    entry = first(select(fmt::format("WHERE kind = '{}' AND title = ?", to_string(each.type)), id));
+    if (!entry && each.named_by_title) entry = first(titled(each.type, id));
   }
   return entry;
+}
+
+std::vector<StoredEntry> Library::titled(EntryKind type, std::string_view title) {
+  return select(fmt::format("WHERE kind = '{}' AND title = ? ORDER BY added_here DESC, row DESC",
+                            to_string(type)),
+                title);
 }
 
 std::optional<StoredEntry> Library::find_key(std::string_view key) {
@@ -163,8 +166,12 @@ StoredEntry Library::put(EntryKind type, std::string_view key, std::string_view 
   return at(database_.last_insert_id());
 }
 
+void Library::mark_added_here(const StoredEntry& entry) {
+  if (!entry.added_here)
+    database_.run("UPDATE entries SET added_here = 1 WHERE row = ?", entry.row);
+}
+
 void Library::remove(std::span<const StoredEntry> entries) {
-  forget_answers();
   sqlite::Transaction transaction(database_);
   // A full-text index is slow to wipe one row at a time. If many go, it is written anew instead.
   constexpr int64_t kBulkShare = 50;
@@ -208,6 +215,16 @@ int64_t Library::removed_ms(std::string_view key) {
 
 void Library::scrub() {
   if (!database_.scrub()) log::warn("removed text stays in the library's log while it is in use");
+}
+
+void Library::forget_prompts() {
+  ledger_file_.forget_answers();
+  Chats(ledger_file_).erase_all();
+  ledger_file_.scrub();
+  for (const Kind& each : kinds_) {
+    if (each.forget_prompts) each.forget_prompts(*this);
+  }
+  if (database_.is_writable()) scrub();
 }
 
 Ledger Library::ledger() {

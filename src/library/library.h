@@ -42,8 +42,10 @@ class Library {
   const Kind& kind(std::string_view name) const;
   const Kind& kind(EntryKind type) const { return kind(to_string(type)); }
 
-  /// By id, or else by the title of an entry that goes by it.
+  /// By id, or else the first of the entries that go by this title.
   std::optional<StoredEntry> find(std::string_view id);
+  /// Those that were added to this very store come first, and then the newer ones.
+  std::vector<StoredEntry> titled(EntryKind type, std::string_view title);
   std::optional<StoredEntry> find_key(std::string_view key);
   StoredEntry at(int64_t row);
   std::vector<StoredEntry> list(size_t offset = 0, size_t limit = SIZE_MAX);
@@ -57,8 +59,11 @@ class Library {
   StoredEntry put(EntryKind type, std::string_view key, std::string_view id,
                   std::string_view title);
 
+  /// Notes that this store has the entry from its own user, and not only from a bundle or a bucket.
+  void mark_added_here(const StoredEntry& entry);
+
   /// Removes entries in a transaction of its own, leaves tombstones, and scrubs their text from
-  /// the file. Their state is the caller's to remove; see `owners`.
+  /// the file. All else is the caller's to remove; see removal.h.
   void remove(std::span<const StoredEntry> entries);
   /// Records a removal, and erases the entry if it is here.
   void bury(const Tombstone& tombstone);
@@ -72,12 +77,11 @@ class Library {
   Ledger ledger();
   /// Adds to the ledger's counters, whoever is writing to the library. A failure is a warning.
   void charge(const Ledger& change) { ledger_file_.charge(change); }
-  /// Last answers, by any key; see LedgerFile. They may quote any entry, so a removal wipes them.
-  void remember(std::string_view key, std::string_view text, bool lasting = false) {
-    ledger_file_.remember(key, text, lasting);
-  }
-  std::optional<std::string> recollect(std::string_view key) { return ledger_file_.recollect(key); }
-  void forget_answers() { ledger_file_.forget_answers(); }
+  LedgerFile& ledger_file() { return ledger_file_; }
+
+  /// Erases all that is kept of what people asked: last answers, chats, and the words of rejected
+  /// questions. It takes transactions of its own.
+  void forget_prompts();
 
   /// Drops the hashes that `hashed_entries` keeps. The next sync then reads every entry, and takes
   /// the bucket's copy of any that is damaged.

@@ -28,9 +28,8 @@ StoredEntry head_of(const Library& library, const Json& record) {
          excerpt(record["format"].dump()), kRecordFormat);
   }
   const Kind& kind = library.kind(record.at("kind").get<std::string>());
-  StoredEntry head{{record.at("id"), kind.type, record.at("title"), record.at("updated_ms")},
-                   0,
-                   record.at("key")};
+  StoredEntry head{Entry{record.at("id"), kind.type, record.at("title"), record.at("updated_ms")},
+                   0, record.at("key")};
   require_version(head.key, head.updated_ms);
   return head;
 }
@@ -42,7 +41,7 @@ class Merger {
   void apply(const Tombstone& tombstone) {
     require_version(tombstone.key, tombstone.removed_ms);
     if (const auto entry = library_.find_key(tombstone.key)) {
-      if (entry->updated_ms > tombstone.removed_ms) return;
+      if (!tombstone.removes(*entry)) return;
       make_stale(library_.owners(*entry));
       ++merged_.removed;
     }
@@ -93,9 +92,12 @@ class Merger {
 
   void store(const StoredEntry& head, const Json& content, std::optional<int64_t> time_ms) {
     const StoredEntry entry = library_.put(head.kind, head.key, head.id, head.title);
+    const Kind& kind = library_.kind(head.kind);
+    make_stale(kind.put_content(library_, entry, content));
+    // What an earlier release wrote otherwise is a new version here, and so replaces its copies.
+    if (time_ms && kind.content(library_, entry) != content) ++*time_ms;
     library_.database().run("UPDATE entries SET updated_ms = ifnull(?, updated_ms) WHERE row = ?",
                             time_ms, entry.row);
-    make_stale(library_.kind(head.kind).put_content(library_, entry, content));
     ++merged_.added;
   }
 
@@ -188,7 +190,6 @@ Merged merge_records(Library& library, std::span<const Json> records,
   }
   transaction.commit();
   Merged merged = merger.take();
-  if (merged.removed > 0) library.forget_answers();
   if (!merged.stale_owners.empty() && !transaction.is_nested()) library.scrub();
   return merged;
 }

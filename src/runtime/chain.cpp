@@ -20,10 +20,11 @@ store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockH
   return block;
 }
 
-Chain::Chain(store::BlockStore& store, engine::Cache& cache, int slot, const store::Scope& scope,
+Chain::Chain(store::BlockStore& store, engine::Engine& engine, int slot, const store::Scope& scope,
              const Request& request, const Plan& plan)
     : store_(store),
-      cache_(cache),
+      cache_(engine.cache()),
+      vocabulary_(engine.vocabulary()),
       slot_(slot),
       owner_(request.owner),
       most_captured_(request.most_captured),
@@ -33,9 +34,9 @@ Chain::Chain(store::BlockStore& store, engine::Cache& cache, int slot, const sto
                      .tokens = request.prompt.tokens,
                      .limit = plan.most_grafted,
                      .needs_snapshot = plan.recurrent};
-  query.window = cache.window();
-  for (size_t plane = 0; plane < cache.row_sizes().size(); ++plane)
-    query.sliding.push_back(cache.slides(plane));
+  query.window = cache_.window();
+  for (size_t plane = 0; plane < cache_.row_sizes().size(); ++plane)
+    query.sliding.push_back(cache_.slides(plane));
   if (plan.pinned) query.cuts = plan.cuts;
   match_ = store_.find(query);
   if (owner_) store_.own(match_, *owner_);
@@ -107,10 +108,14 @@ void Chain::append(std::span<const Token> tokens, BlockReady ready) {
   const std::span<const Token> added = tokens.subspan(end_, ready.end - end_);
   store::BlockHeader header{
       .scope = scope_, .parent = last_, .start = end_, .tokens = {added.begin(), added.end()}};
-  const bool owned = owner_ && end_ < owner_->tokens;
-  last_ = store_.put(
-      block_from_slot(cache_, slot_, std::move(header), snapshot_, end_ >= oldest_sliding_),
-      owned ? owner_->id : "");
+  store::Block block =
+      block_from_slot(cache_, slot_, std::move(header), snapshot_, end_ >= oldest_sliding_);
+  const bool owned = owner_ && ready.end <= owner_->tokens;
+  if (!owned) {
+    block.text.emplace();
+    for (const Token token : added) *block.text += vocabulary_.piece(token, true);
+  }
+  last_ = store_.put(std::move(block), owned ? owner_->id : "");
   end_ = ready.end;
   most_captured_ = most_captured;
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "engine/cache.h"
+#include "engine/engine.h"
 #include "runtime/job.h"
 #include "runtime/slots.h"
 #include "store/block_store.h"
@@ -21,7 +22,7 @@ store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockH
 class Chain {
  public:
   /// Finds the longest stored prefix of the request's prompt. The arguments must outlive it.
-  Chain(store::BlockStore& store, engine::Cache& cache, int slot, const store::Scope& scope,
+  Chain(store::BlockStore& store, engine::Engine& engine, int slot, const store::Scope& scope,
         const Request& request, const Plan& plan);
 
   size_t found() const { return match_.tokens; }
@@ -45,6 +46,7 @@ class Chain {
 
   store::BlockStore& store_;
   engine::Cache& cache_;
+  const engine::Vocabulary& vocabulary_;
   int slot_;
   const std::optional<Owner>& owner_;
   size_t most_captured_;

@@ -137,8 +137,7 @@ class Runtime::Impl {
 
     const Stopwatch restoring;
     std::optional<Chain> chain;
-    if (store != nullptr)
-      chain.emplace(*store, engine_.cache(), lease->slot(), scope, request, plan);
+    if (store != nullptr) chain.emplace(*store, engine_, lease->slot(), scope, request, plan);
     if (chain && chain->found() == plan.prompt_tokens) {
       Completion nothing_to_capture = reporter.finish(Finish::Length);
       nothing_to_capture.usage.grafted_tokens = plan.prompt_tokens;

@@ -3,27 +3,24 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "solutions/wording.h"
-
 namespace kvgraft::knowledge::solutions {
 namespace {
 
 /// What a deposit has been told of one question. At most one of these is set.
 struct Ruling {
   std::optional<Wording> confirmed;
-  std::optional<std::string> rejected;
+  bool rejected = false;
 
   bool operator==(const Ruling&) const = default;
 };
 
+/// By the hash of each question.
 std::map<std::string, Ruling> rulings_of(const Solution& solution) {
   std::map<std::string, Ruling> rulings;
   for (const Wording& wording : solution.wordings) {
-    rulings[canonical_question(wording.question)].confirmed = wording;
+    rulings[question_hash(wording.question)].confirmed = wording;
   }
-  for (const std::string& question : solution.rejected) {
-    rulings[canonical_question(question)].rejected = question;
-  }
+  for (const auto& [hash, question] : solution.rejected) rulings[hash].rejected = true;
   return rulings;
 }
 
@@ -53,17 +50,16 @@ Json combine(const Json& later, const Json& earlier) {
     // A wording was paired with one program's values, and to reject a deposit's own question is to
     // reject its answer. Neither says anything of another answer.
     const Ruling& ruling = rulings[question];
-    const bool carries_over = question != canonical_question(kept.task.question) &&
+    const bool carries_over = question != question_hash(kept.task.question) &&
                               (ruling.rejected || (kept.is_text() && other.is_text()));
     if (!same_answer && !carries_over) continue;
 
-    std::erase_if(kept.rejected,
-                  [&](const auto& text) { return canonical_question(text) == question; });
+    kept.rejected.erase(question);
     std::erase_if(kept.wordings, [&](const Wording& wording) {
-      return canonical_question(wording.question) == question;
+      return question_hash(wording.question) == question;
     });
     if (ruling.confirmed) kept.wordings.push_back(*ruling.confirmed);
-    if (ruling.rejected) kept.rejected.push_back(*ruling.rejected);
+    if (ruling.rejected) kept.rejected[question];
     kept.feedback_ms[question] = time_ms;
     changed = true;
   }

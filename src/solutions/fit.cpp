@@ -197,8 +197,9 @@ bool Judge::is_near_a_rejection(const Candidate& candidate) {
     const Question other(text, {}, false);
     return Comparison(other, asked, meanings_).share_of_common_terms();
   };
-  return std::ranges::any_of(candidate.solution.rejected, [&](const std::string& rejected) {
-    return similarity_to(rejected) > similarity_to(candidate.pattern());
+  return std::ranges::any_of(candidate.solution.rejected, [&](const auto& rejection) {
+    const std::string& rejected = rejection.second;
+    return !rejected.empty() && similarity_to(rejected) > similarity_to(candidate.pattern());
   });
 }
 

@@ -42,6 +42,18 @@ TextParameter parameter_from_json(const Json& json) {
   return parameter;
 }
 
+void read_feedback(const Json& content, Solution& solution) {
+  using Texts = std::vector<std::string>;
+  using Times = std::map<std::string, int64_t>;
+  for (const std::string& hash : content.value("rejected_sha256", Texts())) solution.rejected[hash];
+  for (const std::string& question : content.value("rejected", Texts()))
+    solution.rejected[question_hash(question)] = question;
+  solution.feedback_ms = content.value("feedback_sha256_ms", Times());
+  // Up to library format 4, the times went by the canonical questions themselves.
+  for (const auto& [question, time_ms] : content.value("feedback_ms", Times()))
+    solution.feedback_ms[hex_sha256(question)] = time_ms;
+}
+
 }  // namespace
 
 size_t Solution::answer_lines() const {
@@ -61,14 +73,11 @@ bool Solution::quotes(std::string_view question) const {
 }
 
 bool Solution::rejects(std::string_view question) const {
-  return !rejected.empty() &&
-         std::ranges::count(rejected, canonical_question(question), canonical_question) > 0;
+  return !rejected.empty() && rejected.contains(question_hash(question));
 }
 
 void Solution::lift_rejection(std::string_view question) {
-  std::erase_if(rejected, [&](const std::string& other) {
-    return canonical_question(other) == canonical_question(question);
-  });
+  rejected.erase(question_hash(question));
 }
 
 Checks Solution::checks() const {
@@ -95,6 +104,10 @@ std::string solution_key(std::string_view question) {
   std::string text(trim(question));
   unify_line_ends(text);
   return entry_key(EntryKind::Solution, text);
+}
+
+std::string question_hash(std::string_view question) {
+  return hex_sha256(canonical_question(question));
 }
 
 Json json_of(const Solution& solution) {
@@ -127,8 +140,16 @@ Json json_of(const Solution& solution) {
   for (const auto& [question, pattern, answer] : solution.wordings) {
     json["wordings"].push_back({{"question", question}, {"pattern", pattern}, {"answer", answer}});
   }
-  if (!solution.rejected.empty()) json["rejected"] = solution.rejected;
-  if (!solution.feedback_ms.empty()) json["feedback_ms"] = solution.feedback_ms;
+  for (const auto& [hash, question] : solution.rejected) json["rejected_sha256"].push_back(hash);
+  if (!solution.feedback_ms.empty()) json["feedback_sha256_ms"] = solution.feedback_ms;
+  return json;
+}
+
+Json local_json_of(const Solution& solution) {
+  Json json = json_of(solution);
+  for (const auto& [hash, question] : solution.rejected) {
+    if (!question.empty()) json["rejected"].push_back(question);
+  }
   return json;
 }
 
@@ -147,9 +168,8 @@ Solution solution_from_json(const Json& content) try {
                     .model = evidence.at("model"),
                     .tokens_spent = evidence.at("tokens_spent"),
                     .confirmed = verifier.value("person", false),
-                    .rejected = content.value("rejected", std::vector<std::string>()),
-                    .feedback_ms = content.value("feedback_ms", std::map<std::string, int64_t>()),
                     .file = content.value("file", "")};
+  read_feedback(content, solution);
   for (const Json& item : content.value("parameters", Json::array())) {
     solution.parameters.push_back(parameter_from_json(item));
   }

@@ -37,8 +37,10 @@ struct Solution {
   bool confirmed = false;  ///< A person vouches for it.
   std::vector<TextParameter> parameters;
   std::vector<Wording> wordings;
-  std::vector<std::string> rejected;  ///< Questions that a person has said it does not answer.
-  /// When each canonical question was last confirmed or rejected; see solutions/combine.h.
+  /// The questions that a person has said it does not answer, by their `question_hash`. Each is a
+  /// prompt, so its words are known only where it was asked, and are otherwise empty.
+  std::map<std::string, std::string> rejected;
+  /// When each question was last confirmed or rejected, by its hash; see solutions/combine.h.
   std::map<std::string, int64_t> feedback_ms;
 
   std::string file;  ///< The name of the file that it reads, if any.
@@ -89,9 +91,14 @@ struct Candidate {
 /// space around them.
 std::string solution_key(std::string_view question);
 
-/// What is stored and sent of a solution. Its id, key and path are not part of it.
+/// The same for all questions that differ in style alone.
+std::string question_hash(std::string_view question);
+
+/// What is sent of a solution. Its id, key and path are not part of it, nor is any prompt.
 Json json_of(const Solution& solution);
-/// The inverse. Throws Corrupt if `content` is malformed or fails its own hashes.
+/// What is stored and shown of it: that, and the words of the questions that were rejected here.
+Json local_json_of(const Solution& solution);
+/// The inverse of both. Throws Corrupt if `content` is malformed or fails its own hashes.
 Solution solution_from_json(const Json& content);
 
 }  // namespace kvgraft::knowledge

@@ -158,7 +158,7 @@ std::vector<std::string> write(Library& library, const StoredEntry& entry,
       "ON CONFLICT (entry) DO UPDATE SET digest = excluded.digest, content = excluded.content, "
       "file = excluded.file, path = iif(excluded.path = '' AND digest = excluded.digest, path, "
       "excluded.path)",
-      entry.row, digest, dump_json(json_of(solution)), solution.file, solution.path.string());
+      entry.row, digest, dump_json(local_json_of(solution)), solution.file, solution.path.string());
   if (const std::vector<WordingRow> rows = rows_of(solution);
       rows != stored_rows(library, entry.row)) {
     erase_rows(library, entry.row);
@@ -332,9 +332,13 @@ Json content(Library& library, const StoredEntry& entry) {
 
 std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
                                      const Json& content) {
-  const Solution solution = solution_from_json(content);
+  Solution solution = solution_from_json(content);
   if (solution_key(solution.task.question) != entry.key) {
     fail(ErrorKind::Corrupt, "the key of '{}' is not that of its question", excerpt(entry.id));
+  }
+  const Solution ours = at(library, entry).value_or(Solution());
+  for (const auto& [hash, question] : ours.rejected) {
+    if (!question.empty() && solution.rejected.contains(hash)) solution.rejected[hash] = question;
   }
   return write(library, entry, solution);
 }
@@ -343,6 +347,32 @@ std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
   auto row = library.database().query("SELECT digest FROM solutions WHERE entry = ?", entry.row);
   if (!row.step()) return {};
   return {owner_of(entry.key, row.text(0))};
+}
+
+std::vector<std::string> texts(Library& library, const StoredEntry& entry) {
+  const Solution solution = at(library, entry).value_or(Solution());
+  std::vector<std::string> all = {solution.task.question, solution.code(), solution.answer};
+  for (const Wording& wording : solution.wordings) all.push_back(wording.answer);
+  return all;
+}
+
+void forget_prompts(Library& library) {
+  std::vector<int64_t> rows;
+  for (auto row = library.database().query(
+           R"(SELECT entry FROM solutions
+              WHERE instr(content, '"rejected":') OR instr(content, '"feedback_ms":'))");
+       row.step();) {
+    rows.push_back(row.integer(0));
+  }
+  if (rows.empty()) return;
+  sqlite::Transaction transaction(library.database());
+  for (const int64_t row : rows) {
+    if (const std::optional<Solution> solution = at(library, library.at(row))) {
+      library.database().run("UPDATE solutions SET content = ? WHERE entry = ?",
+                             dump_json(json_of(*solution)), row);
+    }
+  }
+  transaction.commit();
 }
 
 void erase(Library& library, const StoredEntry& entry) {

@@ -60,7 +60,9 @@ Json content(Library& library, const StoredEntry& entry);
 std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
                                      const Json& content);
 std::vector<std::string> owners(Library& library, const StoredEntry& entry);
+std::vector<std::string> texts(Library& library, const StoredEntry& entry);
 void erase(Library& library, const StoredEntry& entry);
+void forget_prompts(Library& library);
 /// Whether this release derives anything else from a question than what is stored.
 bool has_stale_index(Library& library);
 void reindex(Library& library);

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -88,6 +90,9 @@ class Block {
   /// All planes, then the snapshot.
   std::span<std::byte> payload() { return payload_.bytes(); }
   ByteView payload() const { return payload_.bytes(); }
+
+  /// What the tokens of a prompt's block spell. It is for the catalog, and is in no block's file.
+  std::optional<std::string> text;
 
  private:
   size_t at(size_t index) const { return offsets_[index]; }

@@ -40,10 +40,10 @@ StoreOptions prepared(const StoreOptions& options) {
 class BlockStore::Impl {
  public:
   explicit Impl(const StoreOptions& options)
-      : budget(options.budget),
-        hot(options.hot_bytes),
+      : hot(options.hot_bytes),
         reader(options.dir, options.budget),
         writer(options.dir, options.budget) {
+    writer.remember_budget();
     if (!options.remote.empty()) remote.emplace(options.remote, reader.paths());
   }
 
@@ -78,7 +78,8 @@ class BlockStore::Impl {
     const bool replace = unreadable.erase(block.header().id()) > 0;
     const Disk::Outcome outcome = writer.write(block, {&owner, owner.empty() ? 0U : 1U}, replace);
     if (outcome == Disk::Outcome::NoRoom && !std::exchange(said_full, true)) {
-      log::info("some state was not saved: it does not fit the budget of {}", format_size(budget));
+      log::info("some state was not saved: it does not fit the budget of {}",
+                format_size(writer.budget()));
     }
     return outcome == Disk::Outcome::Written;
   }
@@ -92,7 +93,6 @@ class BlockStore::Impl {
     });
   }
 
-  const uint64_t budget;
   HotTier hot;
   std::optional<RemoteTier> remote;
   std::atomic<bool> served = false;
@@ -172,10 +172,8 @@ BlockId BlockStore::put(Block block, std::string_view owner) {
 void BlockStore::own(const Match& match, const Owner& owner) {
   impl_->update([chain = match.chain, owner](Catalog& catalog) {
     for (const Link& link : chain) {
-      // A block that parts from the entry's text is another's, though its first rows served.
-      if (link.start < owner.tokens && link.agrees_to >= std::min(link.end, owner.tokens)) {
-        catalog.claim({link.id, owner.id});
-      }
+      // A block that holds any other token is a prompt's, though its first rows served.
+      if (link.end <= std::min(link.agrees_to, owner.tokens)) catalog.claim({link.id, owner.id});
     }
   });
 }
@@ -196,12 +194,13 @@ bool BlockStore::has_room_for_knowledge(uint64_t bytes) {
   return bytes <= impl_->room_beside_knowledge();
 }
 
-void BlockStore::remove_owners(std::string_view tenant, std::span<const std::string> owners) {
-  if (owners.empty()) return;
+void BlockStore::remove_owners(std::string_view tenant, std::span<const std::string> owners,
+                               const Quotes& quotes) {
+  if (owners.empty() && quotes.phrases.empty()) return;
   flush();
   impl_->hot.clear();
   const std::scoped_lock lock(impl_->reader_mutex);
-  impl_->reader.remove_owners(tenant_digest(tenant), owners);
+  impl_->reader.remove_owners(tenant_digest(tenant), owners, quotes);
 }
 
 }  // namespace kvgraft::store

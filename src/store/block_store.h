@@ -10,6 +10,7 @@
 #include "kvgraft/options.h"
 #include "store/block.h"
 #include "store/match.h"
+#include "store/quotes.h"
 
 namespace kvgraft::store {
 
@@ -42,7 +43,7 @@ class BlockStore {
   /// new one has a snapshot. `owner` is the id of the knowledge entry whose tokens it holds.
   BlockId put(Block block, std::string_view owner = {});
 
-  /// Makes `owner` an owner of the blocks of `match` that hold its tokens.
+  /// Makes `owner` an owner of the blocks of `match` that hold its tokens and no others.
   void own(const Match& match, const Owner& owner);
 
   /// Adds a finished request to the counters of `status`.
@@ -54,9 +55,11 @@ class BlockStore {
   /// Whether `bytes` more of knowledge's state fit the budget without evicting any such state.
   bool has_room_for_knowledge(uint64_t bytes);
 
-  /// Removes the blocks that only these entries own, under every model, and all that descend from
-  /// them. Their tokens are then in no file. Throws if it cannot.
-  void remove_owners(std::string_view tenant, std::span<const std::string> owners);
+  /// Removes the blocks that only these entries own, those of prompts that hold their `quotes`, and
+  /// all that descend from either, under every model. Their tokens are then in no file. Throws if
+  /// it cannot.
+  void remove_owners(std::string_view tenant, std::span<const std::string> owners,
+                     const Quotes& quotes = {});
 
  private:
   class Impl;

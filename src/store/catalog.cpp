@@ -85,7 +85,13 @@ CREATE TABLE thinnable (
 CREATE INDEX unexamined ON thinnable (block) WHERE needed = 0;
 INSERT INTO thinnable (block) SELECT number FROM blocks WHERE has_snapshot;
 )sql";
-constexpr int kSchemaStatements = 18;  // Those that start with CREATE.
+
+// See quotes.h.
+constexpr std::string_view kFormat3 = R"sql(
+CREATE TABLE texts (
+  block INTEGER PRIMARY KEY REFERENCES blocks ON DELETE CASCADE, text BLOB NOT NULL);
+)sql";
+constexpr int kSchemaStatements = 19;  // Those that start with CREATE.
 
 int64_t now_us() {
   const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
@@ -151,7 +157,8 @@ BlockRecord BlockRecord::of(const BlockHeader& header) {
 Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
     : database_(path, {.application_id = 0x4b564743,  // "KVGC"
                        .sql = std::string(kSchema),
-                       .migrations = {{.format = 2, .sql = std::string(kFormat2)}},
+                       .migrations = {{.format = 2, .sql = std::string(kFormat2)},
+                                      {.format = 3, .sql = std::string(kFormat3)}},
                        .durable = false,
                        .cure = "run `kvgraft check` to rebuild it"}),
       checkpoint_pages_(
@@ -160,8 +167,9 @@ Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
   database_.execute(fmt::format("PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
                                 checkpoint_pages_, log_bytes * 3 / 4));
   // A flipped bit in the stored schema may still parse, and would then pass SQLite's own checks.
-  const int64_t intact = database_.integer(
-      "SELECT count(*) FROM sqlite_schema WHERE instr(? || ?, sql) > 0", kSchema, kFormat2);
+  const int64_t intact =
+      database_.integer("SELECT count(*) FROM sqlite_schema WHERE instr(? || ? || ?, sql) > 0",
+                        kSchema, kFormat2, kFormat3);
   if (intact != kSchemaStatements) malformed();
 }
 
@@ -286,10 +294,32 @@ void Catalog::disown(const Digest& tenant, std::span<const std::string> owners) 
     const int64_t unclaimed = database_.integer(
         "SELECT NOT EXISTS (SELECT 1 FROM claims WHERE block = number) FROM blocks WHERE id = ?",
         id);
-    if (unclaimed == 0) continue;
-    erase(id);
-    database_.run("INSERT OR IGNORE INTO disowned VALUES (?, ?)", id, tenant);
+    if (unclaimed != 0) erase_everywhere(id, tenant);
   }
+}
+
+void Catalog::erase_everywhere(const BlockId& id, const Digest& tenant) {
+  erase(id);
+  database_.run("INSERT OR IGNORE INTO disowned VALUES (?, ?)", id, tenant);
+}
+
+void Catalog::note_text(const BlockId& id, std::string_view text) {
+  database_.run("INSERT OR IGNORE INTO texts SELECT number, ? FROM blocks WHERE id = ?",
+                bytes_of(text), id);
+}
+
+std::map<BlockId, PromptText> Catalog::prompt_texts(const Digest& tenant) {
+  std::map<BlockId, PromptText> texts;
+  sqlite::Statement rows = database_.query(
+      "SELECT id, parent, text FROM blocks LEFT JOIN texts ON block = number "
+      "WHERE tenant = ? AND number NOT IN (SELECT block FROM claims)",
+      tenant);
+  while (rows.step()) {
+    PromptText& prompt = texts[digest_at(rows, 0)];
+    prompt.parent = digest_at(rows, 1);
+    if (!rows.is_null(2)) prompt.text = rows.text(2);
+  }
+  return texts;
 }
 
 std::vector<BlockId> Catalog::disowned(const Digest& tenant) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -36,6 +37,11 @@ struct Claim {
   std::string owner;
 
   auto operator<=>(const Claim&) const = default;
+};
+
+struct PromptText {
+  BlockId parent{};
+  std::optional<std::string> text;  ///< Nothing if the block came without it.
 };
 
 struct Totals {
@@ -100,9 +106,15 @@ class Catalog {
   std::vector<Claim> claims_on(const BlockId& id);
   /// Drops the claims of `owners`, and erases the blocks that are then nobody's.
   void disown(const Digest& tenant, std::span<const std::string> owners);
-  /// The blocks that `disown` has erased, so that a bucket can be told; until `forget_disowned`.
+  /// Erases a block, and lists it among the `disowned`.
+  void erase_everywhere(const BlockId& id, const Digest& tenant);
+  /// The blocks that are to leave a bucket too; until `forget_disowned`.
   std::vector<BlockId> disowned(const Digest& tenant);
   void forget_disowned(const BlockId& id);
+
+  void note_text(const BlockId& id, std::string_view text);
+  /// Of each block of the tenant that nobody claims.
+  std::map<BlockId, PromptText> prompt_texts(const Digest& tenant);
 
   /// Loose blocks may have a file but no record, because they are being written or removed.
   void add_loose(const BlockId& id);

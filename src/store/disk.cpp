@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "store/lookup.h"
+#include "store/settings.h"
 
 namespace kvgraft::store {
 namespace {
@@ -59,10 +60,23 @@ std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id) {
   }
 }
 
-Disk::Disk(const fs::path& store_dir, uint64_t budget)
-    : paths_(store_dir),
-      capacity_(budget - log_share_of(budget)),
-      catalog_(catalog_in(paths_), log_share_of(budget)) {}
+Disk::Disk(const fs::path& store_dir, std::optional<uint64_t> budget)
+    : store_dir_(store_dir),
+      paths_(store_dir),
+      is_budget_given_(budget.has_value()),
+      budget_(budget ? *budget : kBudget.read(store_dir).value_or(kDefaultBudget)),
+      catalog_(catalog_in(paths_), log_share_of(budget_)) {
+  if (!budget && !has_room(0) && !kBudget.read(store_dir))
+    budget_ = catalog_.totals().bytes() + log_share_of(budget_);
+}
+
+uint64_t Disk::capacity() const { return budget_ - log_share_of(budget_); }
+
+void Disk::remember_budget() try {
+  if (is_budget_given_) kBudget.write(store_dir_, budget_);
+} catch (const Error& error) {
+  log::warn("the store will not remember this budget: {}", error.what());
+}
 
 // Only childless blocks are evicted, so a shared lock on the last file of a chain pins all of it.
 Match Disk::find(const Query& query) {
@@ -86,7 +100,7 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
   const bool wanted = !present || replace || record.extent > present->extent;
   if (wanted) {
     if (!catalog_.has_parent_of(block.header())) return Outcome::NoParent;
-    const bool could_fit = record.bytes <= (owners.empty() ? room_beside_knowledge() : capacity_);
+    const bool could_fit = record.bytes <= (owners.empty() ? room_beside_knowledge() : capacity());
     if (!could_fit) return Outcome::NoRoom;
     // Thinning a block later takes room for its thinner copy, so that is kept free too.
     const BlockHeader thin = Thinning(catalog_).thinned(block.header());
@@ -101,6 +115,7 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
 
   sqlite::Transaction transaction(catalog_.database());
   if (wanted) catalog_.put(block.header());
+  if (block.text) catalog_.note_text(record.id, *block.text);
   catalog_.touch(record.id);
   for (const std::string& owner : owners) catalog_.claim({record.id, owner});
   catalog_.clear_loose();
@@ -125,7 +140,7 @@ void Disk::publish(const Block& block, const BlockId& id) {
 
 uint64_t Disk::room_beside_knowledge() {
   const Totals totals = catalog_.totals();
-  return capacity_ - std::min(capacity_, totals.owned_bytes + totals.catalog_bytes);
+  return capacity() - std::min(capacity(), totals.owned_bytes + totals.catalog_bytes);
 }
 
 void Disk::make_room(uint64_t bytes, bool even_owned, const BlockRecord* incoming) {
@@ -187,7 +202,7 @@ void Disk::trim() {
 
 bool Disk::evict_prompts() {
   const File writers = lock();
-  evict(capacity_, false);
+  evict(capacity(), false);
   return !catalog_.victim(false, [](const BlockId&) { return true; });
 }
 
@@ -204,10 +219,12 @@ uint64_t Disk::remove_damaged(const BlockId& id) {
   return removed;
 }
 
-void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owners) {
+void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owners,
+                         const Quotes& quotes) {
   const File writers = lock();
   sqlite::Transaction transaction(catalog_.database());
   catalog_.disown(tenant, owners);
+  erase_quotes(catalog_, tenant, quotes);
   transaction.commit();
   sweep();
   if (!catalog_.database().scrub()) {
@@ -220,6 +237,8 @@ File Disk::lock() {
   create_private_dir(paths_.blocks());
   File folder = File::open(paths_.blocks());
   folder.lock();
+  // Another process may have been given a new budget since this one started.
+  if (!is_budget_given_) budget_ = kBudget.read(store_dir_).value_or(budget_);
   sweep();
   return folder;
 }

@@ -12,6 +12,7 @@
 #include "store/block_file.h"
 #include "store/catalog.h"
 #include "store/match.h"
+#include "store/quotes.h"
 #include "store/thinning.h"
 
 namespace kvgraft::store {
@@ -57,7 +58,13 @@ std::optional<Block> read_if_sound(const Paths& paths, const BlockId& id);
 /// first. So room is made before a byte is written, and the next writer clears what a kill left.
 class Disk {
  public:
-  Disk(const std::filesystem::path& store_dir, uint64_t budget);
+  /// With no `budget` it takes the one that the store remembers. A store that remembers none has
+  /// the default, or what it already holds if that is more.
+  Disk(const std::filesystem::path& store_dir, std::optional<uint64_t> budget);
+
+  uint64_t budget() const { return budget_; }
+  /// Has the store remember the budget that was given, if one was. A failure is a warning.
+  void remember_budget();
 
   const Paths& paths() const { return paths_; }
   Catalog& catalog() { return catalog_; }
@@ -74,7 +81,7 @@ class Disk {
   /// How many bytes fit beside the blocks that have owners.
   uint64_t room_beside_knowledge();
   /// Whether `bytes` more fit with no eviction.
-  bool has_room(uint64_t bytes) { return catalog_.totals().bytes() + bytes <= capacity_; }
+  bool has_room(uint64_t bytes) { return catalog_.totals().bytes() + bytes <= capacity(); }
 
   /// Evicts until the budget holds, or all that is left is in use.
   void trim();
@@ -86,12 +93,15 @@ class Disk {
   /// The same, and counts it as damaged.
   uint64_t remove_damaged(const BlockId& id);
   /// See BlockStore::remove_owners.
-  void remove_owners(const Digest& tenant, std::span<const std::string> owners);
+  void remove_owners(const Digest& tenant, std::span<const std::string> owners,
+                     const Quotes& quotes = {});
 
   /// Shuts out other writers while the result lives, and clears what an earlier one left.
   [[nodiscard]] File lock();
 
  private:
+  /// The part of the budget that is for blocks and the catalog itself.
+  uint64_t capacity() const;
   /// Removes the files of loose blocks, or records them anew if they were being replaced.
   void sweep();
   /// These go on until `bytes` more fit or they have nothing left to take. They leave what the
@@ -101,8 +111,10 @@ class Disk {
   void evict(uint64_t bytes, bool even_owned, const BlockRecord* incoming = nullptr);
   void publish(const Block& block, const BlockId& id);
 
+  std::filesystem::path store_dir_;
   Paths paths_;
-  uint64_t capacity_;
+  bool is_budget_given_;
+  uint64_t budget_;
   Catalog catalog_;
 };
 

@@ -52,6 +52,13 @@ std::string record_text(const Json& record) {
   return text;
 }
 
+bool is_bundle(const std::filesystem::path& path) try {
+  return std::ranges::binary_search(store::ArchiveReader(path).names(), kIndex);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::Corrupt) throw;
+  return false;
+}
+
 BundleWriter::BundleWriter(const std::filesystem::path& path) : archive_(path) {
   archive_.add(kIndex, dump_json({{"format", kFormat}}));
 }

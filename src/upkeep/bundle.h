@@ -19,6 +19,9 @@ inline constexpr uint64_t kMaxRecordBytes = uint64_t{1} << 30;
 /// A record as a bundle or a bucket holds it. Throws InvalidInput if no reader would take it.
 std::string record_text(const Json& record);
 
+/// Whether the file is laid out as a bundle, of any format. Its members are not read.
+bool is_bundle(const std::filesystem::path& path);
+
 class BundleWriter {
  public:
   explicit BundleWriter(const std::filesystem::path& path);

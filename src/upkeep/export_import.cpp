@@ -137,7 +137,7 @@ void require_folder(const fs::path& folder) {
 }
 
 /// A mistyped store or tenant must not replace a backup with nothing.
-void require_tenant(const Options& options, bool replaces) {
+void require_tenant(const Options& options, bool replaces, bool with_prompts) {
   const StoreOptions& store = options.store;
   require_folder(store.dir);
   if (Library::exists(store.dir, options.tenant) &&
@@ -145,7 +145,7 @@ void require_tenant(const Options& options, bool replaces) {
     return;
   }
   const Digest tenant = store::tenant_digest(options.tenant);
-  if (store::Paths(store.dir).exist() &&
+  if ((with_prompts || !replaces) && store::Paths(store.dir).exist() &&
       !store::Disk(store.dir, store.budget).catalog().ids(tenant).empty()) {
     return;
   }
@@ -166,11 +166,16 @@ TransferReport export_bundle(const Options& options, const std::filesystem::path
                              const TransferOptions& choices) {
   require_plain_file(file);
   require_folder(fs::absolute(file).parent_path());
-  require_tenant(options, size_of_file(file).value_or(0) > 0);
-  Transfer transfer(options, choices);
+  const bool replaces = size_of_file(file).value_or(0) > 0;
+  if (replaces && !is_bundle(file)) {
+    fail(ErrorKind::InvalidInput, "{} exists and is no bundle, so it is not replaced",
+         file.string());
+  }
+  Transfer transfer(options, choices, StateChoice::Knowledge);
+  require_tenant(options, replaces, transfer.wants(/*owned=*/false));
   BundleWriter bundle(file);
   if (Library::exists(options.store.dir, options.tenant)) export_knowledge(transfer, bundle);
-  if (choices.state != StateChoice::None && store::Paths(options.store.dir).exist()) {
+  if (transfer.wants(/*owned=*/true) && store::Paths(options.store.dir).exist()) {
     export_state(transfer, bundle);
   }
   bundle.commit();
@@ -181,7 +186,7 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
                              const TransferOptions& choices) {
   require_plain_file(file);
   const auto bundle = refusing_damage(file, [&] { return Bundle(file); });
-  Transfer transfer(options, choices);
+  Transfer transfer(options, choices, StateChoice::All);
   transfer.open();
   const Headers accepted = refusing_damage(file, [&] {
     verify_knowledge(transfer, bundle);

@@ -3,9 +3,11 @@
 #include "answering/kinds.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "kvgraft/store.h"
 #include "library/library.h"
 #include "store/repair.h"
+#include "store/settings.h"
 #include "upkeep/audit.h"
 #include "upkeep/transfer.h"
 
@@ -78,7 +80,10 @@ void audit_store(const Options& options, size_t count, const std::stop_token& ca
 
 StoreStatus store_status(const Options& options) {
   const fs::path& dir = options.store.dir;
-  StoreStatus status{.dir = dir, .budget = options.store.budget};
+  StoreStatus status;
+  status.dir = dir;
+  status.budget = options.store.budget.value_or(store::kBudget.read(dir).value_or(kDefaultBudget));
+  status.prompts_wiped_ms = store::kPromptsWiped.read(dir).value_or(0);
   if (Library::exists(dir, options.tenant)) {
     status.ledger = Library(dir, options.tenant, knowledge::all_kinds()).ledger();
   }
@@ -88,6 +93,7 @@ StoreStatus store_status(const Options& options) {
   store::Disk disk(dir, options.store.budget);
   store::Catalog& catalog = disk.catalog();
   const store::Totals totals = catalog.totals();
+  status.budget = disk.budget();
   status.state_bytes = totals.bytes();
   status.owned_bytes = totals.owned_bytes;
   status.blocks = totals.blocks;
@@ -105,7 +111,10 @@ Freed collect_garbage(const Options& options, const GcOptions& choices) {
   const auto warn = [](const Error& error) { log::warn("{}", error.what()); };
   const store::Paths paths(options.store.dir);
   Freed freed = paths.exist() ? store::relieve_full_disk(options.store) : Freed();
-  if (choices.prompts) for_each_library(options.store.dir, &Library::forget_answers, warn);
+  if (choices.prompts && size_of_file(options.store.dir)) {
+    for_each_library(options.store.dir, &Library::forget_prompts, warn);
+    store::kPromptsWiped.write(options.store.dir, now_ms());
+  }
   if (!paths.exist()) return freed;
 
   store::Disk disk(options.store.dir, options.store.budget);
@@ -146,6 +155,7 @@ void to_json(Json& json, const StoreStatus& status) {
           {"state_bytes", status.state_bytes},
           {"owned_bytes", status.owned_bytes},
           {"blocks", status.blocks},
+          {"prompts_wiped_ms", status.prompts_wiped_ms},
           {"requests", status.requests},
           {"hits", status.hits},
           {"grafted_tokens", status.grafted_tokens},

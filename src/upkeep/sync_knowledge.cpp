@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/progress.h"
+#include "base/size.h"
 #include "upkeep/bundle.h"
 #include "upkeep/sync.h"
 
@@ -33,7 +34,7 @@ class KnowledgeSync {
       const std::vector<std::string_view> fields = store::fields_of(name);
       std::array<std::byte, 16> key{};
       if (fields.size() != 3 || !from_hex(fields[0], key)) continue;
-      const uint64_t time = store::parse_number(fields[1]).value_or(UINT64_MAX);
+      const uint64_t time = parse_count(fields[1]).value_or(UINT64_MAX);
       const bool removed = fields[2] == kRemoved;
       if (Digest hash; time > INT64_MAX || !(removed || from_hex(fields[2], hash))) continue;
       theirs_[to_hex(key)].insert(

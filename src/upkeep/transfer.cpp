@@ -7,6 +7,8 @@
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/size.h"
+#include "library/removal.h"
 #include "solutions/verifier.h"
 
 namespace kvgraft::knowledge {
@@ -20,8 +22,7 @@ Ownership by_block(std::span<const store::Claim> claims) {
 void mention_prompts(std::span<const store::BlockId> ids, const Ownership& ownership) {
   if (std::ranges::all_of(ids, [&](const store::BlockId& id) { return ownership.contains(id); }))
     return;
-  log::info(
-      "this includes the state of prompts, which reveals them; --state knowledge leaves it out");
+  log::info("this includes the state of prompts, which reveals them");
 }
 
 const std::optional<std::set<std::string>>& Owners::siblings_of(const std::string& owner) {
@@ -60,8 +61,11 @@ void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant
   if (!dead.empty()) disk.remove_owners(tenant, dead);
 }
 
-Transfer::Transfer(const Options& options, const TransferOptions& choices)
-    : options_(options), choices_(choices), tenant_(store::tenant_digest(options.tenant)) {}
+Transfer::Transfer(const Options& options, const TransferOptions& choices, StateChoice usual)
+    : options_(options),
+      state_(choices.state.value_or(usual)),
+      cancel_(choices.cancel),
+      tenant_(store::tenant_digest(options.tenant)) {}
 
 Library& Transfer::library() {
   return library_ ? *library_ : library_.emplace(options_.store.dir, options_.tenant, all_kinds());
@@ -73,13 +77,13 @@ store::Disk& Transfer::disk() {
 
 void Transfer::open() {
   library();
-  disk();
+  disk().remember_budget();
 }
 
-void Transfer::throw_if_cancelled() const { kvgraft::throw_if_cancelled(choices_.cancel); }
+void Transfer::throw_if_cancelled() const { kvgraft::throw_if_cancelled(cancel_); }
 
 bool Transfer::wants(bool owned) const {
-  return choices_.state == StateChoice::All || (choices_.state == StateChoice::Knowledge && owned);
+  return state_ == StateChoice::All || (state_ == StateChoice::Knowledge && owned);
 }
 
 std::vector<store::BlockId> Transfer::outgoing_blocks(const Ownership& ownership) {
@@ -106,6 +110,14 @@ std::optional<std::string> Transfer::objection_to(const Json& record) {
 
 void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
                      bool revive) {
+  std::vector<StoredEntry> doomed;
+  for (const Tombstone& tombstone : tombstones) {
+    const std::optional<StoredEntry> entry = library().find_key(tombstone.key);
+    if (entry && tombstone.removes(*entry)) doomed.push_back(*entry);
+  }
+  erase_traces(library(), doomed, [&](auto owners, const store::Quotes& quotes) {
+    disk().remove_owners(tenant_, owners, quotes);
+  });
   const Merged merged = merge_records(library(), records, tombstones, revive);
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
@@ -130,7 +142,7 @@ void Transfer::skip(uint64_t blocks, std::string_view why) {
   if (blocks == 0) return;
   report_.skipped_blocks += blocks;
   report_.notes.push_back(
-      fmt::format("skipped {} block{} of state: {}", blocks, blocks == 1 ? "" : "s", why));
+      fmt::format("skipped {} of state: {}", count_of(blocks, "block", "blocks"), why));
 }
 
 }  // namespace kvgraft::knowledge

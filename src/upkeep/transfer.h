@@ -48,7 +48,8 @@ void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant
 /// buckets have in common.
 class Transfer {
  public:
-  Transfer(const Options& options, const TransferOptions& choices);
+  /// `usual` is the state to move if the `choices` name none.
+  Transfer(const Options& options, const TransferOptions& choices, StateChoice usual);
 
   /// Each is opened on first use, so that one can be read while the other is broken or absent.
   Library& library();
@@ -69,7 +70,7 @@ class Transfer {
   /// Why a stranger's record may not enter the library, or nothing. Throws Unavailable if it is too
   /// new to say.
   std::optional<std::string> objection_to(const Json& record);
-  /// Library::merge, and the removal of the state that it makes stale.
+  /// Library::merge, and the removal of all that it makes stale.
   void merge(std::span<const Json> records, std::span<const Tombstone> tombstones, bool revive);
 
   /// Stores a block, but never at the cost of knowledge's state. False if there is no room.
@@ -79,7 +80,8 @@ class Transfer {
 
  private:
   Options options_;
-  TransferOptions choices_;
+  StateChoice state_;
+  std::stop_token cancel_;
   Digest tenant_;
   std::optional<Library> library_;
   std::optional<store::Disk> disk_;

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BINARY = ROOT / "build" / "kvgraft"
+BINARY = Path(os.environ.get("KVGRAFT_TEST_BINARY", ROOT / "build" / "kvgraft"))
 
 
 def tiny_model(architecture="llama", weights="q8_0"):
-    return ROOT / "build" / "tiny-models" / f"{architecture}-{weights}.gguf"
+    return BINARY.parent / "tiny-models" / f"{architecture}-{weights}.gguf"
 
 
 class Kvgraft:

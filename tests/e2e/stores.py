@@ -64,6 +64,20 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def as_tokens(text):
+    """As a block of the tiny models holds it: each byte plus three."""
+    return b"".join((byte + 3).to_bytes(4, "little") for byte in text.encode())
+
+
+def holds(data, word):
+    return any(form in data for form in (word.encode(), word.lower().encode(), as_tokens(word)))
+
+
+def traces(store, word):
+    """The files that hold `word`, as text or as tokens."""
+    return [file for file, data in snapshot(store).items() if holds(data, word)]
+
+
 class Xxh128(ctypes.Structure):
     _fields_ = (("low", ctypes.c_uint64), ("high", ctypes.c_uint64))
 

@@ -56,10 +56,10 @@ def test_sync_moves_knowledge_and_state_both_ways_and_then_rests(team):
     cold = run(a)
     learn(b, 2)
     for machine in (a, b, a):
-        machine("sync", team.url)
+        machine("sync", team.url, "--state", "all")
     assert ids(a) == ids(b) == ["crates-1", "crates-2"]
     assert a.json("status")["owned_bytes"] == b.json("status")["owned_bytes"]
-    report = b.json("sync", team.url)
+    report = b.json("sync", team.url, "--state", "all")
     assert not any(report["sent"].values()) and not any(report["received"].values())
     grafted = run(b)
     assert is_grafted(grafted) and grafted["logits_sha256"] == cold["logits_sha256"]
@@ -137,13 +137,13 @@ def test_what_a_later_release_wrote_stays_in_the_bucket(team):
     a, b, _ = team.machines
     learn(a, 1, flags=["--lazy"])
     run(a)
-    a("sync", team.url)
+    a("sync", team.url, "--state", "all")
     (record,) = team.keys("knowledge")
     team.s3.put(record, b'{"format": 2}')
     block = next(key for key in team.keys("state") if ".256.512." in key)
     team.s3.put(block, b"KVGRAFTB\2" + team.s3.get(block)[9:])
     before = team.s3.keys(team.prefix)
-    assert b("sync", team.url, status=1).stderr.count("upgrade") == 2
+    assert b("sync", team.url, "--state", "all", status=1).stderr.count("upgrade") == 2
     assert team.s3.keys(team.prefix) == before
 
 

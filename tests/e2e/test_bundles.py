@@ -3,13 +3,16 @@
 import hashlib
 import json
 import shutil
+import subprocess
 import tarfile
 
 import pytest
-from conftest import Kvgraft, tiny_model
+from conftest import BINARY, Kvgraft, tiny_model
 from stores import (
     DAMAGE_SOLUTIONS,
+    PROMPT,
     alter_library,
+    as_tokens,
     block_files,
     forged,
     ids,
@@ -34,7 +37,7 @@ def source(tmp_path_factory):
     source.cold = run(source)
     run(source, "--tenant", "another")
     source.bundle = folder / "bundle.tar"
-    source.sent = source.json("export", source.bundle)["sent"]
+    source.sent = source.json("export", source.bundle, "--state", "all")["sent"]
     return source
 
 
@@ -67,8 +70,10 @@ def test_state_of_another_model_is_skipped_with_a_note(source, kvgraft):
     assert kvgraft.json("ask", task(2)["question"])["verified"]
 
 
-def test_prompts_can_be_left_out_and_the_budget_holds(source, kvgraft, tmp_path):
-    sent = source.json("export", tmp_path / "small.tar", "--state", "knowledge")["sent"]
+def test_prompts_are_left_out_and_the_budget_holds(source, kvgraft, tmp_path):
+    sent = source.json("export", tmp_path / "small.tar")["sent"]
+    assert as_tokens(PROMPT[:16]) in source.bundle.read_bytes()
+    assert as_tokens(PROMPT[:16]) not in (tmp_path / "small.tar").read_bytes()
     assert 0 < sent["blocks"] < source.sent["blocks"]
     assert source.json("export", tmp_path / "small.tar", "--state", "none")["sent"]["blocks"] == 0
     report = kvgraft.json("import", source.bundle, "--budget", "600K")
@@ -183,8 +188,8 @@ def test_an_import_names_what_it_overrules_keeps_and_brings_back(kvgraft, tmp_pa
 
 def test_an_export_says_when_it_holds_prompts(source, tmp_path):
     bundle = tmp_path / "bundle.tar"
-    assert "state of prompts" in source("export", bundle).stderr
-    assert "state of prompts" not in source("export", bundle, "--state", "knowledge").stderr
+    assert "state of prompts" in source("export", bundle, "--state", "all").stderr
+    assert "state of prompts" not in source("export", bundle).stderr
 
 
 def test_a_mistyped_export_keeps_the_last_bundle(source, kvgraft, tmp_path):
@@ -196,5 +201,23 @@ def test_a_mistyped_export_keeps_the_last_bundle(source, kvgraft, tmp_path):
     assert "holds nothing" in kvgraft("export", source.bundle, status=2).stderr
     shutil.rmtree(kvgraft.store)
     assert source.bundle.read_bytes() == before and not any(tmp_path.iterdir())
-    assert source.json("export", tmp_path / "state.tar", "--tenant", "another")["sent"]["blocks"]
+    only_prompts = ["export", tmp_path / "state.tar", "--tenant", "another"]
+    assert source.json(*only_prompts, "--state", "all")["sent"]["blocks"]
+    assert "holds nothing" in source(*only_prompts, status=2).stderr
     assert "no folder" in source("export", tmp_path / "missing" / "bundle.tar", status=2).stderr
+
+
+def test_an_export_replaces_only_a_bundle(source, tmp_path):
+    (tmp_path / "thesis.md").write_text("Three years of work.")
+    write_bundle(tmp_path / "photos.tar", {"a.jpg": b"pixels"})
+    for name in ("thesis.md", "photos.tar"):
+        before = (tmp_path / name).read_bytes()
+        assert "is no bundle" in source("export", tmp_path / name, status=2).stderr
+        assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_killed_export_leaves_no_file(source, tmp_path):
+    # The limit on a file's size kills it with a signal, in the middle of writing.
+    command = ["prlimit", "--fsize=100000", "--core=0", BINARY, "export", tmp_path / "b.tar"]
+    assert subprocess.run([*command, "--state", "all"], env=source.env).returncode < 0
+    assert list(tmp_path.iterdir()) == []

@@ -1,5 +1,6 @@
 """`kvgraft chat`, from a pipe and at a terminal."""
 
+import json
 import os
 import pty
 import select
@@ -8,11 +9,16 @@ import termios
 from contextlib import contextmanager
 
 from conftest import BINARY
-from stores import PROMPT, learn, snapshot, task
+from stores import PROMPT, is_grafted, learn, run, snapshot, task, traces
 
 
 def chat(kvgraft, *lines, flags=(), **options):
     return kvgraft.lines("chat", "-n", 4, *flags, stdin="\n".join(lines) + "\n", **options)
+
+
+def turns(kvgraft):
+    """How many each saved chat has, by its name or else its number."""
+    return {c["name"] or c["number"]: c["turns"] for c in kvgraft.lines("chat", "--list")}
 
 
 def test_a_resumed_conversation_computes_only_the_new_turn(kvgraft):
@@ -31,14 +37,74 @@ def test_named_conversations_stay_apart_until_gc_wipes_them(kvgraft):
     alone = length("--name", "work")
     assert length() == length("--name", "home") == alone < length("--name", "work")
     kvgraft("gc", "--prompts")
+    assert not traces(kvgraft.store, "Hello")
     assert length("--name", "work") == alone
 
 
-def test_the_oldest_turns_go_when_the_context_is_full(kvgraft):
+def test_the_oldest_turns_are_not_shown_when_the_context_is_full(kvgraft):
     lines = [PROMPT[:150]] * 4 + [PROMPT * 2, "/usr/bin is what?"]
     *replies, too_long, last = chat(kvgraft, *lines, flags=["-c", 512], status=1)
     assert len(replies) == 4 and "context" in too_long["error"]
     assert last["usage"]["prompt_tokens"] > 150
+
+
+def test_a_small_context_trims_the_prompt_and_not_the_chat(kvgraft):
+    def go_on(*flags):
+        return chat(kvgraft, "Go on.", flags=["--name", "w", *flags])[0]["usage"]
+
+    *_, whole = chat(kvgraft, *[PROMPT[:150]] * 4, flags=["--name", "w"])
+    small, again = go_on("-c", 512), go_on("-c", 512)
+    assert again["grafted_tokens"] >= small["prompt_tokens"] < 512
+    assert go_on()["prompt_tokens"] > whole["usage"]["prompt_tokens"] > 512
+    assert turns(kvgraft) == {"w": 7}
+
+
+def test_a_new_chat_overwrites_no_other(kvgraft):
+    chat(kvgraft, "One", "Two", "/new", "Three", flags=["--name", "w"])
+    chat(kvgraft, "Four")
+    chat(kvgraft, "Five", flags=["--resume", 2])
+    chat(kvgraft, "Six", flags=["--resume"])
+    assert turns(kvgraft) == {"w": 2, 2: 3, 3: 1}
+    assert "no chat 9" in kvgraft("chat", "--resume", 9, stdin="", status=2).stderr
+
+
+@contextmanager
+def piped(kvgraft, *flags):
+    """A running chat, as a function from a message to its result."""
+    command = [BINARY, "chat", "--json", "-n", "2", "-t", "1", *flags]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=kvgraft.env, **pipes) as process:
+
+        def say(message):
+            print(message, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield say
+
+
+def test_two_processes_in_one_chat_lose_no_turn(kvgraft):
+    with piped(kvgraft, "--name", "w") as one, piped(kvgraft, "--name", "w") as other:
+        for say in (one, other, one, other):
+            say("Hello")
+    assert turns(kvgraft) == {"w": 4}
+
+
+def test_rm_erases_the_turns_and_the_state_that_quote_an_entry_and_no_others(kvgraft):
+    question, code = "What opens the vault?", "Quixote-4471"
+    entry = kvgraft.json("confirm", question, "--answer", code)["id"]
+    chat(kvgraft, "Nice weather", flags=["--name", "other"])
+    run(kvgraft)
+    run(kvgraft, prompt=f"{PROMPT[:249]} {code} was pasted here, across two blocks")
+    with piped(kvgraft, "--name", "w") as say:
+        assert say(question)["answer"] == code
+        say("Thank you")
+        assert "erased 1 turn of chat 'w'" in kvgraft("rm", entry).stderr
+        say("Goodbye")
+    assert not traces(kvgraft.store, "Quixo")
+    assert turns(kvgraft) == {"other": 1, "w": 2}
+    assert is_grafted(run(kvgraft))
+    (resumed,) = chat(kvgraft, "Is it?", flags=["--name", "other"])
+    assert resumed["usage"]["grafted_tokens"] > len("Nice weather")
 
 
 def test_a_deposit_answers_and_can_be_rejected(kvgraft):

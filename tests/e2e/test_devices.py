@@ -1,15 +1,17 @@
 """--device: OpenCL on PoCL, and CUDA through NVRTC on a simulator of its driver."""
 
 import ctypes.util
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, Kvgraft, tiny_model
+from conftest import BINARY, ROOT, Kvgraft, tiny_model
 from serving import Server
 from test_goldens import HASHES, PROMPT
 
@@ -202,6 +204,23 @@ def test_what_a_device_cannot_run_is_refused_by_name(kvgraft, tmp_path):
         r"does not fit on opencl:.* 1.0 GiB.* for the cache.*lower -c",
         refusal("-c", 800_000, "--ubatch", 1, POCL_MEMORY_LIMIT="1"),
     )
+
+
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
+def test_a_real_gpu_gives_the_goldens(tmp_path, device):
+    """With the machine's own drivers, in place of the simulator and of PoCL."""
+    flags = ["run", "-p", PROMPT, "-n", "8", "--no-cache", "--json", "--device", device]
+    env = Kvgraft(tmp_path).env
+    if device == "opencl":
+        (tmp_path / "vendors").mkdir()
+        for driver in set(Path("/etc/OpenCL/vendors").glob("*.icd")) - {POCL}:
+            shutil.copy(driver, tmp_path / "vendors")
+        env["OCL_ICD_VENDORS"] = str(tmp_path / "vendors")
+    done = subprocess.run([BINARY, *flags], env=env, capture_output=True, text=True)
+    if re.search("found no OpenCL|NVIDIA driver|cuInit", done.stderr):
+        pytest.skip(f"needs a GPU for {device}")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["logits_sha256"] == HASHES["llama"]
 
 
 def test_a_missing_device_is_an_error(kvgraft, tmp_path):

@@ -14,7 +14,7 @@ from pathlib import Path
 import gguf
 import pytest
 from conftest import BINARY, tiny_model
-from stores import alter_library
+from stores import alter_library, traces
 
 KETTLE = "The copper kettle is descaled with citric acid every Thursday."
 FERRY = "The Zanzibar ferry leaves from pier nineteen at dawn."
@@ -81,14 +81,6 @@ def source(kvgraft, question):
 
 def computed(results):
     return sum(result["usage"]["computed_tokens"] for result in results.values())
-
-
-def traces(store, word):
-    """Files that hold `word` as text, or as the tiny models' tokens: each byte plus three."""
-    tokens = b"".join((byte + 3).to_bytes(4, "little") for byte in word.encode())
-    forms = (word.encode(), word.lower().encode(), tokens)
-    files = [file for file in store.rglob("*") if file.is_file()]
-    return [file for file in files if any(form in file.read_bytes() for form in forms)]
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma4", "qwen35"])
@@ -436,8 +428,45 @@ def test_prune_drops_only_what_has_left_the_folder(kvgraft, folder, tmp_path):
     results = add(kvgraft, folder, "--prune")
     assert [name for name in results if results[name]["status"] == "removed"] == ["ferry.md"]
     assert not traces(kvgraft.store, "Zanzibar")
-    assert kvgraft.json("add", beside, "--prune")["status"] == "removed"
+    assert len(kvgraft.lines("ls")) == 4
+
+
+@pytest.mark.parametrize("named", ["docs", "docs/disk"])
+def test_prune_refuses_a_mount_point_whose_disk_is_away(kvgraft, tmp_path, named):
+    files = {"here.txt": FERRY, "disk/a.txt": KETTLE, "disk/deep/b.txt": KETTLE}
+    add(kvgraft, write(tmp_path / "docs", files), "--lazy")
+    (tmp_path / "docs/disk").rename(tmp_path / "away")
+    (tmp_path / "docs/disk").mkdir()
+    assert "disk is empty" in kvgraft("add", tmp_path / named, "--prune", status=2).stderr
     assert len(kvgraft.lines("ls")) == 3
+
+
+@pytest.mark.parametrize(
+    "home",
+    [
+        {".config/git/ignore": "secrets.yml"},
+        {".gitconfig": "[include]\npath = more", "more": "[core]\nexcludesFile = ~/x", "x": "*.yml"},
+    ],
+)
+def test_the_users_own_git_ignore_file_is_honoured(kvgraft, tmp_path, home):
+    kvgraft.env |= {"HOME": str(write(tmp_path / "home", home)), "XDG_CONFIG_HOME": ""}
+    top = write(tmp_path / "repo", {"docs/secrets.yml": "key: sesame", "docs/a.txt": KETTLE})
+    subprocess.run(["git", "init", "--quiet", top], check=True)
+    for folder in (top, top / "docs"):
+        results = {Path(name).name: r for name, r in add(kvgraft, folder, "--lazy").items()}
+        assert "git ignores" in results["secrets.yml"]["reason"] and results["a.txt"]["id"]
+
+
+def test_a_folder_whose_gitignore_cannot_be_read_is_skipped(kvgraft, tmp_path):
+    files = {"a.txt": KETTLE, "sub/.gitignore": "*.yml", "sub/in/secrets.yml": "key: sesame"}
+    top = write(tmp_path / "repo", files | {".git/HEAD": ""})
+    (top / "sub/.gitignore").chmod(0)
+    powerless = ["setpriv", "--bounding-set=-all"] if os.getuid() == 0 else []
+    for named in (top, top / "sub/in"):
+        command = [*powerless, BINARY, "add", "--lazy", named]
+        log = subprocess.run(command, env=kvgraft.env, capture_output=True, text=True).stderr
+        assert ".gitignore: Permission denied" in log
+    assert [Path(entry["title"]).name for entry in kvgraft.lines("ls")] == ["a.txt"]
 
 
 def test_a_deleted_file_is_pointed_out(kvgraft, folder):

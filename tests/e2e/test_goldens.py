@@ -28,14 +28,15 @@ def f16_models(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("architecture", HASHES)
-def test_golden_hash_on_each_instruction_set(kvgraft, architecture):
+@pytest.mark.parametrize("isa", ["scalar", "avx2", "avx512", "neon"])
+def test_golden_hashes(kvgraft, isa):
     refusal = kvgraft("run", "-p", PROMPT, env={"KVGRAFT_ISA": "mmx"}, status=2).stderr
-    for isa in refusal.split("choose one of: ")[1].strip().split(", "):
+    if isa not in refusal.split("choose one of: ")[1].strip().split(", "):
+        pytest.skip(f"needs {isa}")
+    for architecture, golden in HASHES.items():
         flags = ["-m", tiny_model(architecture), "-p", PROMPT, "-n", 8, "--no-cache"]
         result = kvgraft.json("run", *flags, env={"KVGRAFT_ISA": isa})
-        assert result["exactness"] == "portable"
-        assert result["logits_sha256"] == HASHES[architecture], isa
+        assert (result["exactness"], result["logits_sha256"]) == ("portable", golden), architecture
 
 
 def divergence_from_llama_cpp(kvgraft, model, *flags):

@@ -1,9 +1,11 @@
 """An installation, used from outside the checkout."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, tiny_model
@@ -17,6 +19,8 @@ def run(*command, **options):
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
+    if installed := os.environ.get("KVGRAFT_TEST_PREFIX"):
+        return Path(installed)
     prefix = tmp_path_factory.mktemp("prefix")
     run(ROOT / "scripts" / "install", prefix)
     return prefix

@@ -138,6 +138,21 @@ def test_a_dropped_file_is_found_cited_and_removed(page, server, tmp_path):
     page.evaluate("confirm = () => true")
     page.click("#remove")
     wait_until(lambda: page.text("#counts") == "0")
+    assert "4471" not in page.evaluate("localStorage.chats")
+
+
+def test_conversations_go_with_the_stores_prompts(page, server):
+    page.visit(server)
+    page.fill("#via", "alone")
+    page.say("Before the wipe")
+    server.kvgraft("gc", "--prompts")
+    page.click("#new")
+    page.say("After the wipe")
+    wait_until(lambda: page.evaluate("localStorage.chats.match(/WipedMs.:[1-9]/)?.length"))
+    page.evaluate("location.reload()")
+    wait_until(lambda: page.count("#conversations li") == 1)
+    assert page.text("#conversations .title") == "After the wipe"
+    assert "Before" not in page.evaluate("localStorage.chats")
 
 
 def test_escape_stops_a_reply(page, tmp_path):

@@ -7,21 +7,19 @@ import sys
 import pytest
 from conftest import BINARY, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+sys.path.insert(0, str(ROOT / "examples"))
+import demo
+
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_demo_prints_the_readmes_hash_on_the_default_model(kvgraft):
-    environment = {k: v for k, v in kvgraft.env.items() if not k.startswith("KVGRAFT_")}
-    if subprocess.run([BINARY, "pull"], env=environment).returncode != 0:
+def test_the_default_model_gives_the_readmes_hash(kvgraft):
+    del kvgraft.env["KVGRAFT_MODEL"]
+    if subprocess.run([BINARY, "pull"], env=kvgraft.env).returncode != 0:
         pytest.skip("cannot download the default model")
-    demo = [sys.executable, ROOT / "examples" / "demo.py", BINARY]
-    output = subprocess.check_output(demo, env=environment, text=True)
-
-    def hashes(text):
-        return re.findall(r"logits (\w{64})", text)
-
-    cold, grafted = hashes((ROOT / "README.md").read_text())
-    assert hashes(output) == [cold, grafted] == [cold, cold]
+    text = (demo.EXAMPLES / "handbook.md").read_text() + demo.ENDING
+    logits = kvgraft.json(*demo.RUN, "--no-cache", stdin=text)["logits_sha256"]
+    assert re.findall(r"logits (\w{64})", (ROOT / "README.md").read_text()) == [logits, logits]
 
 
 def anchors(page):

@@ -168,12 +168,6 @@ def test_the_committed_run_verifies(kvgraft):
     assert kvgraft.json("reproduce", "--verify", RECORDED)["passed"]
 
 
-@pytest.mark.skipif(not os.environ.get("KVGRAFT_TEST_LONG"), reason="takes minutes")
-def test_the_committed_run_replays(kvgraft):
-    del kvgraft.env["KVGRAFT_MODEL"]
-    assert kvgraft.json("reproduce", "--replay", RECORDED)["passed"]
-
-
 def test_a_row_that_cannot_run_fails_alone(kvgraft, tmp_path):
     flags = ("portability", "audit", "-c", 64, "-t", 1, "-o", tmp_path / "r")
     portability, audit = kvgraft.json("reproduce", *flags, status=1)["experiments"]

@@ -1,14 +1,20 @@
 """What people confirm and reject on different machines adds up."""
 
+import hashlib
 import itertools
 import json
 
 import pytest
 from conftest import Kvgraft
+from stores import holds, traces
 from test_bucket import s3, team  # noqa: F401
 
 QUESTION = "When is the office open?"
 VISIT, HOURS, SHOP = "Could I drop by today?", "Your hours, please?", "When is the shop open?"
+
+
+def hash_of(question):
+    return hashlib.sha256(question.lower().rstrip("?").encode()).hexdigest()
 
 
 def teach(machine, answer="Weekdays."):
@@ -17,8 +23,11 @@ def teach(machine, answer="Weekdays."):
 
 
 def feedback(machine):
+    """The questions that were confirmed, and those that were rejected."""
     shown = machine.json("show", "office")
-    return {w["question"] for w in shown.get("wordings", [])}, set(shown.get("rejected", []))
+    known = {hash_of(question): question for question in (QUESTION, VISIT, HOURS, SHOP)}
+    rejected = {known[digest] for digest in shown.get("rejected_sha256", [])}
+    return {w["question"] for w in shown.get("wordings", [])}, rejected
 
 
 def sync_all(team, order="aba"):  # noqa: F811
@@ -68,3 +77,20 @@ def test_bundles_join_feedback_with_a_corrected_answer(tmp_path):
         target("import", tmp_path / "bundle")
         assert feedback(target) == ({VISIT}, set())
         assert target.json("ask", VISIT, "--only-known")["answer"] == "Mondays."
+
+
+def test_only_the_hash_of_a_rejected_question_travels_or_outlives_gc(tmp_path):
+    a, b = Kvgraft(tmp_path / "a"), Kvgraft(tmp_path / "b")
+    private, wording = "When is the office open for my chemotherapy?", "When is the office open, please?"
+    teach(a)
+    assert a.json("ask", wording, "--only-known")["answer"] == "Weekdays."
+    for question in (private, wording):
+        a("reject", question, "--as", "office")
+    assert private in a.json("show", "office")["rejected"]
+    a("export", tmp_path / "bundle", "--state", "all")
+    assert not holds((tmp_path / "bundle").read_bytes(), "chemo")
+    b("import", tmp_path / "bundle")
+    a("gc", "--prompts")
+    for machine in (a, b):
+        assert not traces(machine.store, "chemo")
+        assert machine.json("ask", wording, "--only-known")["answer"] is None

@@ -77,6 +77,26 @@ def test_the_budget_holds_across_models_and_tenants(kvgraft):
     assert kvgraft.json("status")["evicted_blocks"] > 0
 
 
+def test_the_store_remembers_its_budget_but_not_that_of_a_gc(kvgraft):
+    run(kvgraft, "--budget", "20G")
+    kvgraft("gc", "--budget", "1G")
+    assert kvgraft.json("status")["budget"] == 20 << 30
+
+    run(kvgraft, "--budget", "1M")
+    for number in range(3):
+        run(kvgraft, prompt=f"{number} {PROMPT}")
+    status = kvgraft.json("status")
+    assert status["state_bytes"] <= status["budget"] == 1 << 20 and status["evicted_blocks"] > 0
+
+
+def test_a_store_that_remembers_no_budget_keeps_what_it_holds(kvgraft):
+    run(kvgraft)
+    with closing(sqlite3.connect(kvgraft.store / "state" / "catalog.db")) as catalog, catalog:
+        catalog.execute("UPDATE totals SET bytes = bytes + ?", [30 << 30])
+    assert kvgraft.json("gc")["freed_blocks"] == 0
+    assert is_grafted(run(kvgraft))
+
+
 def test_one_changed_weight_byte_misses_even_with_name_size_and_mtime_kept(kvgraft, tmp_path):
     model = shutil.copy(tiny_model(), tmp_path / "model.gguf")
     run(kvgraft, "-m", model)
@@ -244,7 +264,7 @@ def test_kills_at_random_moments_lose_nothing(kvgraft, tmp_path):
     kvgraft.env["KVGRAFT_BUDGET"] = "1500K"  # Tight, so that writers also evict.
     cold = run(kvgraft)["logits_sha256"]
     learn(kvgraft, 0)
-    kvgraft("export", tmp_path / "bundle.tar")
+    kvgraft("export", tmp_path / "bundle.tar", "--state", "all")
     acknowledged = {"crates-0"}
     chance = random.Random(1)
     # The latest moment for a kill, which follows how long each command takes on this machine.

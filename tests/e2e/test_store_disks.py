@@ -42,7 +42,7 @@ def read_only(kvgraft, *commands):
 @pytest.mark.parametrize("origin", ["format 1", "today"])
 def test_a_read_only_store_is_read(kvgraft, tmp_path, origin):
     fill(kvgraft, origin)
-    commands = [["status"], ["check"], ["export", tmp_path / "out"], ["ask", QUESTION], ["gc"]]
+    commands = [["status"], ["check"], ["export", tmp_path / "out", "--state", "all"], ["ask", QUESTION], ["gc"]]
     status, check, export, answer, gc = read_only(kvgraft, *commands)
     assert status["blocks"] == check["blocks"] == export["sent"]["blocks"] > 0
     assert check["ok"] and answer["answer"] == "42" and gc == 1
@@ -63,7 +63,7 @@ def test_a_read_only_store_shows_its_damage_and_what_is_only_in_its_log(kvgraft)
 @pytest.mark.parametrize("command", [["run", "-p", "x", "-n", 1], ["add", "--lazy", __file__]])
 def test_a_read_only_store_with_only_one_half_is_exported(kvgraft, tmp_path, command):
     kvgraft(*command)
-    (export,) = read_only(kvgraft, ["export", tmp_path / "out"])
+    (export,) = read_only(kvgraft, ["export", tmp_path / "out", "--state", "all"])
     assert export["sent"]["entries"] + export["sent"]["blocks"] > 0
 
 

@@ -143,7 +143,7 @@ TEST_P(Graft, PinnedResumesAtTheGridAndAtBoundaries) {
 // Short, because tests/e2e/test_run.py runs it on a software driver.
 TEST_P(Graft, OnAGpuFromDisk) {
   engine::start_backend();
-  if (engine::describe_gpus().empty()) GTEST_SKIP() << "there is no GPU";
+  if (engine::describe_gpus().empty()) GTEST_SKIP() << "needs a GPU for Vulkan";
   options_.model.gpu_layers = -1;
   options_.model.context = 256;
   Runtime runtime(options_);

@@ -269,7 +269,7 @@ TEST_F(BlockStoreTest, HoldsTheBudgetAtEveryMomentAcrossModelsAndRestarts) {
     }
   }
   EXPECT_LE(peak, options.budget);
-  EXPECT_GT(peak, options.budget / 2);
+  EXPECT_GT(peak, *options.budget / 2);
 
   options.budget = 2 * kMiB;
   {
@@ -304,7 +304,7 @@ TEST_F(BlockStoreTest, ASmallBudgetHoldsTheCatalogsLogToo) {
   }
   store.flush();
   EXPECT_LE(peak, options.budget);
-  EXPECT_GT(peak, options.budget * 7 / 8);
+  EXPECT_GT(peak, *options.budget * 7 / 8);
 }
 
 TEST_F(BlockStoreTest, ManyWritersShareOneTightStore) {

@@ -85,7 +85,10 @@ TEST_P(UpkeepFaultTest, ABundleAppearsWholeOrNotAtAll) {
   at_each_io_call(GetParam(), 11, [&](const Faulty& faulty) {
     const TempDir dir;
     bool acknowledged = false;
-    faulty([&] { acknowledged = export_bundle(in(source), dir / "bundle").sent.entries == 2; });
+    faulty([&] {
+      acknowledged =
+          export_bundle(in(source), dir / "bundle", {.state = StateChoice::All}).sent.entries == 2;
+    });
     if (acknowledged || !fs::is_empty(dir.path())) {
       EXPECT_EQ(import_bundle(in(dir), dir / "bundle", {.audit = 0}).received.entries, 2);
     }
@@ -96,7 +99,7 @@ TEST_P(UpkeepFaultTest, ABundleAppearsWholeOrNotAtAll) {
 TEST_P(UpkeepFaultTest, AnImportAddsAllEntriesOrNone) {
   const TempDir source;
   add_notes(in(source));
-  export_bundle(in(source), source / "bundle");
+  export_bundle(in(source), source / "bundle", {.state = StateChoice::All});
   at_each_io_call(GetParam(), 23, [&](const Faulty& faulty) {
     const TempDir dir;
     bool acknowledged = false;

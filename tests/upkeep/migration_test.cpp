@@ -1,4 +1,5 @@
-// The format-1 store under tests/fixtures, taken through every migration that this release has.
+// The store of each release under tests/fixtures, taken through every migration that this release
+// has.
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -12,6 +13,7 @@
 #include "answering/kinds.h"
 #include "base/file.h"
 #include "kvgraft/store.h"
+#include "library/chats.h"
 #include "store/disk.h"
 #include "support/faults.h"
 #include "support/paths.h"
@@ -22,6 +24,17 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::array kDatabases = {"knowledge/default.db", "state/catalog.db"};
+constexpr const char* kLedger = "knowledge/default.ledger";
+
+/// A released store, and how much it holds.
+struct Release {
+  const char* folder;
+  size_t entries;
+  size_t blocks;
+  size_t turns;
+};
+constexpr Release kFormat1{"format-1", 2, 2, 0};
+constexpr Release kFormat4{"format-4", 4, 11, 3};
 
 /// The format, tables and indexes of a database, read with no code of ours.
 std::string layout_of(const fs::path& file) {
@@ -41,42 +54,49 @@ std::string layout_of(const fs::path& file) {
   return layout;
 }
 
-class Format1Store {
+class ReleasedStore {
  public:
-  Format1Store() {
-    const std::string command = fmt::format(
-        "tar xzf '{}' -C '{}'", fixture("format-1/store.tar.gz").string(), dir_.path().string());
+  explicit ReleasedStore(const Release& release = kFormat1) : release_(release) {
+    const std::string command =
+        fmt::format("tar xzf '{}' -C '{}'", (fixture(release.folder) / "store.tar.gz").string(),
+                    dir_.path().string());
     EXPECT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
   }
 
   Options options() const { return {.store = StoreOptions{.dir = dir_.path()}}; }
   std::string layout(const char* database) const { return layout_of(dir_ / database); }
 
-  /// Opens both databases, and so migrates them.
+  /// Opens its databases, and so migrates them.
   void open() const { store_status(options()); }
 
   void expect_whole() const {
     Knowledge knowledge(options());
-    EXPECT_EQ(knowledge.list().size(), 2);
+    EXPECT_EQ(knowledge.list().size(), release_.entries);
     EXPECT_EQ(knowledge.ask("How many pears are in 6 crates of 7?").answer, "42");
     EXPECT_TRUE(knowledge.route("When do owls hunt?").source.value().text.ends_with("at night."));
     const CheckReport report = check_store(options());
-    EXPECT_EQ(report.blocks, 2);
+    EXPECT_EQ(report.blocks, release_.blocks);
+    knowledge::Library library(dir_.path(), "", knowledge::all_kinds());
+    size_t turns = 0;
+    for (const auto& chat : knowledge::Chats(library.ledger_file()).all())
+      turns += chat.turns.size();
+    EXPECT_EQ(turns, release_.turns);
     for (const Problem& problem : report.problems) ADD_FAILURE() << problem.what;
   }
 
  private:
+  Release release_;
   TempDir dir_;
 };
 
 class MigrationFaultTest : public testing::TestWithParam<Fault> {};
 
 TEST_P(MigrationFaultTest, EachDatabaseIsOldOrNewAndLosesNothing) {
-  const Format1Store old;
-  const Format1Store migrated;
+  const ReleasedStore old;
+  const ReleasedStore migrated;
   migrated.open();
   at_each_io_call(GetParam(), GetParam() == Fault::Kill ? 1 : 7, [&](const Faulty& faulty) {
-    const Format1Store store;
+    const ReleasedStore store;
     faulty([&] { store.open(); });
     for (const char* database : kDatabases) {
       const std::string layout = store.layout(database);
@@ -89,11 +109,24 @@ TEST_P(MigrationFaultTest, EachDatabaseIsOldOrNewAndLosesNothing) {
 INSTANTIATE_TEST_SUITE_P(, MigrationFaultTest,
                          testing::Values(Fault::Kill, Fault::OneError, Fault::FullDisk));
 
+TEST(MigrationTest, AKillLosesNoChatOfFormat4) {
+  const ReleasedStore old(kFormat4);
+  const ReleasedStore migrated(kFormat4);
+  migrated.open();
+  at_each_io_call(Fault::Kill, 3, [&](const Faulty& faulty) {
+    const ReleasedStore store(kFormat4);
+    faulty([&] { store.open(); });
+    const std::string layout = store.layout(kLedger);
+    EXPECT_TRUE(layout == old.layout(kLedger) || layout == migrated.layout(kLedger)) << layout;
+    store.expect_whole();
+  });
+}
+
 TEST(MigrationTest, AMigratedStoreHasTheTablesOfANewOne) {
   const TempDir fresh;
   knowledge::Library(fresh.path(), "", knowledge::all_kinds()).list();
   store::Disk(fresh.path(), 0).trim();
-  const Format1Store store;
+  const ReleasedStore store;
   EXPECT_NE(store.layout(kDatabases[0]), layout_of(fresh / kDatabases[0]));
   store.open();
   for (const char* database : kDatabases) {
@@ -102,7 +135,7 @@ TEST(MigrationTest, AMigratedStoreHasTheTablesOfANewOne) {
 }
 
 TEST(MigrationTest, AStoreThatHasNoRoomToMigrateIsStillRead) {
-  const Format1Store store;
+  const ReleasedStore store;
   const std::string before = store.layout(kDatabases[0]);
   {
     const FaultInjector full([](IoCall call) { return call == IoCall::Write ? ENOSPC : 0; });

@@ -93,7 +93,7 @@ void Lab::unload() {
 
 Options Lab::runtime_options() const {
   return {.model = options_.model,
-          .store = {.dir = fresh_runs_.store_dir(kStore), .budget = options_.budget}};
+          .store = StoreOptions{.dir = fresh_runs_.store_dir(kStore), .budget = options_.budget}};
 }
 
 }  // namespace kvgraft::experiments

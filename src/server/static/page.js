@@ -1,6 +1,6 @@
 // Connects the page's controls to the modules in page/.
 
-import { loadConversations, open, send, stop } from "./page/chat.js";
+import { dropTurnsFrom, loadConversations, open, send, stop } from "./page/chat.js";
 import { $, guarded, showView, tag, terms } from "./page/dom.js";
 import { addFiles, listFrom, refreshLibrary, search } from "./page/library.js";
 import { BASES } from "./page/turn.js";
@@ -27,6 +27,7 @@ $("question").onkeydown = (event) => {
   $("ask").requestSubmit();
 };
 
+$("entry").addEventListener("removed", ({ detail: id }) => dropTurnsFrom(id));
 $("search").onsubmit = guarded(search);
 $("query").oninput = guarded(() => $("query").value || search());
 $("more").onclick = guarded(() => listFrom($("entries").children.length));

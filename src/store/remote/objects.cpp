@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <ranges>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/size.h"
 #include "store/block_file.h"
 
 namespace kvgraft::store {
@@ -28,12 +28,6 @@ std::vector<std::string_view> fields_of(std::string_view name) {
     fields.emplace_back(field.begin(), field.end());
   }
   return fields;
-}
-
-std::optional<uint64_t> parse_number(std::string_view field) {
-  uint64_t number = 0;
-  std::from_chars(field.data(), field.data() + field.size(), number);
-  return std::to_string(number) == field ? std::optional(number) : std::nullopt;
 }
 
 std::string trail_of(std::span<const Token> tokens) {
@@ -62,9 +56,9 @@ std::optional<BlockName> BlockName::parse(std::string_view name) {
   if (fields.size() != 7 || !fields[1].starts_with('t')) return std::nullopt;
   const auto* suffix = std::ranges::find(kExtentNames, fields[6]);
   BlockName parsed{.trail = std::string(fields[1].substr(1)),
-                   .start = parse_number(fields[2]).value_or(SIZE_MAX),
-                   .end = parse_number(fields[3]).value_or(0),
-                   .bytes = parse_number(fields[5]).value_or(0),
+                   .start = parse_count(fields[2]).value_or(SIZE_MAX),
+                   .end = parse_count(fields[3]).value_or(0),
+                   .bytes = parse_count(fields[5]).value_or(0),
                    .extent = static_cast<Extent>(suffix - kExtentNames.begin() - 1)};
   const bool valid = from_hex(name.substr(0, slash), parsed.model) && parsed.bytes > 0 &&
                      parsed.bytes <= kMaxEncodedSize && from_hex(fields[0], parsed.parent) &&

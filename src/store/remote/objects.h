@@ -22,7 +22,6 @@ std::string claims_folder(const Digest& tenant);
 
 /// The fields of an object's name, which dots separate.
 std::vector<std::string_view> fields_of(std::string_view name);
-std::optional<uint64_t> parse_number(std::string_view field);
 
 inline constexpr size_t kTrailStep = 8;
 

@@ -11,6 +11,7 @@ const TOKENS_TO_TIME = 16;
 let storage = null;
 let saved = { conversations: [], msPerToken: {} };
 let model = "";
+let promptsWipedMs = 0;
 let turns = [];
 let running = null;
 
@@ -24,11 +25,31 @@ function save() {
   }
 }
 
-/** A server that keeps no prompt gets no copy here, and one with keys none beyond this tab. */
+/** Drops the turns that `isGone` picks from every conversation. */
+function dropTurns(isGone) {
+  for (const conversation of saved.conversations) {
+    conversation.splice(0, Infinity, ...conversation.filter((turn) => !isGone(turn)));
+  }
+  saved.conversations = saved.conversations.filter((conversation) => conversation.length > 0);
+  save();
+}
+
+/** What an entry answered goes with the entry. */
+export function dropTurnsFrom(id) {
+  dropTurns((turn) => [turn.result?.source?.id, turn.deposit].includes(id));
+  showTurns();
+}
+
+/**
+ * A server that keeps no prompt gets no copy here, and one with keys none beyond this tab. Each turn
+ * notes when the store's prompts were last wiped, and goes once they have been wiped again.
+ */
 export function loadConversations(status) {
   model = status.model;
   storage = !status.use_cache ? null : sessionStorage.getItem("key") ? sessionStorage : localStorage;
   saved = JSON.parse(storage?.getItem("chats") ?? "null") ?? saved;
+  promptsWipedMs = status.prompts_wiped_ms;
+  dropTurns((turn) => (turn.promptsWipedMs ?? 0) < promptsWipedMs);
   open(saved.conversations[0] ?? []);
 }
 
@@ -50,13 +71,17 @@ function showList() {
   $("conversations").replaceChildren(...saved.conversations.map(item));
 }
 
-export function open(conversation) {
-  stop();
-  turns = conversation;
+function showTurns() {
   const views = turns.map((turn) => new TurnView(turn, save));
   for (const view of views) view.showEnd();
   $("turns").replaceChildren(...views.map((view) => view.node));
   $("guide").hidden = turns.length > 0;
+}
+
+export function open(conversation) {
+  stop();
+  turns = conversation;
+  showTurns();
   showList();
   showView("chat");
   $("scroller").scrollTop = $("scroller").scrollHeight;
@@ -98,7 +123,7 @@ export async function send() {
       { role: "user", content: turn.question },
       { role: "assistant", content: turn.text },
     ]);
-  const turn = { question, text: "", reasoning: "" };
+  const turn = { question, text: "", reasoning: "", promptsWipedMs };
   const view = new TurnView(turn, save);
   turns.push(turn);
   saved.conversations = [turns, ...saved.conversations.filter((other) => other !== turns)];
@@ -122,5 +147,6 @@ export async function send() {
   keepingInView(() => view.showEnd());
   $("question").focus();
   save();
-  await refreshStatus();
+  turn.promptsWipedMs = promptsWipedMs = (await refreshStatus()).prompts_wiped_ms;
+  save();
 }

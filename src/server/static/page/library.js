@@ -88,6 +88,7 @@ export async function showEntry(id, location) {
     if (!confirm("Remove this entry, with its text and state?")) return;
     $("entry").close();
     await call(path, { method: "DELETE" });
+    $("entry").dispatchEvent(new CustomEvent("removed", { detail: entry.id }));
     await refreshLibrary();
   });
   $("entry").showModal();

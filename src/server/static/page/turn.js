@@ -113,8 +113,8 @@ export class TurnView {
   }
 
   async #judge(route, fields, verdict, changes = {}) {
-    await post(route, { question: this.turn.question, ...fields });
-    Object.assign(this.turn, { verdict }, changes);
+    const { id } = await post(route, { question: this.turn.question, ...fields });
+    Object.assign(this.turn, { verdict, deposit: id }, changes);
     this.showEnd();
     this.onChange();
     await refreshLibrary();
