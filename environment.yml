@@ -22,7 +22,6 @@ dependencies:
   - poppler>=24
   - libedit
   # The sandbox.
-  - bubblewrap
   - libseccomp
   - python=3.12
   # Build and lint.
@@ -55,11 +54,8 @@ dependencies:
   - jinja2
   - openai
   - jsonschema
+  - pyyaml
   - anthropic
   - mcp
   - seaweedfs
   - pip
-  # These two carry the real Claude Code and Codex.
-  - pip:
-      - claude-agent-sdk==0.2.205
-      - openai-codex-cli-bin==0.169.0

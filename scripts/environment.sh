@@ -17,9 +17,9 @@ install_environment() {
   cp "$1" "$2/environment.yml"
 }
 
-# Builds targets in the folder $1, which is first configured with the CMake argument $2.
+# Builds targets in the folder $1, which is first configured with the CMake argument $2 unless it has been.
 build_in() {
-  if [ ! -f "$1/build.ninja" ]; then
+  if [ ! -f "$1/build.ninja" ] || ! grep -qxF -- "$(sed 's/^-D//; s/=/:STRING=/' <<<"$2")" "$1/CMakeCache.txt"; then
     cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING \
       -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 "$2" \
       -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER_LAUNCHER="$prefix/bin/ccache" \

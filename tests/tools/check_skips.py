@@ -1,28 +1,49 @@
-"""check_skips.py FOLDER: fails if the JUnit reports there show a skip that is not listed here."""
+"""check_skips.py FOLDER: names each test that the JUnit reports there show as skipped.
+
+Only the lack of hardware excuses a skip, and only on a machine that does lack it.
+"""
 
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-ALLOWED = {
-    "OnAGpuFromDisk": "needs a GPU; test_run.py runs it on a software driver",
-    "test_the_committed_run_replays": "takes minutes; KVGRAFT_TEST_LONG=1 runs it",
+CPU = set(Path("/proc/cpuinfo").read_text().split())
+AVX512 = {"avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd"}
+# The kernels use VNNI only on a CPU that has all of these.
+VNNI = {"avx512_vnni", "avx512vbmi", "avx512_vbmi2", "avx512_bitalg", "avx512_vpopcntdq", "vaes"}
+OPENCL_DRIVERS = [path.name for path in Path("/etc/OpenCL/vendors").glob("*.icd")]
+HAS_GPU = any(Path("/dev").glob("dri/renderD*")) or Path("/dev/nvidia0").exists()
+
+# Whether this machine has what a skip's message says that the test needs.
+HARDWARE = {
+    "needs avx2": {"avx2", "fma", "f16c", "bmi2"} <= CPU,
+    "needs avx512": AVX512 <= CPU,
+    "needs VNNI": AVX512 | VNNI <= CPU,
+    "needs neon": "asimd" in CPU,
+    "needs a GPU for Vulkan": HAS_GPU,
+    "needs a GPU for cuda": Path("/dev/nvidia0").exists(),
+    "needs a GPU for opencl": HAS_GPU and any("pocl" not in name for name in OPENCL_DRIVERS),
 }
 
 
-def unexpected_skips(folder):
+def skips(folder):
+    """The names of the skipped tests, by the last line of their message."""
     reports = sorted(folder.glob("*.xml"))
     if not reports:
         sys.exit(f"there is no report in {folder}")
-    return [
-        f"{case.get('classname')}.{case.get('name')}: {skip.get('message')}"
-        for report in reports
-        for case in ElementTree.parse(report).iter("testcase")
-        if (skip := case.find("skipped")) is not None
-        and case.get("name").split("/")[0] not in ALLOWED
-    ]
+    found = {}
+    for case in (case for path in reports for case in ElementTree.parse(path).iter("testcase")):
+        if (skip := case.find("skipped")) is not None:
+            reason = skip.get("message").strip().rpartition("\n")[2]
+            found.setdefault(reason, []).append(case.get("name"))
+    return found
 
 
 if __name__ == "__main__":
-    if skips := unexpected_skips(Path(sys.argv[1])):
-        sys.exit("\n".join(["These tests were skipped:", *skips]))
+    unexcused = []
+    for reason, tests in skips(Path(sys.argv[1])).items():
+        print(f"skipped, as it {reason}: {tests[0]} and {len(tests) - 1} more")
+        if HARDWARE.get(reason, True):
+            unexcused.append(reason)
+    if unexcused:
+        sys.exit(f"This machine should have run the tests that say: {'; '.join(unexcused)}")
