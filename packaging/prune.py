@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROGRAMS = ["bin/python3", "bin/bwrap", "bin/pdftotext", "bin/pdfimages"]
+PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages"]
 MODULES = "lib/python3.*/lib-dynload/*.so"
 WITH_DEBUG_INFO = ["bin/python3", "lib/libstdc++.so.6"]
 DATA = re.compile(

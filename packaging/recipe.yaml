@@ -50,7 +50,6 @@ requirements:
     - zstd
   run:
     - llama.cpp ==9222 cpu*
-    - bubblewrap
     - nlohmann_json >=3.11
     - poppler >=24
     - python 3.12.*

@@ -1,4 +1,4 @@
-# The wheel: the Python package, its extension, the command, and bubblewrap for the sandbox.
+# The wheel: the Python package, its extension and the command.
 find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -8,10 +8,8 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS native.cpp)
 target_link_libraries(_native PRIVATE kvgraft_upkeep)
 
 if(SKBUILD)
-  find_program(KVGRAFT_BWRAP bwrap REQUIRED)
   set_target_properties(_native kvgraft_cli PROPERTIES
     INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS _native DESTINATION kvgraft)
   install(TARGETS kvgraft_cli DESTINATION kvgraft/bin)
-  install(PROGRAMS ${KVGRAFT_BWRAP} DESTINATION kvgraft/bin)
 endif()

@@ -79,6 +79,8 @@ struct Learned {
 struct Upload {
   std::string name;
   std::string bytes;
+  bool replace =
+      false;  ///< It is a new version of the document of this name, and not a second one.
 };
 
 struct AddOptions {
@@ -117,10 +119,10 @@ struct AskOptions {
   int passages = 1;      ///< Passages shown to the model; all but the first are computed.
   bool run_programs =
       true;  ///< False runs no code: programs stay text. Deposited queries still run.
-  std::string verify_with;        ///< As in LearnOptions.
-  Sampling sampling;              ///< For replies in prose.
-  std::vector<std::string> stop;  ///< For replies in prose.
-  bool use_cache = true;          ///< False uses no state and keeps no last answer.
+  std::string verify_with;         ///< As in LearnOptions.
+  Sampling sampling = Sampling();  ///< For replies in prose.
+  std::vector<std::string> stop;   ///< For replies in prose.
+  bool use_cache = true;           ///< False uses no state and keeps no last answer.
   std::string cache_salt;  ///< As in Request. State that was captured without it is not grafted.
   /// The system prompt and earlier turns. With any, a deposit's answer is `Adapted`.
   std::vector<Message> history;
@@ -229,9 +231,8 @@ class Knowledge {
            const std::function<void(const Added&)>& report, const Call& call = {});
   Added add(const Upload& upload, const AddOptions& options = {}, const Call& call = {});
 
-  Route route(std::string_view question, const Call& call = {});
   /// The route that `ask` would take with these options.
-  Route route(std::string_view question, const Call& call, const AskOptions& options);
+  Route route(std::string_view question, const Call& call = {}, const AskOptions& options = {});
   Answer ask(std::string_view question, const AskOptions& options = {}, const Call& call = {});
   /// The best passages and deposits. No language model loads.
   std::vector<SearchResult> search(std::string_view query, const SearchOptions& options = {},
@@ -283,9 +284,8 @@ struct TaskRecord {
 
 /// Reads JSON Lines, a JSON array, CSV or TSV, in any usual encoding. Throws InvalidInput only if
 /// `bytes` is none of these. With `questions_only`, no other field is read or checked.
-std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only = false);
-std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only,
-                                    std::string_view encoding);
+std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only = false,
+                                    std::string_view encoding = "");
 
 std::string_view to_string(LearnStatus status);
 std::string_view to_string(AddStatus status);

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 from kvgraft import _native
 from kvgraft.calls import Stream
@@ -38,6 +37,5 @@ __all__ = [
 ]
 __version__: str = _native.version()
 
-# The sandbox runs this interpreter, under the bubblewrap that came with the wheel.
+# The sandbox runs this interpreter.
 os.environ.setdefault("KVGRAFT_PYTHON", sys.executable)
-os.environ.setdefault("KVGRAFT_BWRAP", str(Path(__file__).parent / "bin" / "bwrap"))

@@ -103,6 +103,7 @@ class Answer(Completion):
     nearest: Source | None
     rows: list[list[int | float | str | None]] | None
     explanation: list[str]
+    reasoning: str | None
 
 
 class Learned(Result):

@@ -104,7 +104,8 @@ class Answerer {
                      .deposit = source && basis_ != Basis::Document ? source->id : "",
                      .program = last.code.program,
                      .sql = last.code.sql,
-                     .path = guessed_on_});
+                     .path = guessed_on_,
+                     .source = source ? source->id : ""});
   }
 
   Attempt nothing(std::string text) {

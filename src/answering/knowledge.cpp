@@ -160,10 +160,6 @@ Added Knowledge::add(const Upload& upload, const AddOptions& options, const Call
   return knowledge::documents::add(session, upload, options);
 }
 
-Route Knowledge::route(std::string_view question, const Call& call) {
-  return route(question, call, {});
-}
-
 Route Knowledge::route(std::string_view question, const Call& call, const AskOptions& options) {
   Impl::Session session(*impl_, call);
   return knowledge::route(session, knowledge::checked_question(question), options).route;

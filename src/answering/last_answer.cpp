@@ -11,7 +11,7 @@ void remember_answer(Library& library, std::string_view question, const LastAnsw
   library.ledger_file().remember(
       solution_key(question),
       dump_json(Json::array({last.answer, last.deposit, last.program, last.sql, last.path})),
-      last.source.empty() ? last.deposit : last.source);
+      last.source);
 }
 
 std::optional<LastAnswer> last_answer(Library& library, std::string_view question) {

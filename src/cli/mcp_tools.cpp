@@ -62,7 +62,8 @@ Json remember_note(Knowledge& knowledge, const Task& task, const Call& call) {
   const std::string hash = to_hex(sha256(bytes_of(task.question))).substr(0, 12);
   const Upload note{
       .name = fmt::format("unverified-notes/{}.md", hash),
-      .bytes = fmt::format("# {}\n\n{}\n", collapse_spaces(task.question), task.answer)};
+      .bytes = fmt::format("# {}\n\n{}\n", collapse_spaces(task.question), task.answer),
+      .replace = true};
   const Added added = knowledge.add(note, {.lazy = true, .encoding = "UTF-8"}, call);
   if (added.status == AddStatus::Skipped) fail(ErrorKind::InvalidInput, "{}", added.reason);
   return {{"status", "noted"}, {"entry", added.id}, {"verified", false}};

@@ -26,6 +26,9 @@ namespace fs = std::filesystem;
 constexpr size_t kFewestPassageTokens = 64;
 constexpr size_t kMaxNameBytes = 1024;
 
+/// Which document of the same name other bytes are a new version of.
+enum class Replaces { None, OwnDocument, AnyDocument };
+
 /// The steps that one document goes through.
 class Ingestion {
  public:
@@ -38,9 +41,6 @@ class Ingestion {
 
   /// Hears of each stretch of text that splitting looks at, in bytes.
   using OnSplit = std::function<void(size_t)>;
-
-  /// Which document of the same name other bytes are a new version of.
-  enum class Replaces { None, OwnDocument, AnyDocument };
 
   Added index_file(const Found& file, const OnSplit& on_split) {
     const std::string name = decode_name(file.path.native());
@@ -270,7 +270,8 @@ Added add(Session& session, const Upload& upload, const AddOptions& options) {
          kMaxNameBytes);
   }
   Ingestion ingestion(session, options);
-  Added added = ingestion.index(name, upload.bytes, Ingestion::Replaces::None, [](size_t) {});
+  Added added = ingestion.index(
+      name, upload.bytes, upload.replace ? Replaces::AnyDocument : Replaces::None, [](size_t) {});
   if (added.status != AddStatus::Skipped) {
     embed_unless_cancelled(session, options);
     ingestion.capture(added, [] {});

@@ -89,7 +89,7 @@ void store(const fs::path& path, const Digest& key, uint64_t size, uint64_t cap,
   if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
   // One writer at a time keeps to the cap. Waiting for it could take longer than doing without.
   const Descriptor lock(folder, O_RDONLY | O_DIRECTORY);
-  checked(::flock(lock.number(), LOCK_EX | LOCK_NB));
+  or_errno(::flock(lock.get(), LOCK_EX | LOCK_NB));
   const fs::path partial = folder / "partial";
   fs::remove(partial);
   fs::remove(path);
@@ -122,7 +122,7 @@ class CachedBytes::Mapping {
 
   Mapping(const fs::path& path, size_t size) : file_(path) {
     void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.descriptor(), 0);
-    checked(data == MAP_FAILED ? -1 : 0);
+    or_errno(data == MAP_FAILED ? -1 : 0);
     all_ = {static_cast<const std::byte*>(data), size};
     pages::prefer_huge(all_);
     // The time of access orders eviction, and most systems would not keep it by themselves.

@@ -140,7 +140,7 @@ WatchedFile::WatchedFile(const std::filesystem::path& path)
       file_(path, O_RDONLY),
       first_stamp_(stamp()),
       landmark_(::mmap(nullptr, 1, PROT_READ, MAP_SHARED, descriptor(), 0)) {
-  checked(landmark_ == MAP_FAILED ? -1 : 0);
+  or_errno(landmark_ == MAP_FAILED ? -1 : 0);
   Guard::instance().add(*this);
 }
 

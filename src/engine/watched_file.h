@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "engine/descriptor.h"
+#include "base/descriptor.h"
 
 namespace kvgraft::engine {
 
@@ -34,7 +34,7 @@ class WatchedFile {
   ~WatchedFile();
 
   const std::filesystem::path& path() const { return path_; }
-  int descriptor() const { return file_.number(); }
+  int descriptor() const { return file_.get(); }
 
   /// Of the file that was opened, whatever its path names now.
   FileStamp stamp() const;

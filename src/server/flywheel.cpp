@@ -111,7 +111,9 @@ HttpReply learn(const Visit& visit) {
 HttpReply add(const Visit& visit) {
   const Json query = query_of(visit.http);
   Fields fields(query);
-  const Upload upload{.name = fields.required_string("name"), .bytes = visit.http.body};
+  const Upload upload{.name = fields.required_string("name"),
+                      .bytes = visit.http.body,
+                      .replace = fields.flag("replace").value_or(false)};
   AddOptions options{.lazy = fields.flag("lazy").value_or(false)};
   read(fields, "passage_tokens", options.passage_tokens, 1, kMaxTokens);
   fields.refuse_the_rest();
@@ -127,7 +129,6 @@ HttpReply ask(const Visit& visit) {
   const std::string question = fields.required_string("question");
   AskOptions options{.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"})),
                      .run_programs = visit.service.settings.allow_code,
-                     .sampling = Sampling(),
                      .use_cache = visit.service.settings.use_cache,
                      .cache_salt = fields.string("cache_salt").value_or(""),
                      .only_known = fields.flag("only_known").value_or(false),

@@ -206,10 +206,6 @@ void read_records(std::string_view text, Records& records) {
 
 }  // namespace
 
-std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only) {
-  return parse_tasks(bytes, questions_only, "");
-}
-
 std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only,
                                     std::string_view encoding) {
   if (looks_binary(bytes, encoding)) {

@@ -445,7 +445,11 @@ def test_prune_refuses_a_mount_point_whose_disk_is_away(kvgraft, tmp_path, named
     "home",
     [
         {".config/git/ignore": "secrets.yml"},
-        {".gitconfig": "[include]\npath = more", "more": "[core]\nexcludesFile = ~/x", "x": "*.yml"},
+        {
+            ".gitconfig": "[include]\npath = more",
+            "more": "[core]\nexcludesFile = ~/x",
+            "x": "*.yml",
+        },
     ],
 )
 def test_the_users_own_git_ignore_file_is_honoured(kvgraft, tmp_path, home):

@@ -81,7 +81,10 @@ def test_bundles_join_feedback_with_a_corrected_answer(tmp_path):
 
 def test_only_the_hash_of_a_rejected_question_travels_or_outlives_gc(tmp_path):
     a, b = Kvgraft(tmp_path / "a"), Kvgraft(tmp_path / "b")
-    private, wording = "When is the office open for my chemotherapy?", "When is the office open, please?"
+    private, wording = (
+        "When is the office open for my chemotherapy?",
+        "When is the office open, please?",
+    )
     teach(a)
     assert a.json("ask", wording, "--only-known")["answer"] == "Weekdays."
     for question in (private, wording):

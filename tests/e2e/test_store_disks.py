@@ -23,26 +23,35 @@ def fill(kvgraft, origin):
         learn(kvgraft, 1)
 
 
-def mounted(kvgraft, mounts, commands, before=""):
-    """Runs the commands in turn under bubblewrap's `mounts`; returns each one's JSON."""
+def mounted(kvgraft, setup, commands):
+    """Runs the commands in turn, after `setup` has made its mounts; returns each one's JSON."""
     lines = [shlex.join([str(BINARY), *map(str, command), "--json"]) for command in commands]
-    bwrap = [ROOT / ".env/bin/bwrap", "--dev-bind", "/", "/", *mounts]
-    script = before + "\n".join(f"{line} || echo $?" for line in lines)
+    script = "\n".join(["set -e", setup, *(f"{line} || echo $?" for line in lines)])
     result = subprocess.run(
-        [*bwrap, "sh", "-c", script], env=kvgraft.env, capture_output=True, text=True, check=True
+        ["unshare", "--map-root-user", "--mount", "sh", "-c", script],
+        env=kvgraft.env,
+        capture_output=True,
+        text=True,
+        check=True,
     )
     print(result.stderr)
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 def read_only(kvgraft, *commands):
-    return mounted(kvgraft, ["--ro-bind", kvgraft.store, kvgraft.store], commands)
+    return mounted(kvgraft, f"mount --bind -o ro {kvgraft.store} {kvgraft.store}", commands)
 
 
 @pytest.mark.parametrize("origin", ["format 1", "today"])
 def test_a_read_only_store_is_read(kvgraft, tmp_path, origin):
     fill(kvgraft, origin)
-    commands = [["status"], ["check"], ["export", tmp_path / "out", "--state", "all"], ["ask", QUESTION], ["gc"]]
+    commands = [
+        ["status"],
+        ["check"],
+        ["export", tmp_path / "out", "--state", "all"],
+        ["ask", QUESTION],
+        ["gc"],
+    ]
     status, check, export, answer, gc = read_only(kvgraft, *commands)
     assert status["blocks"] == check["blocks"] == export["sent"]["blocks"] > 0
     assert check["ok"] and answer["answer"] == "42" and gc == 1
@@ -73,14 +82,14 @@ def test_on_a_full_disk_all_is_read_and_gc_makes_room(kvgraft, tmp_path, origin)
     cold = run(kvgraft)["logits_sha256"] if origin == "today" else None
     small = tmp_path / "small"
     small.mkdir()
-    copy = f"cp -r {kvgraft.store} {small}/store; cat /dev/zero > {small}/filler\n"
+    setup = f"mount -t tmpfs -o size=4M small {small}; cp -r {kvgraft.store} {small}/store\n"
+    setup += f"cat /dev/zero > {small}/filler || true"
     commands = [["status"], ["check"], ["ask", QUESTION], ["ask", "Why?", "--via", "bare", "-n", 2]]
     commands += [["run", "-p", PROMPT, "-n", 2, "--ignore-eos"], ["gc"], ["check"]]
     status, check, answer, bare, reply, gc, after = mounted(
         kvgraft,
-        ["--size", str(4 << 20), "--tmpfs", small],
+        setup,
         [[*command, "--store", small / "store"] for command in commands],
-        copy,
     )
     assert status["blocks"] > 0 and check["ok"] and answer["answer"] == "42"
     assert bare["basis"] == "model" and cold in (None, reply["logits_sha256"])

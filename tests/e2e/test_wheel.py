@@ -57,7 +57,7 @@ def test_it_needs_nothing_of_the_checkout(venv):
     (package,) = venv.glob("lib/*/site-packages/kvgraft")
     binaries = [*package.glob("bin/*"), *package.glob("*.so")]
     libraries = subprocess.check_output(["ldd", *binaries], env={}, text=True)
-    assert len(binaries) == 3
+    assert len(binaries) == 2
     assert ".env" not in libraries
     assert "not found" not in libraries
 

@@ -90,9 +90,10 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
   Json facts;
   const Json all = answer;
   for (const char* name : {"answer", "basis", "verified", "source"}) facts[name] = all[name];
+  const Message whole{.content = answer.completion.text + label, .reasoning = answer.reasoning};
   envelope.close(envelope.is_stream()
-                     ? Json{{"delta", Json::object()}}
-                     : Json{{"message", message_json({.content = answer.completion.text + label})}},
+                     ? Json{{"delta", delta_json({.reasoning = whole.reasoning}, 0)}}
+                     : Json{{"message", message_json(whole)}},
                  answer.completion, facts);
   return envelope.finish();
 }

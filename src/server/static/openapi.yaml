@@ -168,7 +168,7 @@ paths:
   /v1/add:
     post:
       operationId: add
-      summary: Add a document, or replace the one of that name
+      summary: Add a document
       parameters:
         - name: name
           in: query
@@ -176,6 +176,10 @@ paths:
           description: A label, never opened as a path. Its extension gives the document's type.
           schema: {type: string}
         - {name: lazy, in: query, schema: {type: boolean, default: false}}
+        - name: replace
+          in: query
+          description: Replace the document of this name. Otherwise both stay, and `reason` says so.
+          schema: {type: boolean, default: false}
         - {name: passage_tokens, in: query, schema: {type: integer}}
       requestBody:
         required: true
@@ -788,6 +792,7 @@ components:
         rows: {type: [array, "null"], items: {type: array}, description: The result of a query.}
         explanation: {type: array, items: {type: string}}
         text: {type: string, description: The whole reply.}
+        reasoning: {type: [string, "null"], description: A reasoning model's thoughts.}
         tokens: {type: array, items: {type: integer}}
         finish: {enum: [end_of_text, stop_string, length]}
         exactness: {enum: [portable, pinned, null]}
@@ -857,6 +862,7 @@ components:
         use_cache: {type: boolean, description: False under --no-cache.}
         budget: {type: integer}
         state_bytes: {type: integer}
+        prompts_wiped_ms: {type: integer, description: "When `gc --prompts` last ran, since 1970; or 0."}
         requests: {type: integer}
         hits: {type: integer, description: Requests that grafted anything.}
         grafted_tokens: {type: integer}
