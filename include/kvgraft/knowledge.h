@@ -79,8 +79,7 @@ struct Learned {
 struct Upload {
   std::string name;
   std::string bytes;
-  bool replace =
-      false;  ///< It is a new version of the document of this name, and not a second one.
+  bool replace = false;  ///< It is a new version of the document of this name.
 };
 
 struct AddOptions {

@@ -9,9 +9,8 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <mutex>
 
-#include "base/log.h"
+#include "base/environment.h"
 #include "base/process.h"
 #include "sandbox/filter.h"
 #include "sandbox/refusal.h"
@@ -33,12 +32,12 @@ void Veil::draw(pid_t pid) {
     refuse_to_run(fmt::format("cannot open {}: {}", path, std::generic_category().message(error)));
   }
   if (listener_.get() >= 0 && memory_.get() >= 0) return;
-  static std::once_flag warned;
-  std::call_once(warned, [this] {
-    log::warn("programs can read no file of yours, but can see whether one exists, as {}",
-              listener_.get() < 0 ? "kvgraft itself runs under a seccomp listener"
-                                  : "this system forbids ptrace");
-  });
+  if (environment("KVGRAFT_SHOW_PATHS") == "1") return;
+  refuse_to_run(
+      fmt::format("{}, so a program could see which of your files exist, though it could read "
+                  "none. KVGRAFT_SHOW_PATHS=1 allows that",
+                  listener_.get() < 0 ? "kvgraft itself runs under a seccomp listener"
+                                      : "this system forbids ptrace"));
 }
 
 bool Veil::has_waiting_lookup() const {

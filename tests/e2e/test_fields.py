@@ -11,6 +11,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
+import pytest
 import yaml
 from conftest import ROOT, tiny_model
 from serving import PATIENCE, Server
@@ -117,6 +118,7 @@ def requests(operation, rng):
             yield "", json.dumps(quick | value), wrong
 
 
+@pytest.mark.memory
 def test_a_route_refuses_each_wrong_type_by_its_fields_name(tmp_path):
     operations = [
         (method, path, operation)
@@ -150,6 +152,7 @@ def test_each_field_that_a_route_reads_is_described():
     assert read - set(re.findall(r"(?<=name: )\w+|\w+(?=:)", SPEC_TEXT)) == set()
 
 
+@pytest.mark.memory
 def test_a_tool_refuses_each_wrong_type_by_its_arguments_name(kvgraft):
     def exchange(method, all_params):
         lines = [json.dumps({"id": 1, "method": method, "params": p}) for p in all_params]

@@ -37,7 +37,9 @@ def move_to(tmp_path, monkeypatch):
 
 # Under a listener nothing is hidden, so there Landlock is seen to hold by itself.
 @pytest.fixture(params=["here", "container", "under a listener"])
-def place(request, move_to):
+def place(request, kvgraft, move_to):
+    if request.param == "under a listener":
+        kvgraft.env["KVGRAFT_SHOW_PATHS"] = "1"
     if request.param != "here":
         move_to(request.param)
     return request.param
@@ -127,7 +129,8 @@ def test_other_files_seem_to_be_missing(kvgraft, place, tmp_path):
     ]
     if place == "under a listener":
         task = json.dumps(QUESTION | {"program": METHOD})
-        assert "can see whether one exists" in kvgraft(*LEARN, stdin=task).stderr
+        refusal = kvgraft(*LEARN, stdin=task, env={"KVGRAFT_SHOW_PATHS": ""}, status=1).stderr
+        assert "no program is run" in refusal and "seccomp listener" in refusal
     else:
         assert_outcomes(kvgraft, dict.fromkeys(preludes, "FileNotFoundError"))
 

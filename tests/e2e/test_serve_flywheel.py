@@ -69,6 +69,8 @@ def test_each_described_route_exists(server):
             assert "there is no route" not in reply.text
 
 
+@pytest.mark.memory
+@pytest.mark.threads
 def test_recalls_rebinds_and_grafts_exactly(server):
     recalled = server.ask(QUESTION)
     assert (recalled["answer"], recalled["basis"], recalled["verified"]) == ("84", "recalled", True)
@@ -81,6 +83,8 @@ def test_recalls_rebinds_and_grafts_exactly(server):
     assert server.call("GET", "/v1/status")["knowledge"]["rebound"] >= 1
 
 
+@pytest.mark.memory
+@pytest.mark.threads
 def test_adds_lists_answers_from_and_removes_a_document(server):
     added = server.call("POST", "/v1/add?name=house/notes.md", content=NOTES)
     assert added["status"] == "added"
@@ -102,6 +106,21 @@ def test_adds_lists_answers_from_and_removes_a_document(server):
     server.call("DELETE", path)
     server.call("GET", path, 404)
     assert server.ask(question)["basis"] == "model"
+
+
+def test_a_second_upload_of_a_name_replaces_the_first_only_if_asked(tmp_path):
+    def texts():
+        entries = server.call("GET", "/v1/knowledge")["data"]
+        shown = (server.call("GET", f"/v1/knowledge/{entry['id']}") for entry in entries)
+        return sorted(entry["passages"][0]["text"].strip() for entry in shown)
+
+    with Described(tmp_path) as server:
+        server.call("POST", "/v1/add?name=notes.md", content="The gate is red.")
+        server.call("POST", "/v1/add?name=notes.md&replace=true", content="The gate is blue.")
+        assert texts() == ["The gate is blue."]
+        second = server.call("POST", "/v1/add?name=notes.md", content="The soup needs salt.")
+        assert "notes.md" in second["reason"] or "name" in second["reason"]
+        assert texts() == ["The gate is blue.", "The soup needs salt."]
 
 
 def test_no_request_names_a_file_a_command_or_a_teacher(server, tmp_path):

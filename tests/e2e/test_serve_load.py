@@ -23,6 +23,8 @@ def words(rng, size):
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gemma4", "qwen35"])
+@pytest.mark.memory
+@pytest.mark.threads
 def test_eight_clients_that_cancel_at_random_each_get_their_solo_logits(tmp_path, architecture):
     rng = random.Random(1)
     shared = words(rng, 400)
@@ -89,6 +91,7 @@ def test_a_client_that_gives_up_in_prefill_resumes_where_it_left(tmp_path, strea
         assert cached(retry) == done
 
 
+@pytest.mark.threads
 def test_a_waiting_stream_is_kept_alive_and_a_full_queue_is_a_429(tmp_path):
     with Server(tmp_path, "-c", 131072, "--parallel", 1, "--queue", 1) as server:
         with send_raw(server, {"prompt": "a" * 131_000}):
@@ -104,6 +107,8 @@ def test_a_waiting_stream_is_kept_alive_and_a_full_queue_is_a_429(tmp_path):
         assert server.complete("x")["tokens"]
 
 
+@pytest.mark.memory
+@pytest.mark.threads
 def test_stopping_ends_a_stream_with_an_error_and_keeps_its_state(tmp_path):
     with Server(tmp_path, "-c", 65536, "--parallel", 1) as server:
         with server.stream("/v1/completions", prompt="Never ends") as reply:
