@@ -79,7 +79,7 @@ TEST_F(Overwriting, AnEncoderGivesNoResultFromOtherWeights) {
 TEST_F(Overwriting, AnotherFilesSignalStillEndsTheProcess) {
   const WatchedFile watched(test::tiny_model());
   const Descriptor other(copy_of("llama"), O_RDONLY);
-  void* page = mmap(nullptr, 1, PROT_READ, MAP_SHARED, other.number(), 0);
+  void* page = mmap(nullptr, 1, PROT_READ, MAP_SHARED, other.get(), 0);
   resize_file(path_, 0);
   EXPECT_DEATH(static_cast<void>(*static_cast<volatile char*>(page) + 0), "");
   munmap(page, 1);

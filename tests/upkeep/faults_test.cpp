@@ -130,11 +130,11 @@ TEST(UpkeepTest, GcSaysSoIfAPromptRemains) {
 TEST(UpkeepTest, GcOfPromptsWipesTheLastAnswers) {
   const TempDir dir;
   knowledge::Library library(dir.path(), "", knowledge::all_kinds());
-  library.remember("question", "a secret");
+  library.ledger_file().remember("question", "a secret", "");
   collect_garbage({.store = StoreOptions{.dir = dir.path()}});
-  EXPECT_EQ(library.recollect("question"), "a secret");
+  EXPECT_EQ(library.ledger_file().recollect("question"), "a secret");
   collect_garbage({.store = StoreOptions{.dir = dir.path()}}, {.prompts = true});
-  EXPECT_EQ(library.recollect("question"), std::nullopt);
+  EXPECT_EQ(library.ledger_file().recollect("question"), std::nullopt);
   for (const char* file : {"knowledge/default.ledger", "knowledge/default.ledger-wal"}) {
     EXPECT_EQ(read_file(dir / file, SIZE_MAX).find("a secret"), std::string::npos);
   }

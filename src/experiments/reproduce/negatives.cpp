@@ -23,11 +23,12 @@ constexpr const char* kAdvice =
 Family easy_task(size_t number) {
   const size_t had = 2 + number % 8;
   const size_t bought = 3 + number / 8;
-  return {Task{fmt::format("easy/{}", number),
+  return {
+      Question{fmt::format("easy/{}", number),
                fmt::format("Mia has {} apples and buys {} more. How many apples does she have now?",
                            had, bought),
                std::to_string(had + bought)},
-          fmt::format("had = {}\nbought = {}\nprint(had + bought)\n", had, bought)};
+      fmt::format("had = {}\nbought = {}\nprint(had + bought)\n", had, bought)};
 }
 
 void run_negatives(Lab& lab) {
