@@ -91,7 +91,8 @@ struct Candidate {
 /// space around them.
 std::string solution_key(std::string_view question);
 
-/// The same for all questions that differ in style alone.
+/// The same for all questions that differ in style alone. Stores and buckets keep it without its
+/// question, so it can never be derived anew: changing it would void their rejections.
 std::string question_hash(std::string_view question);
 
 /// What is sent of a solution. Its id, key and path are not part of it, nor is any prompt.

@@ -65,8 +65,9 @@ def snapshot(folder):
 
 
 def as_tokens(text):
-    """As a block of the tiny models holds it: each byte plus three."""
-    return b"".join((byte + 3).to_bytes(4, "little") for byte in text.encode())
+    """As a block of the tiny models holds it: each byte plus three, but a space has its own."""
+    tokens = (259 if byte == ord(" ") else byte + 3 for byte in text.encode())
+    return b"".join(token.to_bytes(4, "little") for token in tokens)
 
 
 def holds(data, word):

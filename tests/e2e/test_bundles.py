@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 from conftest import BINARY, Kvgraft, tiny_model
+from serving import wait_until
 from stores import (
     DAMAGE_SOLUTIONS,
     PROMPT,
@@ -125,7 +128,9 @@ def forge_program(members):
 
 def empty_the_document(members):
     name = next(name for name in members if b"Owls hunt" in members[name])
-    members[name] = json.dumps(json.loads(members[name]) | {"content": {}}).encode()
+    record = json.loads(members[name])
+    del record["content"]["passages"]
+    members[name] = json.dumps(record).encode()
 
 
 def drop_first_blocks(members):
@@ -216,8 +221,17 @@ def test_an_export_replaces_only_a_bundle(source, tmp_path):
         assert (tmp_path / name).read_bytes() == before
 
 
-def test_a_killed_export_leaves_no_file(source, tmp_path):
-    # The limit on a file's size kills it with a signal, in the middle of writing.
-    command = ["prlimit", "--fsize=100000", "--core=0", BINARY, "export", tmp_path / "b.tar"]
-    assert subprocess.run([*command, "--state", "all"], env=source.env).returncode < 0
-    assert list(tmp_path.iterdir()) == []
+def test_a_killed_export_leaves_no_file(kvgraft, tmp_path):
+    run(kvgraft)
+    block = block_files(kvgraft)[-1]
+    block.unlink()
+    os.mkfifo(block)  # The export stalls there, in the middle of writing.
+    (folder := tmp_path / "out").mkdir()
+    command = [BINARY, "export", folder / "b.tar", "--state", "all"]
+    with subprocess.Popen(command, env=kvgraft.env) as export:
+        opened = Path(f"/proc/{export.pid}/fd")
+        wait_until(
+            lambda: any(Path(os.path.realpath(f)).parent == folder for f in opened.iterdir())
+        )
+        export.kill()
+    assert export.returncode < 0 and list(folder.iterdir()) == []

@@ -60,7 +60,7 @@ def test_format_4_opens(kvgraft, tmp_path, fixture):
     assert_grafts(kvgraft, "Format four")
 
     (tmp_path / "orders.csv").write_text("city,total\nOslo,5\nOslo,6\n")
-    kvgraft("learn", "-", "--attach", tmp_path / "orders.csv", stdin="[]")
+    kvgraft("learn", "--attach", tmp_path / "orders.csv")
     assert known("What are the sales in Oslo?") == ("11", "person")
 
     kvgraft("export", tmp_path / "now.tar")

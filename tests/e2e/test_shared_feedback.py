@@ -14,7 +14,9 @@ VISIT, HOURS, SHOP = "Could I drop by today?", "Your hours, please?", "When is t
 
 
 def hash_of(question):
-    return hashlib.sha256(question.lower().rstrip("?").encode()).hexdigest()
+    """Stores keep these hashes, so no release may change them."""
+    canonical = question[0].lower() + question[1:].rstrip("?")
+    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def teach(machine, answer="Weekdays."):
