@@ -1,5 +1,6 @@
 #include "cli/interrupt.h"
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -50,7 +51,8 @@ std::stop_token watch_for_interrupt() {
     stop.request_stop();
     stop_current_step();
     constexpr timespec kGrace{.tv_sec = 10};
-    sigtimedwait(&signals, nullptr, &kGrace);
+    while (sigtimedwait(&signals, nullptr, &kGrace) < 0 && errno == EINTR) {  // As after Ctrl-Z.
+    }
     std::fputs("kvgraft: interrupted\n", stderr);
     std::_Exit(1);
   }).detach();

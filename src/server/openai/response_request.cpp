@@ -78,9 +78,10 @@ class ResponseReader {
       const std::string text = text_in(item, "content");
       add_part(reply().reasoning, text.empty() ? text_in(item, "summary") : text);
     } else if (type == "function_call" || type == "custom_tool_call") {
-      const std::string arguments = type == "function_call"
-                                        ? item.string("arguments").value_or("")
-                                        : dump_json({{"input", item.required_string("input")}});
+      const bool is_custom = type == "custom_tool_call";
+      std::string arguments =
+          is_custom ? item.required_string("input") : item.string("arguments").value_or("");
+      if (is_custom) arguments = dump_json({{"input", arguments}});
       reply().tool_calls.push_back({item.required_string("call_id"), called_name(item), arguments});
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       messages().push_back({.role = "tool",
