@@ -3,7 +3,9 @@ find_package(rapidcheck REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # The tests spend their time inside the library, so their own code need not be optimised.
-kvgraft_precompile(test_headers -O0)
+# ThreadSanitizer must see their atomics, as the library may be linked to their inline functions.
+string(REGEX MATCH -fsanitize=thread thread_sanitizer "${KVGRAFT_INSTRUMENT}")
+kvgraft_precompile(test_headers -O0 ${thread_sanitizer})
 target_precompile_headers(test_headers PRIVATE <gmock/gmock.h> <rapidcheck.h>)
 target_link_libraries(test_headers PRIVATE GTest::gmock)
 
