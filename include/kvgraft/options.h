@@ -53,8 +53,9 @@ struct ModelOptions {
 };
 
 struct Options {
-  ModelOptions model;
-  StoreOptions store;
+  // The explicit defaults keep clear of a fault in GCC; see .clang-tidy.
+  ModelOptions model = ModelOptions();
+  StoreOptions store = StoreOptions();
   std::string tenant;  ///< Separates state and knowledge. Empty is a tenant like any other.
   /// The model that finds knowledge by meaning, and the one that reorders what it found; or "none".
   std::string embedder = "sentence-transformers/all-MiniLM-L6-v2";

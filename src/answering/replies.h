@@ -15,9 +15,9 @@ namespace kvgraft::knowledge {
 struct Attempt {
   Completion completion;
   std::optional<std::string> answer;
-  Checks checks;
+  Checks checks = Checks();
   std::string remark;  ///< For the explanation.
-  Task code;           ///< The program or query that gave the answer, if one did.
+  Task code = Task();  ///< The program or query that gave the answer, if one did.
   std::optional<Rows> rows;
   std::string reasoning;  ///< What the model thought first. It is not in the completion's text.
 };

@@ -83,9 +83,8 @@ class ReplyGrammar {
     if (!format_.reasons() || (!wanted_.may_reason && !wanted_.is_reasoning)) return answer;
     const std::string close = to_text(format_.reasoning_close);
     const std::string rest = fmt::format("{} {} {}", kGap, optional(format_.restart), answer);
-    const std::string body = wanted_.may_reason
-                                 ? thoughts(close, rest)
-                                 : fmt::format("{} {} {}", kGap, literal(close), rest);
+    std::string body = wanted_.may_reason ? thoughts(close, rest)
+                                          : fmt::format("{} {} {}", kGap, literal(close), rest);
     if (wanted_.is_reasoning) return body;
     return any_of({fmt::format("{} {} {}", kGap, spell(format_.reasoning_open), body), answer});
   }

@@ -33,7 +33,7 @@ struct Stage {
   int error = 0;
 };
 
-long address_of(const void* pointer) { return reinterpret_cast<long>(pointer); }
+long address_of(const auto* pointer) { return reinterpret_cast<long>(pointer); }
 
 /// The new process shares our memory until its last stage, while our other threads run on. So it
 /// does nothing but make the calls that were prepared for it.

@@ -18,7 +18,7 @@ class Veil {
   /// `listener` is that of `launch`. Every lookup is allowed until `draw`.
   Veil(View view, Descriptor listener);
 
-  /// Starts to hide. Throws if the system does not let us see the paths, unless the user waives that.
+  /// Starts to hide. Throws if the system does not let us see the paths, unless that is waived.
   void draw(pid_t pid);
 
   int listener() const { return listener_.get(); }

@@ -91,7 +91,6 @@ def test_a_client_that_gives_up_in_prefill_resumes_where_it_left(tmp_path, strea
         assert cached(retry) == done
 
 
-@pytest.mark.threads
 def test_a_waiting_stream_is_kept_alive_and_a_full_queue_is_a_429(tmp_path):
     with Server(tmp_path, "-c", 131072, "--parallel", 1, "--queue", 1) as server:
         with send_raw(server, {"prompt": "a" * 131_000}):

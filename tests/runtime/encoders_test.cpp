@@ -10,7 +10,7 @@ namespace kvgraft::runtime {
 namespace {
 
 TEST(SharedEncoders, AreLoadedOnceAndDoneWithoutAfterOneWarning) {
-  Resources resources({.model = {.threads = 1}});
+  Resources resources({.model = ModelOptions{.threads = 1}});
   const std::string embedder = test::tiny_model("embedder");
   const std::string reranker = test::tiny_model("reranker");
   testing::internal::CaptureStderr();

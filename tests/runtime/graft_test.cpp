@@ -196,12 +196,13 @@ RC_GTEST_PROP(History, NeverChangesTheLogits, ()) {
     return *rc::gen::resize(100, rc::gen::inRange<size_t>(0, end));
   };
   const TempDir store;
-  Runtime runtime({.model = {.name = tiny_model(kArchitectures[below(kArchitectures.size())]),
+  Runtime runtime(
+      {.model = ModelOptions{.name = tiny_model(kArchitectures[below(kArchitectures.size())]),
                              .threads = 1,
                              .context = 256,
                              .ubatch = static_cast<int>(1 + below(40)),
                              .parallel = static_cast<int>(1 + below(2))},
-                   .store = {.dir = store.path()}});
+       .store = {.dir = store.path()}});
   std::vector<Token> text;
   for (int turn = 0; turn < 3; ++turn) {
     text.resize(below(text.size() + 1));

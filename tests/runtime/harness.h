@@ -16,8 +16,9 @@ namespace kvgraft::test {
 class RuntimeTest : public testing::Test {
  protected:
   explicit RuntimeTest(std::string_view architecture = "llama")
-      : options_{.model = {.name = tiny_model(architecture), .threads = 1, .context = 1024},
-                 .store = {.dir = dir_ / "store"}} {}
+      : options_{
+            .model = ModelOptions{.name = tiny_model(architecture), .threads = 1, .context = 1024},
+            .store = StoreOptions{.dir = dir_ / "store"}} {}
   ~RuntimeTest() override { unsetenv("KVGRAFT_EXACTNESS"); }
 
   static void pin() { setenv("KVGRAFT_EXACTNESS", "pinned", 1); }

@@ -32,7 +32,7 @@ TEST_F(Hosting, ModelsShareThePoolAndGetTheirSoloLogits) {
   };
   std::array running = {std::pair(llama_, start(llama_)), std::pair(gemma_, start(gemma_))};
   for (auto& [name, completion] : running) {
-    Runtime alone({.model = {.name = name, .threads = 1, .context = 1024}});
+    Runtime alone({.model = ModelOptions{.name = name, .threads = 1, .context = 1024}});
     EXPECT_EQ(completion.get().logits_sha256, cold(alone, request).logits_sha256);
   }
   EXPECT_EQ(host.model(), host.model(llama_));
