@@ -12,6 +12,10 @@ set(rpath "$ORIGIN/../${KVGRAFT_PRIVATE_DIR}/lib:$ORIGIN/../lib")
 set_target_properties(kvgraft kvgraft-core kvgraft_cli PROPERTIES
   INSTALL_RPATH "$ORIGIN:${rpath}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
+# To Ninja, the name `kvgraft` means the command's file and not the library's target.
+add_custom_target(installables)
+add_dependencies(installables kvgraft kvgraft-core kvgraft_cli)
+
 install(TARGETS kvgraft kvgraft-core EXPORT kvgraft LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS kvgraft_cli RUNTIME DESTINATION bin)
 install(DIRECTORY include/kvgraft DESTINATION include)
