@@ -38,7 +38,12 @@ endforeach()
 kvgraft_add_layer(experiments ${below})
 kvgraft_add_layer(server ${below} httplib::httplib)
 set_target_properties(kvgraft_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-if(instrument)
+if(-fsanitize=thread IN_LIST instrument)
+  # The pool is checked. The arithmetic that it runs would take a third of all the time.
+  get_directory_property(ordinary_flags COMPILE_OPTIONS)
+  set_target_properties(kvgraft_kernels PROPERTIES COMPILE_OPTIONS "${ordinary_flags}")
+  set_source_files_properties(src/kernels/thread_pool.cpp PROPERTIES COMPILE_OPTIONS "${instrument}")
+elseif(instrument)
   # Tiles in registers and checks in line, or the tests would take thirty times as long.
   target_compile_options(kvgraft_kernels PRIVATE
     -O2 -fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=7000)

@@ -67,7 +67,7 @@ def test_a_conversation_grafts_its_history_and_outlives_the_page(page, server):
     page.click("#new")
     page.fill("#via", "alone")
     page.say("Tell me about the sea.")
-    page.evaluate("location.reload()")
+    page.visit(server)
     wait_until(lambda: page.count("#conversations li") == 2)
     page.click("#conversations li:nth-child(2) button")
     assert page.text(f"{LAST} .reply") == "84"
@@ -149,7 +149,7 @@ def test_conversations_go_with_the_stores_prompts(page, server):
     page.click("#new")
     page.say("After the wipe")
     wait_until(lambda: page.evaluate("localStorage.chats.match(/WipedMs.:[1-9]/)?.length"))
-    page.evaluate("location.reload()")
+    page.visit(server)
     wait_until(lambda: page.count("#conversations li") == 1)
     assert page.text("#conversations .title") == "After the wipe"
     assert "Before" not in page.evaluate("localStorage.chats")

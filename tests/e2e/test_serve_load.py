@@ -248,8 +248,9 @@ def test_good_and_malformed_requests_never_fail_the_server_or_grow_it(tmp_path):
         assert "server_error" not in reply.text, request
         assert reply.status_code == 200 or reply.json()["error"]["message"]
 
-    # Each of the server's threads would slowly fill a cache of freed memory.
-    env = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    # glibc would keep up to 20 MiB of freed memory, now more and now less.
+    tunables = "tcache_count=0", "mmap_threshold=65536", "trim_threshold=0"
+    env = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{tunable}" for tunable in tunables)}
     with (
         Server(tmp_path, "-c", 1024, "--hot", "1M", "--api-key", "k", env=env) as server,
         ThreadPoolExecutor(4) as pool,
@@ -261,5 +262,5 @@ def test_good_and_malformed_requests_never_fail_the_server_or_grow_it(tmp_path):
             list(pool.map(send, range(quarter, MIXED_REQUESTS, 4)))
             sizes.append(resident_mib(server.process))
         print("resident MiB after each quarter:", sizes)
-        assert sizes[-1] - max(sizes[:-1]) < 6
+        assert sizes[-1] - max(sizes[:-1]) < 4
         assert server.complete("Unharmed")["logits_sha256"] == before["logits_sha256"]

@@ -202,7 +202,7 @@ RC_GTEST_PROP(History, NeverChangesTheLogits, ()) {
                              .context = 256,
                              .ubatch = static_cast<int>(1 + below(40)),
                              .parallel = static_cast<int>(1 + below(2))},
-       .store = {.dir = store.path()}});
+       .store = StoreOptions{.dir = store.path()}});
   std::vector<Token> text;
   for (int turn = 0; turn < 3; ++turn) {
     text.resize(below(text.size() + 1));
