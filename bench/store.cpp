@@ -113,6 +113,7 @@ void measure_restore(const fs::path& folder) {
 /// Prompts of ten blocks each. The blocks have tokens but no rows, which a lookup never reads.
 void fill(const fs::path& dir, size_t prompts) {
   Disk disk(dir, UINT64_MAX);
+  create_private_dir(disk.paths().blocks());
   sqlite::Transaction transaction(disk.catalog().database());
   for (size_t i = 0; i < prompts; ++i) {
     for (const BlockHeader& header : chain_of(prompt(i, 10 * kBlockTokens))) {
