@@ -248,7 +248,7 @@ def test_good_and_malformed_requests_never_fail_the_server_or_grow_it(tmp_path):
         assert "server_error" not in reply.text, request
         assert reply.status_code == 200 or reply.json()["error"]["message"]
 
-    # glibc would keep up to 20 MiB of freed memory, now more and now less.
+    # glibc would keep up to 30 MiB of freed memory, now more and now less.
     tunables = "tcache_count=0", "mmap_threshold=65536", "trim_threshold=0"
     env = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{tunable}" for tunable in tunables)}
     with (
