@@ -121,6 +121,8 @@ def test_ctrl_c_ends_a_call_while_other_threads_run(python):
     # The checker waits for a thread of ours, and then for ten minutes unless it is cancelled.
     assert python("""
         import os, signal, threading, time
+        # A shell's background job starts with SIGINT ignored, and Python leaves it so.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         def interrupt():
             while not os.path.exists("started"):
                 time.sleep(0.01)
