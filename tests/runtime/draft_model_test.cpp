@@ -37,8 +37,11 @@ TEST_F(DraftModel, SavesStepsAndChangesNoLogit) {
   options_.model.draft_model = tiny_model();
   options_.model.parallel = 2;
   const Completion drafted = Runtime(options_).generate(request);
-  EXPECT_GT(drafted.counters.accepted_tokens, 0U);
   EXPECT_EQ(drafted.logits_sha256, plain.logits_sha256);
+
+  // Only the first guess is made before any has been timed, and so on a busy machine too.
+  request.max_tokens = 4;
+  EXPECT_EQ(Runtime(options_).generate(request).counters.accepted_tokens, 1U);
 }
 
 TEST_F(DraftModel, GoesOnWhileItIsRightAndRestsWhileItIsWrong) {

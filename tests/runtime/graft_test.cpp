@@ -7,7 +7,9 @@
 
 #include "engine/backend.h"
 #include "runtime/harness.h"
+#include "runtime/job.h"
 #include "runtime/recomputer.h"
+#include "runtime/reporter.h"
 #include "store/block_store.h"
 #include "support/faults.h"
 
@@ -29,6 +31,26 @@ size_t grafts_exactly(Runtime& runtime, Runtime& reference, const Request& reque
 size_t grafts_exactly(const Options& options, const Request& request) {
   Runtime runtime(options);
   return grafts_exactly(runtime, runtime, request);
+}
+
+/// Computes a request alone, as if every step took the same time. How far a job drafts depends on
+/// the times that it is told, so with real ones a busy machine would change the counters.
+Completion with_steady_steps(const Options& options, Request request) {
+  request.use_cache = false;
+  engine::Engine engine(options.model.name, options.model);
+  runtime::Reporter reply(request);
+  runtime::Job job(request, engine);
+  job.place(0, {});
+  job.start();
+  while (!job.has_ended()) {
+    engine.context().compute(std::array{job.next_part(engine.shape().batch)});
+    job.absorb(0, /*ms=*/1, /*shared=*/false);
+  }
+  while (reply.tokens().size() < job.tokens().size())
+    reply.add(get<runtime::Generated>(job.mailbox().take().value()));
+  Completion completion = reply.finish(Finish::Length);
+  completion.counters = job.counters();
+  return completion;
 }
 
 std::vector<fs::path> block_files(const fs::path& store) {
@@ -114,8 +136,11 @@ TEST_P(Graft, SpeculationChangesNothing) {
   EXPECT_EQ(plain.counters.drafted_tokens, 0U);
   if (!is_recurrent()) {
     EXPECT_GT(drafted.counters.accepted_tokens, 0U);
-    EXPECT_GT(drafted.counters.drafted_tokens, drafted.counters.accepted_tokens);
     EXPECT_EQ(drafted.counters.steps + drafted.counters.accepted_tokens, plain.counters.steps);
+    const Completion steady = with_steady_steps(options_, request);
+    EXPECT_EQ(steady.logits_sha256, plain.logits_sha256);
+    EXPECT_GT(steady.counters.accepted_tokens, 0U);
+    EXPECT_GT(steady.counters.drafted_tokens, steady.counters.accepted_tokens);
   }
   request.sampling = {};
   const std::vector<Token> reply = runtime.generate(request).tokens;
