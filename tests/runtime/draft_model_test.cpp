@@ -37,9 +37,10 @@ TEST_F(DraftModel, SavesStepsAndChangesNoLogit) {
   options_.model.draft_model = tiny_model();
   options_.model.parallel = 2;
   const Completion drafted = Runtime(options_).generate(request);
+  EXPECT_GT(drafted.counters.accepted_tokens, 0U);
   EXPECT_EQ(drafted.logits_sha256, plain.logits_sha256);
 
-  // Only the first guess is made before any has been timed, and so on a busy machine too.
+  // The first guess is right and precedes all timing of guesses, so load cannot fail this test.
   request.max_tokens = 4;
   EXPECT_EQ(Runtime(options_).generate(request).counters.accepted_tokens, 1U);
 }
