@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -93,6 +94,9 @@ struct Request {
   std::string cache_salt;             ///< Separates state within a tenant.
   std::optional<Owner> owner;
   size_t most_captured = SIZE_MAX;  ///< No block that ends past this many tokens is stored.
+  /// When the prompt's text was read, if that was before the call. Once an entry is removed or the
+  /// prompts are wiped, a request from before then stores no more state.
+  std::optional<std::chrono::system_clock::time_point> begun;
 
   std::optional<int> top_logprobs;  ///< Report log probabilities, with this many alternatives.
   bool prompt_logprobs = false;     ///< For the prompt too, which is then computed whole.

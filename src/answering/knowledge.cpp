@@ -80,10 +80,12 @@ class Knowledge::Impl {
 
 class Knowledge::Impl::Session : public knowledge::Session {
  public:
-  Session(Impl& shared, const Call& call)
+  /// `begun` is for a call whose prompts hold entries that it has read since then.
+  Session(Impl& shared, const Call& call, std::optional<store::Moment> begun = std::nullopt)
       : shared_(shared),
         tenant_(call.tenant.value_or(shared.options().tenant)),
-        cancel_(call.cancel) {}
+        cancel_(call.cancel),
+        begun_(begun) {}
   ~Session() override {
     if (library_) shared_.give_back(tenant_, std::move(library_));
   }
@@ -101,7 +103,9 @@ class Knowledge::Impl::Session : public knowledge::Session {
     return embedder_.get();
   }
   knowledge::VectorCache& vectors() override { return shared_.vectors(); }
-  Request request() const override { return {.tenant = tenant_, .cancel = cancel_}; }
+  Request request() const override {
+    return {.tenant = tenant_, .begun = begun_, .cancel = cancel_};
+  }
   bool has_room(size_t tokens) override {
     return shared_.has_room(tokens * runtime().model().state_bytes_per_token);
   }
@@ -128,6 +132,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
   Impl& shared_;
   std::string tenant_;
   std::stop_token cancel_;
+  std::optional<store::Moment> begun_;
   std::map<std::string, std::shared_ptr<Runtime>> models_;  ///< Kept loaded until the call ends.
   std::shared_ptr<const engine::Encoder> embedder_;
   std::unique_ptr<Library> library_;
@@ -166,7 +171,7 @@ Route Knowledge::route(std::string_view question, const Call& call, const AskOpt
 }
 
 Answer Knowledge::ask(std::string_view question, const AskOptions& options, const Call& call) {
-  Impl::Session session(*impl_, call);
+  Impl::Session session(*impl_, call, store::Moment::clock::now());
   return knowledge::ask(session, question, options);
 }
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "library/removal.h"
 #include "solutions/solution.h"
 
 namespace kvgraft::knowledge {
@@ -12,6 +13,10 @@ void remember_answer(Library& library, std::string_view question, const LastAnsw
       solution_key(question),
       dump_json(Json::array({last.answer, last.deposit, last.program, last.sql, last.path})),
       last.source);
+  if (was_removed(library, last.source)) {
+    library.ledger_file().forget_answers();
+    library.ledger_file().scrub();
+  }
 }
 
 std::optional<LastAnswer> last_answer(Library& library, std::string_view question) {

@@ -154,19 +154,20 @@ class Chat {
     }
     size_t shown = transcript_.turns_to_show();
     const Answer answer = ask_within_context(message, options, shown, cancel);
+    const std::string& reply = answer.completion.text;
+    if (!globals_.json) std::cout << (reply.ends_with('\n') ? "" : "\n") << std::flush;
+    if (answer.completion.finish != Finish::Cancelled || !reply.empty()) {
+      transcript_.add({message, reply, answer.route.source ? answer.route.source->id : ""}, shown);
+      last_ = answer;
+      last_question_ = message;
+    }
     if (globals_.json) {
       Json result = answer;
       result.erase("explanation");
       print_json(result);
     } else {
-      std::cout << (answer.completion.text.ends_with('\n') ? "" : "\n") << std::flush;
       std::cerr << '[' << provenance(answer, options.via) << "]\n";
     }
-    if (answer.completion.finish == Finish::Cancelled && answer.completion.text.empty()) return;
-    const std::string source = answer.route.source ? answer.route.source->id : "";
-    transcript_.add({message, answer.completion.text, source}, shown);
-    last_ = answer;
-    last_question_ = message;
   }
 
   // Half of the `shown` turns go at once, since each cut costs the stored state of all that remain.
@@ -208,9 +209,8 @@ class Chat {
   void deposit(const std::string& answer, const std::string& reply, const std::stop_token& cancel) {
     const Feedback feedback =
         knowledge_.confirm(last_question_, {.answer = answer}, {.cancel = cancel});
+    transcript_.correct_last({last_question_, reply, feedback.id});
     show(feedback);
-    if (!turns().empty() && turns().back().message == last_question_)
-      transcript_.correct_last(reply, feedback.id);
   }
 
   void reject(const std::stop_token& cancel) {

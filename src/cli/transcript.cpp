@@ -6,6 +6,7 @@
 #include "answering/kinds.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "library/removal.h"
 
 namespace kvgraft::cli {
 
@@ -16,9 +17,9 @@ bool Transcript::has_store() const {
   return knowledge::Library::exists(options_.store.dir, options_.tenant);
 }
 
-knowledge::Chats Transcript::chats() {
+knowledge::Library& Transcript::library() {
   if (!library_) library_.emplace(options_.store.dir, options_.tenant, knowledge::all_kinds());
-  return knowledge::Chats(library_->ledger_file());
+  return *library_;
 }
 
 std::vector<SavedChat> Transcript::all_saved() {
@@ -62,14 +63,16 @@ void Transcript::add(Turn turn, size_t shown) {
   save();
 }
 
-void Transcript::correct_last(const std::string& reply, const std::string& source) {
-  chat_.turns.back().reply = reply;
-  chat_.turns.back().source = source;
+void Transcript::correct_last(Turn turn) {
+  if (chat_.number != 0) chats().refresh(chat_);
+  if (chat_.turns.empty() || chat_.turns.back().message != turn.message) return;
+  turn.number = chat_.turns.back().number;
+  chat_.turns.back() = std::move(turn);
   save();
 }
 
 void Transcript::save() try {
-  if (saves_) chats().save_last_turn(chat_);
+  if (saves_) save_turn(library(), chat_);
 } catch (const Error& error) {
   log::warn("this turn was not saved: {}", error.what());
   library_.reset();  // The disk may have room by the next turn.

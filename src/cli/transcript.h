@@ -36,11 +36,13 @@ class Transcript {
 
   /// Adds a turn, which was answered behind `history(shown)`.
   void add(knowledge::Turn turn, size_t shown);
-  void correct_last(const std::string& reply, const std::string& source);
+  /// Replaces the last turn, if it has the same message.
+  void correct_last(knowledge::Turn turn);
 
  private:
   bool has_store() const;
-  knowledge::Chats chats();
+  knowledge::Library& library();
+  knowledge::Chats chats() { return knowledge::Chats(library().ledger_file()); }
   void save();
 
   const Options& options_;

@@ -3,7 +3,9 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 
+#include "library/chats.h"
 #include "library/library.h"
 #include "library/session.h"
 #include "store/quotes.h"
@@ -13,13 +15,18 @@ namespace kvgraft::knowledge {
 
 using EraseState = std::function<void(std::span<const std::string> owners, const store::Quotes&)>;
 
-/// Erases the entries' state, the state of prompts that quote them, the turns of chats that quote
-/// them, and all last answers. Call it before the entries go: should the process be killed in
-/// between, they are then still there to remove again.
-void erase_traces(Library& library, std::span<const StoredEntry> entries,
-                  const EraseState& erase_state);
-
-/// Removes entries with their traces.
+/// Calls `remove`, which takes the entries out of the library. Erases their state, the state of
+/// prompts that quote them, the turns of chats that quote them, and all last answers.
+void remove_with_traces(Library& library, std::span<const StoredEntry> entries,
+                        const EraseState& erase_state, const std::function<void()>& remove);
 void remove_entries(Session& session, std::span<const StoredEntry> entries);
+
+/// Whether the entry that gave an answer, if one did, is gone. Ask this after saving the answer:
+/// a removal then either finds what was saved, or is seen here.
+bool was_removed(Library& library, std::string_view source);
+
+/// Saves the chat's last turn, and erases it again if its source or an earlier turn was erased
+/// while it was being answered.
+void save_turn(Library& library, SavedChat& chat);
 
 }  // namespace kvgraft::knowledge

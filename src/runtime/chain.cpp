@@ -21,7 +21,7 @@ store::Block block_from_slot(const engine::Cache& cache, int slot, store::BlockH
 }
 
 Chain::Chain(store::BlockStore& store, engine::Engine& engine, int slot, const store::Scope& scope,
-             const Request& request, const Plan& plan)
+             const Request& request, const Plan& plan, store::Moment begun)
     : store_(store),
       cache_(engine.cache()),
       vocabulary_(engine.vocabulary()),
@@ -29,11 +29,13 @@ Chain::Chain(store::BlockStore& store, engine::Engine& engine, int slot, const s
       owner_(request.owner),
       most_captured_(request.most_captured),
       plan_(plan),
-      scope_(scope) {
+      scope_(scope),
+      begun_(begun) {
   store::Query query{.scope = scope,
                      .tokens = request.prompt.tokens,
                      .limit = plan.most_grafted,
-                     .needs_snapshot = plan.recurrent};
+                     .needs_snapshot = plan.recurrent,
+                     .begun = begun};
   query.window = cache_.window();
   for (size_t plane = 0; plane < cache_.row_sizes().size(); ++plane)
     query.sliding.push_back(cache_.slides(plane));
@@ -110,6 +112,7 @@ void Chain::append(std::span<const Token> tokens, BlockReady ready) {
       .scope = scope_, .parent = last_, .start = end_, .tokens = {added.begin(), added.end()}};
   store::Block block =
       block_from_slot(cache_, slot_, std::move(header), snapshot_, end_ >= oldest_sliding_);
+  block.begun = begun_;
   const bool owned = owner_ && ready.end <= owner_->tokens;
   if (!owned) {
     block.text.emplace();

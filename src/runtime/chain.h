@@ -23,7 +23,7 @@ class Chain {
  public:
   /// Finds the longest stored prefix of the request's prompt. The arguments must outlive it.
   Chain(store::BlockStore& store, engine::Engine& engine, int slot, const store::Scope& scope,
-        const Request& request, const Plan& plan);
+        const Request& request, const Plan& plan, store::Moment begun);
 
   size_t found() const { return match_.tokens; }
   /// How many tokens `restore` read, and how many of them from memory.
@@ -52,6 +52,7 @@ class Chain {
   size_t most_captured_;
   const Plan& plan_;
   store::Scope scope_;
+  store::Moment begun_;
   store::Match match_;
   store::BlockId last_{};
   size_t end_ = 0;

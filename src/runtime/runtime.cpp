@@ -126,6 +126,7 @@ class Runtime::Impl {
   /// One request's path: take a slot, find, graft, and follow the computation.
   Completion serve(const Request& request, const std::shared_ptr<Job>& job,
                    store::BlockStore* store, Reporter& reporter) {
+    const store::Moment begun = request.begun.value_or(store::Moment::clock::now());
     const runtime::Plan& plan = job->plan();
     const auto scope = store::Scope::of(info_.identity, request.tenant.value_or(options_.tenant),
                                         request.cache_salt);
@@ -137,7 +138,8 @@ class Runtime::Impl {
 
     const Stopwatch restoring;
     std::optional<Chain> chain;
-    if (store != nullptr) chain.emplace(*store, engine_, lease->slot(), scope, request, plan);
+    if (store != nullptr)
+      chain.emplace(*store, engine_, lease->slot(), scope, request, plan, begun);
     if (chain && chain->found() == plan.prompt_tokens) {
       Completion nothing_to_capture = reporter.finish(Finish::Length);
       nothing_to_capture.usage.grafted_tokens = plan.prompt_tokens;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -23,6 +24,7 @@ inline constexpr size_t kMaxPayload = size_t{2} << 30;
 constexpr size_t block_limit(size_t start) { return (start / kBlockTokens + 1) * kBlockTokens; }
 
 using BlockId = Digest;
+using Moment = std::chrono::system_clock::time_point;
 
 /// Whose state a block is. Different scopes share nothing.
 struct Scope {
@@ -93,6 +95,8 @@ class Block {
 
   /// What the tokens of a prompt's block spell. It is for the catalog, and is in no block's file.
   std::optional<std::string> text;
+  /// When the request began that it belongs to, if any. See `Catalog::erased_since`.
+  std::optional<Moment> begun;
 
  private:
   size_t at(size_t index) const { return offsets_[index]; }

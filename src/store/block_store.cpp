@@ -56,7 +56,8 @@ class BlockStore::Impl {
   Match find_anywhere(const Query& query) {
     Match match = find_on_disk(query);
     if (!remote) return match;
-    const bool fetched = remote->fetch(query, match, room_beside_knowledge(), [this](Block block) {
+    const bool fetched = remote->fetch(query, match, room_beside_knowledge(), [&](Block block) {
+      block.begun = query.begun;
       const auto shared = std::make_shared<const Block>(std::move(block));
       queue.push(shared->payload().size(), [this, shared] {
         if (write(*shared, {})) writer.catalog().count(counter::kFetchedBlocks);

@@ -93,9 +93,15 @@ CREATE TABLE texts (
 )sql";
 constexpr int kSchemaStatements = 19;  // Those that start with CREATE.
 
-int64_t now_us() {
-  const auto since_1970 = std::chrono::system_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::microseconds>(since_1970).count();
+int64_t us_since_1970(Moment moment) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(moment.time_since_epoch()).count();
+}
+
+int64_t now_us() { return us_since_1970(Moment::clock::now()); }
+
+/// The counter that holds the time of the last erasure.
+std::string erasure_of(const std::optional<Digest>& tenant) {
+  return "erased_us" + (tenant ? " " + to_hex(*tenant) : "");
 }
 
 [[noreturn]] void malformed() {
@@ -301,6 +307,16 @@ void Catalog::disown(const Digest& tenant, std::span<const std::string> owners) 
 void Catalog::erase_everywhere(const BlockId& id, const Digest& tenant) {
   erase(id);
   database_.run("INSERT OR IGNORE INTO disowned VALUES (?, ?)", id, tenant);
+}
+
+void Catalog::note_erasure(const std::optional<Digest>& tenant) {
+  database_.run("INSERT OR REPLACE INTO counters VALUES (?, ?)", erasure_of(tenant), now_us());
+}
+
+// A time that lies ahead is of a clock that has been set back, and would keep all state out.
+bool Catalog::erased_since(Moment begun, const std::optional<Digest>& tenant) {
+  const auto erased = static_cast<int64_t>(counter(erasure_of(tenant)));
+  return us_since_1970(begun) <= erased && erased <= now_us();
 }
 
 void Catalog::note_text(const BlockId& id, std::string_view text) {

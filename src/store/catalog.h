@@ -112,6 +112,11 @@ class Catalog {
   std::vector<BlockId> disowned(const Digest& tenant);
   void forget_disowned(const BlockId& id);
 
+  /// An erasure cannot search the blocks that requests are still computing, or have queued. Those
+  /// must not be stored after it. Without a `tenant`, it is of the prompts of all.
+  void note_erasure(const std::optional<Digest>& tenant = std::nullopt);
+  bool erased_since(Moment begun, const std::optional<Digest>& tenant = std::nullopt);
+
   void note_text(const BlockId& id, std::string_view text);
   /// Of each block of the tenant that nobody claims.
   std::map<BlockId, PromptText> prompt_texts(const Digest& tenant);

@@ -96,6 +96,10 @@ Match Disk::find(const Query& query) {
 Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owners, bool replace) {
   const BlockRecord record = BlockRecord::of(block.header());
   const File writers = lock();
+  if (block.begun && (catalog_.erased_since(*block.begun, block.header().scope.tenant) ||
+                      (owners.empty() && catalog_.erased_since(*block.begun)))) {
+    return Outcome::Overtaken;
+  }
   const std::optional<BlockRecord> present = catalog_.get(record.id);
   const bool wanted = !present || replace || record.extent > present->extent;
   if (wanted) {
@@ -203,6 +207,7 @@ void Disk::trim() {
 bool Disk::evict_prompts() {
   const File writers = lock();
   evict(capacity(), false);
+  catalog_.note_erasure();
   return !catalog_.victim(false, [](const BlockId&) { return true; });
 }
 
@@ -225,6 +230,7 @@ void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owne
   sqlite::Transaction transaction(catalog_.database());
   catalog_.disown(tenant, owners);
   erase_quotes(catalog_, tenant, quotes);
+  catalog_.note_erasure(tenant);
   transaction.commit();
   sweep();
   if (!catalog_.database().scrub()) {

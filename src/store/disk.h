@@ -73,9 +73,10 @@ class Disk {
   Match find(const Query& query);
   BlockFile open(const BlockId& id) const { return {paths_.block(id), id}; }
 
-  enum class Outcome { Written, Present, NoParent, NoRoom };
+  enum class Outcome { Written, Present, NoParent, NoRoom, Overtaken };
   /// Stores a block, evicting for it. Only a block with an owner evicts blocks that have one.
-  /// With `replace`, it is written even if it is present.
+  /// With `replace`, it is written even if it is present. A block whose request began before an
+  /// erasure is `Overtaken`.
   Outcome write(const Block& block, std::span<const std::string> owners = {}, bool replace = false);
 
   /// How many bytes fit beside the blocks that have owners.

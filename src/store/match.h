@@ -22,7 +22,8 @@ struct Query {
   std::optional<std::span<const size_t>> cuts;
   /// A graft needs the rows of the `sliding` planes for this many tokens before its end; 0 for all.
   size_t window = 0;
-  std::vector<bool> sliding;  ///< For each plane.
+  std::vector<bool> sliding;    ///< For each plane.
+  std::optional<Moment> begun;  ///< For the blocks that are fetched from a bucket.
 
   bool ends_anywhere() const { return !needs_snapshot && !cuts; }
 };

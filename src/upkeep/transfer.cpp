@@ -115,10 +115,12 @@ void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> t
     const std::optional<StoredEntry> entry = library().find_key(tombstone.key);
     if (entry && tombstone.removes(*entry)) doomed.push_back(*entry);
   }
-  erase_traces(library(), doomed, [&](auto owners, const store::Quotes& quotes) {
+  const auto erase_state = [&](auto owners, const store::Quotes& quotes) {
     disk().remove_owners(tenant_, owners, quotes);
-  });
-  const Merged merged = merge_records(library(), records, tombstones, revive);
+  };
+  Merged merged;
+  remove_with_traces(library(), doomed, erase_state,
+                     [&] { merged = merge_records(library(), records, tombstones, revive); });
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
   report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());
