@@ -34,7 +34,11 @@ class Server:
         )
         self.url = json.loads(self.process.stdout.readline())["url"]
         self.port = httpx.URL(self.url).port
-        self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False, verify=False)
+        # By default both sides drop an idle connection after five seconds, which is a race.
+        limits = httpx.Limits(keepalive_expiry=1)
+        self.http = httpx.Client(
+            base_url=self.url, timeout=PATIENCE, limits=limits, trust_env=False, verify=False
+        )
         self.client = openai.OpenAI(
             base_url=f"{self.url}/v1", api_key="unused", max_retries=0, http_client=self.http
         )

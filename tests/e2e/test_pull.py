@@ -154,10 +154,14 @@ def test_any_command_pulls_a_missing_model(kvgraft, hub):
 
 
 def test_ctrl_c_stops_serve_in_its_first_download(kvgraft, hub):
-    hub.faults = [lambda: process.send_signal(signal.SIGINT)]
+    def interrupt():
+        process.send_signal(signal.SIGINT)
+        process.wait()  # The download hangs, so only the signal can end it.
+
+    hub.faults = [interrupt]
     command = [BINARY, "serve", "--port", "0", "-m", NAME]
     with subprocess.Popen(command, env=kvgraft.env, stderr=subprocess.PIPE, text=True) as process:
-        assert "interrupted" in process.stderr.read()
+        assert "error: interrupted" in process.stderr.read()
 
 
 def test_the_parts_of_a_split_model_lie_together(kvgraft, hub):
