@@ -63,7 +63,6 @@ class Handler(BaseHTTPRequestHandler):
         start = int((self.headers["Range"] or "bytes=0-")[6:-1])
         if callable(fault):
             fault()
-            self.reply(503)
         elif isinstance(fault, int):
             self.reply(fault)
         elif fault == "flip":
