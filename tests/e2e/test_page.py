@@ -148,11 +148,28 @@ def test_conversations_go_with_the_stores_prompts(page, server):
     server.kvgraft("gc", "--prompts")
     page.click("#new")
     page.say("After the wipe")
-    wait_until(lambda: page.evaluate("localStorage.chats.match(/WipedMs.:[1-9]/)?.length"))
     page.visit(server)
     wait_until(lambda: page.count("#conversations li") == 1)
     assert page.text("#conversations .title") == "After the wipe"
     assert "Before" not in page.evaluate("localStorage.chats")
+
+
+def test_a_message_that_is_sent_while_the_page_loads_is_answered(page, server):
+    hold = """{
+        const real = fetch, released = new Promise((resolve) => (window.release = resolve));
+        window.fetch = (...args) => (window.isHeld = true, released.then(() => real(...args)));
+    }"""
+    page.send("Page.enable")
+    script = page.send("Page.addScriptToEvaluateOnNewDocument", source=hold)
+    page.send("Page.navigate", url=server.url)
+    wait_until(lambda: page.evaluate("window.isHeld"))
+    page.send("Page.removeScriptToEvaluateOnNewDocument", **script)
+    page.on("#question", ".focus()")
+    page.type_line("Am I early?")
+    page.evaluate("release()")
+    assert page.text(f"{LAST} .basis") == "model"
+    page.visit(server)
+    assert page.text("#conversations .title") == "Am I early?"
 
 
 def test_escape_stops_a_reply(page, tmp_path):

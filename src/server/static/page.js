@@ -2,23 +2,25 @@
 
 import { dropTurnsFrom, loadConversations, open, send, stop } from "./page/chat.js";
 import { $, guarded, showView, tag, terms } from "./page/dom.js";
-import { addFiles, listFrom, refreshLibrary, search } from "./page/library.js";
+import { addFiles, listFrom, search } from "./page/library.js";
+import { refreshStatus } from "./page/status.js";
 import { BASES } from "./page/turn.js";
 
 const start = guarded(async () => {
-  const [status] = await refreshLibrary();
-  loadConversations(status);
+  loadConversations(await refreshStatus());
+  await search();
 });
 
 $("bases").append(...terms(Object.entries(BASES).map(([name, text]) => [tag(name), text])));
 for (const view of $("views").children) view.onclick = () => showView(view.value);
 $("sign-in").onsubmit = (event) => {
   sessionStorage.setItem("key", $("key").value.trim());
-  start(event);
+  started = start(event);
 };
 
 $("new").onclick = () => open([]);
-$("ask").onsubmit = guarded(send);
+// Loading opens the last conversation, which would end a reply that had begun.
+$("ask").onsubmit = guarded(() => started.then(send));
 $("stop").onclick = stop;
 document.onkeydown = (event) => void (event.key === "Escape" && !$("entry").open && stop());
 $("question").onkeydown = (event) => {
@@ -46,4 +48,4 @@ document.ondrop = (event) => {
   if (hasFiles(event)) guarded(() => addFiles([...event.dataTransfer.files]))(event);
 };
 
-start();
+let started = start();

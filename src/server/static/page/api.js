@@ -18,6 +18,12 @@ const posting = (body, signal) => ({ method: "POST", body: JSON.stringify(body),
 export const fetchJson = async (path, options) => (await call(path, options)).json();
 export const post = (path, body) => fetchJson(path, posting(body));
 
+/** Starts each call of `refresh` once the last has ended, so that no late reply replaces a newer one. */
+export function inTurn(refresh) {
+  let last = Promise.resolve();
+  return () => (last = last.then(refresh, refresh));
+}
+
 async function* events(path, body, signal) {
   const response = await call(path, posting({ ...body, stream: true }, signal));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();

@@ -1,6 +1,6 @@
 // The conversations: their list, the one on screen, and sending a message.
 
-import { reply } from "./api.js";
+import { fetchJson, reply } from "./api.js";
 import { $, button, element, showView } from "./dom.js";
 import { refreshStatus } from "./status.js";
 import { TurnView } from "./turn.js";
@@ -133,8 +133,10 @@ export async function send() {
   $("turns").append(view.node);
   $("scroller").scrollTop = $("scroller").scrollHeight;
   setRunning(new AbortController());
+  const [{ signal }, via] = [running, $("via").value];
   try {
-    for await (const { text, reasoning, result } of reply(question, history, $("via").value, running.signal)) {
+    turn.promptsWipedMs = promptsWipedMs = (await fetchJson("status", { signal })).prompts_wiped_ms;
+    for await (const { text, reasoning, result } of reply(question, history, via, signal)) {
       turn.text += text ?? "";
       turn.reasoning += reasoning ?? "";
       if (result) Object.assign(turn, { result, savedMs: timeSaved(result) });
@@ -147,6 +149,5 @@ export async function send() {
   keepingInView(() => view.showEnd());
   $("question").focus();
   save();
-  turn.promptsWipedMs = promptsWipedMs = (await refreshStatus()).prompts_wiped_ms;
-  save();
+  await refreshStatus();
 }

@@ -1,6 +1,6 @@
 // The library: listing, searching, adding to it, and one entry in a dialog.
 
-import { call, fetchJson, post } from "./api.js";
+import { call, fetchJson, inTurn, post } from "./api.js";
 import { $, button, count, element, fileName, guarded, quiet, showView, terms } from "./dom.js";
 import { refreshStatus } from "./status.js";
 
@@ -28,7 +28,7 @@ export async function listFrom(offset) {
 }
 
 /** Shows the hits for what the search box holds, or all entries if it is empty. */
-export async function search() {
+export const search = inTurn(async () => {
   const query = $("query").value.trim();
   if (!query) return listFrom(0);
   const { results } = await post("search", { query, k: MOST_HITS });
@@ -37,7 +37,7 @@ export async function search() {
     addRow(fileName(name), location, text, () => showEntry(id, location));
   }
   endList(false, "Nothing in the library matches.");
-}
+});
 
 export const refreshLibrary = () => Promise.all([refreshStatus(), search()]);
 

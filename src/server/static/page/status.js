@@ -1,6 +1,6 @@
 // The model's name, and what the store has saved.
 
-import { fetchJson } from "./api.js";
+import { fetchJson, inTurn } from "./api.js";
 import { $, bar, count, number, terms } from "./dom.js";
 
 function size(bytes) {
@@ -9,7 +9,7 @@ function size(bytes) {
   return `${+(bytes / 1024 ** power).toFixed(1)} ${units[power]}`;
 }
 
-export async function refreshStatus() {
+export const refreshStatus = inTurn(async () => {
   const status = await fetchJson("status");
   const { grafted_tokens: grafted, computed_tokens: computed, knowledge, exactness } = status;
   $("model").textContent = status.model;
@@ -28,4 +28,4 @@ export async function refreshStatus() {
   );
   $("counts").textContent = number(knowledge.solutions + knowledge.documents);
   return status;
-}
+});
