@@ -136,9 +136,11 @@ def test_a_dropped_file_is_found_cited_and_removed(page, server, tmp_path):
     assert "roses" in page.text("#entries .excerpt")
     page.click("#entries button")
     page.evaluate("confirm = () => true")
+    wait_until(lambda: page.text("#counts") == "1")
+    assert "code is 4471" in page.evaluate("localStorage.chats")
     page.click("#remove")
+    wait_until(lambda: "code is 4471" not in page.evaluate("localStorage.chats"))
     wait_until(lambda: page.text("#counts") == "0")
-    assert "4471" not in page.evaluate("localStorage.chats")
 
 
 def test_conversations_go_with_the_stores_prompts(page, server):
