@@ -20,6 +20,8 @@ namespace {
 constexpr uint64_t kQueueBytes = uint64_t{256} << 20;
 /// How long a lookup waits for queued blocks. Beyond it, computing them again is the better bet.
 constexpr std::chrono::seconds kQueuePatience{2};
+/// The same for blocks that have just been fetched for it, which it is sure to use.
+constexpr std::chrono::seconds kFetchedPatience{30};
 
 /// A store that may not be written is a mistake to report. A full disk only keeps state unsaved.
 StoreOptions prepared(const StoreOptions& options) {
@@ -47,14 +49,14 @@ class BlockStore::Impl {
     if (!options.remote.empty()) remote.emplace(options.remote, reader.paths());
   }
 
-  Match find_on_disk(const Query& query) {
-    queue.wait(kQueuePatience);
+  Match find_on_disk(const Query& query, std::chrono::seconds patience) {
+    queue.wait(patience);
     const std::scoped_lock lock(reader_mutex);
     return reader.find(query);
   }
 
   Match find_anywhere(const Query& query) {
-    Match match = find_on_disk(query);
+    Match match = find_on_disk(query, kQueuePatience);
     if (!remote) return match;
     const bool fetched = remote->fetch(query, match, room_beside_knowledge(), [&](Block block) {
       block.begun = query.begun;
@@ -63,7 +65,7 @@ class BlockStore::Impl {
         if (write(*shared, {})) writer.catalog().count(counter::kFetchedBlocks);
       });
     });
-    if (fetched) match = find_on_disk(query);
+    if (fetched) match = find_on_disk(query, kFetchedPatience);
     // New blocks are of use to others only if the bucket has all that comes before them.
     for (const Link& link : match.chain) remote->share(link.id, link.extent);
     return match;
