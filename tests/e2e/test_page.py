@@ -141,6 +141,9 @@ def test_a_dropped_file_is_found_cited_and_removed(page, server, tmp_path):
     page.click("#remove")
     wait_until(lambda: "code is 4471" not in page.evaluate("localStorage.chats"))
     wait_until(lambda: page.text("#counts") == "0")
+    # A measured time may hold these digits by chance.
+    kept = json.loads(page.evaluate("localStorage.chats"), parse_float=lambda _: None)
+    assert "4471" not in json.dumps(kept)
 
 
 def test_conversations_go_with_the_stores_prompts(page, server):
