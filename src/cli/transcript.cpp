@@ -39,8 +39,12 @@ void Transcript::open(int64_t number) {
 
 void Transcript::start_afresh() { chat_ = {.system = chat_.system}; }
 
-size_t Transcript::turns_to_show() {
+void Transcript::drop_erased_turns() {
   if (chat_.number != 0) chats().refresh(chat_);
+}
+
+size_t Transcript::turns_to_show() {
+  drop_erased_turns();
   // Leaving out the same turns as last time, even in another process, finds their state again.
   const bool is_cut = chat_.shown > 0 && chat_.context == options_.model.context;
   return is_cut ? std::min(chat_.shown, chat_.turns.size()) : chat_.turns.size();
@@ -64,7 +68,7 @@ void Transcript::add(Turn turn, size_t shown) {
 }
 
 void Transcript::correct_last(Turn turn) {
-  if (chat_.number != 0) chats().refresh(chat_);
+  drop_erased_turns();
   if (chat_.turns.empty() || chat_.turns.back().message != turn.message) return;
   turn.number = chat_.turns.back().number;
   chat_.turns.back() = std::move(turn);

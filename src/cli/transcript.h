@@ -43,6 +43,7 @@ class Transcript {
   bool has_store() const;
   knowledge::Library& library();
   knowledge::Chats chats() { return knowledge::Chats(library().ledger_file()); }
+  void drop_erased_turns();
   void save();
 
   const Options& options_;

@@ -38,11 +38,7 @@ class BlockStoreTest : public testing::Test {
   }
 
   bool any_file_holds(const Tokens& tokens) const {
-    return std::ranges::any_of(fs::recursive_directory_iterator(dir.path()), [&](const auto& file) {
-      return file.is_regular_file() &&
-             read_file(file, 64 * kMiB).find(text_of(std::as_bytes(std::span(tokens)))) !=
-                 std::string::npos;
-    });
+    return test::any_file_holds(dir.path(), text_of(std::as_bytes(std::span(tokens))));
   }
 
   TempDir dir;

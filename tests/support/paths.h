@@ -19,6 +19,9 @@ std::filesystem::path tiny_model(std::string_view architecture = "llama",
 /// A file under tests/fixtures.
 std::filesystem::path fixture(std::string_view name);
 
+/// Whether a file in `folder`, or below it, holds these bytes.
+bool any_file_holds(const std::filesystem::path& folder, std::string_view bytes);
+
 using kvgraft::TempDir;
 
 }  // namespace kvgraft::test

@@ -4,7 +4,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "answering/kinds.h"
@@ -40,12 +39,7 @@ class Removal : public testing::Test {
 
   size_t blocks() const { return list_dir(store::Paths(options.store.dir).blocks()).size(); }
 
-  bool any_file_holds_the_code() const {
-    const std::filesystem::recursive_directory_iterator files(options.store.dir);
-    return std::ranges::any_of(files, [](const std::filesystem::directory_entry& file) {
-      return file.is_regular_file() && read_file(file, 1 << 30).find(kCode) != std::string::npos;
-    });
-  }
+  bool any_file_holds_the_code() const { return any_file_holds(options.store.dir, kCode); }
 
   void say(SavedChat& chat, const std::string& reply, const std::string& source = "") {
     chat.turns.push_back({"Well?", reply, source});

@@ -133,7 +133,8 @@ export async function send() {
   $("turns").append(view.node);
   $("scroller").scrollTop = $("scroller").scrollHeight;
   setRunning(new AbortController());
-  const [{ signal }, via] = [running, $("via").value];
+  const { signal } = running;
+  const via = $("via").value;
   try {
     turn.promptsWipedMs = promptsWipedMs = (await fetchJson("status", { signal })).prompts_wiped_ms;
     for await (const { text, reasoning, result } of reply(question, history, via, signal)) {
