@@ -54,10 +54,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-mavx2")
 endif()
 
-foreach(file arguments.h prelude.cl rows.cl attention.cl
-             products.cl float_products.cl quantised_products.cl)
-  kvgraft_embed(src/device/source/${file})
-endforeach()
+include(cmake/ptx.cmake)
+kvgraft_embed_folder(src/device/source)
 kvgraft_embed(src/sandbox/driver.py)
 kvgraft_embed(src/experiments/reproduce/examples.jsonl)
 kvgraft_embed(src/experiments/reproduce/report.html)

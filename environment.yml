@@ -21,6 +21,7 @@ dependencies:
   - libxml2-devel>=2.12
   - poppler>=24
   - libedit
+  - zstd
   # The sandbox.
   - libseccomp
   - python=3.12
@@ -30,6 +31,8 @@ dependencies:
   - ninja
   - pkg-config
   - ccache
+  # It compiles the GPU kernels to PTX, which a driver loads only if it is at least as new.
+  - cuda-nvrtc=12.0
   - clang-tools=22
   - clangxx=22
   - compiler-rt=22

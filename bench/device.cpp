@@ -2,25 +2,23 @@
 // PTX. It needs nothing of kvgraft's dependencies; bench/device builds and runs it.
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <functional>
-#include <iterator>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "../packaging/ptx/nvrtc.h"
 #include "device/cases.h"
-#include "device/shared_library.h"
 #include "kernels/noise.h"
 
 namespace kvgraft::device {
 namespace {
 
-namespace fs = std::filesystem;
 using kernels::Noise;
 
 // Those of Mistral 7B.
@@ -31,8 +29,8 @@ constexpr size_t kKvHeads = 8;
 constexpr size_t kHeadSize = 128;
 
 constexpr const char* kUsage = R"(usage: bench/device cuda|opencl goldens
-       bench/device cuda|opencl rates [DIVISOR]   (which shrinks the shapes, for a slow device)
-       bench/device ptx CAPABILITY [FILE]         (such as 90 and attention.cl)
+       bench/device cuda|opencl rates|plans [TYPE|attention]...
+       bench/device ptx CAPABILITY FILE           (such as 90 and attention.cl)
 )";
 
 std::string variable(const char* name) {
@@ -40,13 +38,18 @@ std::string variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-Sources read_sources() {
-  Sources sources;
-  for (const fs::directory_entry& entry : fs::directory_iterator("src/device/source")) {
-    std::ifstream file(entry.path());
-    sources[entry.path().filename()].assign(std::istreambuf_iterator<char>(file), {});
-  }
-  return sources;
+std::string source_of(const Program& program) {
+  return program.text(read_sources("src/device/source"));
+}
+
+std::string ptx_of(const Program& program, int capability) {
+  static const SharedLibrary kNvrtc({".env/lib/libnvrtc.so.12", "libnvrtc.so.12", "libnvrtc.so.13"},
+                                    "found no NVRTC");
+  // NVRTC 13 knows no earlier target.
+  constexpr int kTuring = 75;
+  return compile_to_ptx(kNvrtc, source_of(program),
+                        std::max(program.ptx_target(capability), kTuring),
+                        variable("KVGRAFT_DEVICE_FLAGS"));
 }
 
 int check_goldens(Device& device) {
@@ -64,163 +67,156 @@ int check_goldens(Device& device) {
   return wrong == 0 ? 0 : 1;
 }
 
+/// Prints microseconds for each count of tokens, and how fast the first reads and the last
+/// computes.
 class Rates {
  public:
-  Rates(Device& device, size_t divisor)
+  /// With `every_plan`, each way to deal the work to blocks has its own line.
+  Rates(Device& device, bool every_plan)
       : device_(device),
-        divisor_(divisor),
-        tokens_(512 / std::min<size_t>(divisor, 8)),
-        on_cuda_(device.name().starts_with("cuda")),
-        inputs_(device.upload(Noise(1).floats(tokens_ * kFeedForward))),
-        outputs_(device.driver().allocate(tokens_ * kFeedForward * sizeof(float))) {}
-
-  void print() {
-    if (on_cuda_) peak_ = peak_bandwidth();
-    if (peak_ > 0) std::printf("the memory's bandwidth is %.0f GB/s\n", peak_ / 1e9);
-    std::printf("%-34s%7s%12s%9s%7s%9s\n", "", "tokens", "us", "GB/s", "share", "TFLOP/s");
-    for (const auto& [rows, columns] :
-         {std::pair{kWidth, kWidth}, {kFeedForward, kWidth}, {kWidth, kFeedForward}}) {
-      for (const char* type : {"q4_0", "q4_K", "q6_K", "q8_0", "f16"}) {
-        time_products(*find_format(type), rows / divisor_, columns);
-      }
-    }
-    for (const size_t positions : {1024, 8192})
-      time_attention(std::max(positions / divisor_, tokens_));
-  }
-
- private:
-  /// A model's layers do not stay in the device's cache, so each run takes another copy of its
-  /// data.
-  size_t copies_of(size_t bytes) const { return 1 + (size_t{256} << 20) / divisor_ / bytes; }
-
-  /// Prints the time of one `work(run)`, among enough runs to take a fifth of a second.
-  void report(const std::string& what, size_t tokens, double bytes, double flops,
-              const std::function<void(size_t)>& work) {
-    const auto seconds_for = [&](size_t runs) {
-      const auto start = std::chrono::steady_clock::now();
-      for (size_t run = 0; run < runs; ++run) work(run);
-      std::byte any{};
-      device_.driver().read(outputs_, 0, {&any, 1});
-      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    };
-    seconds_for(1);  // This one compiles.
-    const auto runs = static_cast<size_t>(1 + 0.2 / seconds_for(1));
-    const double seconds = seconds_for(runs) / static_cast<double>(runs);
-    const std::string share =
-        peak_ > 0 ? std::to_string(static_cast<int>(100 * bytes / seconds / peak_)) + "%" : "";
-    std::printf("%-34s%7zu%12.1f%9.1f%7s%9.3f\n", what.c_str(), tokens, seconds * 1e6,
-                bytes / seconds / 1e9, share.c_str(), flops / seconds / 1e12);
-    std::fflush(stdout);
+        every_plan_(every_plan),
+        inputs_(device.upload(Noise(1).floats(kTokens.back() * kFeedForward))),
+        outputs_(device.driver().allocate(kTokens.back() * kFeedForward * sizeof(float))) {
+    std::printf("%-30s", "microseconds, for tokens");
+    for (const size_t tokens : kTokens) std::printf("%7zu", tokens);
+    std::printf("%7s%8s\n", "GB/s", "TFLOP/s");
   }
 
   void time_products(const Format& format, size_t rows, size_t columns) {
     const std::vector<std::byte> weights = ProductCase{&format, 1, rows, columns}.weights();
-    std::vector<Matrix> matrices(copies_of(weights.size()));
-    for (Matrix& matrix : matrices) {
-      matrix = Matrix::upload(device_, format, weights.data(), 1, rows, columns);
-    }
-    const std::string shape = " " + std::to_string(rows) + " x " + std::to_string(columns);
-    const auto bytes = static_cast<double>(weights.size());
-    for (const size_t tokens : {size_t{1}, tokens_}) {
-      const auto flops = static_cast<double>(2 * tokens * rows * columns);
-      report(format.name + shape, tokens, bytes, flops, [&](size_t run) {
-        multiply(device_, matrices[run % matrices.size()],
-                 {dense(inputs_, {columns, tokens}), dense(outputs_, {rows, tokens})});
-      });
-      if (on_cuda_ && format.type == kernels::WeightType::F16) {
-        report("cuBLAS f16" + shape, tokens, bytes, flops, [&](size_t run) {
-          multiply_with_cublas(matrices[run % matrices.size()], static_cast<int>(tokens));
-        });
-      }
+    const Matrix matrix = Matrix::upload(device_, format, weights.data(), 1, rows, columns);
+    const std::vector<Handle> copies =
+        copies_of(matrix.buffer, Planes(format, 1, rows, columns).size);
+    const auto time = [&](std::optional<int> scale) {
+      const std::string name =
+          format.name + (" " + std::to_string(rows)) + " x " + std::to_string(columns);
+      report(scale ? "  scale " + std::to_string(*scale) : name, weights.size(), 2 * rows * columns,
+             [&](size_t tokens) {
+               const Products products{.input = dense(inputs_, {columns, tokens}),
+                                       .output = dense(outputs_, {rows, tokens}),
+                                       .scale = scale};
+               if (format.group != 0) round(device_, products.input, format.group);
+               return seconds_for(copies, [&](const Handle& copy) {
+                 multiply(device_, {&format, 1, rows, columns, copy}, products);
+               });
+             });
+    };
+    time({});
+    for (const int scale : kProductScales) {
+      if (every_plan_) time(scale);
     }
   }
 
   void time_attention(size_t positions) {
     const size_t values = positions * kKvHeads * kHeadSize;
     const size_t bytes = 2 * values * sizeof(kernels::Half);
-    std::vector<Handle> caches(copies_of(bytes));
-    for (Handle& cache : caches) cache = device_.upload(Noise(2).halves(2 * values));
-    for (const size_t tokens : {size_t{1}, tokens_}) {
-      std::vector<kernels::Window> seen(tokens);
-      for (size_t i = 0; i < tokens; ++i) seen[i].end = positions - tokens + i + 1;
-      const Windows windows(device_, "windows", seen, tokens);
-      const size_t flops = 2 * (seen.front().end + positions) * tokens * kHeads * kHeadSize;
-      report("attention over " + std::to_string(positions), tokens, static_cast<double>(bytes),
-             static_cast<double>(flops), [&](size_t run) {
-               const Handle& cache = caches[run % caches.size()];
-               attend(device_,
-                      {.queries = by_head(inputs_, kHeadSize, kHeads, tokens),
-                       .keys = by_head(cache, kHeadSize, kKvHeads, positions),
-                       .values = by_head(cache, kHeadSize, kKvHeads, positions, values),
-                       .output = dense(outputs_, {kHeadSize, kHeads, tokens}),
-                       .scale = AttentionCase::kScale},
-                      windows);
+    const std::vector<Handle> copies =
+        copies_of(device_.upload(Noise(2).halves(2 * values)), bytes);
+    const auto time = [&](const std::string& name, std::optional<Attention::Plan> plan) {
+      report(name, bytes, 4 * (positions - kTokens.back() / 2) * kHeads * kHeadSize,
+             [&](size_t tokens) {
+               std::vector<kernels::Window> seen(tokens);
+               for (size_t i = 0; i < tokens; ++i) seen[i].end = positions - tokens + i + 1;
+               const Windows windows(device_, "windows", seen, tokens);
+               return seconds_for(copies, [&](const Handle& cache) {
+                 attend(device_,
+                        {.queries = by_head(inputs_, kHeadSize, kHeads, tokens),
+                         .keys = by_head(cache, kHeadSize, kKvHeads, positions),
+                         .values = by_head(cache, kHeadSize, kKvHeads, positions, values),
+                         .output = dense(outputs_, {kHeadSize, kHeads, tokens}),
+                         .scale = AttentionCase::kScale,
+                         .plan = plan},
+                        windows);
+               });
              });
+    };
+    time("attention over " + std::to_string(positions), {});
+    for (const Attention::Plan plan : kAttentionPlans) {
+      if (every_plan_) time("  " + plan.title(), plan);
     }
   }
 
-  /// In bytes a second.
-  static double peak_bandwidth() {
-    constexpr int kMemoryClock = 36;  // CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, and then BUS_WIDTH.
-    const SharedLibrary cuda({"libcuda.so.1"}, "found no NVIDIA driver");
-    int kilohertz = 0;
-    int bits = 0;
-    cuda.call("cuDeviceGetAttribute", &kilohertz, kMemoryClock, 0);
-    cuda.call("cuDeviceGetAttribute", &bits, kMemoryClock + 1, 0);
-    return 2e3 * kilohertz * bits / 8;
+ private:
+  static constexpr std::array<size_t, 10> kTokens = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512};
+
+  /// A model's layers do not stay in the device's cache, so each run takes another copy.
+  std::vector<Handle> copies_of(const Handle& buffer, size_t size) {
+    const std::span<const std::byte> bytes = device_.driver().read(buffer, 0, size);
+    std::vector<Handle> copies(std::min<size_t>(64, 1 + (size_t{256} << 20) / size));
+    for (Handle& copy : copies) copy = device_.upload(bytes);
+    return copies;
   }
 
-  /// With float16 inputs on tensor cores, which is its fastest way, and is not exact.
-  void multiply_with_cublas(const Matrix& matrix, int tokens) {
-    constexpr int kFloat = 0;         // CUDA_R_32F
-    constexpr int kHalf = 2;          // CUDA_R_16F
-    constexpr int kSumInFloats = 68;  // CUBLAS_COMPUTE_32F
-    static const SharedLibrary kCublas({"libcublas.so.13", "libcublas.so.12"}, "found no cuBLAS");
-    if (cublas_ == nullptr) {
-      kCublas.call("cublasCreate_v2", &cublas_);
-      halves_ = device_.upload(Noise(1).halves(tokens_ * kFeedForward));
-    }
-    const float one = 1;
-    const float zero = 0;
-    const auto rows = static_cast<int>(matrix.rows);
-    const auto columns = static_cast<int>(matrix.columns);
-    if (kCublas.call("cublasGemmEx", cublas_, 1, 0, rows, tokens, columns, &one,
-                     matrix.buffer.get(), kHalf, columns, halves_.get(), kHalf, columns, &zero,
-                     outputs_.get(), kFloat, rows, kSumInFloats, -1) != 0) {
-      throw Error(ErrorKind::Unavailable, "cuBLAS failed");
-    }
+  /// The time of one `work`. The first passes load the kernels and record the launches.
+  double seconds_for(const std::vector<Handle>& copies,
+                     const std::function<void(const Handle&)>& work) {
+    const auto pass = [&](size_t runs) {
+      const auto start = std::chrono::steady_clock::now();
+      for (size_t run = 0; run < runs; ++run) work(copies[run % copies.size()]);
+      device_.driver().read(outputs_, 0, 1);
+      return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+             static_cast<double>(runs);
+    };
+    pass(1);
+    const size_t runs = std::min<size_t>(256, 1 + static_cast<size_t>(0.005 / pass(1)));
+    return std::min({pass(runs), pass(runs), pass(runs)});
+  }
+
+  /// `flops` are those of one token.
+  static void report(const std::string& name, size_t bytes, size_t flops,
+                     const std::function<double(size_t)>& seconds_of) {
+    std::array<double, kTokens.size()> seconds{};
+    std::ranges::transform(kTokens, seconds.begin(), seconds_of);
+    std::printf("%-30s", name.c_str());
+    for (const double each : seconds) std::printf("%7.1f", each * 1e6);
+    std::printf("%7.0f%8.1f\n", static_cast<double>(bytes) / seconds.front() / 1e9,
+                static_cast<double>(flops * kTokens.back()) / seconds.back() / 1e12);
+    std::fflush(stdout);
   }
 
   Device& device_;
-  size_t divisor_;
-  size_t tokens_;  ///< In a step of prefill.
-  bool on_cuda_;
+  bool every_plan_;
   Handle inputs_;
   Handle outputs_;
-  Handle halves_;
-  double peak_ = 0;
-  void* cublas_ = nullptr;
 };
 
+void print_rates(Device& device, bool every_plan, std::vector<std::string> names) {
+  if (names.empty()) names = {"q4_0", "q4_K", "q6_K", "q8_0", "f16", "attention"};
+  Rates rates(device, every_plan);
+  for (const std::string& name : names) {
+    if (const Format* format = find_format(name)) {
+      rates.time_products(*format, kKvHeads * kHeadSize, kWidth);
+      rates.time_products(*format, kWidth, kWidth);
+      rates.time_products(*format, kFeedForward, kWidth);
+      rates.time_products(*format, kWidth, kFeedForward);
+    } else {
+      for (const size_t positions : {512, 8192}) rates.time_attention(positions);
+    }
+  }
+}
+
 int run(const std::vector<std::string>& words) {
-  const std::string flags = variable("KVGRAFT_DEVICE_FLAGS");
-  if (words.size() >= 2 && words[0] == "ptx") {
+  if (words.size() == 3 && words[0] == "ptx") {
     for (const Program& program : all_programs()) {
-      if (words.size() > 2 && words[2] != program.file) continue;
-      std::puts(compile_to_ptx(program.text(read_sources()), flags, std::stoi(words[1])).c_str());
+      if (words[2] == program.file) std::puts(ptx_of(program, std::stoi(words[1])).c_str());
     }
     return 0;
   }
   if (words.size() < 2 || (words[0] != "cuda" && words[0] != "opencl") ||
-      (words[1] != "goldens" && words[1] != "rates")) {
+      (words[1] != "goldens" && words[1] != "rates" && words[1] != "plans")) {
     std::fputs(kUsage, stderr);
     return 2;
   }
-  Device device(words[0] == "cuda" ? open_cuda() : open_opencl(variable("KVGRAFT_OPENCL_DEVICE")),
-                read_sources(), flags);
+  const bool on_cuda = words[0] == "cuda";
+  std::unique_ptr<Driver> driver =
+      on_cuda ? open_cuda()
+              : open_opencl(variable("KVGRAFT_OPENCL_DEVICE"), variable("KVGRAFT_DEVICE_FLAGS"));
+  Device device(std::move(driver), [&](const Program& program) {
+    return on_cuda ? ptx_of(program, device.driver().info().capability) : source_of(program);
+  });
   std::printf("%s, %s\n", device.name().c_str(), device.driver().info().version.c_str());
   if (words[1] == "goldens") return check_goldens(device);
-  Rates(device, words.size() > 2 ? std::clamp(std::stoi(words[2]), 1, 1024) : 1).print();
+  print_rates(device, words[1] == "plans", {words.begin() + 2, words.end()});
   return 0;
 }
 

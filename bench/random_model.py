@@ -1,20 +1,37 @@
-"""Models of random weights that all have one type. Speed does not depend on what they say."""
+"""Models of random weights. Speed does not depend on what they say."""
 
 import ctypes
-import sys
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
 
-WIDTH, HIDDEN, LAYERS, HEADS, KV_HEADS, VOCABULARY = 2048, 8192, 6, 16, 4, 4096
-STATE_BYTES_PER_TOKEN = LAYERS * 4 * KV_HEADS * WIDTH // HEADS
+GGML = Path(__file__).resolve().parents[1] / ".env/lib/libggml-base.so"
 
 
+class Shape(NamedTuple):
+    width: int
+    hidden: int
+    layers: int
+    heads: int
+    kv_heads: int
+    vocabulary: int
+
+    @property
+    def kv_width(self) -> int:
+        return self.width // self.heads * self.kv_heads
+
+
+SMALL = Shape(2048, 8192, 6, 16, 4, 4096)
+STATE_BYTES_PER_TOKEN = SMALL.layers * 4 * SMALL.kv_width
+
+
+@cache
 def random_blocks(name: str) -> tuple[int, int, Any]:
     """A type's number, the weights in its block, and blocks that ggml decodes to modest weights."""
-    ggml = ctypes.CDLL(f"{sys.prefix}/lib/libggml-base.so")
+    ggml = ctypes.CDLL(str(GGML))
     ggml.ggml_type_name.restype = ctypes.c_char_p
     number = next(i for i in range(40) if ggml.ggml_type_name(i) == name.encode())
     count, size = 1 << 16, ggml.ggml_blck_size(number)
@@ -27,39 +44,51 @@ def random_blocks(name: str) -> tuple[int, int, Any]:
     return number, size, blocks[(largest > 0.01) & (largest < 0.2)]
 
 
-def write(path: Path, name: str) -> None:
-    number, block_size, blocks = random_blocks(name)
-    random = np.random.default_rng(1)
+@cache
+def random_matrix(name: str, rows: int, columns: int) -> Any:
+    _, block_size, blocks = random_blocks(name)
+    choices = np.random.default_rng(rows).integers(len(blocks), size=rows * columns // block_size)
+    return blocks.take(choices, axis=0)
+
+
+def write(path: Path, name: str, shape: Shape = SMALL, finer: str | None = None) -> None:
+    """All matrices have the type `name`. As in Q4_K_M, `finer` replaces it in the output, and in
+    the values and the last matrix of every second layer."""
+    width, hidden, vocabulary = shape.width, shape.hidden, shape.vocabulary
     writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(4096)
-    writer.add_embedding_length(WIDTH)
-    writer.add_feed_forward_length(HIDDEN)
-    writer.add_block_count(LAYERS)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KV_HEADS)
+    writer.add_context_length(16384)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(hidden)
+    writer.add_block_count(shape.layers)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
     writer.add_layer_norm_rms_eps(1e-5)
     tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
     writer.add_tokenizer_model("llama")
-    writer.add_token_list(tokens + [f"t{i}" for i in range(len(tokens), VOCABULARY)])
-    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * (VOCABULARY - len(tokens)))
+    writer.add_token_list(tokens + [f"t{i}" for i in range(len(tokens), vocabulary)])
+    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * (vocabulary - len(tokens)))
 
-    def matrix(tensor: str, rows: int, columns: int) -> None:
-        data = blocks.take(random.integers(len(blocks), size=rows * columns // block_size), axis=0)
-        kind: Any = number  # The package's list of types is older than ggml's.
-        writer.add_tensor(f"{tensor}.weight", data, (rows, columns), kind)
+    def matrix(tensor: str, rows: int, columns: int, kind: str = name) -> None:
+        number: Any = random_blocks(kind)[0]  # The package's list of types is older than ggml's.
+        data = random_matrix(kind, rows, columns)
+        writer.add_tensor(f"{tensor}.weight", data, (rows, columns), number)
 
-    matrix("token_embd", VOCABULARY, WIDTH)
-    writer.add_tensor("output_norm.weight", np.ones(WIDTH, np.float32))
-    for layer in range(LAYERS):
+    matrix("token_embd", vocabulary, width)
+    if finer:
+        matrix("output", vocabulary, width, finer)
+    writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
+    for layer in range(shape.layers):
+        mixed = finer if finer and layer % 2 else name
         for norm in ("attn_norm", "ffn_norm"):
-            writer.add_tensor(f"blk.{layer}.{norm}.weight", np.ones(WIDTH, np.float32))
-        for part, rows, columns in [
-            *((part, WIDTH, WIDTH) for part in ("attn_q", "attn_output")),
-            *((part, WIDTH // HEADS * KV_HEADS, WIDTH) for part in ("attn_k", "attn_v")),
-            *((part, HIDDEN, WIDTH) for part in ("ffn_gate", "ffn_up")),
-            ("ffn_down", WIDTH, HIDDEN),
+            writer.add_tensor(f"blk.{layer}.{norm}.weight", np.ones(width, np.float32))
+        for part, rows, columns, kind in [
+            *((part, width, width, name) for part in ("attn_q", "attn_output")),
+            ("attn_k", shape.kv_width, width, name),
+            ("attn_v", shape.kv_width, width, mixed),
+            *((part, hidden, width, name) for part in ("ffn_gate", "ffn_up")),
+            ("ffn_down", width, hidden, mixed),
         ]:
-            matrix(f"blk.{layer}.{part}", rows, columns)
+            matrix(f"blk.{layer}.{part}", rows, columns, kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -17,6 +17,7 @@ find_package(ICU REQUIRED COMPONENTS uc i18n)
 pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 add_library(kvgraft_internals INTERFACE)
 target_include_directories(kvgraft_internals INTERFACE
@@ -35,6 +36,7 @@ target_link_libraries(kvgraft_internals INTERFACE
   OpenSSL::Crypto
   PkgConfig::seccomp
   PkgConfig::xxhash
+  PkgConfig::zstd
   spdlog::spdlog
   ${SQLite3_LIBRARIES}
   ${CMAKE_DL_LIBS}

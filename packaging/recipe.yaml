@@ -27,6 +27,7 @@ requirements:
     - ${{ compiler("cxx") }}
     - ${{ stdlib("c") }}
     - cmake >=3.25
+    - cuda-nvrtc 12.0.*
     - ninja
     - pkg-config
   host:

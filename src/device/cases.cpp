@@ -17,11 +17,10 @@ constexpr std::array<int32_t, 8> kPositions = {0, 1, 511, 4096, 131071, 1000000,
 /// Runs `compute` on a buffer of `size` bytes, and fetches them.
 template <class Compute>
 Bytes result_of(Device& device, size_t size, const Compute& compute) {
-  Bytes bytes(size);
-  const Handle out = device.upload(bytes);
+  const Handle out = device.upload(Bytes(size));
   compute(out);
-  device.driver().read(out, 0, bytes);
-  return bytes;
+  const std::span bytes = device.driver().read(out, 0, size);
+  return {bytes.begin(), bytes.end()};
 }
 
 Bytes run_on(Device& device, const ProductCase& c) {
@@ -35,8 +34,10 @@ Bytes run_on(Device& device, const ProductCase& c) {
     for (size_t first = 0; first < c.count; first += c.batch) {
       const size_t count = std::min(c.batch, c.count - first);
       Products products{.input = dense(inputs, {c.columns, 1, count}, first * c.columns),
-                        .output = dense(out, {c.rows, 1, count}, first * c.rows)};
+                        .output = dense(out, {c.rows, 1, count}, first * c.rows),
+                        .scale = c.scale};
       if (c.slices > 1) products.choices = dense(choices, {1, count}, first);
+      if (c.format->group != 0) round(device, products.input, c.format->group);
       multiply(device, matrix, products);
     }
   });
@@ -55,7 +56,8 @@ Bytes run_on(Device& device, const AttentionCase& c) {
                              .output = dense(out, {c.value_size, c.heads, c.tokens}),
                              .scale = AttentionCase::kScale,
                              .soft_cap = c.soft_cap,
-                             .ring = c.ring},
+                             .ring = c.ring,
+                             .plan = c.plan},
                             Windows(device, "windows", inputs.windows, c.tokens));
                    });
 }
@@ -139,24 +141,32 @@ void add_row_cases(std::vector<Case>& cases) {
 }
 
 void add_attention_cases(std::vector<Case>& cases) {
-  const auto add = [&](const char* name, const char* variation, const AttentionCase& work) {
-    cases.push_back({name, variation, *variation == '\0', work});
+  const auto add = [&](const char* name, const std::string& shape, AttentionCase work) {
+    for (const Attention::Plan plan : kAttentionPlans) {
+      work.plan = plan;
+      cases.push_back({name, shape + plan.title(), shape.empty(), work});
+    }
   };
   add("attention_prefill", "", {300, 70, 4, 2, 64, 64});
   add("attention_decode", "", {700, 1, 3, 1, 128, 128});
   add("attention_window_cap", "", {300, 30, 2, 2, 36, 20, 150, 5});
-  add("attention_prefill", "wide heads, ring", {530, 25, 3, 1, 160, 136, 100, 0, 256});
-  add("attention_decode", "wide heads, ring", {516, 9, 6, 2, 160, 136, 129, 30, 256});
+  add("attention_prefill", "wide heads, ring, ", {530, 25, 3, 1, 160, 136, 100, 0, 256});
+  add("attention_decode", "wide heads, ring, ", {516, 9, 6, 2, 160, 136, 129, 30, 256});
 }
 
 void add_product_cases(std::vector<Case>& cases) {
   for (const Format& format : formats()) {
     const std::string name = std::string("matmul_") + format.name;
     const size_t columns = format.group == 0 ? 77 : 3 * format.block_values;
-    const size_t wide = format.group == 0 ? 601 : 2304;
-    cases.push_back({name, "", true, ProductCase{&format, 2, 83, columns, 23, 23}});
-    cases.push_back({name, "few inputs", true, ProductCase{&format, 2, 83, columns, 23, 5}});
-    cases.push_back({name, "long rows", false, ProductCase{&format, 1, 70, wide, 77, 75}});
+    for (const int scale : kProductScales) {
+      // Its rows take more than one round, and its inputs more than one tile.
+      const size_t wide = format.group == 0 ? 301 : scale == 0 ? 4352 : 768;
+      const size_t count = scale * kTileInputs + 3;
+      const std::string tiles = "scale " + std::to_string(scale);
+      cases.push_back({name, tiles, true, ProductCase{&format, 2, 83, columns, 23, 20, scale}});
+      cases.push_back({name, "long rows, " + tiles, false,
+                       ProductCase{&format, 1, 70, wide, count, count, scale}});
+    }
   }
 }
 

@@ -20,6 +20,7 @@ Tensor by_head(const Handle& buffer, size_t size, size_t heads, size_t rows, siz
 struct ProductCase {
   const Format* format;
   size_t slices, rows, columns, count, batch;
+  int scale;
 
   std::vector<std::byte> weights() const;
   std::vector<float> inputs() const;
@@ -39,6 +40,7 @@ struct AttentionCase {
   size_t window = SIZE_MAX;
   float soft_cap = 0;
   size_t ring = 0;
+  Attention::Plan plan{};
 
   Inputs inputs() const;
 };
@@ -67,7 +69,7 @@ struct RopeCase {
 
 struct Case {
   std::string name;       ///< For a golden, its name in the fixture.
-  std::string variation;  ///< Empty for the golden as it is defined.
+  std::string variation;  ///< What tells it from the others of that name.
   bool is_golden;
   std::variant<ProductCase, AttentionCase, RowCase, RopeCase> work;
 

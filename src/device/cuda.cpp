@@ -1,10 +1,14 @@
-// CUDA's driver API, and NVRTC to compile for the very device at hand.
+// CUDA, through the driver alone.
+//
+// A launch costs the host more time than most of a token's kernels take. So launches are gathered
+// into batches, and a batch that comes again byte for byte is replayed as one graph.
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <iterator>
-#include <sstream>
+#include <cstring>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "device/driver.h"
@@ -14,79 +18,81 @@
 namespace kvgraft::device {
 namespace {
 
-class Nvrtc {
- public:
-  std::string version() const {
-    int major = 0;
-    int minor = 0;
-    library_.call("nvrtcVersion", &major, &minor);
-    return std::to_string(major) + "." + std::to_string(minor);
-  }
+int knob(const char* name, int otherwise) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : otherwise;
+}
+// The device starts on one batch while the host gathers the next.
+const size_t kLaunchesInBatch = knob("K_BATCH", 64);
+constexpr size_t kMostBatchesKept = 512;
 
-  /// `form` is "PTX" or "CUBIN".
-  std::string compile(const std::string& source, const std::string& flags, int capability,
-                      const std::string& form) const {
-    std::istringstream words(flags);
-    std::vector<std::string> options(std::istream_iterator<std::string>(words), {});
-    // The defaults already keep subnormals, and round quotients and roots correctly.
-    options.emplace_back(std::ranges::count(options, "-DFUSED") > 0 ? "--fmad=true"
-                                                                    : "--fmad=false");
-    options.emplace_back("--std=c++17");
-    options.push_back("--gpu-architecture=sm_" + std::to_string(capability));
-    std::vector<const char*> pointers(options.size());
-    std::ranges::transform(options, pointers.begin(), &std::string::c_str);
+/// A batch is a run of these, each followed by its kernel's parameters.
+struct Launch {
+  void* kernel;
+  uint32_t blocks;
+  uint16_t buffers;
+  uint16_t argument_bytes;
+};
 
-    void* program = nullptr;
-    library_.call("nvrtcCreateProgram", &program, source.c_str(), "kvgraft.cu", 0, nullptr,
-                  nullptr);
-    const int status = library_.call("nvrtcCompileProgram", program,
-                                     static_cast<int>(pointers.size()), pointers.data());
-    const std::string getter = "nvrtcGet" + (status == 0 ? form : "ProgramLog");
-    size_t size = 0;
-    library_.call((getter + "Size").c_str(), program, &size);
-    std::string result(size, '\0');
-    library_.call(getter.c_str(), program, result.data());
-    library_.call("nvrtcDestroyProgram", &program);
-    if (status == 0) return result;
-    throw Error(ErrorKind::Unavailable,
-                "NVRTC " + version() + " cannot compile the kernels: " + first_error(result));
-  }
+/// CUlaunchAttribute.
+struct LaunchAttribute {
+  int64_t id;
+  std::array<int, 16> value;
+};
 
- private:
-  SharedLibrary library_{
-      {"libnvrtc.so.13", "libnvrtc.so.12", "/usr/local/cuda/lib64/libnvrtc.so"},
-      "found no NVRTC (libnvrtc.so.12 or 13), which comes with the CUDA toolkit"};
+/// CUlaunchConfig.
+struct LaunchConfig {
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned shared_bytes;
+  void* stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
 };
 
 class Cuda final : public Driver {
  public:
   Cuda() {
+    constexpr int kProcessors = 16;  // CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
     constexpr int kMajor = 75;  // CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, and then MINOR.
-    constexpr int kFirstWithByteDots = 61;
+    constexpr unsigned kNonBlocking = 1;
     std::array<char, 256> name{};
-    int major = 0;
-    int minor = 0;
     int version = 0;
     check("cuInit", 0U);
     check("cuDeviceGet", &device_, 0);
     check("cuDeviceGetName", name.data(), static_cast<int>(name.size()), device_);
-    check("cuDeviceGetAttribute", &major, kMajor, device_);
-    check("cuDeviceGetAttribute", &minor, kMajor + 1, device_);
     check("cuDriverGetVersion", &version);
-    capability_ = 10 * major + minor;
-    info_.name = std::string("cuda:") + name.data();
-    info_.version = "CUDA " + std::to_string(version) + ", NVRTC " + nvrtc_.version();
-    if (capability_ < kFirstWithByteDots) {
+    info_ = {.name = std::string("cuda:") + name.data(),
+             .version = "CUDA " + std::to_string(version / 1000) + "." +
+                        std::to_string(version % 1000 / 10),
+             .processors = static_cast<size_t>(attribute(kProcessors)),
+             .capability = 10 * attribute(kMajor) + attribute(kMajor + 1)};
+    if (info_.capability < 61) {
       throw Error(ErrorKind::Unavailable, info_.name + " is older than compute capability 6.1");
     }
+    if (version < 12000) {
+      throw Error(ErrorKind::Unavailable, "the NVIDIA driver is for " + info_.version +
+                                              ": install one for CUDA 12, release 525 or later");
+    }
+    // Earlier drivers cannot put kernels that overlap into a graph.
+    overlaps_ = info_.capability >= 90 && version >= 12030 && knob("K_OVERLAP", 1);
     check("cuDevicePrimaryCtxRetain", &context_, device_);
     size_t total = 0;
     run("cuMemGetInfo_v2", &info_.memory, &total);
+    run("cuStreamCreate", &stream_, kNonBlocking);
   }
 
-  ~Cuda() override { library_.call("cuDevicePrimaryCtxRelease_v2", device_); }
+  ~Cuda() override {
+    graphs_.clear();
+    landing_.reset();
+    released_.emplace_back("cuStreamDestroy_v2", stream_);
+    free_released();
+    library_.call("cuDevicePrimaryCtxRelease_v2", device_);
+  }
 
   Handle allocate(size_t size) override {
+    submit();
+    free_released();
     void* memory = nullptr;
     run("cuMemAlloc_v2", &memory, size);
     return own(memory, "cuMemFree_v2");
@@ -94,16 +100,38 @@ class Cuda final : public Driver {
 
   // From memory that is not page-locked, the driver has taken the bytes when it returns.
   void write(const Handle& buffer, size_t offset, std::span<const std::byte> bytes) override {
-    run("cuMemcpyHtoDAsync_v2", address(buffer, offset), bytes.data(), bytes.size(), nullptr);
+    submit();
+    run("cuMemcpyHtoDAsync_v2", address(buffer, offset), bytes.data(), bytes.size(), stream_);
   }
 
-  void read(const Handle& buffer, size_t offset, std::span<std::byte> bytes) override {
-    run("cuMemcpyDtoH_v2", bytes.data(), address(buffer, offset), bytes.size());
+  void submit() override {
+    if (std::exchange(gathered_, 0) == 0) return;
+    const auto [known, is_new] = graphs_.try_emplace(std::exchange(batch_, {}));
+    auto& [batch, graph] = *known;
+    if (is_new || !knob("K_GRAPHS", 1)) return issue(batch);
+    if (!graph) graph = record(batch);
+    run("cuGraphLaunch", graph.get(), stream_);
   }
 
-  Handle compile(const std::string& source, const std::string& flags) override {
+  // Page-locked memory takes a copy several times as fast as any other.
+  std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) override {
+    submit();
+    if (size > landing_size_) {
+      void* memory = nullptr;
+      run("cuMemAllocHost_v2", &memory, size);
+      landing_ = own(memory, "cuMemFreeHost");
+      landing_size_ = size;
+    }
+    run("cuMemcpyDtoHAsync_v2", landing_.get(), address(buffer, offset), size, stream_);
+    check("cuStreamSynchronize", stream_);
+    if (graphs_.size() > kMostBatchesKept) graphs_.clear();
+    free_released();
+    return {static_cast<const std::byte*>(landing_.get()), size};
+  }
+
+  Handle load(const std::string& code) override {
     void* module = nullptr;
-    run("cuModuleLoadData", &module, nvrtc_.compile(source, flags, capability_, "CUBIN").data());
+    run("cuModuleLoadData", &module, (overlaps_ ? with_overlaps(code) : code).c_str());
     return own(module, "cuModuleUnload");
   }
 
@@ -115,16 +143,70 @@ class Cuda final : public Driver {
 
   void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
               std::span<const std::byte> arguments) override {
-    parameters_.clear();
-    for (void* const& buffer : buffers) parameters_.push_back(static_cast<const void*>(&buffer));
-    parameters_.push_back(arguments.data());
-    run("cuLaunchKernel", kernel.get(), static_cast<unsigned>(blocks), 1U, 1U, unsigned{kThreads},
-        1U, 1U, 0U, nullptr, parameters_.data(), nullptr);
+    const Launch launch{kernel.get(), static_cast<uint32_t>(blocks),
+                        static_cast<uint16_t>(buffers.size()),
+                        static_cast<uint16_t>(arguments.size())};
+    batch_.append(reinterpret_cast<const char*>(&launch), sizeof launch);
+    batch_.append(reinterpret_cast<const char*>(buffers.data()), buffers.size_bytes());
+    batch_.append(reinterpret_cast<const char*>(arguments.data()), arguments.size());
+    if (++gathered_ == kLaunchesInBatch) submit();
   }
 
  private:
   static uintptr_t address(const Handle& buffer, size_t offset) {
     return reinterpret_cast<uintptr_t>(buffer.get()) + offset;
+  }
+
+  /// The PTX is made for older cards, with the instructions that need sm_90 in comments.
+  static std::string with_overlaps(std::string ptx) {
+    constexpr std::string_view kTarget = "\n.target sm_90";
+    constexpr std::string_view kComment = "//sm_90";
+    ptx.replace(ptx.find("\n.target"), kTarget.size(), kTarget);
+    for (size_t at = 0; (at = ptx.find(kComment, at)) != std::string::npos;) {
+      ptx.replace(at, kComment.size(), kComment.size(), ' ');
+    }
+    return ptx;
+  }
+
+  int attribute(int which) const {
+    int value = 0;
+    check("cuDeviceGetAttribute", &value, which, device_);
+    return value;
+  }
+
+  void issue(std::string_view batch) const {
+    // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    static constexpr LaunchAttribute kMayStartEarly{6, {1}};
+    std::vector<const void*> parameters;
+    check("cuCtxSetCurrent", context_);
+    while (!batch.empty()) {
+      Launch launch{};
+      std::memcpy(&launch, batch.data(), sizeof launch);
+      batch.remove_prefix(sizeof launch);
+      parameters.clear();
+      for (size_t i = 0; i <= launch.buffers; ++i) {
+        parameters.push_back(batch.data());
+        batch.remove_prefix(i < launch.buffers ? sizeof(void*) : launch.argument_bytes);
+      }
+      const LaunchConfig config{.blocks = {launch.blocks, 1, 1},
+                                .threads = {kThreads, 1, 1},
+                                .stream = stream_,
+                                .attributes = &kMayStartEarly,
+                                .attribute_count = overlaps_ ? 1U : 0U};
+      check("cuLaunchKernelEx", &config, launch.kernel, parameters.data(), nullptr);
+    }
+  }
+
+  Handle record(std::string_view batch) {
+    constexpr int kThreadLocal = 1;  // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+    void* graph = nullptr;
+    void* runnable = nullptr;
+    run("cuStreamBeginCapture_v2", stream_, kThreadLocal);
+    issue(batch);
+    check("cuStreamEndCapture", stream_, &graph);
+    const Handle recorded = own(graph, "cuGraphDestroy");
+    check("cuGraphInstantiateWithFlags", &runnable, graph, uint64_t{0});
+    return own(runnable, "cuGraphExecDestroy");
   }
 
   template <class... Arguments>
@@ -144,30 +226,36 @@ class Cuda final : public Driver {
     check(function, arguments...);
   }
 
-  Handle own(void* object, const char* release) const {
-    return {object, [this, release](void* it) {
-              library_.call("cuCtxSetCurrent", context_);
-              library_.call("cuCtxSynchronize");
-              library_.call(release, it);
-            }};
+  /// The object outlives its handle until the launches that may use it have been submitted.
+  Handle own(void* object, const char* release) {
+    return {object, [this, release](void* it) { released_.emplace_back(release, it); }};
+  }
+
+  void free_released() {
+    if (released_.empty()) return;
+    library_.call("cuCtxSetCurrent", context_);
+    library_.call("cuStreamSynchronize", stream_);
+    for (const auto& [release, object] : std::exchange(released_, {})) {
+      library_.call(release, object);
+    }
   }
 
   SharedLibrary library_{{"libcuda.so.1"}, "found no NVIDIA driver (libcuda.so.1)"};
-  Nvrtc nvrtc_;
   int device_ = 0;
-  int capability_ = 0;
+  bool overlaps_ = false;
   void* context_ = nullptr;
-  std::vector<const void*> parameters_;
+  void* stream_ = nullptr;
+  std::vector<std::pair<const char*, void*>> released_;
+  Handle landing_;
+  size_t landing_size_ = 0;
+  std::string batch_;
+  size_t gathered_ = 0;
+  /// By batch; null for one that has come only once.
+  std::unordered_map<std::string, Handle> graphs_;
 };
 
 }  // namespace
 
 std::unique_ptr<Driver> open_cuda() { return std::make_unique<Cuda>(); }
-
-std::string compile_to_ptx(const std::string& source, const std::string& flags, int capability) {
-  std::string ptx = Nvrtc().compile(source, flags, capability, "PTX");
-  ptx.pop_back();  // Its size counts the terminator.
-  return ptx;
-}
 
 }  // namespace kvgraft::device

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
@@ -9,33 +10,21 @@
 #include <vector>
 
 #include "device/driver.h"
+#include "device/programs.h"
 
 namespace kvgraft::device {
 
-/// The text of each file in source/, by its name.
-using Sources = std::map<std::string, std::string>;
-
-/// Kernels that are compiled together.
-struct Program {
-  const char* file;
-  const char* weight_type = "";  ///< For products.
-
-  /// All that the compiler is given.
-  std::string text(const Sources& sources) const;
-};
-
-/// A driver with our kernels, each compiled when it is first used.
+/// A driver with our kernels, each loaded when it is first used.
 class Device {
  public:
-  /// `flags` are further options for the compiler.
-  Device(std::unique_ptr<Driver> driver, Sources sources, std::string flags = {})
-      : driver_(std::move(driver)), sources_(std::move(sources)), flags_(std::move(flags)) {}
+  /// Gives a program in the form that the driver loads.
+  using Code = std::function<std::string(const Program&)>;
+
+  Device(std::unique_ptr<Driver> driver, Code code)
+      : driver_(std::move(driver)), code_(std::move(code)) {}
 
   Driver& driver() { return *driver_; }
   const std::string& name() const { return driver_->info().name; }
-
-  /// All that decides what this device computes: hardware, driver, source and flags.
-  std::string fingerprint() const;
 
   template <class Values>
   Handle upload(const Values& values) {
@@ -57,7 +46,7 @@ class Device {
   const Handle& scratch(const std::string& purpose, size_t size);
 
  private:
-  struct Compiled {
+  struct Loaded {
     Handle program;
     std::map<std::string, Handle, std::less<>> kernels;
   };
@@ -65,9 +54,8 @@ class Device {
   const Handle& find(const Program& program, const char* kernel);
 
   std::unique_ptr<Driver> driver_;
-  Sources sources_;
-  std::string flags_;
-  std::map<std::pair<std::string_view, std::string_view>, Compiled> programs_;
+  Code code_;
+  std::map<Program, Loaded> programs_;
   std::map<std::string, std::pair<Handle, size_t>> scratch_;
 };
 

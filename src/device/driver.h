@@ -18,8 +18,10 @@ class Driver {
  public:
   struct Info {
     std::string name;     ///< "cuda" or "opencl", a colon, and the hardware's name.
-    std::string version;  ///< Of the driver and its compiler.
+    std::string version;  ///< Of the driver, with the options of its compiler.
     size_t memory = 0;
+    size_t processors = 0;
+    int capability = 0;  ///< CUDA's compute capability, such as 90.
   };
 
   Driver() = default;
@@ -33,11 +35,13 @@ class Driver {
   virtual Handle allocate(size_t size) = 0;
   /// `bytes` may change as soon as this returns.
   virtual void write(const Handle& buffer, size_t offset, std::span<const std::byte> bytes) = 0;
-  /// Waits for all work so far.
-  virtual void read(const Handle& buffer, size_t offset, std::span<std::byte> bytes) = 0;
+  /// Starts all work so far, which may otherwise wait for more.
+  virtual void submit() = 0;
+  /// Waits for all work so far. The bytes last until the next `read`.
+  virtual std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) = 0;
 
-  /// `flags` are further options for the compiler, with spaces between them.
-  virtual Handle compile(const std::string& source, const std::string& flags) = 0;
+  /// CUDA takes PTX, and OpenCL takes source.
+  virtual Handle load(const std::string& code) = 0;
   virtual Handle find_kernel(const Handle& program, const char* name) = 0;
   /// Runs `blocks` blocks of `kThreads`. The kernel takes the buffers, and then one struct.
   virtual void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
@@ -51,10 +55,7 @@ class Driver {
 std::unique_ptr<Driver> open_cuda();
 
 /// The first GPU with IEEE arithmetic whose name holds `wanted`, or else the first such device.
-std::unique_ptr<Driver> open_opencl(const std::string& wanted);
-
-/// What a CUDA device of this compute capability, such as 90, would be given to run. This needs
-/// NVRTC, but no device.
-std::string compile_to_ptx(const std::string& source, const std::string& flags, int capability);
+/// `flags` are further options for its compiler.
+std::unique_ptr<Driver> open_opencl(const std::string& wanted, const std::string& flags);
 
 }  // namespace kvgraft::device

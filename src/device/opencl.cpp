@@ -18,6 +18,7 @@ constexpr uint64_t kTypeAll = 0xFFFFFFFF;
 constexpr uint64_t kReadWrite = 1;
 constexpr uint64_t kSubnormalsAndExactDivision = 1 << 0 | 1 << 7;
 constexpr uint32_t kDeviceType = 0x1000;
+constexpr uint32_t kComputeUnits = 0x1002;
 constexpr uint32_t kLargestBuffer = 0x1010;
 constexpr uint32_t kFloatConfig = 0x101B;
 constexpr uint32_t kGlobalMemory = 0x101F;
@@ -28,10 +29,16 @@ constexpr uint32_t kBuildLog = 0x1183;
 
 class OpenCl final : public Driver {
  public:
-  explicit OpenCl(const std::string& wanted) : device_(choose(wanted)) {
+  OpenCl(const std::string& wanted, const std::string& flags) : device_(choose(wanted)) {
+    options_ += flags;
+    if ((number(device_, kDeviceType) & kTypeCpu) != 0) options_ += " -DON_CPU";
+    // Only there does a compiler offer its integer dot product.
+    if (text(device_, kDeviceVersion).starts_with("OpenCL 3")) options_ += " -cl-std=CL3.0";
     info_ = {.name = "opencl:" + text(device_, kDeviceName),
-             .version = text(device_, kDeviceVersion) + ", " + text(device_, kDriverVersion),
-             .memory = number(device_, kGlobalMemory)};
+             .version = text(device_, kDeviceVersion) + ", " + text(device_, kDriverVersion) +
+                        ", " + options_,
+             .memory = number(device_, kGlobalMemory),
+             .processors = number(device_, kComputeUnits)};
     context_ =
         create("clCreateContext", "clReleaseContext", nullptr, 1U, &device_, nullptr, nullptr);
     queue_ = create("clCreateCommandQueue", "clReleaseCommandQueue", context_.get(), device_,
@@ -55,21 +62,21 @@ class OpenCl final : public Driver {
           bytes.data(), 0U, nullptr, nullptr);
   }
 
-  void read(const Handle& buffer, size_t offset, std::span<std::byte> bytes) override {
-    check("clEnqueueReadBuffer", queue_.get(), buffer.get(), 1U, offset, bytes.size(), bytes.data(),
-          0U, nullptr, nullptr);
+  void submit() override { check("clFlush", queue_.get()); }
+
+  std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) override {
+    landing_.resize(std::max(landing_.size(), size));
+    check("clEnqueueReadBuffer", queue_.get(), buffer.get(), 1U, offset, size, landing_.data(), 0U,
+          nullptr, nullptr);
+    return std::span(landing_).first(size);
   }
 
-  Handle compile(const std::string& source, const std::string& flags) override {
-    const char* lines = source.c_str();
+  Handle load(const std::string& code) override {
+    const char* lines = code.c_str();
     Handle program = create("clCreateProgramWithSource", "clReleaseProgram", context_.get(), 1U,
                             &lines, nullptr);
-    std::string options = "-w -cl-fp32-correctly-rounded-divide-sqrt " + flags;
-    if ((number(device_, kDeviceType) & kTypeCpu) != 0) options += " -DON_CPU";
-    // Only there does a compiler offer its integer dot product.
-    if (text(device_, kDeviceVersion).starts_with("OpenCL 3")) options += " -cl-std=CL3.0";
-    const int status = library_.call("clBuildProgram", program.get(), 1U, &device_, options.c_str(),
-                                     nullptr, nullptr);
+    const int status = library_.call("clBuildProgram", program.get(), 1U, &device_,
+                                     options_.c_str(), nullptr, nullptr);
     if (status == 0) return program;
     const std::string log = query("clGetProgramBuildInfo", program.get(), device_, kBuildLog);
     throw Error(ErrorKind::Unavailable,
@@ -166,14 +173,16 @@ class OpenCl final : public Driver {
 
   SharedLibrary library_{{"libOpenCL.so.1"}, "found no OpenCL loader (libOpenCL.so.1)"};
   void* device_;
+  std::string options_ = "-w -cl-fp32-correctly-rounded-divide-sqrt ";
   Handle context_;
   Handle queue_;
+  std::vector<std::byte> landing_;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> open_opencl(const std::string& wanted) {
-  return std::make_unique<OpenCl>(wanted);
+std::unique_ptr<Driver> open_opencl(const std::string& wanted, const std::string& flags) {
+  return std::make_unique<OpenCl>(wanted, flags);
 }
 
 }  // namespace kvgraft::device

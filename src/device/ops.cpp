@@ -6,17 +6,9 @@
 namespace kvgraft::device {
 namespace {
 
-constexpr Program kRowKernels{"rows.cl"};
-constexpr Program kPreparations{"products.cl"};
-constexpr Program kAttentionKernels{"attention.cl"};
-
-// Up to these, a block for each product or each chunk keeps more of a device busy than tiles do.
-constexpr size_t kMostFewProducts = 8;
-constexpr size_t kMostSplitTokens = 16;
-
-Program program_for(const Format& format) {
-  return {format.group != 0 ? "quantised_products.cl" : "float_products.cl", format.macro};
-}
+// Up to this many inputs, reading the weights again for each is faster than a tile.
+constexpr size_t kMostLoneInputs = 2;
+constexpr size_t kMostRecordBytes = size_t{256} << 20;
 
 size_t pieces(size_t count, size_t size) { return (count + size - 1) / size; }
 
@@ -26,9 +18,36 @@ size_t blocks_for(const Tensor& tensor) {
 
 void* buffer_of(const std::optional<Tensor>& tensor) { return tensor ? tensor->buffer : nullptr; }
 
-ProductArguments arguments_for(const Matrix& matrix, const Products& products) {
-  const Planes planes(*matrix.format, matrix.slices * matrix.rows, matrix.columns);
+Rounding rounding_of(const Tensor& x, size_t group) {
+  return {static_cast<int>(group), static_cast<int>(x.row_count() * x.view.size[0] / kUnit)};
+}
+
+/// Each group has its own, since one input often meets matrices of both.
+void* room_for(Device& device, Rounding rounding) {
+  constexpr size_t kMostUnitBytes = kUnit + 4 * sizeof(float);
+  if (rounding.group == 0) return nullptr;
+  const char* purpose = rounding.group == kUnit ? "rounded by 32" : "rounded by 16";
+  return device.scratch(purpose, rounding.units * kMostUnitBytes).get();
+}
+
+/// The largest tiles that the inputs mostly fill, and that give every processor one.
+int fastest_scale(Device& device, const Matrix& matrix, size_t count) {
+  // Few tokens seldom choose the same expert, so tiles would share nothing.
+  if (count <= kMostLoneInputs * matrix.slices) return 0;
+  size_t scale = kProductScales.back();
+  for (; scale > 1; scale /= 2) {
+    const size_t blocks =
+        pieces(count, scale * kTileInputs) * pieces(matrix.rows, scale * kTileRows);
+    const bool filled = 2 * count > scale * kTileInputs * matrix.slices;
+    if (filled && 4 * blocks >= 3 * device.driver().info().processors) break;
+  }
+  return static_cast<int>(scale);
+}
+
+ProductArguments arguments_for(const Matrix& matrix, const Products& products, int scale) {
+  const Planes planes(*matrix.format, matrix.slices, matrix.rows, matrix.columns);
   const size_t count = products.output.row_count();
+  const int tile_inputs = std::max(1, scale * kTileInputs);
   ProductArguments p{.input = products.input.view,
                      .high = static_cast<long>(planes.high),
                      .factors = static_cast<long>(planes.factors),
@@ -40,19 +59,23 @@ ProductArguments arguments_for(const Matrix& matrix, const Products& products) {
                      .slices = static_cast<int>(matrix.slices),
                      .count = static_cast<int>(count),
                      .sharing = static_cast<int>(count / products.input.row_count()),
-                     .tiles = static_cast<int>(pieces(count, kTile)),
-                     .group = static_cast<int>(matrix.format->group)};
+                     .tiles = static_cast<int>(pieces(count, tile_inputs)),
+                     .tile_inputs = tile_inputs};
   if (products.choices) {
     p.choices = products.choices->view.offset;
     p.choice_stride = products.choices->view.stride[1];
     p.choice_count = products.choices->view.size[0];
-    p.tiles += p.slices - 1;  // Each slice may leave a tile part empty.
+    if (scale != 0) p.tiles += p.slices - 1;  // Each slice may leave a tile part empty.
   }
   if (products.addend) {
     p.addend = products.addend->view.offset;
     p.addend_stride = products.addend->row_count() > 1 ? p.rows : 0;
   }
   return p;
+}
+
+bool lies_in_eights(const View& view) {
+  return (view.offset | view.size[0] | view.stride[1] | view.stride[2] | view.stride[3]) % 8 == 0;
 }
 
 }  // namespace
@@ -68,23 +91,26 @@ Tensor dense(const Handle& buffer, std::initializer_list<size_t> sizes, size_t o
   return tensor;
 }
 
-std::vector<Program> all_programs() {
-  std::vector programs = {kRowKernels, kPreparations, kAttentionKernels};
-  for (const Format& format : formats()) programs.push_back(program_for(format));
-  return programs;
+void round(Device& device, const Tensor& x, size_t group) {
+  map(device, kRound, x, {}, x, {}, group);
 }
 
 void map(Device& device, MapOp op, const Tensor& a, const std::optional<Tensor>& b,
-         const Tensor& out, std::array<float, 2> parameters) {
-  device.launch(kRowKernels, "map", blocks_for(out), {a.buffer, buffer_of(b), out.buffer},
-                MapArguments{a.view, b.value_or(a).view, out.view, op, b.has_value(), parameters[0],
-                             parameters[1]});
+         const Tensor& out, std::array<float, 2> parameters, size_t group) {
+  const Rounding rounding = rounding_of(out, group);
+  device.launch(kRowProgram, "map", out.row_count() * pieces(out.view.size[0], kMapped),
+                {a.buffer, buffer_of(b), out.buffer, room_for(device, rounding)},
+                MapArguments{a.view, b.value_or(a).view, out.view, rounding, op, b.has_value(),
+                             parameters[0], parameters[1]});
 }
 
 void reduce(Device& device, ReduceOp op, const Tensor& x, float epsilon, const Tensor& out,
-            const std::optional<Tensor>& gain) {
-  device.launch(kRowKernels, "reduce", x.row_count(), {x.buffer, buffer_of(gain), out.buffer},
-                RowArguments{x.view, out.view, gain ? gain->view.offset : -1, op, epsilon});
+            const std::optional<Tensor>& gain, size_t group) {
+  const Rounding rounding = rounding_of(out, group);
+  device.launch(
+      kRowProgram, "reduce", x.row_count(),
+      {x.buffer, buffer_of(gain), out.buffer, room_for(device, rounding)},
+      RowArguments{x.view, out.view, rounding, gain ? gain->view.offset : -1, op, epsilon});
 }
 
 void layer_norm(Device& device, const Tensor& x, float epsilon, const Tensor& out) {
@@ -97,46 +123,44 @@ void layer_norm(Device& device, const Tensor& x, float epsilon, const Tensor& ou
 }
 
 void softmax(Device& device, const Tensor& x, float scale, const Tensor& out) {
-  device.launch(kRowKernels, "softmax", x.row_count(), {x.buffer, out.buffer},
+  device.launch(kRowProgram, "softmax", x.row_count(), {x.buffer, out.buffer},
                 RowArguments{.x = x.view, .out = out.view, .parameter = scale});
 }
 
 void argsort(Device& device, const Tensor& x, bool ascending, const Tensor& out) {
-  device.launch(kRowKernels, "argsort", blocks_for(x), {x.buffer, out.buffer},
+  device.launch(kRowProgram, "argsort", blocks_for(x), {x.buffer, out.buffer},
                 RowArguments{.x = x.view, .out = out.view, .parameter = ascending ? 1.0F : -1.0F});
 }
 
 void copy(Device& device, const Tensor& from, const Tensor& to, bool to_halves) {
-  device.launch(kRowKernels, "copy", blocks_for(from), {from.buffer, to.buffer},
+  device.launch(kRowProgram, "copy", blocks_for(from), {from.buffer, to.buffer},
                 MoveArguments{.from = from.view, .to = to.view, .to_halves = to_halves});
 }
 
 void gather(Device& device, const Tensor& from, const Tensor& places, const Tensor& to) {
-  device.launch(kRowKernels, "gather", blocks_for(to), {from.buffer, places.buffer, to.buffer},
+  device.launch(kRowProgram, "gather", blocks_for(to), {from.buffer, places.buffer, to.buffer},
                 MoveArguments{from.view, places.view, to.view});
 }
 
 void store_rows(Device& device, const Tensor& from, const Tensor& places, const Tensor& cache,
                 const Tensor& journal) {
-  device.launch(kRowKernels, "store_rows", blocks_for(from),
+  device.launch(kRowProgram, "store_rows", blocks_for(from),
                 {from.buffer, places.buffer, cache.buffer, journal.buffer},
                 MoveArguments{from.view, places.view, cache.view, journal.view.offset});
 }
 
 void rotate(Device& device, const Tensor& x, const Handle& turns, size_t pairs, bool adjacent,
             const Tensor& out) {
-  device.launch(kRowKernels, "rotate_pairs", pieces(x.row_count() * x.view.size[0] / 2, kThreads),
+  device.launch(kRowProgram, "rotate_pairs", pieces(x.row_count() * x.view.size[0] / 2, kThreads),
                 {x.buffer, turns.get(), out.buffer},
                 RotateArguments{x.view, out.view, static_cast<int>(pairs), adjacent});
 }
 
 Matrix Matrix::upload(Device& device, const Format& format, const std::byte* source, size_t slices,
                       size_t rows, size_t columns, const ForEach& for_each) {
-  const Planes planes(format, slices * rows, columns);
+  const Planes planes(format, slices, rows, columns);
   std::vector<std::byte> packed(planes.size);
-  const auto pack = [&](size_t row) {
-    pack_row(format, source, row, columns, planes, packed.data());
-  };
+  const auto pack = [&](size_t row) { pack_row(format, source, row, planes, packed.data()); };
   if (for_each) {
     for_each(slices * rows, pack);
   } else {
@@ -146,30 +170,20 @@ Matrix Matrix::upload(Device& device, const Format& format, const std::byte* sou
 }
 
 void multiply(Device& device, const Matrix& matrix, const Products& products) {
-  const ProductArguments p = arguments_for(matrix, products);
-  const bool quantised = p.group != 0;
-  void* inputs = products.input.buffer;
-  if (quantised) {
-    constexpr size_t kMostUnitBytes = kUnit + 4 * sizeof(float);
-    const size_t units = products.input.row_count() * matrix.columns / kUnit;
-    inputs = device.scratch("rounded inputs", units * kMostUnitBytes).get();
-    if (!products.same_input) {
-      device.launch(kPreparations, "round_inputs", pieces(units, kThreads),
-                    {products.input.buffer, inputs}, p);
-    }
-  }
-
-  // Few tokens seldom choose the same expert, so tiles would share nothing.
-  const size_t count = p.count;
-  const bool few = count <= std::max(kMostFewProducts, matrix.slices);
+  const size_t group = matrix.format->group;
+  const int scale =
+      products.scale.value_or(fastest_scale(device, matrix, products.output.row_count()));
+  const ProductArguments p = arguments_for(matrix, products, scale);
+  void* inputs =
+      group != 0 ? room_for(device, rounding_of(products.input, group)) : products.input.buffer;
   void* order = nullptr;
-  if (!few && products.choices) {
-    order = device.scratch("order", sizeof(int) * p.tiles * kTile).get();
-    device.launch(kPreparations, "deal_products", 1, {products.choices->buffer, order}, p);
+  if (scale != 0 && products.choices) {
+    order = device.scratch("order", sizeof(int) * p.tiles * p.tile_inputs).get();
+    device.launch(kDealingProgram, "deal_products", 1, {products.choices->buffer, order}, p);
   }
-  const size_t blocks = few ? count * pieces(matrix.rows, quantised ? kFewRows : kFewFloatRows)
-                            : p.tiles * pieces(matrix.rows, kTile);
-  device.launch(program_for(*matrix.format), few ? "multiply_few" : "multiply_many", blocks,
+  const int rows = scale == 0 && group != 0 ? kPanel : std::max(scale, 1) * kTileRows;
+  device.launch(product_program(*matrix.format, scale), "multiply",
+                p.tiles * pieces(matrix.rows, rows),
                 {matrix.buffer.get(), inputs, buffer_of(products.choices), order,
                  buffer_of(products.addend), products.output.buffer},
                 p);
@@ -196,24 +210,40 @@ void attend(Device& device, const Attention& a, const Windows& windows) {
   const auto [key_size, tokens, heads, streams] = a.queries.view.size;
   const size_t kv_heads = a.keys.view.size[2];
   const size_t value_size = a.values.view.size[0];
-  const bool split = static_cast<size_t>(tokens) <= kMostSplitTokens && windows.chunks > 1;
-  const AttentionArguments p{.queries = a.queries.view,
-                             .keys = a.keys.view,
-                             .values = a.values.view,
-                             .output = a.output.view.offset,
-                             .ring = static_cast<int>(a.ring),
-                             .splits = split ? static_cast<int>(windows.chunks) : 0,
-                             .scale = a.soft_cap != 0 ? a.scale / a.soft_cap : a.scale,
-                             .soft_cap = a.soft_cap};
   const size_t parts = pieces(value_size, kThreads);
-  const size_t tiles = streams * kv_heads * pieces(tokens * heads / kv_heads, kQueries);
-  const size_t records = a.queries.row_count() * p.splits * (value_size + 2);
-  void* out = split ? device.scratch("chunks", records * sizeof(float)).get() : a.output.buffer;
-  device.launch(kAttentionKernels, "attend", tiles * std::max(p.splits, 1) * parts,
+  const size_t sharing = tokens * heads / kv_heads;
+  const int scale = a.plan ? a.plan->scale : static_cast<int>(sharing > 3 * kFewQueries);
+  const size_t blocks =
+      streams * kv_heads * parts * pieces(sharing, scale == 0 ? kFewQueries : kManyQueries);
+  const size_t record_bytes =
+      a.queries.row_count() * windows.chunks * (value_size + 2) * sizeof(float);
+  const bool split =
+      a.plan ? a.plan->split
+             : blocks < 2 * device.driver().info().processors && record_bytes <= kMostRecordBytes;
+  const bool merge_rounds = split && value_size % kUnit == 0;
+  const AttentionArguments p{
+      .queries = a.queries.view,
+      .keys = a.keys.view,
+      .values = a.values.view,
+      .rounding = rounding_of(a.output, merge_rounds ? a.group : 0),
+      .output = a.output.view.offset,
+      .aligned = lies_in_eights(a.keys.view) && lies_in_eights(a.values.view),
+      .ring = static_cast<int>(a.ring),
+      .splits = split ? static_cast<int>(windows.chunks) : 0,
+      .scale = a.soft_cap != 0 ? a.scale / a.soft_cap : a.scale,
+      .soft_cap = a.soft_cap};
+  void* out = split ? device.scratch("chunks", record_bytes).get() : a.output.buffer;
+  device.launch(attention_program(scale), "attend", blocks * std::max(p.splits, 1),
                 {a.queries.buffer, a.keys.buffer, a.values.buffer, windows.buffer, out}, p);
-  if (!split) return;
-  device.launch(kAttentionKernels, "merge_chunks", a.queries.row_count() * parts,
-                {out, a.output.buffer}, p);
+  if (split) {
+    device.launch(attention_program(0), "merge_chunks", a.queries.row_count() * parts,
+                  {out, a.output.buffer, room_for(device, p.rounding)}, p);
+  }
+  if (a.group == 0 || merge_rounds) return;
+  const View by_token{a.output.view.offset,
+                      {1, heads * static_cast<long>(value_size)},
+                      {heads * static_cast<int>(value_size), streams * tokens, 1, 1}};
+  round(device, {a.output.buffer, by_token}, a.group);
 }
 
 }  // namespace kvgraft::device

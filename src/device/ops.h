@@ -26,17 +26,18 @@ struct Tensor {
 /// A tensor with no gaps at all, from element `offset` of `buffer` on.
 Tensor dense(const Handle& buffer, std::initializer_list<size_t> sizes, size_t offset = 0);
 
-/// Every program that the functions below use.
-std::vector<Program> all_programs();
+/// Keeps `x` rounded in groups of `group`, for the quantised products that take it next. The
+/// functions with a `group` below also do this with their dense result, unless it is 0.
+void round(Device& device, const Tensor& x, size_t group);
 
 /// out = a `op` b; or for an activation, f(a) times `b` if there is one. Sources are repeated to
 /// fill `out`, and may have any strides. `parameters` are a factor and a bias, or the two bounds.
 void map(Device& device, MapOp op, const Tensor& a, const std::optional<Tensor>& b,
-         const Tensor& out, std::array<float, 2> parameters = {});
+         const Tensor& out, std::array<float, 2> parameters = {}, size_t group = 0);
 
 /// A norm is multiplied by the one row `gain`, if there is one.
 void reduce(Device& device, ReduceOp op, const Tensor& x, float epsilon, const Tensor& out,
-            const std::optional<Tensor>& gain = {});
+            const std::optional<Tensor>& gain = {}, size_t group = 0);
 
 void layer_norm(Device& device, const Tensor& x, float epsilon, const Tensor& out);
 void softmax(Device& device, const Tensor& x, float scale, const Tensor& out);
@@ -80,10 +81,10 @@ struct Products {
   Tensor output;                  ///< Dense.
   std::optional<Tensor> choices;  ///< The slices, as int32 [token][choice].
   std::optional<Tensor> addend;   ///< One row, or dense and of the output's shape.
-  /// Whether the last quantised matrix had this input and group, so that it is rounded already.
-  bool same_input = false;
+  std::optional<int> scale;       ///< One of `kProductScales`; by default the fastest.
 };
 
+/// For a quantised matrix, the input must be the last that was rounded in the matrix's group.
 void multiply(Device& device, const Matrix& matrix, const Products& products);
 
 /// What each token sees, as [stream][token], in the device's scratch memory for `purpose`.
@@ -96,14 +97,29 @@ struct Windows {
 };
 
 struct Attention {
+  /// How the work is dealt to blocks, which changes no result.
+  struct Plan {
+    int scale;   ///< 0 or 1, for few or many queries in a block.
+    bool split;  ///< Whether each chunk has its own block.
+
+    std::string title() const {
+      return "scale " + std::to_string(scale) + (split ? ", split" : "");
+    }
+  };
+
   Tensor queries;  ///< [stream][head][token][size]
-  Tensor keys;     ///< Float16 [stream][head][row][size], where the size and all strides are even.
+  Tensor keys;     ///< Float16 [stream][head][row][size]
   Tensor values;   ///< Float16 [stream][head][row][size]
   Tensor output;   ///< Dense [stream][token][head][size]
   float scale = 1;
   float soft_cap = 0;
-  size_t ring = 0;  ///< As in `kernels::Attention`.
+  size_t ring = 0;           ///< As in `kernels::Attention`.
+  size_t group = 0;          ///< In which each token's heads, as one row, are rounded.
+  std::optional<Plan> plan;  ///< By default the fastest.
 };
+
+constexpr std::array<Attention::Plan, 4> kAttentionPlans = {
+    {{0, false}, {0, true}, {1, false}, {1, true}}};
 
 void attend(Device& device, const Attention& attention, const Windows& windows);
 

@@ -15,8 +15,12 @@ using enum kernels::WeightType;
 constexpr size_t kUnitsInSuper = 8;
 constexpr uint32_t kEachByte = 0x01010101;
 
+size_t padded(size_t count, size_t multiple) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
 size_t padded_row_bytes(const Format& format, size_t columns) {
-  return format.row_bytes((columns + 7) / 8 * 8);
+  return padded(format.row_bytes(columns), 16);
 }
 
 /// A field of `bits` bits, from bit `shift` on, in each of four bytes.
@@ -100,20 +104,22 @@ const Format* find_format(std::string_view name) {
   return found != formats().end() ? &*found : nullptr;
 }
 
-Planes::Planes(const Format& format, size_t rows, size_t columns) {
+Planes::Planes(const Format& format, size_t slices, size_t rows, size_t columns)
+    : rows(rows), columns(columns) {
   if (format.group == 0) {
-    size = rows * padded_row_bytes(format, columns);
+    size = slices * rows * padded_row_bytes(format, columns);
     return;
   }
-  const size_t units = rows * columns / kUnit;
+  const size_t units = slices * padded(rows, kPanel) * columns / kUnit;
   high = units * 4 * format.low_bits;
   factors = high + units * 4 * format.high_bits;
   supers = factors + units * 2;
   size = supers + (format.block_values > kUnit ? units / kUnitsInSuper * 4 : 0);
 }
 
-void pack_row(const Format& format, const std::byte* source, size_t row, size_t columns,
-              const Planes& planes, std::byte* packed) {
+void pack_row(const Format& format, const std::byte* source, size_t row, const Planes& planes,
+              std::byte* packed) {
+  const size_t columns = planes.columns;
   source += row * format.row_bytes(columns);
   if (format.group == 0) {
     std::memcpy(packed + row * padded_row_bytes(format, columns), source,
@@ -121,11 +127,14 @@ void pack_row(const Format& format, const std::byte* source, size_t row, size_t 
     return;
   }
   const size_t units_in_block = format.block_values / kUnit;
+  const size_t padded_row = row / planes.rows * padded(planes.rows, kPanel) + row % planes.rows;
+  const size_t lane = padded_row % kPanel;
   for (size_t n = 0; n < columns / kUnit; ++n) {
     const auto* block =
         reinterpret_cast<const uint8_t*>(source) + n / units_in_block * format.block_bytes;
     const size_t unit = n % units_in_block;
-    const size_t place = row * (columns / kUnit) + n;
+    const size_t along = padded_row / kPanel * (columns / kUnit) + n;
+    const size_t place = along * kPanel + lane;
     std::array<uint32_t, 8> low{};
     std::array<uint32_t, 3> high{};
     for (size_t word = 0; word < low.size(); ++word) {
@@ -145,8 +154,8 @@ void pack_row(const Format& format, const std::byte* source, size_t row, size_t 
           static_cast<std::byte>(factor_byte(format.type, block, unit, i));
     }
     if (units_in_block > 1 && unit == 0) {
-      std::memcpy(packed + planes.supers + place / kUnitsInSuper * 4, block + format.halves_at[0],
-                  2 * format.halves_at.size());
+      std::memcpy(packed + planes.supers + (along / kUnitsInSuper * kPanel + lane) * 4,
+                  block + format.halves_at[0], 2 * format.halves_at.size());
     }
   }
 }

@@ -15,7 +15,8 @@
 //     factors  16 bits: the float16 d; or in a K type, the small integers of the unit's groups.
 //     supers   in a K type, the float16 d and dmin of each 8 units.
 //
-// A float matrix only has its rows padded to a multiple of 8 weights.
+// Each slice's rows are padded to whole panels of 8. A plane goes panel by panel, within a panel
+// unit by unit, and within a unit row by row. A float matrix only has each row padded to 16 bytes.
 namespace kvgraft::device {
 
 /// A type of weights that a device can multiply.
@@ -40,16 +41,18 @@ const Format* find_format(std::string_view name);
 
 /// Where the planes of a packed matrix start, and its size, in bytes.
 struct Planes {
-  Planes(const Format& format, size_t rows, size_t columns);
+  Planes(const Format& format, size_t slices, size_t rows, size_t columns);
 
+  size_t rows;
+  size_t columns;
   size_t high = 0;
   size_t factors = 0;
   size_t supers = 0;
   size_t size = 0;
 };
 
-/// Writes row `row` of the GGUF matrix at `source` to its places in `packed`.
-void pack_row(const Format& format, const std::byte* source, size_t row, size_t columns,
-              const Planes& planes, std::byte* packed);
+/// Writes row `row`, counted through all slices, of the GGUF tensor at `source` to `packed`.
+void pack_row(const Format& format, const std::byte* source, size_t row, const Planes& planes,
+              std::byte* packed);
 
 }  // namespace kvgraft::device

@@ -1,20 +1,24 @@
 // What the host and the kernels must agree on. This compiles as C++, CUDA and OpenCL C, in all of
-// which `long` has 64 bits.
+// which `long` has 64 bits. No struct has padding, because launches are compared by their bytes.
 
 #ifndef ON_DEVICE
 #pragma once
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wpadded"
 namespace kvgraft::device {
 #endif
 
 enum {
   kThreads = 128,       // In every block.
   kUnit = 32,           // Quantised weights and inputs are laid out in units of this many.
-  kFewRows = 8,         // Of a quantised matrix, in a block that multiplies one input.
-  kFewFloatRows = 16,   // The same of a float matrix.
-  kTile = 64,           // Rows, and also inputs, in a block that multiplies many inputs.
+  kPanel = 8,           // Rows of a quantised matrix that lie interleaved.
+  kTileRows = 32,       // Of a matrix, in a block of products at scale 1.
+  kTileInputs = 16,     // In such a block.
   kMostExperts = 1024,  // In a stack of matrices.
+  kMapped = 512,        // Elements of a row, in a block of `map`.
   kChunk = 128,         // Positions that attention sums by themselves.
-  kQueries = 8,         // In a block of attention.
+  kFewQueries = 4,      // In a block of attention at scale 0.
+  kManyQueries = 32,    // The same at scale 1.
 };
 
 /// A tensor in a buffer, innermost dimension first. The offset and the strides count elements.
@@ -24,8 +28,15 @@ struct View {
   int size[4];
 };
 
+/// How a dense tensor is rounded for the quantised products that take it.
+struct Rounding {
+  int group;  // Values that share a scale, or 0 if it is not rounded.
+  int units;  // In all its rows.
+};
+
 enum MapOp {
   kCopy,
+  kRound,  // Writes nothing but the rounded bytes.
   kAdd,
   kSubtract,
   kMultiply,
@@ -40,6 +51,7 @@ enum MapOp {
 
 struct MapArguments {
   struct View a, b, out;
+  struct Rounding rounding;
   int op;
   int has_b;
   float first, second;
@@ -49,6 +61,7 @@ enum ReduceOp { kSum, kMean, kRmsNorm, kL2Norm };
 
 struct RowArguments {
   struct View x, out;
+  struct Rounding rounding;
   long gain;  // The offset of a row that multiplies each result, or -1.
   int op;
   float parameter;
@@ -57,7 +70,7 @@ struct RowArguments {
 struct MoveArguments {
   struct View from, places, to;
   long journal;
-  int to_halves;
+  long to_halves;
 };
 
 struct RotateArguments {
@@ -77,12 +90,14 @@ struct ProductArguments {
   int sharing;       // How many products in a row take the same input.
   int choice_count;  // Slices for each token; 0 if the matrix is not a stack.
   int tiles;         // Of products.
-  int group;         // Inputs that share a scale.
+  int tile_inputs;   // Products in a tile.
 };
 
 struct AttentionArguments {
   struct View queries, keys, values;
+  struct Rounding rounding;
   long output;
+  long aligned;  // Whether keys and values can be read eight at a time.
   int ring;
   int splits;  // Unless 0, a block takes one chunk, and a tile of queries has this many blocks.
   float scale, soft_cap;
@@ -90,4 +105,5 @@ struct AttentionArguments {
 
 #ifndef ON_DEVICE
 }  // namespace kvgraft::device
+#pragma GCC diagnostic pop
 #endif

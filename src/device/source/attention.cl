@@ -1,199 +1,324 @@
 // Attention. Queries are [stream][head][token][size], keys and values [stream][head][row][size],
 // and the output [stream][token][head][size].
 //
-// A block takes kQueries queries that share a key head, and kThreads values of their outputs. With
-// many tokens it goes through all their chunks. A few tokens would leave the device idle so: then a
-// block takes one chunk, and `merge_chunks` joins what the blocks leave, in order.
+// A block takes kQueries queries that share a key head, and kThreads columns of their outputs. With
+// many queries it goes through all their chunks. A few would leave the device idle so: then a block
+// takes one chunk, and `merge_chunks` joins what the blocks leave, in order.
 
-enum { kKeyStep = 64, kValueStep = 32, kLanes = kThreads / kQueries };
+#include "rounding.cl"
+
+// A thread has kOwnInputs of the queries. Of each it scores kOwnRows positions that lie kLanes
+// apart, and then sums as many columns of the values, side by side.
+enum {
+  kQueries = SCALE == 0 ? kFewQueries : kManyQueries,
+  kOwnRows = SCALE == 0 ? 1 : 4,
+  kLanes = kChunk / kOwnRows,
+  kOwnInputs = kQueries * kLanes / kThreads,
+  kOwnResults = kOwnInputs * kOwnRows,
+  kServers = SCALE == 0 ? 16 : kThreads / kQueries,  // Threads for each query in the softmax.
+  kStep = 64,  // Columns of the keys, or rows of the values, that are staged at a time.
+  kOwnColumns = kQueries * kStep / kThreads,
+  kKeyPitch = kStep / 8 + 1,
+  kWeightPitch = kQueries + 4,
+};
+
+#define TYPE F16
+#include "chains.cl"
 
 /// What multiplies the sums so far, and a chunk's sums, when the two are merged.
 FUNCTION float2 merge_factors(float top, float its_top) {
-  if (its_top == LOWEST) return make_float2(1.0f, 0.0f);
-  const float lower = exponential(-magnitude(its_top - top));
-  return its_top > top ? make_float2(lower, 1.0f) : make_float2(1.0f, lower);
+  const float lower = exponential(its_top == LOWEST ? LOWEST : -fabs(its_top - top));
+  return make_float2(its_top > top ? lower : 1.0f, its_top > top ? 1.0f : lower);
 }
 
 FUNCTION float merge(float sum, float its_sum, float2 factors) {
   return fused(its_sum, factors.y, sum * factors.x);
 }
 
-FUNCTION int within(int i, int from, int to) { return min(max(i, from), to - 1); }
-
-FUNCTION bool sees(int2 window, int at) { return at >= window.x && at < window.y; }
-
 FUNCTION float normalise(float sum, float total) {
   return sum * (total > 0.0f ? 1.0f / total : 0.0f) + 0.0f;
 }
 
-KERNEL attend(GLOBAL const float* queries, GLOBAL const uint* keys, GLOBAL const ushort* values,
-            GLOBAL const int2* windows, GLOBAL float* out, struct AttentionArguments p) {
-  SHARED uint key_pairs[kChunk][kKeyStep / 2 + 1];
-  SHARED float scaled[kKeyStep][kQueries];
-  SHARED float weights[kChunk][kQueries];
-  SHARED float partial_tops[kLanes][kQueries];
-  SHARED float partial_totals[kLanes][kQueries];
-  SHARED float tops[kQueries];
-  SHARED float totals[kQueries];
-  SHARED float2 factors[kQueries];
+FUNCTION int within(int i, int from, int to) { return min(max(i, from), to - 1); }
 
-  const int key_size = p.keys.size[0];
+/// One chunk of one head in the cache. Rows outside [from, to) may never have been written.
+struct Chunk {
+  GLOBAL const ushort* rows;
+  int stride, columns, from, to;
+};
+
+FUNCTION struct Chunk chunk_of(GLOBAL const ushort* cache, struct View view, int stream, int head,
+                               int first_row, int from, int to) {
+  const struct Chunk chunk = {cache + view.offset + stream * view.stride[3] +
+                                  head * view.stride[2] + first_row * view.stride[1],
+                              (int)view.stride[1], view.size[0], from, to};
+  return chunk;
+}
+
+FUNCTION void prefetch_chunk(struct Chunk chunk) {
+  if (THREAD < chunk.from || THREAD >= chunk.to) return;
+  for (int c = 0; c < chunk.columns; c += 64) prefetch_line(chunk.rows + THREAD * chunk.stride + c);
+}
+
+/// Past an edge of the chunk the nearest value inside stands in, to be multiplied by 0. So many
+/// loads can start with no branch between them.
+FUNCTION GLOBAL const ushort* value_at(struct Chunk chunk, int row, int column, int count) {
+  return chunk.rows +
+         (within(row, chunk.from, chunk.to) * chunk.stride + min(column, chunk.columns - count));
+}
+
+/// Copies kChunk times kStep values to `tile`, from `row` and `column` on, in rows of `width`.
+FUNCTION void stage_tile(struct Chunk chunk, int row, int column, int width, bool aligned,
+                         IN_SHARED uint4* tile, int pitch) {
+  if (!aligned) {
+    UNROLL_BY(1) for (int i = THREAD; i < kChunk * kStep; i += kThreads) {
+      ((IN_SHARED ushort*)(tile + i / width * pitch))[i % width] =
+          *value_at(chunk, row + i / width, column + i % width, 1);
+    }
+    return;
+  }
+  uint4 fetched[kStep / 8];
+  UNROLL for (int k = 0; k < kStep / 8; ++k) {
+    fetched[k] = *(GLOBAL const uint4*)value_at(chunk, row + own_row(k, width / 8),
+                                                column + 8 * own_column(k, width / 8), 8);
+  }
+  UNROLL for (int k = 0; k < kStep / 8; ++k) {
+    tile[own_row(k, width / 8) * pitch + own_column(k, width / 8)] = fetched[k];
+  }
+}
+
+/// What a block knows of its queries.
+struct Queries {
+  int starts[kQueries];
+  int2 windows[kQueries];
+  int heads[kQueries];  // Counted through the whole output.
+  float tops[kQueries];
+  float totals[kQueries];
+  float2 factors[kQueries];  // For merging the latest chunk.
+  float partial_tops[kServers][kQueries];
+  float partial_totals[16][kQueries];
+};
+
+/// The thread's share of kStep columns of the queries, with zeros past their end.
+FUNCTION void fetch_queries(GLOBAL const float* queries, IN_SHARED const struct Queries* block,
+                            int columns, int first, float* fetched) {
+  const int column = first + THREAD % kStep;
+  UNROLL for (int k = 0; k < kOwnColumns; ++k) {
+    fetched[k] = column < columns ? queries[block->starts[own_row(k, kStep)] + column] : 0.0f;
+  }
+}
+
+/// Turns the scores of the chunk at position `start` into weights, and merges its tops and totals.
+FUNCTION void weigh(IN_SHARED float* weights, int start, float soft_cap,
+                    IN_SHARED struct Queries* block) {
+  const int query = THREAD % kQueries;
+  const int server = THREAD / kQueries;
+  const int2 window = block->windows[query];
+  IN_SHARED float* own = weights + server * kWeightPitch + query;
+  const int gap = kServers * kWeightPitch;
+  float scores[kChunk / kServers];
+  float top = LOWEST;
+  if (server < kServers) {
+    for (int k = 0; soft_cap != 0.0f && k < kChunk / kServers; ++k) {
+      own[k * gap] = hyperbolic_tangent(own[k * gap]) * soft_cap;
+    }
+    UNROLL for (int k = 0; k < kChunk / kServers; ++k) {
+      const int position = start + server + k * kServers;
+      scores[k] = position >= window.x && position < window.y ? own[k * gap] : LOWEST;
+      top = fmax(top, scores[k]);
+    }
+    block->partial_tops[server][query] = top;
+  }
+  SYNC();
+  if (server < kServers) {
+    UNROLL for (int i = 0; i < kServers; ++i) top = fmax(top, block->partial_tops[i][query]);
+    const float shift = top == LOWEST ? 0.0f : top;
+    UNROLL for (int lane = 0; lane < 16 / kServers; ++lane) {
+      float total = 0.0f;
+      UNROLL for (int k = lane; k < kChunk / kServers; k += 16 / kServers) {
+        total += own[k * gap] = exponential(scores[k] - shift);
+      }
+      block->partial_totals[server + lane * kServers][query] = total;
+    }
+  }
+  SYNC();
+  if (server == 0) {
+    const float2 factors = block->factors[query] = merge_factors(block->tops[query], top);
+    const float total = add_partials(&block->partial_totals[0][query], kQueries);
+    block->totals[query] = merge(block->totals[query], total, factors);
+    block->tops[query] = fmax(block->tops[query], top);
+  }
+}
+
+/// Takes `sums`, as [query][column], through the staged rows from `from` to `to`, eight at a time.
+FUNCTION void add_values(IN_SHARED const ushort* values, IN_SHARED const float* weights, int from,
+                         int to, float* sums) {
+  UNROLL_BY(SCALE == 0 ? 4 : 1) for (int first = from / 8 * 8; first < to; first += 8) {
+    UNROLL for (int j = 0; j < 8; ++j) {
+      ALWAYS_UNROLL for (int c = 0; c < kOwnRows; ++c) {
+        const float value = from_half(values[(first + j) * kThreads + c]);
+        ALWAYS_UNROLL for (int q = 0; q < kOwnInputs; ++q) {
+          const float weight = weights[(first + j) * kWeightPitch + q];
+          sums[q * kOwnRows + c] = fused(weight, value, sums[q * kOwnRows + c]);
+        }
+      }
+    }
+  }
+}
+
+#ifndef ATTEND_BLOCKS
+#define ATTEND_BLOCKS 3
+#endif
+KERNEL_FOR(SCALE == 0 ? 5 : ATTEND_BLOCKS)
+attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const ushort* values,
+       GLOBAL const int2* windows, GLOBAL float* out, struct AttentionArguments p) {
+  SHARED uint4 tile[kChunk * kKeyPitch];
+  SHARED float weights[kChunk * kWeightPitch];  // As [position][query]; before that, the queries.
+  SHARED struct Queries block;
+  let_next_start();
+
   const int value_size = p.values.size[0];
   const int tokens = p.queries.size[1];
-  const int heads = p.queries.size[2];
-  const int group = heads / p.keys.size[2];
+  const int kv_heads = p.keys.size[2];
+  const int group = p.queries.size[2] / kv_heads;
   const int parts = pieces(value_size, kThreads);
   const int splits = max(p.splits, 1);
   const int tiles = pieces(tokens * group, kQueries);
-  const int column = BLOCK % parts * kThreads + THREAD;
-  const int split = BLOCK / parts % splits;
+  const int first_column = BLOCK % parts * kThreads;
+  const int kv_head = BLOCK / parts % kv_heads;
+  const int split = BLOCK / parts / kv_heads % splits;
   // The last tokens see the most, so their blocks start first.
-  const int first_query = (tiles - 1 - BLOCK / parts / splits % tiles) * kQueries;
-  const int kv_head = BLOCK / parts / splits / tiles % p.keys.size[2];
-  const int stream = BLOCK / parts / splits / tiles / p.keys.size[2];
-  const int last_query = min(first_query + kQueries, tokens * group) - 1;
+  const int first_query = (tiles - 1 - BLOCK / parts / kv_heads / splits % tiles) * kQueries;
+  const int stream = BLOCK / parts / kv_heads / splits / tiles;
+  const int count = min((int)kQueries, tokens * group - first_query);
+  const int lane = THREAD % kLanes;
+  const int own_query = THREAD / kLanes * kOwnInputs;
 
-  // In fetching queries and in the softmax, kLanes threads serve each query.
-  const int own = THREAD % kQueries;
-  const int lane = THREAD / kQueries;
-  const int own_query = min(first_query + own, last_query);
-  const int2 window = windows[stream * tokens + own_query / group];
-  GLOBAL const float* query = queries + p.queries.offset + stream * p.queries.stride[3] +
-                              (kv_head * group + own_query % group) * p.queries.stride[2] +
-                              own_query / group * p.queries.stride[1];
-  const long key_head = p.keys.offset + stream * p.keys.stride[3] + kv_head * p.keys.stride[2];
-  const long value_head =
-      p.values.offset + stream * p.values.stride[3] + kv_head * p.values.stride[2];
-
-  int begin = 0x7FFFFFFF;
-  int end = 0;
-  for (int token = first_query / group; token <= last_query / group; ++token) {
-    begin = min(begin, windows[stream * tokens + token].x);
-    end = max(end, windows[stream * tokens + token].y);
-  }
-  const int first_chunk = (begin / kChunk + split) * kChunk;
-  if (p.splits != 0) end = min(end, first_chunk + kChunk);
-
-  float sums[kQueries];
-  UNROLL for (int q = 0; q < kQueries; ++q) sums[q] = 0.0f;
   if (THREAD < kQueries) {
-    tops[THREAD] = LOWEST;
-    totals[THREAD] = 0.0f;
+    const int query = first_query + min(THREAD, count - 1);
+    const int token = query / group;
+    const int head = kv_head * group + query % group;
+    block.starts[THREAD] = stream * p.queries.stride[3] +
+                           head * p.queries.stride[2] + token * p.queries.stride[1];
+    block.windows[THREAD] = windows[stream * tokens + token];
+    block.heads[THREAD] = (stream * tokens + token) * p.queries.size[2] + head;
+    block.tops[THREAD] = LOWEST;
+    block.totals[THREAD] = 0.0f;
   }
   SYNC();
-
-  for (int chunk = first_chunk; chunk < end; chunk += kChunk) {
-    // Rows outside [from, to) may never have been written. The nearest one inside stands in for
-    // them, with a weight of 0, so that many loads can start with no branch between them.
-    const int from = max(begin - chunk, 0);
-    const int to = min(end - chunk, (int)kChunk);
-    const int first_row = p.ring != 0 ? chunk % p.ring : chunk;
-
-    // A thread scores one position for all the queries.
-    float scores[kQueries];
-    UNROLL for (int q = 0; q < kQueries; ++q) scores[q] = 0.0f;
-    for (int first = 0; first < key_size; first += kKeyStep) {
-      const int count = min((int)kKeyStep, key_size - first);
-      const long own_pair = (key_head + first) / 2 + min(THREAD % 32, count / 2 - 1);
-      UNROLL for (int i = 0; i < kChunk; i += kThreads / 32) {
-        const int row = first_row + within(i + THREAD / 32, from, to);
-        key_pairs[i + THREAD / 32][THREAD % 32] = keys[own_pair + row * (p.keys.stride[1] / 2)];
-      }
-      for (int d = lane; d < count; d += kLanes) scaled[d][own] = query[first + d] * p.scale;
-      SYNC();
-      if (THREAD >= from && THREAD < to) {
-        UNROLL_SOME for (int d = 0; d < count; d += 2) {
-          const uint pair = key_pairs[THREAD][d / 2];
-          const float even = from_half((ushort)pair);
-          const float odd = from_half((ushort)(pair >> 16));
-          UNROLL for (int q = 0; q < kQueries; ++q) {
-            scores[q] = fused(scaled[d + 1][q], odd, fused(scaled[d][q], even, scores[q]));
-          }
-        }
-      }
-      SYNC();
-    }
-    UNROLL for (int q = 0; q < kQueries; ++q) {
-      weights[THREAD][q] =
-          p.soft_cap != 0.0f ? hyperbolic_tangent(scores[q]) * p.soft_cap : scores[q];
-    }
-    SYNC();
-
-    float its_top = LOWEST;
-    UNROLL_SOME for (int j = lane; j < kChunk; j += kLanes) {
-      if (sees(window, chunk + j)) its_top = greater(its_top, weights[j][own]);
-    }
-    partial_tops[lane][own] = its_top;
-    SYNC();
-    UNROLL for (int i = 0; i < kLanes; ++i) its_top = greater(its_top, partial_tops[i][own]);
-    float total = 0.0f;
-    UNROLL_SOME for (int j = lane; j < kChunk; j += kLanes) {
-      weights[j][own] = sees(window, chunk + j) ? exponential(weights[j][own] - its_top) : 0.0f;
-      total += weights[j][own];
-    }
-    partial_totals[lane][own] = total;
-    SYNC();
-
-    if (lane == 0) {
-      factors[own] = merge_factors(tops[own], its_top);
-      const float its_total = add_partials(&partial_totals[0][own], kQueries);
-      totals[own] = merge(totals[own], its_total, factors[own]);
-      tops[own] = greater(tops[own], its_top);
-    }
-    // A thread sums one column of the values for all the queries.
-    float its_sums[kQueries];
-    UNROLL for (int q = 0; q < kQueries; ++q) its_sums[q] = 0.0f;
-    for (int first = from / kValueStep * kValueStep; first < to; first += kValueStep) {
-      if (column >= value_size) break;
-      ushort fetched[kValueStep];
-      UNROLL for (int j = 0; j < kValueStep; ++j) {
-        const int row = first_row + within(first + j, from, to);
-        fetched[j] = values[value_head + row * p.values.stride[1] + column];
-      }
-      UNROLL for (int j = 0; j < kValueStep; ++j) {
-        const float value = from_half(fetched[j]);
-        ALWAYS_UNROLL for (int q = 0; q < kQueries; ++q) {
-          its_sums[q] = fused(weights[first + j][q], value, its_sums[q]);
-        }
-      }
-    }
-    SYNC();
-    UNROLL for (int q = 0; q < kQueries; ++q) sums[q] = merge(sums[q], its_sums[q], factors[q]);
+  int begin = 0x7FFFFFFF;
+  int end = 0;
+  for (int q = 0; q < kQueries; ++q) {
+    begin = min(begin, block.windows[q].x);
+    end = max(end, block.windows[q].y);
   }
+  const int first_start = (begin / kChunk + split) * kChunk;
+  if (p.splits != 0) end = min(end, first_start + kChunk);
 
-  UNROLL for (int q = 0; q < kQueries; ++q) {
-    const int n = first_query + q;
-    if (n > last_query || column >= value_size) break;
-    const long head = (long)(stream * tokens + n / group) * heads + kv_head * group + n % group;
+  float sums[kOwnResults];
+  UNROLL for (int i = 0; i < kOwnResults; ++i) sums[i] = 0.0f;
+  for (int start = first_start; start < end; start += kChunk) {
+    const int from = max(begin - start, 0);
+    const int to = min(end - start, (int)kChunk);
+    const int first_row = p.ring != 0 ? start % p.ring : start;
+    const struct Chunk its_keys = chunk_of(keys, p.keys, stream, kv_head, first_row, from, to);
+    const struct Chunk its_values = chunk_of(values, p.values, stream, kv_head, first_row, from, to);
+    if (p.splits != 0) {
+      prefetch_chunk(its_keys);
+      prefetch_chunk(its_values);
+    }
+    await_previous();
+
+    float results[kOwnResults];
+    UNROLL for (int i = 0; i < kOwnResults; ++i) results[i] = 0.0f;
+    for (int first = 0; first < its_keys.columns; first += kStep) {
+      float fetched[kOwnColumns];
+      fetch_queries(queries + p.queries.offset, &block, its_keys.columns, first, fetched);
+      stage_tile(its_keys, 0, first, kStep, p.aligned, tile, kKeyPitch);
+      UNROLL for (int k = 0; k < kOwnColumns; ++k) {
+        weights[THREAD + k * kThreads] = fetched[k] * p.scale;
+      }
+      SYNC();
+      extend_chains(tile + lane * kKeyPitch, kLanes * kKeyPitch, weights + own_query * kStep, kStep,
+                    pieces(min((int)kStep, its_keys.columns - first), 8), results);
+      SYNC();
+    }
+    UNROLL for (int i = 0; i < kOwnResults; ++i) {
+      weights[(lane + i % kOwnRows * kLanes) * kWeightPitch + own_query + i / kOwnRows] = results[i];
+      results[i] = 0.0f;
+    }
+    SYNC();
+    weigh(weights, start, p.soft_cap, &block);
+
+    for (int first = from / kStep * kStep; first < to; first += kStep) {
+      stage_tile(its_values, first, first_column, kThreads, p.aligned, tile, kThreads / 8);
+      SYNC();
+      add_values((IN_SHARED const ushort*)tile + lane * kOwnRows,
+                 weights + first * kWeightPitch + own_query, max(from - first, 0),
+                 min(to - first, (int)kStep), results);
+      SYNC();
+    }
+    UNROLL for (int i = 0; i < kOwnResults; ++i) {
+      sums[i] = merge(sums[i], results[i], block.factors[own_query + i / kOwnRows]);
+    }
+  }
+  await_previous();  // A block may have had no chunk.
+
+  UNROLL for (int i = 0; i < kOwnResults; ++i) {
+    const int query = own_query + i / kOwnRows;
+    const int column = first_column + lane * kOwnRows + i % kOwnRows;
+    const long head = block.heads[query];
+    if (query >= count || column >= value_size) continue;
     if (p.splits == 0) {
-      out[p.output + head * value_size + column] = normalise(sums[q], totals[q]);
+      out[p.output + head * value_size + column] = normalise(sums[i], block.totals[query]);
       continue;
     }
     GLOBAL float* record = out + (head * splits + split) * (value_size + 2);
-    record[2 + column] = sums[q];
-    if (column == 0) {
-      record[0] = tops[q];
-      record[1] = totals[q];
+    record[2 + column] = sums[i];
+    if (i % kOwnRows == 0 && column == 0) {
+      record[0] = block.tops[query];
+      record[1] = block.totals[query];
     }
   }
 }
 
+#if SCALE == 0
+
 /// `records` has a top, a total and the sums for each head of each token, and each of its chunks.
-KERNEL merge_chunks(GLOBAL const float* records, GLOBAL float* out, struct AttentionArguments p) {
+KERNEL merge_chunks(GLOBAL const float* records, GLOBAL float* out, GLOBAL uint4* rounded,
+                    struct AttentionArguments p) {
+  enum { kAhead = 16 };
+  SHARED float staged[STAGED_AT(kThreads)];
   const int value_size = p.values.size[0];
   const int parts = pieces(value_size, kThreads);
   const long head = BLOCK / parts;
-  const int column = BLOCK % parts * kThreads + THREAD;
-  if (column >= value_size) return;
+  const int first_column = BLOCK % parts * kThreads;
+  const int column = min(first_column + THREAD, value_size - 1);
+  records += head * p.splits * (value_size + 2);
+  take_turn();
   float top = LOWEST;
   float total = 0.0f;
   float sum = 0.0f;
-  UNROLL_SOME for (int split = 0; split < p.splits; ++split) {
-    GLOBAL const float* record = records + (head * p.splits + split) * (value_size + 2);
-    const float2 factors = merge_factors(top, record[0]);
-    total = merge(total, record[1], factors);
-    sum = merge(sum, record[2 + column], factors);
-    top = greater(top, record[0]);
+  for (int first = 0; first < p.splits; first += kAhead) {
+    float fetched[kAhead][3];
+    UNROLL for (int k = 0; k < kAhead; ++k) {
+      GLOBAL const float* record = records + min(first + k, p.splits - 1) * (value_size + 2);
+      fetched[k][0] = first + k < p.splits ? record[0] : LOWEST;
+      fetched[k][1] = record[1];
+      fetched[k][2] = record[2 + column];
+    }
+    UNROLL for (int k = 0; k < kAhead; ++k) {
+      const float2 factors = merge_factors(top, fetched[k][0]);
+      total = merge(total, fetched[k][1], factors);
+      sum = merge(sum, fetched[k][2], factors);
+      top = fmax(top, fetched[k][0]);
+    }
   }
-  out[p.output + head * value_size + column] = normalise(sum, total);
+  const float result = staged[STAGED_AT(THREAD)] = normalise(sum, total);
+  if (first_column + THREAD < value_size) out[p.output + head * value_size + column] = result;
+  SYNC();
+  round_staged(staged, min((int)kThreads, value_size - first_column),
+               head * value_size + first_column, p.rounding, rounded);
 }
+
+#endif

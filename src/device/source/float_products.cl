@@ -1,109 +1,90 @@
-// Products with float weights, compiled once for each TYPE. An output is one chain of fused steps
-// along its row, so no sum is split, and tensor cores cannot help.
+// Products with float weights. A block goes along its rows in rounds, and fetches each round into
+// registers while it works on the one before. A thread takes rows that lie 32 apart, and a warp
+// takes a quarter of the inputs.
 
-#define F32 1
-#define F16 2
-#define BF16 3
+#include "products.cl"
 
-FUNCTION float widen(uint bits) {
-  return TYPE == F16 ? from_half((ushort)bits) : from_bits(bits << 16);
-}
+enum {
+  kOwnRows = SCALE == 0 ? 1 : SCALE,
+  kOwnInputs = (kInputs + 3) / 4,
+  kRows = kOwnRows * kTileRows,
+  kOwnPieces = 8,
+  kPieces = kOwnPieces * kThreads / kRows,  // Of a row, in a round.
+};
 
-/// Copies the eight weights from 8 * `eight` on to `to`, `stride` apart.
-FUNCTION void stage(GLOBAL const uint4* weights, long eight, IN_SHARED float* to, int stride) {
-  UNROLL for (int h = 0; h < (TYPE == F32 ? 2 : 1); ++h) {
-    const uint4 bits = weights[TYPE == F32 ? 2 * eight + h : eight];
-    const uint words[4] = {bits.x, bits.y, bits.z, bits.w};
-    UNROLL for (int i = 0; i < 4; ++i) {
-      if (TYPE == F32) {
-        to[(4 * h + i) * stride] = from_bits(words[i]);
-      } else {
-        to[2 * i * stride] = widen(words[i]);
-        to[(2 * i + 1) * stride] = widen(words[i] >> 16);
-      }
-    }
+#include "chains.cl"
+
+enum { kColumns = kPieces * kPieceValues, kOwnValues = kInputs * kColumns / kThreads };
+
+// Past an edge of the matrix a thread repeats the last row or piece, and nobody uses the result.
+FUNCTION void fetch_weights(GLOBAL const uint4* weights, int rows, int width, int first,
+                            uint4* next) {
+  UNROLL for (int k = 0; k < kOwnPieces; ++k) {
+    const int piece = min(first + own_column(k, kPieces), width - 1);
+    next[k] = weights[min(own_row(k, kPieces), rows - 1) * width + piece];
   }
 }
 
-enum { kFewColumns = 256 };
-
-/// A warp fetches along a row, and one thread for each row multiplies.
-KERNEL multiply_few(PRODUCT_BUFFERS, struct ProductArguments p) {
-  // Column c of a row lies at c % 8 * 32 + c / 8, so that a warp writes to 32 banks.
-  SHARED float w[kFewFloatRows][kFewColumns + 1];
-  SHARED float x[kFewColumns];
-  const int n = BLOCK % p.count;
-  const int first_row = BLOCK / p.count * kFewFloatRows;
-  const int width = pieces(p.columns, 8);
-  const long slice = (long)slice_of(choices, p, n) * p.rows;
-  GLOBAL const float* input = (GLOBAL const float*)inputs + row_at(p.input, n / p.sharing);
-
-  float sum = 0.0f;
-  for (int first = 0; first < p.columns; first += kFewColumns) {
-    const int count = min((int)kFewColumns, p.columns - first);
-    const int eight = min(first / 8 + THREAD % 32, width - 1);
-    UNROLL for (int r = 0; r < kFewFloatRows; r += 4) {
-      const int row = r + THREAD / 32;
-      const long start = (slice + min(first_row + row, p.rows - 1)) * width;
-      stage(weights, start + eight, &w[row][THREAD % 32], 32);
-    }
-    for (int c = THREAD; c < count; c += kThreads) x[c] = input[first + c];
-    SYNC();
-    if (THREAD < kFewFloatRows) {
-      UNROLL_SOME for (int c = 0; c < count; ++c) {
-        sum = fused(x[c], w[THREAD][c % 8 * 32 + c / 8], sum);
-      }
-    }
-    SYNC();
+// The weights that pad a row are +0, so an input of -0 makes their steps change nothing.
+FUNCTION void fetch_inputs(GLOBAL const float* inputs, IN_SHARED const int* starts, int columns,
+                           int first, float* next) {
+  UNROLL for (int k = 0; k < kOwnValues; ++k) {
+    const int column = first * kPieceValues + own_column(k, kColumns);
+    next[k] = column < columns ? inputs[starts[own_row(k, kColumns)] + column] : -0.0f;
   }
-  if (THREAD < kFewFloatRows) write_product(addends, out, p, n, first_row + THREAD, sum);
 }
 
-enum { kTileColumns = 32 };
+KERNEL_FOR(2) multiply(PRODUCT_BUFFERS, struct ProductArguments p) {
+  SHARED uint4 w[kRows][kPieces + 1];
+  SHARED float x[kInputs * kColumns];
+  SHARED int starts[kInputs];
+  SHARED int products[kInputs];
+  const int head = begin_products(order, p);
+  const int width = head < 0 ? 0 : pieces(p.columns, kPieceValues);
+  const int first_row = BLOCK / p.tiles * kRows;
+  const int first_own_row = THREAD % 32;
+  const int first_own_input = THREAD / 32 * kOwnInputs;
+  GLOBAL const float* floats = (GLOBAL const float*)inputs + p.input.offset;
+  weights += ((long)slice_of(choices, p, max(head, 0)) * p.rows + first_row) * width;
 
-/// A thread takes four rows and eight inputs of the tile.
-KERNEL multiply_many(PRODUCT_BUFFERS, struct ProductArguments p) {
-  SHARED float w[kTileColumns][kTile + 4];
-  SHARED float x[kTileColumns][kTile + 4];
-  SHARED long x_starts[kTile];
-  const int head = product_in_tile(order, p, 0);
-  const int columns = head < 0 ? 0 : p.columns;
-  const int width = pieces(columns, 8);
-  const int first_row = BLOCK / p.tiles * kTile;
-  const long slice = (long)slice_of(choices, p, max(head, 0)) * p.rows;
-  const int own_row = THREAD % 16 * 4;
-  const int own_input = THREAD / 16 * 8;
-  const bool busy = product_in_tile(order, p, own_input) >= 0;
-  if (THREAD < kTile) {
-    x_starts[THREAD] = row_at(p.input, max(product_in_tile(order, p, THREAD), 0) / p.sharing);
+  uint4 next_w[kOwnPieces];
+  float next_x[kOwnValues];
+  if (width > 0) fetch_weights(weights, p.rows - first_row, width, 0, next_w);
+  if (THREAD < kInputs) {
+    products[THREAD] = product_in_tile(order, p, THREAD);
+    starts[THREAD] = row_at(p.input, max(products[THREAD], 0) / p.sharing) - p.input.offset;
   }
-  float sums[32];
-  UNROLL for (int i = 0; i < 32; ++i) sums[i] = 0.0f;
+  float sums[kOwnInputs * kOwnRows];
+  UNROLL for (int i = 0; i < kOwnInputs * kOwnRows; ++i) sums[i] = 0.0f;
   SYNC();
+  await_previous();
+  fetch_inputs(floats, starts, p.columns, 0, next_x);
 
-  for (int first = 0; first < columns; first += kTileColumns) {
-    UNROLL for (int h = 0; h < 2; ++h) {
-      const int row = THREAD / 4 + 32 * h;
-      const long start = (slice + min(first_row + row, p.rows - 1)) * width;
-      const int eight = min(first / 8 + THREAD % 4, width - 1);
-      stage(weights, start + eight, &w[THREAD % 4 * 8][row], kTile + 4);
+  for (int first = 0; first < width; first += kPieces) {
+    UNROLL for (int k = 0; k < kOwnPieces; ++k) {
+      w[own_row(k, kPieces)][own_column(k, kPieces)] = next_w[k];
     }
-    const int column = min(first + THREAD % 32, columns - 1);
-    UNROLL for (int i = 0; i < kTile; i += 4) {
-      const int input = i + THREAD / 32;
-      x[THREAD % 32][input] = ((GLOBAL const float*)inputs)[x_starts[input] + column];
+    UNROLL for (int k = 0; k < kOwnValues; ++k) x[THREAD + k * kThreads] = next_x[k];
+    if (first + kPieces < width) {
+      fetch_weights(weights, p.rows - first_row, width, first + kPieces, next_w);
+      fetch_inputs(floats, starts, p.columns, first + kPieces, next_x);
     }
     SYNC();
-    const int count = busy ? min((int)kTileColumns, columns - first) : 0;
-    UNROLL_SOME for (int c = 0; c < count; ++c) {
-      ALWAYS_UNROLL for (int i = 0; i < 32; ++i) {
-        sums[i] = fused(x[c][own_input + i / 4], w[c][own_row + i % 4], sums[i]);
-      }
+    if (first_own_input < kInputs) {
+      extend_chains(w[first_own_row], 32 * (kPieces + 1), &x[first_own_input * kColumns], kColumns,
+                    min((int)kPieces, width - first), sums);
     }
     SYNC();
   }
-  UNROLL for (int i = 0; i < 32; ++i) {
-    const int n = product_in_tile(order, p, own_input + i / 4);
-    write_product(addends, out, p, n, first_row + own_row + i % 4, sums[i]);
+
+  // All the loads come first, since the addends may lie where the results go.
+  if (first_own_input >= kInputs) return;
+  UNROLL for (int i = 0; i < kOwnInputs * kOwnRows; ++i) {
+    const int row = first_row + first_own_row + i % kOwnRows * 32;
+    sums[i] += addend_of(addends, p, products[first_own_input + i / kOwnRows], row);
+  }
+  UNROLL for (int i = 0; i < kOwnInputs * kOwnRows; ++i) {
+    const int row = first_row + first_own_row + i % kOwnRows * 32;
+    write_product(out, p, products[first_own_input + i / kOwnRows], row, sums[i]);
   }
 }

@@ -43,11 +43,10 @@ class DeviceExecutor final : public Executor {
     mirror_.begin(nodes);
     Pass pass{
         .device = *device_, .mirror = mirror_, .host = {.pool = pool_, .weights = no_weights_}};
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      pass.next = i + 1 < nodes.size() ? nodes[i + 1] : nullptr;
-      const Op op = find_op(*nodes[i]);
-      op(pass, *nodes[i]);
-      if (pass.next == nullptr) ++i;
+    for (pass.ahead = nodes; !pass.ahead.empty();) {
+      const ggml_tensor& node = *pass.ahead.front();
+      pass.ahead = pass.ahead.subspan(1);
+      find_op(node)(pass, node);
     }
     mirror_.finish(nodes);
   }

@@ -22,15 +22,29 @@ Tensor source(Pass& pass, const ggml_tensor& node, int index = 0) {
 /// that nothing else reads it. Returns its other operand, if that is one row or, with `or_whole`, a
 /// dense tensor of the same shape.
 std::optional<Tensor> absorb_next(Pass& pass, const ggml_tensor& node, ggml_op op, bool or_whole) {
-  const ggml_tensor* next = pass.next;
+  const ggml_tensor* next = pass.ahead.empty() ? nullptr : pass.ahead.front();
   if (next == nullptr || next->op != op || next->src[0] != &node || next->data != node.data)
     return {};
   const ggml_tensor& other = *next->src[1];
   const bool fits = other.ne[0] == node.ne[0] && ggml_is_contiguous(&other) &&
                     (ggml_nrows(&other) == 1 || (or_whole && ggml_are_same_shape(&other, &node)));
   if (!fits || &owner_of(other) == &node) return {};
-  pass.next = nullptr;
+  pass.ahead = pass.ahead.subspan(1);
   return pass.mirror.find(other);
+}
+
+/// Spares a launch where the next node multiplies quantised weights by `result`, which has just
+/// been computed, in rows of `width`. Returns the group to round it in, or else 0.
+size_t round_for_next(Pass& pass, const ggml_tensor& result, int64_t width) {
+  if (pass.ahead.empty() || !is_product(*pass.ahead.front())) return 0;
+  const ggml_tensor& input = *pass.ahead.front()->src[1];
+  const bool same = input.data == result.data && input.ne[0] == width &&
+                    ggml_nelements(&input) == ggml_nelements(&result) &&
+                    ggml_is_contiguous(&input) && ggml_is_contiguous(&result);
+  if (!same) return 0;
+  const size_t group = format_of(*pass.ahead.front()->src[0]).group;
+  pass.rounded[group] = &input;
+  return group;
 }
 
 void run_on_host(Pass& pass, const ggml_tensor& node) {
@@ -43,9 +57,9 @@ void multiply(Pass& pass, const ggml_tensor& node) {
                             .output = pass.mirror.find(node),
                             .addend = absorb_next(pass, node, GGML_OP_ADD, true)};
   if (node.op == GGML_OP_MUL_MAT_ID) products.choices = source(pass, node, 2);
-  if (const size_t group = matrix.format->group; group != 0) {
-    const decltype(pass.rounded) wanted(node.src[1], group);
-    products.same_input = std::exchange(pass.rounded, wanted) == wanted;
+  const size_t group = matrix.format->group;
+  if (group != 0 && std::exchange(pass.rounded[group], node.src[1]) != node.src[1]) {
+    device::round(pass.device, products.input, group);
   }
   device::multiply(pass.device, matrix, products);
 }
@@ -54,7 +68,8 @@ template <MapOp kOp>
 void map(Pass& pass, const ggml_tensor& node) {
   const auto second = node.src[1] != nullptr ? std::optional(source(pass, node, 1)) : std::nullopt;
   device::map(pass.device, kOp, source(pass, node), second, pass.mirror.find(node),
-              {parameter<float>(node, 0), parameter<float>(node, 1)});
+              {parameter<float>(node, 0), parameter<float>(node, 1)},
+              round_for_next(pass, node, node.ne[0]));
 }
 
 /// A gated unit takes two sources, or the two halves of one.
@@ -64,14 +79,17 @@ void gate(Pass& pass, const ggml_tensor& node) {
   Tensor x = source(pass, node);
   Tensor gain = x;
   (parameter<int32_t>(node, 1) != 0 ? x : gain).view.offset += node.ne[0];
-  device::map(pass.device, kOp, x, gain, pass.mirror.find(node));
+  device::map(pass.device, kOp, x, gain, pass.mirror.find(node), {},
+              round_for_next(pass, node, node.ne[0]));
 }
 
 template <device::ReduceOp kOp>
 void reduce(Pass& pass, const ggml_tensor& node) {
+  constexpr bool kIsNorm = kOp != device::kSum;
+  const auto gain = kIsNorm ? absorb_next(pass, node, GGML_OP_MUL, false) : std::nullopt;
   device::reduce(pass.device, kOp, source(pass, node), parameter<float>(node, 0),
-                 pass.mirror.find(node),
-                 kOp == device::kSum ? std::nullopt : absorb_next(pass, node, GGML_OP_MUL, false));
+                 pass.mirror.find(node), gain,
+                 kIsNorm ? round_for_next(pass, node, node.ne[0]) : 0);
 }
 
 /// An op on rows with one parameter, such as an epsilon.
@@ -129,7 +147,8 @@ void attend(Pass& pass, const ggml_tensor& node) {
                   .output = pass.mirror.find(node),
                   .scale = parameter<float>(node, 0),
                   .soft_cap = parameter<float>(node, 2),
-                  .ring = exact::extent(mask, 0)},
+                  .ring = exact::extent(mask, 0),
+                  .group = round_for_next(pass, node, node.ne[0] * node.ne[1])},
                  windows.first->second);
 }
 
@@ -143,8 +162,8 @@ Op find_product(const ggml_tensor& node) {
 
 Op find_attention(const ggml_tensor& node) {
   const bool covered = has_rows_of(node.src[1], GGML_TYPE_F16) &&
-                       has_rows_of(node.src[2], GGML_TYPE_F16) && node.src[1]->ne[0] % 2 == 0 &&
-                       is_made_on_host(*node.src[3]) && node.src[4] == nullptr;
+                       has_rows_of(node.src[2], GGML_TYPE_F16) && is_made_on_host(*node.src[3]) &&
+                       node.src[4] == nullptr;
   return covered ? attend : nullptr;
 }
 

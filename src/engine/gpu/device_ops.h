@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <utility>
+#include <span>
 #include <vector>
 
 #include "engine/exact/ops.h"
@@ -20,14 +20,14 @@ struct Pass {
   device::Device& device;
   Mirror& mirror;
   exact::Pass host;
-  /// The node after the one that is being computed. An op that computes it too sets this to null.
-  const ggml_tensor* next = nullptr;
+  /// The nodes after the one that is being computed. An op that computes one of them too drops it.
+  std::span<ggml_tensor* const> ahead;
 
   /// Made by the first layer that needs them, and used by the rest.
   std::vector<Turns> turns;
   std::map<const ggml_tensor*, device::Windows> windows_by_mask;
-  /// The input of the last product with quantised weights, and their group.
-  std::pair<const ggml_tensor*, size_t> rounded;
+  /// For each group of quantised weights, the input that was last rounded in it.
+  std::map<size_t, const ggml_tensor*> rounded;
 };
 
 using Op = void (*)(Pass& pass, const ggml_tensor& node);

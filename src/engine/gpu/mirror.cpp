@@ -1,8 +1,9 @@
 #include "engine/gpu/mirror.h"
 
-#include <cstring>
+#include <algorithm>
 
 #include "base/error.h"
+#include "base/pages.h"
 #include "base/size.h"
 #include "engine/exact/packed_weights.h"
 #include "engine/exact/tensor.h"
@@ -12,6 +13,8 @@ namespace kvgraft::engine::gpu {
 namespace {
 
 using exact::extent;
+
+constexpr size_t kLeastMappedAhead = 4096;
 
 std::span<std::byte> memory_of(const ggml_tensor& tensor) {
   return {static_cast<std::byte*>(tensor.data), ggml_nbytes(&tensor)};
@@ -30,10 +33,6 @@ size_t offset_of(const ggml_tensor& tensor) {
   return memory_of(tensor).data() - region_of(tensor).data();
 }
 
-const device::Format& format_of(const ggml_tensor& weights) {
-  return *device::find_format(ggml_type_name(weights.type));
-}
-
 size_t stored_bytes(const ggml_tensor& set_rows) {
   return ggml_nelements(set_rows.src[0]) * sizeof(kernels::Half);
 }
@@ -47,7 +46,7 @@ void Mirror::begin(std::span<ggml_tensor* const> nodes) {
     if (node->op == GGML_OP_SET_ROWS) stored += stored_bytes(*node);
   }
   sent_.clear();
-  entries_.clear();
+  runs_.clear();
   journal_used_ = 0;
   journal_ = device_.scratch("journal", stored);
 }
@@ -59,11 +58,11 @@ void Mirror::check_fit(std::span<ggml_tensor* const> nodes) const {
     if (runs_on_host(*node)) continue;
     for (const ggml_tensor* source : node->src) {
       if (source == nullptr || !counted.insert(region_of(*source).data()).second) continue;
-      bytes[home_of(*source)] +=
-          is_product(*node) && source == node->src[0]
-              ? device::Planes(format_of(*source), exact::row_count(*source), extent(*source, 0))
-                    .size
-              : region_of(*source).size();
+      bytes[home_of(*source)] += is_product(*node) && source == node->src[0]
+                                     ? device::Planes(format_of(*source), extent(*source, 2),
+                                                      extent(*source, 1), extent(*source, 0))
+                                           .size
+                                     : region_of(*source).size();
     }
   }
   const size_t memory = device_.driver().info().memory;
@@ -78,20 +77,24 @@ void Mirror::check_fit(std::span<ggml_tensor* const> nodes) const {
 }
 
 void Mirror::finish(std::span<ggml_tensor* const> nodes) {
+  device::Driver& driver = device_.driver();
+  driver.submit();
+  const size_t weight = journal_used_ / std::max<size_t>(1, runs_.size()) / sizeof(float);
+  // A long step's rows go to untouched pages, which the host has time to map meanwhile.
+  if (weight > kLeastMappedAhead) {
+    pool_.run(runs_.size(), [&](size_t i) { pages::populate(runs_[i].rows); });
+  }
   for (const ggml_tensor* node : nodes) {
     if ((node->flags & GGML_TENSOR_FLAG_OUTPUT) == 0 || runs_on_host(*node)) continue;
-    device_.driver().read(buffer_of(*node), offset_of(*node), memory_of(*node));
+    const std::span<std::byte> output = memory_of(*node);
+    std::ranges::copy(driver.read(buffer_of(*node), offset_of(*node), output.size()),
+                      output.begin());
   }
-  if (journal_used_ == 0) return;
-  new_rows_.resize(std::max(new_rows_.size(), journal_used_));
-  device_.driver().read(journal_, 0, std::span(new_rows_).first(journal_used_));
-  const std::byte* row = new_rows_.data();
-  for (const auto& [plane, row_bytes, places] : entries_) {
-    for (const int64_t place : places) {
-      std::memcpy(&exact::element<std::byte>(*plane, 0, {place}), row, row_bytes);
-      row += row_bytes;
-    }
-  }
+  if (runs_.empty()) return;
+  const std::span<const std::byte> journal = driver.read(journal_, 0, journal_used_);
+  pool_.for_each(runs_.size(), weight, [&](size_t i) {
+    std::ranges::copy(journal.subspan(runs_[i].start, runs_[i].rows.size()), runs_[i].rows.begin());
+  });
 }
 
 const device::Handle& Mirror::buffer_of(const ggml_tensor& tensor) {
@@ -133,11 +136,16 @@ const device::Matrix& Mirror::matrix(const ggml_tensor& weights) {
 }
 
 device::Tensor Mirror::journal_for(const ggml_tensor& node) {
-  // Copied, because the host may compute something else over them before the graph ends.
-  const std::span<const int64_t> places = exact::row<int64_t>(*node.src[1], {});
-  for (const int64_t place : places) exact::checked_index(place, node);
-  entries_.push_back({&node, ggml_row_size(node.type, node.ne[0]), {places.begin(), places.end()}});
-  const size_t start = std::exchange(journal_used_, journal_used_ + stored_bytes(node));
+  const size_t start = journal_used_;
+  const size_t row_bytes = ggml_row_size(node.type, node.ne[0]);
+  for (const int64_t place : exact::row<int64_t>(*node.src[1], {})) {
+    std::byte* row = &exact::element<std::byte>(node, 0, {exact::checked_index(place, node)});
+    if (runs_.empty() || std::to_address(runs_.back().rows.end()) != row) {
+      runs_.push_back({.rows = std::span(row, 0), .start = journal_used_});
+    }
+    runs_.back().rows = {runs_.back().rows.data(), row + row_bytes};
+    journal_used_ += row_bytes;
+  }
   return device::dense(journal_, {}, start / sizeof(kernels::Half));
 }
 

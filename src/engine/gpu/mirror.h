@@ -38,10 +38,10 @@ class Mirror {
   void refresh(const ggml_tensor& plane, size_t offset, size_t size);
 
  private:
-  struct JournalEntry {
-    const ggml_tensor* plane;
-    size_t row_bytes;
-    std::vector<int64_t> places;
+  /// Rows that lie together in the host's cache, and where they start in the journal.
+  struct Run {
+    std::span<std::byte> rows;
+    size_t start;
   };
 
   void check_fit(std::span<ggml_tensor* const> nodes) const;
@@ -56,10 +56,9 @@ class Mirror {
 
   // Of the graph that is running.
   std::set<const ggml_tensor*> sent_;
-  std::vector<JournalEntry> entries_;
+  std::vector<Run> runs_;
   device::Handle journal_;
   size_t journal_used_ = 0;
-  std::vector<std::byte> new_rows_;
 };
 
 }  // namespace kvgraft::engine::gpu

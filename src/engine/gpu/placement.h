@@ -2,6 +2,8 @@
 
 #include <ggml-backend.h>
 
+#include "device/packing.h"
+
 /// Runs llama.cpp's graphs on a GPU. llama.cpp believes that all its tensors are in host memory,
 /// and we keep copies of them on the device.
 namespace kvgraft::engine::gpu {
@@ -48,6 +50,11 @@ inline bool is_made_on_host(const ggml_tensor& tensor) {
 
 inline bool is_product(const ggml_tensor& node) {
   return node.op == GGML_OP_MUL_MAT || node.op == GGML_OP_MUL_MAT_ID;
+}
+
+/// Of weights that a device multiplies.
+inline const device::Format& format_of(const ggml_tensor& weights) {
+  return *device::find_format(ggml_type_name(weights.type));
 }
 
 }  // namespace kvgraft::engine::gpu

@@ -1,18 +1,18 @@
 // A libcuda.so.1 for machines with no GPU, which interprets PTX. It is compiled against NVIDIA's
 // own header, so its functions have the real ones' names and parameters.
 //
-// A module must have been compiled with -lineinfo, which leaves its PTX inside it.
 // SIMULATED_CAPABILITY is the device's compute capability; the default is 90.
 
 #include <cuda.h>
-#include <elf.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <span>
+#include <functional>
+#include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "ptx.h"
 
@@ -20,11 +20,13 @@ namespace {
 
 namespace ptx = kvgraft::test::ptx;
 using Module = std::map<std::string, ptx::Kernel>;
+using Graph = std::vector<std::function<void()>>;
 
 constexpr size_t kMemory = size_t{1} << 30;
 
 ptx::Memory memory;
 uint64_t next_address = uint64_t{1} << 40;
+std::optional<Graph> capturing;
 thread_local CUcontext current = nullptr;
 thread_local std::string last_error;
 
@@ -38,24 +40,17 @@ CUresult in_context(const Work& work) try {
   return CUDA_ERROR_UNKNOWN;
 }
 
-std::string ptx_in(const char* image) {
-  const auto* header = reinterpret_cast<const Elf64_Ehdr*>(image);
-  const std::span sections(reinterpret_cast<const Elf64_Shdr*>(image + header->e_shoff),
-                           header->e_shnum);
-  const char* names = image + sections[header->e_shstrndx].sh_offset;
-  for (const Elf64_Shdr& section : sections) {
-    if (std::strcmp(names + section.sh_name, ".nv_debug_ptx_txt") != 0) continue;
-    std::string text(image + section.sh_offset, section.sh_size);
-    std::ranges::replace(text, '\0', '\n');
-    return text;
-  }
-  throw std::runtime_error("the simulator needs KVGRAFT_DEVICE_FLAGS=-lineinfo");
+int capability() {
+  const char* wanted = std::getenv("SIMULATED_CAPABILITY");
+  return wanted != nullptr ? std::stoi(wanted) : 90;
 }
 
 }  // namespace
 
 CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
-CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
+CUresult cuStreamSynchronize(CUstream /*stream*/) { return CUDA_SUCCESS; }
+CUresult cuStreamDestroy(CUstream /*stream*/) { return CUDA_SUCCESS; }
+CUresult cuGraphDestroy(CUgraph /*graph*/) { return CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxRelease(CUdevice /*device*/) { return CUDA_SUCCESS; }
 
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) {
@@ -74,12 +69,12 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
-  const char* wanted = std::getenv("SIMULATED_CAPABILITY");
-  const int capability = wanted != nullptr ? std::stoi(wanted) : 90;
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) {
-    *value = capability / 10;
+    *value = capability() / 10;
   } else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) {
-    *value = capability % 10;
+    *value = capability() % 10;
+  } else if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) {
+    *value = 4;
   } else {
     return CUDA_ERROR_INVALID_VALUE;
   }
@@ -110,7 +105,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return in_context([&] {
     if (size == 0) throw std::runtime_error("an allocation is empty");
     *address = next_address += kMemory;
-    memory[*address].assign(size, 0xFF);
+    memory[*address] = {std::vector<uint8_t>(size, 0xFF), std::vector<bool>(size)};
   });
 }
 
@@ -119,17 +114,34 @@ CUresult cuMemFree(CUdeviceptr address) {
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream /*stream*/) {
-  return in_context([&] { std::memcpy(ptx::locate(memory, to, size), from, size); });
+  return in_context(
+      [&] { std::memcpy(ptx::locate(memory, to, size, ptx::Use::HostWrite), from, size); });
 }
 
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
-  return in_context([&] { std::memcpy(to, ptx::locate(memory, from, size), size); });
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t size, CUstream /*stream*/) {
+  return in_context(
+      [&] { std::memcpy(to, ptx::locate(memory, from, size, ptx::Use::Read), size); });
+}
+
+CUresult cuMemAllocHost(void** address, size_t size) {
+  return in_context([&] { *address = new char[size]; });
+}
+
+CUresult cuMemFreeHost(void* address) {
+  return in_context([&] { delete[] static_cast<char*>(address); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  return in_context([&] { *stream = reinterpret_cast<CUstream>(&capturing); });
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return in_context([&] {
-    *module =
-        reinterpret_cast<CUmodule>(new Module(ptx::parse(ptx_in(static_cast<const char*>(image)))));
+    const std::string text = static_cast<const char*>(image);
+    const int target =
+        std::stoi(text.substr(text.find(".target sm_") + std::strlen(".target sm_")));
+    if (target > capability()) throw std::runtime_error("the PTX is for a later device");
+    *module = reinterpret_cast<CUmodule>(new Module(ptx::parse(text)));
   });
 }
 
@@ -143,14 +155,47 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
-                        unsigned threads, unsigned threads_y, unsigned threads_z,
-                        unsigned shared_bytes, CUstream stream, void** parameters, void** extra) {
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                          void** extra) {
   return in_context([&] {
-    if (blocks == 0 || blocks_y * blocks_z * threads_y * threads_z != 1 || shared_bytes != 0 ||
-        stream != nullptr || extra != nullptr) {
+    if (config->gridDimX == 0 ||
+        config->gridDimY * config->gridDimZ * config->blockDimY * config->blockDimZ != 1 ||
+        config->sharedMemBytes != 0 || config->hStream == nullptr || extra != nullptr) {
       throw std::runtime_error("a launch has a shape that we never ask for");
     }
-    ptx::run(*reinterpret_cast<ptx::Kernel*>(function), blocks, threads, parameters, memory);
+    const auto* kernel = reinterpret_cast<ptx::Kernel*>(function);
+    ptx::Launch launch{.blocks = config->gridDimX, .threads = config->blockDimX};
+    for (const size_t size : kernel->parameter_sizes) {
+      const auto* parameter = static_cast<const uint8_t*>(*parameters++);
+      launch.parameters.insert(launch.parameters.end(), parameter, parameter + size);
+    }
+    launch.is_early = config->numAttrs == 1 &&
+                      config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                      config->attrs->value.programmaticStreamSerializationAllowed == 1;
+    const auto run = [kernel, launch] { ptx::run(*kernel, launch, memory); };
+    capturing ? capturing->push_back(run) : run();
   });
+}
+
+CUresult cuStreamBeginCapture(CUstream /*stream*/, CUstreamCaptureMode /*mode*/) {
+  return in_context([&] { capturing.emplace(); });
+}
+
+CUresult cuStreamEndCapture(CUstream /*stream*/, CUgraph* graph) {
+  return in_context(
+      [&] { *graph = reinterpret_cast<CUgraph>(new Graph(std::exchange(capturing, {}).value())); });
+}
+
+CUresult cuGraphInstantiate(CUgraphExec* runnable, CUgraph graph, unsigned long long /*flags*/) {
+  return in_context([&] { *runnable = reinterpret_cast<CUgraphExec>(graph); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec runnable, CUstream /*stream*/) {
+  return in_context([&] {
+    for (const auto& run : *reinterpret_cast<Graph*>(runnable)) run();
+  });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec runnable) {
+  return in_context([&] { delete reinterpret_cast<Graph*>(runnable); });
 }

@@ -71,6 +71,8 @@ uint64_t compute_float(const Instruction& in, float a, float b, float c) {
       return to_bits(std::sqrt(a));
     case Neg:
       return to_bits(-a);
+    case Abs:
+      return to_bits(std::fabs(a));
     case Min:
       return to_bits(std::fmin(a, b));
     case Max:
@@ -128,6 +130,8 @@ uint64_t compute(const Instruction& in, const uint64_t* r) {
       return (in.type.kind == 's' ? compare(in.variant, a, b) : compare(in.variant, x, y)) ? 1 : 0;
     case Dp4a:
       return dot_bytes(x, y) + raw(3);
+    case Bfe:
+      return as({in.type.kind, static_cast<int>(raw(3))}, x >> shift);
     case Bfi: {
       const uint64_t field = ((uint64_t{1} << raw(4)) - 1) << raw(3);
       return (y & ~field) | (x << raw(3) & field);
@@ -150,15 +154,14 @@ uint64_t compute(const Instruction& in, const uint64_t* r) {
 /// barrier likes least, the more so as odd blocks take their threads in reverse.
 class Block {
  public:
-  Block(const Kernel& kernel, std::span<uint8_t> parameters, Memory& memory, unsigned index,
-        unsigned threads)
+  Block(const Kernel& kernel, Launch& launch, Memory& memory, unsigned index)
       : kernel_(kernel),
-        parameters_(parameters),
+        parameters_(launch.parameters),
         memory_(memory),
         reversed_(index % 2 != 0),
-        threads_(threads, {kernel.registers}),
+        threads_(launch.threads, {kernel.registers, launch.is_early}),
         shared_(kernel.shared_bytes, 0xFF) {
-    for (unsigned i = 0; i < threads; ++i) {
+    for (unsigned i = 0; i < launch.threads; ++i) {
       threads_[i].registers[Kernel::kThread] = i;
       threads_[i].registers[Kernel::kBlock] = index;
     }
@@ -179,8 +182,11 @@ class Block {
  private:
   struct Thread {
     std::vector<uint64_t> registers;
+    bool is_early;
     size_t at = 0;
   };
+
+  static bool needs_warp(const Instruction& in) { return in.op == Mma || in.op == Ldmatrix; }
 
   const Instruction& next(const Thread& thread) const { return kernel_.code[thread.at]; }
 
@@ -193,9 +199,11 @@ class Block {
   void run_warp(std::span<Thread> warp) {
     for (;;) {
       for (size_t i = 0; i < kWarp; ++i) run_thread(warp[reversed_ ? kWarp - 1 - i : i]);
-      if (std::ranges::none_of(warp, [&](const Thread& t) { return next(t).op == Mma; })) return;
+      if (std::ranges::none_of(warp, [&](const Thread& t) { return needs_warp(next(t)); })) return;
       require_together(warp);
-      multiply(next(warp[0]), warp);
+      const Instruction& in = next(warp[0]);
+      in.op == Mma ? multiply(in, warp) : load_matrices(in, warp);
+      for (Thread& thread : warp) ++thread.at;
     }
   }
 
@@ -204,32 +212,44 @@ class Block {
     for (;; ++thread.at) {
       const Instruction& in = next(thread);
       if (((r[in.guard] & 1) != 0) == in.negated) continue;
-      if (in.op == Bar || in.op == Mma || in.op == Ret) return;
+      if (in.op == Ret && thread.is_early) throw std::runtime_error("a kernel never awaits");
+      if (in.op == Bar || in.op == Ret || needs_warp(in)) return;
       if (in.op == Bra) {
         thread.at = r[in.operands[0]] - 1;
       } else if (in.op == Ld || in.op == St || in.op == Atom) {
-        access(in, r);
-      } else {
+        access(in, thread);
+      } else if (in.op == Griddepcontrol) {
+        thread.is_early = thread.is_early && in.variant != "wait";
+      } else if (in.op == Mov && in.operands.size() > 2) {
+        throw std::runtime_error("the simulator lacks " + in.text);
+      } else if (in.op != Prefetch) {
         r[in.operands[0]] = compute(in, r);
       }
     }
   }
 
-  void access(const Instruction& in, uint64_t* r) {
+  static uint8_t* within(std::span<uint8_t> space, uint64_t address, size_t size,
+                         const Instruction& in) {
+    address &= UINT32_MAX;
+    if (address % size != 0) throw std::runtime_error("misaligned: " + in.text);
+    if (address + size > space.size()) throw std::runtime_error("out of bounds: " + in.text);
+    return &space[address];
+  }
+
+  void access(const Instruction& in, Thread& thread) {
+    uint64_t* r = thread.registers.data();
     const size_t size = in.type.bits / 8;
     const size_t count = in.op == Atom ? 1 : in.operands.size() - 2;
     const size_t place = in.op == St ? 0 : count;
-    uint64_t address = r[in.operands[place]] + r[in.operands[place + 1]];
-    if (address % (count * size) != 0) throw std::runtime_error("misaligned: " + in.text);
+    const uint64_t address = r[in.operands[place]] + r[in.operands[place + 1]];
     uint8_t* bytes = nullptr;
     if (in.variant[0] == 'g') {
-      bytes = locate(memory_, address, count * size);
+      if (address % (count * size) != 0) throw std::runtime_error("misaligned: " + in.text);
+      if (thread.is_early && in.op != Ld) throw std::runtime_error("an early write: " + in.text);
+      const Use use = in.op != Ld ? Use::KernelWrite : thread.is_early ? Use::EarlyRead : Use::Read;
+      bytes = locate(memory_, address, count * size, use);
     } else {
-      const std::span<uint8_t> space = in.variant[0] == 's' ? shared_ : parameters_;
-      address &= UINT32_MAX;
-      if (address + count * size > space.size())
-        throw std::runtime_error("out of bounds: " + in.text);
-      bytes = &space[address];
+      bytes = within(in.variant[0] == 's' ? shared_ : parameters_, address, count * size, in);
     }
     for (size_t i = 0; i < count; ++i, bytes += size) {
       uint64_t value = 0;
@@ -259,7 +279,20 @@ class Block {
       }
     }
     for (size_t n = 0; n < results.size(); ++n) operand(n / 4, n % 4) = results[n];
-    for (Thread& thread : warp) ++thread.at;
+  }
+
+  /// Lane 8m + g brings the address of row g of matrix m, and lane 4g + t gets word t of it.
+  void load_matrices(const Instruction& in, std::span<Thread> warp) {
+    const size_t count = in.operands.size() - 2;
+    std::array<std::array<uint32_t, 4>, kWarp> rows{};
+    for (size_t lane = 0; lane < 8 * count; ++lane) {
+      const std::vector<uint64_t>& r = warp[lane].registers;
+      const uint64_t address = r[in.operands[count]] + r[in.operands[count + 1]];
+      std::memcpy(&rows[lane], within(shared_, address, sizeof rows[0], in), sizeof rows[0]);
+    }
+    for (size_t n = 0; n < count * kWarp; ++n) {
+      warp[n % kWarp].registers[in.operands[n / kWarp]] = rows[n / 4][n % 4];
+    }
   }
 
   const Kernel& kernel_;
@@ -272,23 +305,25 @@ class Block {
 
 }  // namespace
 
-uint8_t* locate(Memory& memory, uint64_t address, size_t size) {
+uint8_t* locate(Memory& memory, uint64_t address, size_t size, Use use) {
   const auto found = std::make_reverse_iterator(memory.upper_bound(address));
-  if (found == memory.rend() || address - found->first + size > found->second.size()) {
+  if (found == memory.rend() || address - found->first + size > found->second.bytes.size()) {
     throw std::runtime_error("an access to global memory is out of bounds");
   }
-  return &found->second[address - found->first];
+  const auto from_kernel =
+      found->second.from_kernel.begin() + static_cast<ptrdiff_t>(address - found->first);
+  if (use == Use::EarlyRead && *from_kernel) {
+    throw std::runtime_error("a kernel reads another's result before it awaits it");
+  }
+  if (use == Use::HostWrite || use == Use::KernelWrite) {
+    std::fill_n(from_kernel, size, use == Use::KernelWrite);
+  }
+  return &found->second.bytes[address - found->first];
 }
 
-void run(const Kernel& kernel, unsigned blocks, unsigned threads, void** parameters,
-         Memory& memory) {
-  std::vector<uint8_t> bytes;
-  for (const size_t size : kernel.parameter_sizes) {
-    const auto* parameter = static_cast<const uint8_t*>(*parameters++);
-    bytes.insert(bytes.end(), parameter, parameter + size);
-  }
-  for (unsigned index = 0; index < blocks; ++index)
-    Block(kernel, bytes, memory, index, threads).run();
+void run(const Kernel& kernel, Launch launch, Memory& memory) {
+  for (unsigned index = 0; index < launch.blocks; ++index)
+    Block(kernel, launch, memory, index).run();
 }
 
 }  // namespace kvgraft::test::ptx

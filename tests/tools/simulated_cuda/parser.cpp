@@ -56,13 +56,44 @@ class KernelParser {
 
   Instruction instruction(const std::string& line) {
     using enum Op;
-    static const std::map<std::string, Op> kOps = {
-        {"add", Add}, {"sub", Sub},   {"mul", Mul}, {"mad", Mad},   {"div", Div},   {"rem", Rem},
-        {"min", Min}, {"max", Max},   {"neg", Neg}, {"and", And},   {"or", Or},     {"xor", Xor},
-        {"not", Not}, {"shl", Shl},   {"shr", Shr}, {"fma", Fma},   {"rcp", Rcp},   {"sqrt", Sqrt},
-        {"mov", Mov}, {"cvta", Mov},  {"cvt", Cvt}, {"selp", Selp}, {"setp", Setp}, {"prmt", Prmt},
-        {"bfi", Bfi}, {"dp4a", Dp4a}, {"ld", Ld},   {"st", St},     {"atom", Atom}, {"bra", Bra},
-        {"bar", Bar}, {"mma", Mma},   {"ret", Ret}};
+    static const std::map<std::string, Op> kOps = {{"add", Add},
+                                                   {"sub", Sub},
+                                                   {"mul", Mul},
+                                                   {"mad", Mad},
+                                                   {"div", Div},
+                                                   {"rem", Rem},
+                                                   {"min", Min},
+                                                   {"max", Max},
+                                                   {"neg", Neg},
+                                                   {"and", And},
+                                                   {"or", Or},
+                                                   {"xor", Xor},
+                                                   {"not", Not},
+                                                   {"shl", Shl},
+                                                   {"shr", Shr},
+                                                   {"fma", Fma},
+                                                   {"rcp", Rcp},
+                                                   {"sqrt", Sqrt},
+                                                   {"mov", Mov},
+                                                   {"cvta", Mov},
+                                                   {"cvt", Cvt},
+                                                   {"selp", Selp},
+                                                   {"setp", Setp},
+                                                   {"prmt", Prmt},
+                                                   {"bfi", Bfi},
+                                                   {"dp4a", Dp4a},
+                                                   {"ld", Ld},
+                                                   {"st", St},
+                                                   {"atom", Atom},
+                                                   {"bra", Bra},
+                                                   {"bar", Bar},
+                                                   {"mma", Mma},
+                                                   {"ret", Ret},
+                                                   {"abs", Abs},
+                                                   {"bfe", Bfe},
+                                                   {"ldmatrix", Ldmatrix},
+                                                   {"prefetch", Prefetch},
+                                                   {"griddepcontrol", Griddepcontrol}};
     std::vector<std::string> words = split(line, ",;{}");
     Instruction parsed{.text = line};
     if (words[0][0] == '@') {
@@ -71,7 +102,7 @@ class KernelParser {
       words.erase(words.begin());
     }
     const std::vector<std::string> parts = split(words[0], ".");
-    if (!kOps.contains(parts[0]) || (parts[0] == "mov" && words.size() != 3)) {
+    if (!kOps.contains(parts[0])) {
       throw std::runtime_error("the simulator lacks " + line);
     }
     parsed.op = kOps.at(parts[0]);

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-// An interpreter of the part of PTX that our kernels compile to. It throws at anything else, and at
-// an access that is out of bounds or misaligned.
+// An interpreter of the part of PTX that our kernels compile to. It throws at anything else, at an
+// access that is out of bounds or misaligned, and at one that could race with an earlier kernel.
 namespace kvgraft::test::ptx {
 
 enum class Op {
@@ -20,6 +20,7 @@ enum class Op {
   Min,
   Max,
   Neg,
+  Abs,
   And,
   Or,
   Xor,
@@ -35,6 +36,7 @@ enum class Op {
   Setp,
   Prmt,
   Bfi,
+  Bfe,
   Dp4a,
   Ld,
   St,
@@ -42,6 +44,9 @@ enum class Op {
   Bra,
   Bar,
   Mma,
+  Ldmatrix,
+  Prefetch,
+  Griddepcontrol,
   Ret
 };
 
@@ -76,12 +81,26 @@ struct Kernel {
 
 std::map<std::string, Kernel> parse(const std::string& text);
 
-/// The device's allocations, by their addresses.
-using Memory = std::map<uint64_t, std::vector<uint8_t>>;
+struct Allocation {
+  std::vector<uint8_t> bytes;
+  std::vector<bool> from_kernel;  ///< Whether a kernel wrote each byte last.
+};
 
-uint8_t* locate(Memory& memory, uint64_t address, size_t size);
+/// By their addresses.
+using Memory = std::map<uint64_t, Allocation>;
 
-void run(const Kernel& kernel, unsigned blocks, unsigned threads, void** parameters,
-         Memory& memory);
+/// An early read is one by a kernel that has not yet awaited those before it.
+enum class Use { Read, EarlyRead, HostWrite, KernelWrite };
+
+uint8_t* locate(Memory& memory, uint64_t address, size_t size, Use use);
+
+struct Launch {
+  unsigned blocks = 0;
+  unsigned threads = 0;
+  std::vector<uint8_t> parameters;
+  bool is_early = false;  ///< Whether the kernels before it may still run.
+};
+
+void run(const Kernel& kernel, Launch launch, Memory& memory);
 
 }  // namespace kvgraft::test::ptx
