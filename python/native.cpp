@@ -110,6 +110,7 @@ void bind_options(nb::module_& module) {
       .def_rw("context", &ModelOptions::context)
       .def_rw("gpu_layers", &ModelOptions::gpu_layers)
       .def_rw("device", &ModelOptions::device)
+      .def_rw("device_layers", &ModelOptions::device_layers)
       .def_rw("parallel", &ModelOptions::parallel)
       .def_rw("cache_type_k", &ModelOptions::cache_type_k)
       .def_rw("cache_type_v", &ModelOptions::cache_type_v)

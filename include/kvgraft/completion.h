@@ -151,6 +151,7 @@ struct Completion {
   std::vector<Logprobs> prompt_logprobs;  ///< From the prompt's second token on.
   Counters counters;
   std::string device;  ///< As in `ModelInfo`; empty if no model was loaded.
+  size_t device_layers = 0;
 };
 
 void to_json(Json& json, const Usage& usage);

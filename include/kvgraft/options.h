@@ -50,6 +50,8 @@ struct ModelOptions {
   /// while loading instead, and the store is then opened too.
   size_t expected_tokens = 0;
   DeviceKind device = DeviceKind::Cpu;
+  /// How many layers run on that device, and not on the CPU; by default as many as fit.
+  std::optional<int> device_layers;
 };
 
 struct Options {

@@ -29,6 +29,7 @@ struct Proof {
   std::string identity;
   std::vector<Trial> trials;  ///< The cold run first.
   std::string device;         ///< Of the cold run. Any but the CPU is also compared with the CPU.
+  size_t device_layers = 0;
 
   bool passed() const;
 };

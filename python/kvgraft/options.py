@@ -21,6 +21,7 @@ class Settings(TypedDict, total=False):
     gpu_layers: int
     parallel: int
     device: Literal["cpu", "cuda", "opencl"]
+    device_layers: int
     cache_type_k: Literal["f16", "q8_0"]
     cache_type_v: Literal["f16", "q8_0"]
     draft_model: str

@@ -49,6 +49,7 @@ class Completion(Result):
     finish: Literal["end_of_text", "stop_string", "length", "cancelled"]
     exactness: Literal["portable", "pinned"] | None
     device: str | None
+    device_layers: int
     logits_sha256: str | None
     usage: Usage
     timings: Timings

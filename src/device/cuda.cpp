@@ -30,7 +30,8 @@ constexpr size_t kMostBatchesKept = 512;
 struct Launch {
   void* kernel;
   uint32_t blocks;
-  uint16_t buffers;
+  bool early;
+  uint8_t buffers;
   uint16_t argument_bytes;
 };
 
@@ -142,9 +143,9 @@ class Cuda final : public Driver {
   }
 
   void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
-              std::span<const std::byte> arguments) override {
+              std::span<const std::byte> arguments, bool early) override {
     const Launch launch{kernel.get(), static_cast<uint32_t>(blocks),
-                        static_cast<uint16_t>(buffers.size()),
+                        early && overlaps_, static_cast<uint8_t>(buffers.size()),
                         static_cast<uint16_t>(arguments.size())};
     batch_.append(reinterpret_cast<const char*>(&launch), sizeof launch);
     batch_.append(reinterpret_cast<const char*>(buffers.data()), buffers.size_bytes());
@@ -192,7 +193,7 @@ class Cuda final : public Driver {
                                 .threads = {kThreads, 1, 1},
                                 .stream = stream_,
                                 .attributes = &kMayStartEarly,
-                                .attribute_count = overlaps_ ? 1U : 0U};
+                                .attribute_count = launch.early ? 1U : 0U};
       check("cuLaunchKernelEx", &config, launch.kernel, parameters.data(), nullptr);
     }
   }

@@ -44,8 +44,9 @@ class Driver {
   virtual Handle load(const std::string& code) = 0;
   virtual Handle find_kernel(const Handle& program, const char* name) = 0;
   /// Runs `blocks` blocks of `kThreads`. The kernel takes the buffers, and then one struct.
+  /// With `early` it may start before those ahead of it end, as source/prelude.cl describes.
   virtual void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
-                      std::span<const std::byte> arguments) = 0;
+                      std::span<const std::byte> arguments, bool early) = 0;
 
  protected:
   Info info_;

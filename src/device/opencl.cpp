@@ -88,7 +88,7 @@ class OpenCl final : public Driver {
   }
 
   void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
-              std::span<const std::byte> arguments) override {
+              std::span<const std::byte> arguments, bool /*early*/) override {
     uint32_t index = 0;
     for (void* const& buffer : buffers) {
       check("clSetKernelArg", kernel.get(), index++, sizeof(void*), &buffer);

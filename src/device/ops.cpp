@@ -6,8 +6,10 @@
 namespace kvgraft::device {
 namespace {
 
-// Up to this many inputs, reading the weights again for each is faster than a tile.
+// Up to this many inputs, or results for each processor, reading the weights again for each input
+// is faster than a tile.
 constexpr size_t kMostLoneInputs = 2;
+constexpr size_t kMostLoneResults = 64;
 constexpr size_t kMostRecordBytes = size_t{256} << 20;
 
 size_t pieces(size_t count, size_t size) { return (count + size - 1) / size; }
@@ -31,15 +33,16 @@ void* room_for(Device& device, Rounding rounding) {
 }
 
 /// The largest tiles that the inputs mostly fill, and that give every processor one.
-int fastest_scale(Device& device, const Matrix& matrix, size_t count) {
+int fastest_scale(const Matrix& matrix, const Products& products, size_t processors) {
+  const size_t count = products.output.row_count();
+  const size_t rows = matrix.rows * (products.twin ? 2 : 1);
   // Few tokens seldom choose the same expert, so tiles would share nothing.
-  if (count <= kMostLoneInputs * matrix.slices) return 0;
+  if (count <= kMostLoneInputs * matrix.slices || count * rows <= kMostLoneResults * processors) return 0;
   size_t scale = kProductScales.back();
   for (; scale > 1; scale /= 2) {
-    const size_t blocks =
-        pieces(count, scale * kTileInputs) * pieces(matrix.rows, scale * kTileRows);
+    const size_t blocks = pieces(count, scale * kTileInputs) * pieces(rows, scale * kTileRows);
     const bool filled = 2 * count > scale * kTileInputs * matrix.slices;
-    if (filled && 4 * blocks >= 3 * device.driver().info().processors) break;
+    if (filled && 4 * blocks >= 3 * processors) break;
   }
   return static_cast<int>(scale);
 }
@@ -53,6 +56,7 @@ ProductArguments arguments_for(const Matrix& matrix, const Products& products, i
                      .factors = static_cast<long>(planes.factors),
                      .supers = static_cast<long>(planes.supers),
                      .output = products.output.view.offset,
+                     .twin_output = products.twin ? products.twin->output.view.offset : 0,
                      .addend = -1,
                      .rows = static_cast<int>(matrix.rows),
                      .columns = static_cast<int>(matrix.columns),
@@ -159,20 +163,21 @@ void rotate(Device& device, const Tensor& x, const Handle& turns, size_t pairs, 
 Matrix Matrix::upload(Device& device, const Format& format, const std::byte* source, size_t slices,
                       size_t rows, size_t columns, const ForEach& for_each) {
   const Planes planes(format, slices, rows, columns);
-  std::vector<std::byte> packed(planes.size);
-  const auto pack = [&](size_t row) { pack_row(format, source, row, planes, packed.data()); };
+  // Its pages are first touched by the threads that pack. Nobody uses the rows that pad a panel.
+  const auto packed = std::make_unique_for_overwrite<std::byte[]>(planes.size);
+  const auto pack = [&](size_t row) { pack_row(format, source, row, planes, packed.get()); };
   if (for_each) {
     for_each(slices * rows, pack);
   } else {
     for (size_t row = 0; row < slices * rows; ++row) pack(row);
   }
-  return {&format, slices, rows, columns, device.upload(packed)};
+  return {&format, slices, rows, columns, device.upload(std::span(packed.get(), planes.size))};
 }
 
 void multiply(Device& device, const Matrix& matrix, const Products& products) {
   const size_t group = matrix.format->group;
   const int scale =
-      products.scale.value_or(fastest_scale(device, matrix, products.output.row_count()));
+      products.scale.value_or(fastest_scale(matrix, products, device.driver().info().processors));
   const ProductArguments p = arguments_for(matrix, products, scale);
   void* inputs =
       group != 0 ? room_for(device, rounding_of(products.input, group)) : products.input.buffer;
@@ -183,8 +188,8 @@ void multiply(Device& device, const Matrix& matrix, const Products& products) {
   }
   const int rows = scale == 0 && group != 0 ? kPanel : std::max(scale, 1) * kTileRows;
   device.launch(product_program(*matrix.format, scale), "multiply",
-                p.tiles * pieces(matrix.rows, rows),
-                {matrix.buffer.get(), inputs, buffer_of(products.choices), order,
+                p.tiles * pieces(matrix.rows, rows) * (products.twin ? 2 : 1),
+                {matrix.buffer.get(), products.twin ? products.twin->matrix->buffer.get() : nullptr, inputs, buffer_of(products.choices), order,
                  buffer_of(products.addend), products.output.buffer},
                 p);
 }

@@ -76,11 +76,18 @@ struct Matrix {
 };
 
 struct Products {
+  /// A second matrix of the same type and shape, which takes the same input in the same launch.
+  struct Twin {
+    const Matrix* matrix;
+    Tensor output;  ///< In the buffer of the first's.
+  };
+
   /// With `choices`, [token][choice, or 1 for all].
   Tensor input;
   Tensor output;                  ///< Dense.
   std::optional<Tensor> choices;  ///< The slices, as int32 [token][choice].
   std::optional<Tensor> addend;   ///< One row, or dense and of the output's shape.
+  std::optional<Twin> twin;       ///< Not with an addend.
   std::optional<int> scale;       ///< One of `kProductScales`; by default the fastest.
 };
 

@@ -122,8 +122,8 @@ void pack_row(const Format& format, const std::byte* source, size_t row, const P
   const size_t columns = planes.columns;
   source += row * format.row_bytes(columns);
   if (format.group == 0) {
-    std::memcpy(packed + row * padded_row_bytes(format, columns), source,
-                format.row_bytes(columns));
+    const std::span to(packed + row * padded_row_bytes(format, columns), padded_row_bytes(format, columns));
+    std::fill(std::copy_n(source, format.row_bytes(columns), to.begin()), to.end(), std::byte{});
     return;
   }
   const size_t units_in_block = format.block_values / kUnit;

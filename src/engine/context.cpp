@@ -84,7 +84,7 @@ Footprint estimate(const Model& model, Context::Shape shape, size_t tokens) {
 std::unique_ptr<Executor> make_executor(const Model& model, const Context::Shape& shape,
                                         kernels::ThreadPool& pool) {
   if (shape.level == Exactness::Pinned) return nullptr;
-  if (shape.device != DeviceKind::Cpu) return make_device_executor(shape.device, pool);
+  if (shape.device != DeviceKind::Cpu) return make_device_executor(model, shape.device, shape.device_layers, pool);
   return std::make_unique<CpuExecutor>(pool, &model);
 }
 
@@ -150,6 +150,8 @@ llama_context* Context::create() {
 Context::~Context() = default;
 
 std::string Context::device() const { return executor_ ? executor_->device() : describe_cpu(); }
+
+size_t Context::device_layers() const { return executor_ ? executor_->device_layers() : 0; }
 
 void Context::compute(std::span<const Part> parts) {
   model_.read_weights([&] { decode(parts); });

@@ -39,6 +39,7 @@ class Context {
     CacheType value_type = CacheType::F16;
     bool on_gpu = false;
     DeviceKind device = DeviceKind::Cpu;  ///< Of the portable level.
+    std::optional<int> device_layers;
   };
 
   /// Must not outlive `model` or `pool`. Throws Unavailable if the weights, full slots and buffers
@@ -49,8 +50,9 @@ class Context {
   const Shape& shape() const { return shape_; }
   const Footprint& footprint() const { return footprint_; }
   Cache& cache() { return cache_; }
-  /// As `ModelInfo::device`.
+  /// As in `ModelInfo`.
   std::string device() const;
+  size_t device_layers() const;
 
   /// Runs one graph. The parts must be equally long, in consecutive slots, and fit one batch.
   /// At the portable level, a graph with a node that our kernels lack throws Unavailable.

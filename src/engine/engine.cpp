@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -31,7 +32,13 @@ int usable_gpu_layers(const ModelOptions& options) {
   check_range("the number of parallel requests", options.parallel, 1, kMostSlots);
   if (options.device != DeviceKind::Cpu && options.gpu_layers != 0) {
     fail(ErrorKind::InvalidInput,
-         "--device runs the whole model on our kernels, so leave out -ngl");
+         "--device runs our kernels and -ngl runs llama.cpp's, so give --device-layers in its place");
+  }
+  if (options.device_layers) {
+    check_range("the number of layers on the device", *options.device_layers, 0, INT_MAX);
+    if (options.device == DeviceKind::Cpu) {
+      fail(ErrorKind::InvalidInput, "--device-layers needs --device cuda or --device opencl");
+    }
   }
   if (options.device != DeviceKind::Cpu &&
       (options.cache_type_k != CacheType::F16 || options.cache_type_v != CacheType::F16)) {
@@ -65,7 +72,8 @@ Context::Shape shape_for(const Model& model, const ModelOptions& options) {
           .threads = thread_count(options.threads),
           .key_type = options.cache_type_k,
           .value_type = options.cache_type_v,
-          .device = options.device};
+          .device = options.device,
+.device_layers = options.device_layers};
 }
 
 /// Appends `tokens` to slot 0, and hashes the logits after them.

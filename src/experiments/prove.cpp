@@ -68,6 +68,7 @@ class Prover {
     proof_.exactness = runtime.model().exactness;
     proof_.identity = runtime.model().identity;
     proof_.device = runtime.model().device;
+    proof_.device_layers = runtime.model().device_layers;
     has_rows_ = runtime.model().state_bytes_per_token > 0;
     tokens_ = runtime.raw_prompt(text_).tokens;
     const size_t least = is_portable() ? 4 : store::kBlockTokens + 2;
@@ -175,6 +176,7 @@ void to_json(Json& json, const Proof& proof) {
           {"model", proof.model},
           {"exactness", to_string(proof.exactness)},
           {"device", proof.device},
+{"device_layers", proof.device_layers},
           {"identity", proof.identity},
           {"trials", proof.trials}};
 }

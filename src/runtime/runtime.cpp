@@ -39,7 +39,8 @@ ModelInfo describe(const std::string& name, engine::Engine& engine) {
           .state_bytes_per_token = std::reduce(rows.begin(), rows.end(), size_t{0}),
           .recommended_sampling = engine::recommended_sampling(engine.model()),
           .slot_bytes = engine.context().footprint().slot,
-          .device = engine.context().device()};
+          .device = engine.context().device(),
+.device_layers = engine.context().device_layers()};
 }
 
 runtime::Holding holding(const store::Scope& scope, std::span<const Token> tokens,
@@ -97,6 +98,7 @@ class Runtime::Impl {
     Completion completion = serve(request, job, store, reporter);
     completion.exactness = info_.exactness;
     completion.device = info_.device;
+    completion.device_layers = info_.device_layers;
     completion.timings.load_ms = info_.load_ms;
     if (store != nullptr) store->count(completion.usage);
     return completion;

@@ -237,12 +237,10 @@ TEST_F(Ops, WhatAKernelThrowsWaitsUntilGgmlHasReturned) {
   expect_like_ggml(ggml_silu(c, random({8})));
 }
 
-TEST_F(Ops, AnotherDeviceGetsWholeGraphsAndMayThrowAtAnyStep) {
+TEST_F(Ops, AnotherDeviceGetsWholeGraphsAndMayThrow) {
   struct Device : Executor {
-    bool covers(const ggml_tensor& node) const override {
-      return node.op != GGML_OP_SQR ? true : throw std::bad_alloc();
-    }
     void compute(std::span<ggml_tensor* const> nodes) override {
+      if (nodes.back()->op == GGML_OP_SQR) throw std::bad_alloc();
       for (const ggml_tensor* node : nodes) seen.emplace_back(ggml_op_desc(node));
     }
     std::vector<std::string> seen;

@@ -84,6 +84,7 @@ struct ProductArguments {
   long high, factors, supers;  // Where these planes of a quantised matrix start, in bytes.
   long choices, choice_stride;
   long output;
+  long twin_output;            // For a second matrix of the same shape, whose blocks come last.
   long addend, addend_stride;  // The offset is -1 if nothing is added.
   int rows, columns, slices;
   int count;         // Of products.

@@ -41,7 +41,9 @@ KERNEL_FOR(2) multiply(PRODUCT_BUFFERS, struct ProductArguments p) {
   SHARED int products[kInputs];
   const int head = begin_products(order, p);
   const int width = head < 0 ? 0 : pieces(p.columns, kPieceValues);
-  const int first_row = BLOCK / p.tiles * kRows;
+  const int first_row = first_row_of(p, kRows);
+  if (is_twin(p, kRows)) weights = twin_weights;
+  out += is_twin(p, kRows) ? p.twin_output : p.output;
   const int first_own_row = THREAD % 32;
   const int first_own_input = THREAD / 32 * kOwnInputs;
   GLOBAL const float* floats = (GLOBAL const float*)inputs + p.input.offset;

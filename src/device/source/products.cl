@@ -6,9 +6,10 @@
 
 #include "prelude.cl"
 
-#define PRODUCT_BUFFERS                                                               \
-  GLOBAL const uint4 *weights, GLOBAL const uint4 *inputs, GLOBAL const int *choices, \
-      GLOBAL const int *order, GLOBAL const float *addends, GLOBAL float *out
+#define PRODUCT_BUFFERS                                                                       \
+  GLOBAL const uint4 *weights, GLOBAL const uint4 *twin_weights, GLOBAL const uint4 *inputs,  \
+      GLOBAL const int *choices, GLOBAL const int *order, GLOBAL const float *addends,        \
+      GLOBAL float *out
 
 enum { kInputs = SCALE == 0 ? 1 : SCALE * kTileInputs };
 
@@ -23,6 +24,12 @@ FUNCTION int product_in_tile(GLOBAL const int* order, struct ProductArguments p,
   const int place = BLOCK % p.tiles * kInputs + i;
   if (SCALE != 0 && p.choice_count != 0) return order[place];
   return place < p.count ? place : -1;
+}
+
+FUNCTION bool is_twin(struct ProductArguments p, int rows) { return BLOCK / p.tiles * rows >= p.rows; }
+
+FUNCTION int first_row_of(struct ProductArguments p, int rows) {
+  return (BLOCK / p.tiles - (is_twin(p, rows) ? pieces(p.rows, rows) : 0)) * rows;
 }
 
 /// Begins a kernel, and gives its first product. Which expert that takes is an earlier kernel's
@@ -41,5 +48,5 @@ FUNCTION float addend_of(GLOBAL const float* addends, struct ProductArguments p,
 
 FUNCTION void write_product(GLOBAL float* out, struct ProductArguments p, int n, int row,
                             float sum) {
-  if (n >= 0 && row < p.rows) out[p.output + (long)n * p.rows + row] = sum;
+  if (n >= 0 && row < p.rows) out[(long)n * p.rows + row] = sum;
 }

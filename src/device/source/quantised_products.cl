@@ -68,7 +68,13 @@ FUNCTION void stage_inputs(const struct Round* next, IN_SHARED struct Inputs* x)
 }
 
 /// An integer sum that began as CARRIER_BITS, as a float.
+#if defined(USE_I2F) && SCALE > 0
+#undef CARRIER_BITS
+#define CARRIER_BITS 0
+FUNCTION float carried(int sum) { return (float)sum; }
+#else
 FUNCTION float carried(int sum) { return from_bits((uint)sum) - CARRIER; }
+#endif
 
 #if SCALE == 0
 #include "one_input.cl"
@@ -81,7 +87,9 @@ KERNEL_FOR(kResidentBlocks) multiply(PRODUCT_BUFFERS, struct ProductArguments p)
   SHARED struct Weights w;
   const int head = begin_products(order, p);
   const int width = head < 0 ? 0 : p.columns / kUnit;
-  const int first_row = BLOCK / p.tiles * kRows;
+  const int first_row = first_row_of(p, kRows);
+  if (is_twin(p, kRows)) weights = twin_weights;
+  out += is_twin(p, kRows) ? p.twin_output : p.output;
   const int panels = pieces(p.rows - first_row, kPanel);
   const struct Planes planes = planes_from(
       weights, p, slice_of(choices, p, max(head, 0)) * pieces(p.rows, kPanel) + first_row / kPanel);

@@ -5,17 +5,6 @@
 #include "kernels/isa.h"
 
 namespace kvgraft::engine {
-namespace {
-
-exact::Op find_op(const ggml_tensor& node) {
-  for (const auto find : {exact::find_matrix_op, exact::find_row_op, exact::find_move_op,
-                          exact::find_sequence_op, exact::find_recurrent_op}) {
-    if (const exact::Op op = find(node)) return op;
-  }
-  return nullptr;
-}
-
-}  // namespace
 
 void select_isa_from_environment() {
   if (const auto isa = environment("KVGRAFT_ISA")) kernels::select_isa(*isa);
@@ -26,13 +15,11 @@ CpuExecutor::CpuExecutor(kernels::ThreadPool& pool, const Model* model)
   select_isa_from_environment();
 }
 
-bool CpuExecutor::covers(const ggml_tensor& node) const { return find_op(node) != nullptr; }
-
 void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
   weights_.prepare(pool_, nodes);
   exact::Pass pass{.pool = pool_, .weights = weights_};
   for (const ggml_tensor* node : nodes) {
-    const exact::Op op = find_op(*node);
+    const exact::Op op = exact::find_op(*node);
     op(pass, *node);
   }
   weights_.check();

@@ -18,7 +18,6 @@ class CpuExecutor final : public Executor {
   explicit CpuExecutor(kernels::ThreadPool& pool, const Model* model = nullptr);
 
  private:
-  bool covers(const ggml_tensor& node) const override;
   void compute(std::span<ggml_tensor* const> nodes) override;
 
   kernels::ThreadPool& pool_;

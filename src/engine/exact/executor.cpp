@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/exact/ops.h"
 #include "kernels/elementary.h"
 
 namespace kvgraft::engine {
@@ -63,7 +64,7 @@ void Executor::run() noexcept {
   *nodes_.back() = latest_;
   for (ggml_tensor* node : nodes_) node->flags |= GGML_TENSOR_FLAG_COMPUTE;
   try {
-    const auto lacking = std::ranges::find_if(nodes_, [&](auto* node) { return !covers(*node); });
+    const auto lacking = std::ranges::find_if(nodes_, [&](auto* node) { return exact::find_op(*node) == nullptr; });
     if (lacking != nodes_.end()) {
       uncovered_ = fmt::format("{} in {}", ggml_op_desc(*lacking), (*lacking)->name);
     }

@@ -39,12 +39,15 @@ class Executor {
   void take(ggml_tensor& node) noexcept;
 
   /// Call this after each `llama_decode`. It throws what the device threw, which is held until now
-  /// because no exception may unwind through ggml's C code. If the graph held a node that the
-  /// device does not cover, it returns that node's description, and the results are void.
+  /// because no exception may unwind through ggml's C code. If the graph held a node that our
+  /// kernels do not cover, it returns that node's description, and the results are void.
   std::optional<std::string> finish();
 
   /// "cpu", "cuda" or "opencl", a colon, and the hardware's name.
   virtual std::string device() const { return describe_cpu(); }
+
+  /// How many of the model's layers run on a GPU, once a graph has run.
+  virtual size_t device_layers() const { return 0; }
 
   /// Tells a device with its own copy of the cache that the host has changed these bytes of it.
   virtual void refresh(const ggml_tensor& /*plane*/, size_t /*offset*/, size_t /*size*/) {}
@@ -53,9 +56,6 @@ class Executor {
   static std::string arithmetic();
 
  private:
-  /// Whether the device can compute `node`, with these types, strides and parameters.
-  virtual bool covers(const ggml_tensor& node) const = 0;
-
   /// Computes a whole graph of covered nodes, in order. Its inputs lie in host memory, and its
   /// outputs must be there on return.
   virtual void compute(std::span<ggml_tensor* const> nodes) = 0;

@@ -92,7 +92,7 @@ void get_rows(Pass& pass, const ggml_tensor& node) {
     ggml_get_type_traits(table.type)
         ->to_float(&element<std::byte>(table, 0, from), row(node, i).data(), node.ne[0]);
     // Each row maps its neighbours too, so a long prompt would make all embeddings resident.
-    PackedWeights::release(table);
+    if (!pass.keeps_embeddings) PackedWeights::release(table);
   });
 }
 

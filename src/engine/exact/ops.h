@@ -22,6 +22,8 @@ struct Pass {
 
   kernels::ThreadPool& pool;
   PackedWeights& weights;
+  /// Whether embeddings stay in memory once read. They may where the matrices lie on a device.
+  bool keeps_embeddings = false;
   /// Made by the first layer that needs them, and used by the rest.
   std::vector<Rotations> rotations;
   std::map<const ggml_tensor*, std::vector<kernels::Window>> windows_by_mask;
@@ -53,5 +55,12 @@ Op find_matrix_op(const ggml_tensor& node);
 Op find_sequence_op(const ggml_tensor& node);
 /// Ops that carry a state from token to token.
 Op find_recurrent_op(const ggml_tensor& node);
+
+inline Op find_op(const ggml_tensor& node) {
+  for (const auto find : {find_matrix_op, find_row_op, find_move_op, find_sequence_op, find_recurrent_op}) {
+    if (const Op op = find(node)) return op;
+  }
+  return nullptr;
+}
 
 }  // namespace kvgraft::engine::exact

@@ -4,57 +4,73 @@
 #include "device/open.h"
 #include "engine/exact/cpu_executor.h"
 #include "engine/gpu/device_ops.h"
-#include "engine/gpu/placement.h"
+#include "engine/gpu/split.h"
 
 namespace kvgraft::engine::gpu {
 namespace {
 
-/// What a user would call the thing that keeps `node` off the device.
-std::string describe_obstacle(const ggml_tensor& node) {
-  const ggml_tensor* first = node.src[0];
-  if (is_product(node) && device::find_format(ggml_type_name(first->type)) == nullptr) {
-    return fmt::format("{} weights, as in {}", ggml_type_name(first->type), first->name);
-  }
-  const bool is_state =
-      node.op != GGML_OP_ROPE && first != nullptr && home_of(*first) == Home::State;
-  return fmt::format("{}{} in {}", is_state ? "recurrent layers, as with " : "",
-                     ggml_op_desc(&node), node.name);
-}
-
 class DeviceExecutor final : public Executor {
  public:
-  DeviceExecutor(DeviceKind kind, kernels::ThreadPool& pool)
-      : pool_(pool), device_(device::open_tested(kind, pool)), mirror_(*device_, pool) {}
+  DeviceExecutor(const Model& model, DeviceKind kind, std::optional<int> layers, kernels::ThreadPool& pool)
+      : pool_(pool), wanted_layers_(layers), device_(device::open_tested(kind, pool)), mirror_(*device_, pool), host_weights_(&model) {}
 
   std::string device() const override { return device_->name(); }
+  size_t device_layers() const override { return split_ ? split_->device_layers() : 0; }
 
   void refresh(const ggml_tensor& plane, size_t offset, size_t size) override {
     mirror_.refresh(plane, offset, size);
   }
 
  private:
-  bool covers(const ggml_tensor& node) const override {
-    if (find_op(node) != nullptr) return true;
-    fail(ErrorKind::Unavailable, "our kernels for {} do not cover {}: use --device cpu", device(),
-         describe_obstacle(node));
-  }
-
   void compute(std::span<ggml_tensor* const> nodes) override {
+    if (!split_) split_.emplace(nodes, wanted_layers_, device_->driver().info());
+    const std::vector<Split::Stretch> stretches = split_->stretches_of(nodes);
+    std::vector<ggml_tensor*> host_nodes;
+    for (const auto& [some, on_device] : stretches) {
+      if (!on_device) host_nodes.insert(host_nodes.end(), some.begin(), some.end());
+    }
+    host_weights_.prepare(pool_, host_nodes);
     mirror_.begin(nodes);
-    Pass pass{
-        .device = *device_, .mirror = mirror_, .host = {.pool = pool_, .weights = no_weights_}};
-    for (pass.ahead = nodes; !pass.ahead.empty();) {
-      const ggml_tensor& node = *pass.ahead.front();
-      pass.ahead = pass.ahead.subspan(1);
-      find_op(node)(pass, node);
+    Pass pass{.device = *device_,
+              .mirror = mirror_,
+              .host = {.pool = pool_, .weights = host_weights_, .keeps_embeddings = host_nodes.empty()}};
+    for (const auto& [some, on_device] : stretches) {
+      on_device ? compute_on_device(pass, some) : compute_on_host(pass.host, some);
     }
     mirror_.finish(nodes);
+    host_weights_.check();
+  }
+
+  void compute_on_device(Pass& pass, std::span<ggml_tensor* const> nodes) {
+    for (pass.ahead = nodes; !pass.ahead.empty();) {
+      const ggml_tensor& node = pass.advance();
+      const Op op = find_op(node);
+      // The first graph decided the layers, and this one has an operation that it lacked.
+      if (op == nullptr) {
+        fail(ErrorKind::Unavailable, "our kernels for {} do not cover {} in {}: use --device cpu", device(), ggml_op_desc(&node), node.name);
+      }
+      op(pass, node);
+    }
+    mirror_.computed_on_device(nodes);
+  }
+
+  void compute_on_host(exact::Pass& pass, std::span<ggml_tensor* const> nodes) {
+    for (const ggml_tensor* node : nodes) {
+      mirror_.fetch(*node);  // It may write to a part of another tensor.
+      for (const ggml_tensor* source : node->src) {
+        if (source != nullptr) mirror_.fetch(*source);
+      }
+      exact::find_op(*node)(pass, *node);
+    }
+    mirror_.computed_on_host(nodes);
   }
 
   kernels::ThreadPool& pool_;
+  std::optional<int> wanted_layers_;
   std::unique_ptr<device::Device> device_;
   Mirror mirror_;
-  exact::PackedWeights no_weights_;  ///< The host multiplies by none.
+  exact::PackedWeights host_weights_;
+  std::optional<Split> split_;
 };
 
 }  // namespace
@@ -62,9 +78,9 @@ class DeviceExecutor final : public Executor {
 
 namespace kvgraft::engine {
 
-std::unique_ptr<Executor> make_device_executor(DeviceKind kind, kernels::ThreadPool& pool) {
+std::unique_ptr<Executor> make_device_executor(const Model& model, DeviceKind kind, std::optional<int> layers, kernels::ThreadPool& pool) {
   select_isa_from_environment();  // The self-test runs the CPU's kernels.
-  return std::make_unique<gpu::DeviceExecutor>(kind, pool);
+  return std::make_unique<gpu::DeviceExecutor>(model, kind, layers, pool);
 }
 
 }  // namespace kvgraft::engine

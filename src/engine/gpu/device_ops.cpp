@@ -29,22 +29,36 @@ std::optional<Tensor> absorb_next(Pass& pass, const ggml_tensor& node, ggml_op o
   const bool fits = other.ne[0] == node.ne[0] && ggml_is_contiguous(&other) &&
                     (ggml_nrows(&other) == 1 || (or_whole && ggml_are_same_shape(&other, &node)));
   if (!fits || &owner_of(other) == &node) return {};
-  pass.ahead = pass.ahead.subspan(1);
+  pass.advance();
   return pass.mirror.find(other);
 }
 
-/// Spares a launch where the next node multiplies quantised weights by `result`, which has just
-/// been computed, in rows of `width`. Returns the group to round it in, or else 0.
-size_t round_for_next(Pass& pass, const ggml_tensor& result, int64_t width) {
-  if (pass.ahead.empty() || !is_product(*pass.ahead.front())) return 0;
-  const ggml_tensor& input = *pass.ahead.front()->src[1];
-  const bool same = input.data == result.data && input.ne[0] == width &&
-                    ggml_nelements(&input) == ggml_nelements(&result) &&
-                    ggml_is_contiguous(&input) && ggml_is_contiguous(&result);
-  if (!same) return 0;
-  const size_t group = format_of(*pass.ahead.front()->src[0]).group;
-  pass.rounded[group] = &input;
-  return group;
+/// Spares a launch where a product soon after takes the latest node's result, in rows of `width`.
+/// Returns the group to round it in, or else 0.
+size_t round_for_next(Pass& pass, int64_t width) {
+  constexpr size_t kMostAhead = 12;  // A mixture first chooses its experts.
+  for (const ggml_tensor* node : pass.ahead.first(std::min(pass.ahead.size(), kMostAhead))) {
+    if (!is_product(*node) || format_of(*node->src[0]).group == 0) continue;
+    const ggml_tensor* input = node->src[1];
+    const ggml_tensor* made = input->op == GGML_OP_RESHAPE ? input->src[0] : input;
+    if (made != pass.latest || input->ne[0] != width || !ggml_is_contiguous(made)) return 0;
+    const size_t group = format_of(*node->src[0]).group;
+    pass.rounded[group] = input;
+    return group;
+  }
+  return 0;
+}
+
+/// Spares a launch where the next node is a like product of the same input, as gate and up are.
+std::optional<device::Products::Twin> absorb_twin(Pass& pass, const ggml_tensor& node) {
+  if (pass.ahead.empty()) return {};
+  const ggml_tensor& next = *pass.ahead.front();
+  const bool alike = next.op == node.op && next.src[1] == node.src[1] && next.src[2] == node.src[2] &&
+                     next.src[0]->type == node.src[0]->type &&
+                     ggml_are_same_shape(next.src[0], node.src[0]) && next.buffer == node.buffer;
+  if (!alike) return {};
+  pass.advance();
+  return device::Products::Twin{&pass.mirror.matrix(*next.src[0]), pass.mirror.find(next)};
 }
 
 void run_on_host(Pass& pass, const ggml_tensor& node) {
@@ -56,6 +70,7 @@ void multiply(Pass& pass, const ggml_tensor& node) {
   device::Products products{.input = source(pass, node, 1),
                             .output = pass.mirror.find(node),
                             .addend = absorb_next(pass, node, GGML_OP_ADD, true)};
+  if (!products.addend) products.twin = absorb_twin(pass, node);
   if (node.op == GGML_OP_MUL_MAT_ID) products.choices = source(pass, node, 2);
   const size_t group = matrix.format->group;
   if (group != 0 && std::exchange(pass.rounded[group], node.src[1]) != node.src[1]) {
@@ -69,7 +84,7 @@ void map(Pass& pass, const ggml_tensor& node) {
   const auto second = node.src[1] != nullptr ? std::optional(source(pass, node, 1)) : std::nullopt;
   device::map(pass.device, kOp, source(pass, node), second, pass.mirror.find(node),
               {parameter<float>(node, 0), parameter<float>(node, 1)},
-              round_for_next(pass, node, node.ne[0]));
+              round_for_next(pass, node.ne[0]));
 }
 
 /// A gated unit takes two sources, or the two halves of one.
@@ -80,7 +95,7 @@ void gate(Pass& pass, const ggml_tensor& node) {
   Tensor gain = x;
   (parameter<int32_t>(node, 1) != 0 ? x : gain).view.offset += node.ne[0];
   device::map(pass.device, kOp, x, gain, pass.mirror.find(node), {},
-              round_for_next(pass, node, node.ne[0]));
+              round_for_next(pass, node.ne[0]));
 }
 
 template <device::ReduceOp kOp>
@@ -89,7 +104,7 @@ void reduce(Pass& pass, const ggml_tensor& node) {
   const auto gain = kIsNorm ? absorb_next(pass, node, GGML_OP_MUL, false) : std::nullopt;
   device::reduce(pass.device, kOp, source(pass, node), parameter<float>(node, 0),
                  pass.mirror.find(node), gain,
-                 kIsNorm ? round_for_next(pass, node, node.ne[0]) : 0);
+                 kIsNorm ? round_for_next(pass, node.ne[0]) : 0);
 }
 
 /// An op on rows with one parameter, such as an epsilon.
@@ -148,7 +163,7 @@ void attend(Pass& pass, const ggml_tensor& node) {
                   .scale = parameter<float>(node, 0),
                   .soft_cap = parameter<float>(node, 2),
                   .ring = exact::extent(mask, 0),
-                  .group = round_for_next(pass, node, node.ne[0] * node.ne[1])},
+                  .group = round_for_next(pass, node.ne[0] * node.ne[1])},
                  windows.first->second);
 }
 

@@ -20,14 +20,21 @@ struct Pass {
   device::Device& device;
   Mirror& mirror;
   exact::Pass host;
-  /// The nodes after the one that is being computed. An op that computes one of them too drops it.
+  /// The nodes that the device computes next. An op that computes one of them too advances past it.
   std::span<ggml_tensor* const> ahead;
+  const ggml_tensor* latest = nullptr;  ///< The last that was advanced past.
 
   /// Made by the first layer that needs them, and used by the rest.
   std::vector<Turns> turns;
   std::map<const ggml_tensor*, device::Windows> windows_by_mask;
   /// For each group of quantised weights, the input that was last rounded in it.
   std::map<size_t, const ggml_tensor*> rounded;
+
+  const ggml_tensor& advance() {
+    latest = ahead.front();
+    ahead = ahead.subspan(1);
+    return *latest;
+  }
 };
 
 using Op = void (*)(Pass& pass, const ggml_tensor& node);

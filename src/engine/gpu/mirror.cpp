@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "base/pages.h"
-#include "base/size.h"
 #include "engine/exact/packed_weights.h"
 #include "engine/exact/tensor.h"
 #include "engine/gpu/placement.h"
@@ -14,20 +12,7 @@ namespace {
 
 using exact::extent;
 
-constexpr size_t kLeastMappedAhead = 4096;
-
-std::span<std::byte> memory_of(const ggml_tensor& tensor) {
-  return {static_cast<std::byte*>(tensor.data), ggml_nbytes(&tensor)};
-}
-
-/// The host memory that one buffer of the device copies. A graph's tensors share and reuse theirs
-/// as llama.cpp planned it.
-std::span<std::byte> region_of(const ggml_tensor& tensor) {
-  const ggml_tensor& owner = owner_of(tensor);
-  if (home_of(owner) != Home::Graph) return memory_of(owner);
-  return {static_cast<std::byte*>(ggml_backend_buffer_get_base(owner.buffer)),
-          ggml_backend_buffer_get_size(owner.buffer)};
-}
+constexpr size_t kLeastSharedJournal = size_t{1} << 20;
 
 size_t offset_of(const ggml_tensor& tensor) {
   return memory_of(tensor).data() - region_of(tensor).data();
@@ -40,59 +25,48 @@ size_t stored_bytes(const ggml_tensor& set_rows) {
 }  // namespace
 
 void Mirror::begin(std::span<ggml_tensor* const> nodes) {
-  if (matrices_.empty()) check_fit(nodes);
   size_t stored = 0;
   for (const ggml_tensor* node : nodes) {
     if (node->op == GGML_OP_SET_ROWS) stored += stored_bytes(*node);
   }
   sent_.clear();
+  only_on_host_.clear();
+  only_on_device_.clear();
   runs_.clear();
   journal_used_ = 0;
   journal_ = device_.scratch("journal", stored);
 }
 
-void Mirror::check_fit(std::span<ggml_tensor* const> nodes) const {
-  std::set<const void*> counted;
-  std::map<Home, size_t> bytes;
+void Mirror::computed_on_device(std::span<ggml_tensor* const> nodes) {
+  device_.driver().submit();
   for (const ggml_tensor* node : nodes) {
-    if (runs_on_host(*node)) continue;
-    for (const ggml_tensor* source : node->src) {
-      if (source == nullptr || !counted.insert(region_of(*source).data()).second) continue;
-      bytes[home_of(*source)] += is_product(*node) && source == node->src[0]
-                                     ? device::Planes(format_of(*source), extent(*source, 2),
-                                                      extent(*source, 1), extent(*source, 0))
-                                           .size
-                                     : region_of(*source).size();
-    }
+    if (home_of(*node) == Home::Graph && !runs_on_host(*node)) only_on_device_.insert(&owner_of(*node));
   }
-  const size_t memory = device_.driver().info().memory;
-  if (bytes[Home::Weights] + bytes[Home::State] + bytes[Home::Graph] <= memory) return;
-  fail(ErrorKind::Unavailable,
-       "the model does not fit on {}, which has {}: it needs {} for weights, {} for the cache and "
-       "{} "
-       "to compute in{}",
-       device_.name(), format_size(memory), format_size(bytes[Home::Weights]),
-       format_size(bytes[Home::State]), format_size(bytes[Home::Graph]),
-       bytes[Home::Weights] < memory ? "; lower -c or --parallel" : "");
+}
+
+void Mirror::computed_on_host(std::span<ggml_tensor* const> nodes) {
+  for (const ggml_tensor* node : nodes) {
+    if (home_of(*node) == Home::Graph) only_on_host_.insert(&owner_of(*node));
+  }
+}
+
+void Mirror::fetch(const ggml_tensor& tensor) {
+  const ggml_tensor& owner = owner_of(tensor);
+  if (only_on_device_.erase(&owner) == 0) return;
+  const std::span<std::byte> memory = memory_of(owner);
+  std::ranges::copy(device_.driver().read(buffer_of(owner), offset_of(owner), memory.size()), memory.begin());
 }
 
 void Mirror::finish(std::span<ggml_tensor* const> nodes) {
-  device::Driver& driver = device_.driver();
-  driver.submit();
-  const size_t weight = journal_used_ / std::max<size_t>(1, runs_.size()) / sizeof(float);
   // A long step's rows go to untouched pages, which the host has time to map meanwhile.
-  if (weight > kLeastMappedAhead) {
-    pool_.run(runs_.size(), [&](size_t i) { pages::populate(runs_[i].rows); });
-  }
+  const bool is_long = journal_used_ >= kLeastSharedJournal;
+  if (is_long) pool_.run(runs_.size(), [&](size_t i) { pages::populate(runs_[i].rows); });
   for (const ggml_tensor* node : nodes) {
-    if ((node->flags & GGML_TENSOR_FLAG_OUTPUT) == 0 || runs_on_host(*node)) continue;
-    const std::span<std::byte> output = memory_of(*node);
-    std::ranges::copy(driver.read(buffer_of(*node), offset_of(*node), output.size()),
-                      output.begin());
+    if ((node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0) fetch(*node);
   }
   if (runs_.empty()) return;
-  const std::span<const std::byte> journal = driver.read(journal_, 0, journal_used_);
-  pool_.for_each(runs_.size(), weight, [&](size_t i) {
+  const std::span<const std::byte> journal = device_.driver().read(journal_, 0, journal_used_);
+  pool_.for_each(runs_.size(), is_long ? journal_used_ : 0, [&](size_t i) {
     std::ranges::copy(journal.subspan(runs_[i].start, runs_[i].rows.size()), runs_[i].rows.begin());
   });
 }
@@ -110,7 +84,7 @@ const device::Handle& Mirror::buffer_of(const ggml_tensor& tensor) {
 device::Tensor Mirror::find(const ggml_tensor& tensor) {
   const device::Handle& buffer = buffer_of(tensor);
   const ggml_tensor& owner = owner_of(tensor);
-  if (is_made_on_host(owner) && sent_.insert(&owner).second) {
+  if (only_on_host_.erase(&owner) != 0 || (is_made_on_host(owner) && sent_.insert(&owner).second)) {
     device_.driver().write(buffer, offset_of(owner), memory_of(owner));
   }
   const size_t element = ggml_type_size(tensor.type);
@@ -150,7 +124,9 @@ device::Tensor Mirror::journal_for(const ggml_tensor& node) {
 }
 
 void Mirror::refresh(const ggml_tensor& plane, size_t offset, size_t size) {
-  device_.driver().write(buffer_of(plane), offset, memory_of(plane).subspan(offset, size));
+  const std::span<const std::byte> memory = memory_of(plane);
+  const auto found = buffers_.find({memory.data(), memory.size()});
+  if (found != buffers_.end()) device_.driver().write(found->second, offset, memory.subspan(offset, size));
 }
 
 }  // namespace kvgraft::engine::gpu

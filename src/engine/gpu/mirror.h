@@ -4,9 +4,9 @@
 
 #include <cstddef>
 #include <map>
-#include <set>
 #include <span>
 #include <tuple>
+#include <unordered_set>
 #include <vector>
 
 #include "device/ops.h"
@@ -22,8 +22,12 @@ class Mirror {
  public:
   Mirror(device::Device& device, kernels::ThreadPool& pool) : device_(device), pool_(pool) {}
 
-  /// Throws Unavailable if the first graph's tensors cannot all fit on the device.
   void begin(std::span<ggml_tensor* const> nodes);
+  /// Each notes that only that side has the results of `nodes`.
+  void computed_on_device(std::span<ggml_tensor* const> nodes);
+  void computed_on_host(std::span<ggml_tensor* const> nodes);
+  /// Brings `tensor` to the host, if only the device has it.
+  void fetch(const ggml_tensor& tensor);
   /// Waits for the device, and brings the graph's outputs and its rows of the cache to the host.
   void finish(std::span<ggml_tensor* const> nodes);
 
@@ -34,7 +38,7 @@ class Mirror {
   /// Where the SET_ROWS `node` must also write its rows, for `finish` to take them in one copy.
   device::Tensor journal_for(const ggml_tensor& node);
 
-  /// Sends these bytes of a plane of the cache to the device.
+  /// Sends these bytes of a plane of the cache to the device, if its layer runs there.
   void refresh(const ggml_tensor& plane, size_t offset, size_t size);
 
  private:
@@ -44,7 +48,6 @@ class Mirror {
     size_t start;
   };
 
-  void check_fit(std::span<ggml_tensor* const> nodes) const;
   const device::Handle& buffer_of(const ggml_tensor& tensor);
 
   device::Device& device_;
@@ -55,7 +58,9 @@ class Mirror {
   std::map<std::pair<const void*, size_t>, device::Handle> buffers_;
 
   // Of the graph that is running.
-  std::set<const ggml_tensor*> sent_;
+  std::unordered_set<const ggml_tensor*> sent_;  ///< Of the inputs.
+  std::unordered_set<const ggml_tensor*> only_on_host_;
+  std::unordered_set<const ggml_tensor*> only_on_device_;
   std::vector<Run> runs_;
   device::Handle journal_;
   size_t journal_used_ = 0;

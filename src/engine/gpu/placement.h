@@ -2,6 +2,9 @@
 
 #include <ggml-backend.h>
 
+#include <cstddef>
+#include <span>
+
 #include "device/packing.h"
 
 /// Runs llama.cpp's graphs on a GPU. llama.cpp believes that all its tensors are in host memory,
@@ -29,6 +32,19 @@ inline Home home_of(const ggml_tensor& tensor) {
     default:
       return Home::State;
   }
+}
+
+inline std::span<std::byte> memory_of(const ggml_tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.data), ggml_nbytes(&tensor)};
+}
+
+/// The host memory that one buffer of the device copies. A graph's tensors share and reuse theirs
+/// as llama.cpp planned it.
+inline std::span<std::byte> region_of(const ggml_tensor& tensor) {
+  const ggml_tensor& owner = owner_of(tensor);
+  if (home_of(owner) != Home::Graph) return memory_of(owner);
+  return {static_cast<std::byte*>(ggml_backend_buffer_get_base(owner.buffer)),
+          ggml_backend_buffer_get_size(owner.buffer)};
 }
 
 inline bool is_input(const ggml_tensor& tensor) {
