@@ -18,13 +18,14 @@
 namespace kvgraft::device {
 namespace {
 
-int knob(const char* name, int otherwise) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : otherwise;
-}
-// The device starts on one batch while the host gathers the next.
-const size_t kLaunchesInBatch = knob("K_BATCH", 64);
+// The device starts on one batch while the host gathers the next, so the first is short.
+constexpr size_t kLaunchesInFirstBatch = 8;
+constexpr size_t kMostLaunchesInBatch = 128;
 constexpr size_t kMostBatchesKept = 512;
+
+constexpr size_t kStagingBytes = size_t{32} << 20;
+constexpr size_t kMostStagedAtOnce = size_t{4} << 20;
+constexpr size_t kStagedInTask = size_t{128} << 10;
 
 /// A batch is a run of these, each followed by its kernel's parameters.
 struct Launch {
@@ -76,7 +77,7 @@ class Cuda final : public Driver {
                                               ": install one for CUDA 12, release 525 or later");
     }
     // Earlier drivers cannot put kernels that overlap into a graph.
-    overlaps_ = info_.capability >= 90 && version >= 12030 && knob("K_OVERLAP", 1);
+    overlaps_ = info_.capability >= 90 && version >= 12030;
     check("cuDevicePrimaryCtxRetain", &context_, device_);
     size_t total = 0;
     run("cuMemGetInfo_v2", &info_.memory, &total);
@@ -86,6 +87,7 @@ class Cuda final : public Driver {
   ~Cuda() override {
     graphs_.clear();
     landing_.reset();
+    staging_.reset();
     released_.emplace_back("cuStreamDestroy_v2", stream_);
     free_released();
     library_.call("cuDevicePrimaryCtxRelease_v2", device_);
@@ -99,32 +101,35 @@ class Cuda final : public Driver {
     return own(memory, "cuMemFree_v2");
   }
 
-  // From memory that is not page-locked, the driver has taken the bytes when it returns.
+  // From memory that is not page-locked, the driver has taken the bytes when it returns. It copies
+  // them on one thread, so many bytes go faster through a page-locked buffer of our own.
   void write(const Handle& buffer, size_t offset, std::span<const std::byte> bytes) override {
     submit();
-    run("cuMemcpyHtoDAsync_v2", address(buffer, offset), bytes.data(), bytes.size(), stream_);
+    for (size_t done = 0; done < bytes.size(); done += kMostStagedAtOnce) {
+      std::span piece = bytes.subspan(done, std::min(kMostStagedAtOnce, bytes.size() - done));
+      if (piece.size() > kStagedInTask) piece = stage(piece);
+      run("cuMemcpyHtoDAsync_v2", address(buffer, offset + done), piece.data(), piece.size(), stream_);
+    }
   }
 
   void submit() override {
     if (std::exchange(gathered_, 0) == 0) return;
     const auto [known, is_new] = graphs_.try_emplace(std::exchange(batch_, {}));
     auto& [batch, graph] = *known;
-    if (is_new || !knob("K_GRAPHS", 1)) return issue(batch);
+    if (is_new) return issue(batch);
     if (!graph) graph = record(batch);
     run("cuGraphLaunch", graph.get(), stream_);
   }
 
-  // Page-locked memory takes a copy several times as fast as any other.
   std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) override {
     submit();
     if (size > landing_size_) {
-      void* memory = nullptr;
-      run("cuMemAllocHost_v2", &memory, size);
-      landing_ = own(memory, "cuMemFreeHost");
+      landing_ = allocate_locked(size);
       landing_size_ = size;
     }
     run("cuMemcpyDtoHAsync_v2", landing_.get(), address(buffer, offset), size, stream_);
-    check("cuStreamSynchronize", stream_);
+    wait();
+    batch_launches_ = kLaunchesInFirstBatch;
     if (graphs_.size() > kMostBatchesKept) graphs_.clear();
     free_released();
     return {static_cast<const std::byte*>(landing_.get()), size};
@@ -150,7 +155,9 @@ class Cuda final : public Driver {
     batch_.append(reinterpret_cast<const char*>(&launch), sizeof launch);
     batch_.append(reinterpret_cast<const char*>(buffers.data()), buffers.size_bytes());
     batch_.append(reinterpret_cast<const char*>(arguments.data()), arguments.size());
-    if (++gathered_ == kLaunchesInBatch) submit();
+    if (++gathered_ < batch_launches_) return;
+    batch_launches_ = std::min(2 * batch_launches_, kMostLaunchesInBatch);
+    submit();
   }
 
  private:
@@ -167,6 +174,30 @@ class Cuda final : public Driver {
       ptx.replace(at, kComment.size(), kComment.size(), ' ');
     }
     return ptx;
+  }
+
+  void wait() {
+    run("cuStreamSynchronize", stream_);
+    staged_ = 0;
+  }
+
+  Handle allocate_locked(size_t size) {
+    void* memory = nullptr;
+    run("cuMemAllocHost_v2", &memory, size);
+    return own(memory, "cuMemFreeHost");
+  }
+
+  /// A page-locked copy of `bytes`, which lasts until the work so far is done.
+  std::span<const std::byte> stage(std::span<const std::byte> bytes) {
+    if (!staging_) staging_ = allocate_locked(kStagingBytes);
+    if (staged_ + bytes.size() > kStagingBytes) wait();
+    std::byte* copy = static_cast<std::byte*>(staging_.get()) + staged_;
+    staged_ += bytes.size();
+    for_each((bytes.size() + kStagedInTask - 1) / kStagedInTask, kStagedInTask, [&](size_t task) {
+      const size_t start = task * kStagedInTask;
+      std::memcpy(copy + start, &bytes[start], std::min(kStagedInTask, bytes.size() - start));
+    });
+    return {copy, bytes.size()};
   }
 
   int attribute(int which) const {
@@ -247,10 +278,13 @@ class Cuda final : public Driver {
   void* context_ = nullptr;
   void* stream_ = nullptr;
   std::vector<std::pair<const char*, void*>> released_;
+  Handle staging_;
+  size_t staged_ = 0;
   Handle landing_;
   size_t landing_size_ = 0;
   std::string batch_;
   size_t gathered_ = 0;
+  size_t batch_launches_ = kLaunchesInFirstBatch;
   /// By batch; null for one that has come only once.
   std::unordered_map<std::string, Handle> graphs_;
 };

@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 
+#include "kernels/for_each.h"
+
 /// The exact kernels on a GPU. This layer knows no model, and most of it needs only the standard
 /// library, so that bench/device.cpp builds on a bare machine.
 namespace kvgraft::device {
@@ -30,6 +32,9 @@ class Driver {
   virtual ~Driver() = default;
 
   const Info& info() const { return info_; }
+
+  /// Shares out the host's part of the work.
+  kernels::ForEach for_each = kernels::on_this_thread;
 
   /// Memory of any content. It may be released while work that uses it is still to run.
   virtual Handle allocate(size_t size) = 0;

@@ -45,6 +45,7 @@ std::unique_ptr<Device> open_tested(DeviceKind kind, kernels::ThreadPool& pool) 
       kind == DeviceKind::Cuda ? open_cuda()
                                : open_opencl(environment("KVGRAFT_OPENCL_DEVICE").value_or(""),
                                              environment("KVGRAFT_DEVICE_FLAGS").value_or(""));
+  driver->for_each = [&pool](size_t count, size_t weight, const auto& item) { pool.for_each(count, weight, item); };
   if (const char* f = getenv("K_FLAGS")) return std::make_unique<Device>(std::move(driver), [f](const Program& p) { return compile_to_ptx(SharedLibrary({"libnvrtc.so.13"}, ""), p.text(read_sources("src/device/source")), 80, f); });
   const Driver::Info info = driver->info();
   const Device::Code code = kind == DeviceKind::Cuda ? shipped_ptx(info.capability) : opencl_source;

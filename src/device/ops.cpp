@@ -47,6 +47,12 @@ int fastest_scale(const Matrix& matrix, const Products& products, size_t process
   return static_cast<int>(scale);
 }
 
+size_t rows_in_block(const Matrix& matrix, int scale) {
+  if (scale != 0) return scale * size_t{kTileRows};
+  if (matrix.format->group == 0) return kLoneFloatRows;
+  return kPanel * std::clamp<size_t>(kLoneUnits / (matrix.columns / kUnit), 1, kThreads / kPanel);
+}
+
 ProductArguments arguments_for(const Matrix& matrix, const Products& products, int scale) {
   const Planes planes(*matrix.format, matrix.slices, matrix.rows, matrix.columns);
   const size_t count = products.output.row_count();
@@ -64,7 +70,9 @@ ProductArguments arguments_for(const Matrix& matrix, const Products& products, i
                      .count = static_cast<int>(count),
                      .sharing = static_cast<int>(count / products.input.row_count()),
                      .tiles = static_cast<int>(pieces(count, tile_inputs)),
-                     .tile_inputs = tile_inputs};
+                     .tile_inputs = tile_inputs,
+.block_rows = static_cast<int>(rows_in_block(matrix, scale)),
+.row_blocks = static_cast<int>(pieces(matrix.rows, rows_in_block(matrix, scale)))};
   if (products.choices) {
     p.choices = products.choices->view.offset;
     p.choice_stride = products.choices->view.stride[1];
@@ -108,11 +116,20 @@ void map(Device& device, MapOp op, const Tensor& a, const std::optional<Tensor>&
                              parameters[0], parameters[1]});
 }
 
+void add_terms(Device& device, std::span<const Tensor> terms, const Tensor& out) {
+  SumArguments p{.out = out.view};
+  for (const Tensor& term : terms) {
+    p.offsets[p.count] = term.view.offset;
+    p.strides[p.count++] = term.view.stride[1];
+  }
+  device.launch(kRowProgram, "add_terms", blocks_for(out), {out.buffer}, p);
+}
+
 void reduce(Device& device, ReduceOp op, const Tensor& x, float epsilon, const Tensor& out,
             const std::optional<Tensor>& gain, size_t group) {
   const Rounding rounding = rounding_of(out, group);
   device.launch(
-      kRowProgram, "reduce", x.row_count(),
+      kRowProgram, x.view.size[0] <= kShortRow ? "reduce_short" : "reduce_long", x.row_count(),
       {x.buffer, buffer_of(gain), out.buffer, room_for(device, rounding)},
       RowArguments{x.view, out.view, rounding, gain ? gain->view.offset : -1, op, epsilon});
 }
@@ -161,16 +178,11 @@ void rotate(Device& device, const Tensor& x, const Handle& turns, size_t pairs, 
 }
 
 Matrix Matrix::upload(Device& device, const Format& format, const std::byte* source, size_t slices,
-                      size_t rows, size_t columns, const ForEach& for_each) {
+                      size_t rows, size_t columns) {
   const Planes planes(format, slices, rows, columns);
   // Its pages are first touched by the threads that pack. Nobody uses the rows that pad a panel.
   const auto packed = std::make_unique_for_overwrite<std::byte[]>(planes.size);
-  const auto pack = [&](size_t row) { pack_row(format, source, row, planes, packed.get()); };
-  if (for_each) {
-    for_each(slices * rows, pack);
-  } else {
-    for (size_t row = 0; row < slices * rows; ++row) pack(row);
-  }
+  device.driver().for_each(slices * rows, columns, [&](size_t row) { pack_row(format, source, row, planes, packed.get()); });
   return {&format, slices, rows, columns, device.upload(std::span(packed.get(), planes.size))};
 }
 
@@ -186,9 +198,8 @@ void multiply(Device& device, const Matrix& matrix, const Products& products) {
     order = device.scratch("order", sizeof(int) * p.tiles * p.tile_inputs).get();
     device.launch(kDealingProgram, "deal_products", 1, {products.choices->buffer, order}, p);
   }
-  const int rows = scale == 0 && group != 0 ? kPanel : std::max(scale, 1) * kTileRows;
   device.launch(product_program(*matrix.format, scale), "multiply",
-                p.tiles * pieces(matrix.rows, rows) * (products.twin ? 2 : 1),
+                size_t{products.twin ? 2U : 1U} * p.tiles * p.row_blocks,
                 {matrix.buffer.get(), products.twin ? products.twin->matrix->buffer.get() : nullptr, inputs, buffer_of(products.choices), order,
                  buffer_of(products.addend), products.output.buffer},
                 p);

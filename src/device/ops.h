@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -35,6 +34,9 @@ void round(Device& device, const Tensor& x, size_t group);
 void map(Device& device, MapOp op, const Tensor& a, const std::optional<Tensor>& b,
          const Tensor& out, std::array<float, 2> parameters = {}, size_t group = 0);
 
+/// Adds up to `kMostTerms` matrices of the shape of `out`, and in its buffer, in order.
+void add_terms(Device& device, std::span<const Tensor> terms, const Tensor& out);
+
 /// A norm is multiplied by the one row `gain`, if there is one.
 void reduce(Device& device, ReduceOp op, const Tensor& x, float epsilon, const Tensor& out,
             const std::optional<Tensor>& gain = {}, size_t group = 0);
@@ -61,12 +63,9 @@ void rotate(Device& device, const Tensor& x, const Handle& turns, size_t pairs, 
 
 /// A stack of matrices on a device.
 struct Matrix {
-  /// Calls `use(i)` for each i below `count`, on any threads.
-  using ForEach = std::function<void(size_t count, const std::function<void(size_t)>& use)>;
-
   /// Packs and uploads the GGUF tensor at `source`.
   static Matrix upload(Device& device, const Format& format, const std::byte* source, size_t slices,
-                       size_t rows, size_t columns, const ForEach& for_each = nullptr);
+                       size_t rows, size_t columns);
 
   const Format* format;
   size_t slices;

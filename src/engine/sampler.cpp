@@ -211,11 +211,7 @@ Logprobs log_probabilities(std::span<const float> logits, Token token, size_t al
   return result;
 }
 
-// With no early way out, the compiler can use vectors.
-bool are_numbers(std::span<const float> logits) {
-  int all = 1;
-  for (const float logit : logits) all &= static_cast<int>(logit < kInfinity);
-  return all != 0;
-}
+// Any NaN, or any +infinity, shows in the sum.
+bool are_numbers(std::span<const float> logits) { return kernels::sum(logits) < kInfinity; }
 
 }  // namespace kvgraft::engine

@@ -45,22 +45,23 @@ size_t axis_of(const Rope& rope, size_t index) {
 
 }  // namespace
 
-Rotations::Rotations(const Rope& rope, std::span<const int32_t> positions)
+Rotations::Rotations(const Rope& rope, std::span<const int32_t> positions, const ForEach& for_each)
     : count_(rope.dims / 2), pairs_(rope.pairs) {
   const size_t tokens = positions.size() / (rope.sections == Rope::Sections::None ? 1 : 4);
   double magnitude = rope.magnitude;
   if (rope.yarn_mix != 0) magnitude *= 1 - 0.1 * elementary::log(rope.scale);
 
+  std::vector<double> steps(count_);
+  for (size_t i = 0; i < count_; ++i) steps[i] = frequency(rope, i);
   rotations_.resize(tokens * count_);
-  for (size_t i = 0; i < count_; ++i) {
-    const double step = frequency(rope, i);
-    const std::span<const int32_t> axis = positions.subspan(axis_of(rope, i) * tokens, tokens);
-    for (size_t token = 0; token < tokens; ++token) {
-      const auto [cos, sin] = elementary::turn(axis[token] * step);
+  constexpr size_t kWeightOfTurn = 32;
+  for_each(tokens, count_ * kWeightOfTurn, [&](size_t token) {
+    for (size_t i = 0; i < count_; ++i) {
+      const auto [cos, sin] = elementary::turn(positions[axis_of(rope, i) * tokens + token] * steps[i]);
       rotations_[token * count_ + i] = {static_cast<float>(cos * magnitude),
                                         static_cast<float>(sin * magnitude)};
     }
-  }
+  });
 }
 
 void Rotations::apply(size_t token, std::span<const float> head, std::span<float> out) const {

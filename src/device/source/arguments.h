@@ -12,10 +12,14 @@ enum {
   kThreads = 128,       // In every block.
   kUnit = 32,           // Quantised weights and inputs are laid out in units of this many.
   kPanel = 8,           // Rows of a quantised matrix that lie interleaved.
+  kLoneUnits = 128,     // That a block with one input takes at a time, from one panel or several.
+  kLoneFloatRows = 16,  // Of a float matrix, in such a block.
   kTileRows = 32,       // Of a matrix, in a block of products at scale 1.
   kTileInputs = 16,     // In such a block.
   kMostExperts = 1024,  // In a stack of matrices.
   kMapped = 512,        // Elements of a row, in a block of `map`.
+  kMostTerms = 12,      // That `add_terms` takes.
+  kShortRow = 256,      // The longest that `reduce_short` takes.
   kChunk = 128,         // Positions that attention sums by themselves.
   kFewQueries = 4,      // In a block of attention at scale 0.
   kManyQueries = 32,    // The same at scale 1.
@@ -57,6 +61,13 @@ struct MapArguments {
   float first, second;
 };
 
+/// Matrices in one buffer, whose rows have no gaps.
+struct SumArguments {
+  struct View out;
+  long offsets[kMostTerms], strides[kMostTerms];
+  long count;
+};
+
 enum ReduceOp { kSum, kMean, kRmsNorm, kL2Norm };
 
 struct RowArguments {
@@ -92,6 +103,8 @@ struct ProductArguments {
   int choice_count;  // Slices for each token; 0 if the matrix is not a stack.
   int tiles;         // Of products.
   int tile_inputs;   // Products in a tile.
+  int block_rows;
+  int row_blocks;  // That a tile needs for all the rows.
 };
 
 struct AttentionArguments {

@@ -166,10 +166,7 @@ FUNCTION void add_values(IN_SHARED const ushort* values, IN_SHARED const float* 
   }
 }
 
-#ifndef ATTEND_BLOCKS
-#define ATTEND_BLOCKS 3
-#endif
-KERNEL_FOR(SCALE == 0 ? 5 : ATTEND_BLOCKS)
+KERNEL_FOR(SCALE == 0 ? 4 : 3)
 attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const ushort* values,
        GLOBAL const int2* windows, GLOBAL float* out, struct AttentionArguments p) {
   SHARED uint4 tile[kChunk * kKeyPitch];
@@ -287,7 +284,7 @@ attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const usho
 /// `records` has a top, a total and the sums for each head of each token, and each of its chunks.
 KERNEL merge_chunks(GLOBAL const float* records, GLOBAL float* out, GLOBAL uint4* rounded,
                     struct AttentionArguments p) {
-  enum { kAhead = 16 };
+  enum { kAhead = 32 };
   SHARED float staged[STAGED_AT(kThreads)];
   const int value_size = p.values.size[0];
   const int parts = pieces(value_size, kThreads);
@@ -302,12 +299,14 @@ KERNEL merge_chunks(GLOBAL const float* records, GLOBAL float* out, GLOBAL uint4
   for (int first = 0; first < p.splits; first += kAhead) {
     float fetched[kAhead][3];
     UNROLL for (int k = 0; k < kAhead; ++k) {
+      if (k % 4 == 0 && first + k >= p.splits) break;
       GLOBAL const float* record = records + min(first + k, p.splits - 1) * (value_size + 2);
       fetched[k][0] = first + k < p.splits ? record[0] : LOWEST;
       fetched[k][1] = record[1];
       fetched[k][2] = record[2 + column];
     }
     UNROLL for (int k = 0; k < kAhead; ++k) {
+      if (k % 4 == 0 && first + k >= p.splits) break;
       const float2 factors = merge_factors(top, fetched[k][0]);
       total = merge(total, fetched[k][1], factors);
       sum = merge(sum, fetched[k][2], factors);

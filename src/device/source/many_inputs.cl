@@ -2,13 +2,7 @@
 // block unpacks a round of weights into shared memory, and each of its four warps multiplies half
 // of the rows by half of the inputs, in patches of 16 rows by 8 inputs.
 
-#ifndef MANY_BLOCKS
-#define MANY_BLOCKS 2
-#endif
-#ifndef MANY_UNROLL
-#define MANY_UNROLL 1
-#endif
-enum { kOwnResults = 4 * SCALE * SCALE, kResidentBlocks = SCALE == 4 ? MANY_BLOCKS : 4 };
+enum { kOwnResults = 4 * SCALE * SCALE, kResidentBlocks = SCALE == 4 ? 2 : 4 };
 
 struct Weights {
   uint4 pieces[kRows][kPitch];
@@ -17,7 +11,7 @@ struct Weights {
 
 // A thread has four results of each patch. They are dealt as NVIDIA's tensor cores deal them, so
 // that all else is the same without those.
-FUNCTION bool has_results() { return true; }
+FUNCTION bool has_results(int panels) { return true; }
 FUNCTION int row_of_patch(int m) { return THREAD / 32 % 2 * (kRows / 2) + 16 * m; }
 FUNCTION int input_of_patch(int j) { return THREAD / 64 * (kInputs / 2) + 8 * j; }
 FUNCTION int row_in_patch(int i) { return THREAD % 32 / 4 + i % 4 / 2 * 8; }
@@ -98,7 +92,7 @@ FUNCTION void stage_round(const struct Round* next, int count, IN_SHARED struct 
 
 FUNCTION void take_steps(IN_SHARED const struct Inputs* x, IN_SHARED const struct Weights* w,
                          int count, float* sums) {
-  UNROLL_BY(SCALE == 4 ? MANY_UNROLL : 8 / SCALE) for (int unit = 0; unit < count; ++unit) {
+  UNROLL_BY(SCALE == 4 ? 1 : 8 / SCALE) for (int unit = 0; unit < count; ++unit) {
     PatchRows rows[SCALE];
     PatchInputs inputs[SCALE];
     UNROLL for (int k = 0; k < SCALE; ++k) {

@@ -1,17 +1,15 @@
 // The part of quantised_products.cl for one input, which is bound by memory. All threads turn
-// weights into the factors of steps, and one thread for each row then takes those steps.
+// weights into the factors of steps, and one thread for each row then takes those steps. A
+// block takes one panel, or as many short ones as fill one round.
 
-#ifndef ONE_BLOCKS
-#define ONE_BLOCKS 4
-#endif
-enum { kOwnResults = 1, kResidentBlocks = ONE_BLOCKS, kSteps = GROUPS * (1 + HAS_MINIMUM) };
+enum { kOwnResults = 1, kResidentBlocks = 4, kSteps = GROUPS * (1 + HAS_MINIMUM) };
 
 /// The two factors of each step.
 struct Weights {
   float2 steps[kUnits][kPanel][kSteps];
 };
 
-FUNCTION bool has_results() { return THREAD < kPanel; }
+FUNCTION bool has_results(int panels) { return THREAD < panels * kPanel; }
 FUNCTION int row_of_result(int i) { return THREAD; }
 FUNCTION int input_of_result(int i) { return 0; }
 
@@ -36,10 +34,9 @@ FUNCTION void stage_round(const struct Round* next, int count, IN_SHARED struct 
 
 FUNCTION void take_steps(IN_SHARED const struct Inputs* x, IN_SHARED const struct Weights* w,
                          int count, float* sum) {
-  if (!has_results()) return;
   UNROLL_BY(32) for (int unit = 0; unit < count; ++unit) {
     ALWAYS_UNROLL for (int i = 0; i < kSteps; ++i) {
-      const float2 step = w->steps[unit][THREAD][i];
+      const float2 step = w->steps[THREAD / kPanel * count + unit][THREAD % kPanel][i];
       *sum = fused(step.x, step.y, *sum);
     }
   }

@@ -72,13 +72,8 @@ typedef unsigned int uint;
 // From compute capability 9.0 a kernel may start while those before it still run. Until it has
 // awaited them it writes nothing, and reads only what the host wrote. Every kernel must await them,
 // or its own end would not stand for theirs. cuda.cpp takes these two lines out of their comments.
-#ifdef LATE
-FUNCTION void let_next_start() {}
-FUNCTION void await_previous() { asm volatile("//sm_90 griddepcontrol.wait;" ::: "memory");  asm volatile("//sm_90 griddepcontrol.launch_dependents;"); }
-#else
 FUNCTION void let_next_start() { asm volatile("//sm_90 griddepcontrol.launch_dependents;"); }
 FUNCTION void await_previous() { asm volatile("//sm_90 griddepcontrol.wait;" ::: "memory"); }
-#endif
 
 FUNCTION void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));

@@ -26,10 +26,10 @@ FUNCTION int product_in_tile(GLOBAL const int* order, struct ProductArguments p,
   return place < p.count ? place : -1;
 }
 
-FUNCTION bool is_twin(struct ProductArguments p, int rows) { return BLOCK / p.tiles * rows >= p.rows; }
+FUNCTION bool is_twin(struct ProductArguments p) { return BLOCK / p.tiles >= p.row_blocks; }
 
-FUNCTION int first_row_of(struct ProductArguments p, int rows) {
-  return (BLOCK / p.tiles - (is_twin(p, rows) ? pieces(p.rows, rows) : 0)) * rows;
+FUNCTION int first_row_of(struct ProductArguments p) {
+  return (BLOCK / p.tiles - (is_twin(p) ? p.row_blocks : 0)) * p.block_rows;
 }
 
 /// Begins a kernel, and gives its first product. Which expert that takes is an earlier kernel's

@@ -9,7 +9,7 @@
 
 enum {
   kRows = SCALE == 0 ? kPanel : SCALE * kTileRows,
-  kUnits = (SCALE == 0 ? 8 : 4) * kThreads / kRows,
+  kUnits = SCALE == 0 ? kLoneUnits : 4 * kThreads / kRows,
   kGroups = GROUPS * kUnits,
   kPitch = 2 * kUnits + 1,  // Of a row in shared memory. The gap spreads rows over the banks.
   kFactorPitch = SCALE == 0 ? 1 : kInputs + 2,
@@ -46,14 +46,17 @@ FUNCTION void fetch_weights(struct Planes planes, int panels, int width, int fir
   }
 }
 
+/// A lone input starts again for each panel of the round.
+FUNCTION int inside(int i, int size) { return SCALE == 0 ? wrapped(i, size) : min(i, size - 1); }
+
 FUNCTION void fetch_inputs(GLOBAL const uint4* inputs, GLOBAL const float2* factors, int width,
                            int first, IN_SHARED const struct Inputs* x, struct Round* next) {
   UNROLL for (int k = 0; k < kOwnPieces; ++k) {
-    const int piece = min(2 * first + own_column(k, 2 * kUnits), 2 * width - 1);
+    const int piece = inside(2 * first + own_column(k, 2 * kUnits), 2 * width);
     next->pieces[k] = inputs[2 * x->starts[own_row(k, 2 * kUnits)] + piece];
   }
   UNROLL for (int k = 0; k < kOwnFactors; ++k) {
-    const int group = min(GROUPS * first + own_column(k, kGroups), GROUPS * width - 1);
+    const int group = inside(GROUPS * first + own_column(k, kGroups), GROUPS * width);
     next->factors[k] = factors[GROUPS * x->starts[own_row(k, kGroups)] + group];
   }
 }
@@ -68,13 +71,7 @@ FUNCTION void stage_inputs(const struct Round* next, IN_SHARED struct Inputs* x)
 }
 
 /// An integer sum that began as CARRIER_BITS, as a float.
-#if defined(USE_I2F) && SCALE > 0
-#undef CARRIER_BITS
-#define CARRIER_BITS 0
-FUNCTION float carried(int sum) { return (float)sum; }
-#else
 FUNCTION float carried(int sum) { return from_bits((uint)sum) - CARRIER; }
-#endif
 
 #if SCALE == 0
 #include "one_input.cl"
@@ -87,16 +84,18 @@ KERNEL_FOR(kResidentBlocks) multiply(PRODUCT_BUFFERS, struct ProductArguments p)
   SHARED struct Weights w;
   const int head = begin_products(order, p);
   const int width = head < 0 ? 0 : p.columns / kUnit;
-  const int first_row = first_row_of(p, kRows);
-  if (is_twin(p, kRows)) weights = twin_weights;
-  out += is_twin(p, kRows) ? p.twin_output : p.output;
-  const int panels = pieces(p.rows - first_row, kPanel);
+  const int first_row = first_row_of(p);
+  if (is_twin(p)) weights = twin_weights;
+  out += is_twin(p) ? p.twin_output : p.output;
+  const int panels = pieces(min(p.block_rows, p.rows - first_row), kPanel);
+  // To a block with one input, its panels are one long row.
+  const int length = SCALE == 0 ? panels * width : width;
   const struct Planes planes = planes_from(
       weights, p, slice_of(choices, p, max(head, 0)) * pieces(p.rows, kPanel) + first_row / kPanel);
   GLOBAL const float2* factors = (GLOBAL const float2*)(inputs + 2L * (p.count / p.sharing) * width);
 
   struct Round next;
-  if (width > 0) fetch_weights(planes, panels, width, 0, &next);
+  if (width > 0) fetch_weights(planes, panels, length, 0, &next);
   if (THREAD < kInputs) {
     x.products[THREAD] = product_in_tile(order, p, THREAD);
     x.starts[THREAD] = max(x.products[THREAD], 0) / p.sharing * width;
@@ -108,19 +107,18 @@ KERNEL_FOR(kResidentBlocks) multiply(PRODUCT_BUFFERS, struct ProductArguments p)
   if (width > 0) fetch_inputs(inputs, factors, width, 0, &x, &next);
 
   for (int first = 0; first < width; first += kUnits) {
-    const int count = min((int)kUnits, width - first);
-    stage_round(&next, count, &x, &w);
+    stage_round(&next, length - first, &x, &w);
     if (first + kUnits < width) {
       fetch_weights(planes, panels, width, first + kUnits, &next);
       fetch_inputs(inputs, factors, width, first + kUnits, &x, &next);
     }
     SYNC();
-    take_steps(&x, &w, count, sums);
+    if (has_results(panels)) take_steps(&x, &w, min((int)kUnits, width - first), sums);
     SYNC();
   }
 
   // All the loads come first, since the addends may lie where the results go.
-  if (!has_results()) return;
+  if (!has_results(panels)) return;
   UNROLL for (int i = 0; i < kOwnResults; ++i) {
     sums[i] += addend_of(addends, p, x.products[input_of_result(i)], first_row + row_of_result(i));
   }

@@ -55,11 +55,7 @@ FUNCTION struct Packed fetch(struct Planes planes, uint unit, uint row) {
   const uint place = unit * kPanel + row;
   struct Packed w;
   ALWAYS_UNROLL for (int i = 0; i < LOW_BITS / 4; ++i) {
-#ifdef USE_CS
-    w.low[i] = __ldcs(planes.low + LOW_BITS / 4 * place + i);
-#else
     w.low[i] = (planes.low + LOW_BITS / 4 * place)[i];
-#endif
   }
   ALWAYS_UNROLL for (int i = 0; i < HIGH_BITS; ++i) {
     w.high[i] = (planes.high + HIGH_BITS * place)[i];

@@ -1,12 +1,17 @@
 // Kernels on the rows of tensors. Unless a kernel says otherwise, a block takes kThreads elements
 // of one row, and the result may lie where its source does.
 
+#include "reductions.cl"
 #include "rounding.cl"
 
 FUNCTION int row_of_block(struct View view) { return BLOCK / pieces(view.size[0], kThreads); }
 
 FUNCTION int column_of_thread(struct View view) {
   return BLOCK % pieces(view.size[0], kThreads) * kThreads + THREAD;
+}
+
+FUNCTION long column_in(struct View view, int i) {
+  return view.size[0] == 1 ? 0 : wrapped(i, view.size[0]) * view.stride[0];
 }
 
 FUNCTION float activate(int op, float x) {
@@ -38,13 +43,18 @@ map(GLOBAL const float* as, GLOBAL const float* bs, GLOBAL float* out, GLOBAL ui
   const long a_row = row_in(p.a, p.out, n);
   const long b_row = row_in(p.b, p.out, n);
   const long out_row = row_at(p.out, n);
+  long places[kOwn][2];
+  UNROLL for (int k = 0; k < kOwn; ++k) {
+    const int i = min(first + THREAD + k * kThreads, size - 1);
+    places[k][0] = a_row + column_in(p.a, i);
+    places[k][1] = b_row + column_in(p.b, i);
+  }
   take_turn();
   float a[kOwn];
   float b[kOwn];
   UNROLL for (int k = 0; k < kOwn; ++k) {
-    const int i = min(first + THREAD + k * kThreads, size - 1);
-    a[k] = as[a_row + wrapped(i, p.a.size[0]) * p.a.stride[0]];
-    b[k] = p.has_b ? bs[b_row + wrapped(i, p.b.size[0]) * p.b.stride[0]] : 1.0f;
+    a[k] = as[places[k][0]];
+    b[k] = p.has_b ? bs[places[k][1]] : 1.0f;
   }
   UNROLL for (int k = 0; k < kOwn; ++k) {
     const int i = THREAD + k * kThreads;
@@ -54,6 +64,19 @@ map(GLOBAL const float* as, GLOBAL const float* bs, GLOBAL float* out, GLOBAL ui
   }
   SYNC();
   round_staged(staged, min((int)kMapped, size - first), (long)n * size + first, p.rounding, rounded);
+}
+
+/// Adds the terms from the first to the last. A missing one is -0, which changes nothing.
+KERNEL add_terms(GLOBAL float* buffer, struct SumArguments p) {
+  const int n = row_of_block(p.out);
+  const int i = column_of_thread(p.out);
+  take_turn();
+  if (i >= p.out.size[0]) return;
+  float sum = -0.0f;
+  UNROLL for (int t = 0; t < kMostTerms; ++t) {
+    sum += t < p.count ? buffer[p.offsets[t] + n * p.strides[t] + i] : -0.0f;
+  }
+  buffer[p.out.offset + n * p.out.stride[1] + i] = sum;
 }
 
 /// Copies elements in order into a dense tensor of any shape.
@@ -76,13 +99,13 @@ KERNEL gather(GLOBAL const float* from, GLOBAL const int* places, GLOBAL float* 
             struct MoveArguments p) {
   const int n = row_of_block(p.to);
   const int i = column_of_thread(p.to);
+  const int i1 = n % p.to.size[1];
+  const long place = row_at(p.places, n / p.to.size[1]) + i1 * p.places.stride[0];
+  const long first = row_in(p.from, p.to, n - i1) + i;
+  const long at = row_at(p.to, n) + i;
   take_turn();
   if (i >= p.to.size[0]) return;
-  const int i1 = n % p.to.size[1];
-  const int place = places[row_at(p.places, n / p.to.size[1]) + i1 * p.places.stride[0]];
-  const long row =
-      row_in(p.from, p.to, n - i1) + min(max(place, 0), p.from.size[1] - 1) * p.from.stride[1];
-  to[row_at(p.to, n) + i] = from[row + i];
+  to[at] = from[first + min(max(places[place], 0), p.from.size[1] - 1) * p.from.stride[1]];
 }
 
 /// Writes each row, as float16, to its place in the cache and to the next place in the journal.
@@ -125,109 +148,64 @@ KERNEL rotate_pairs(GLOBAL const float* x, GLOBAL const float2* turns, GLOBAL fl
   out[to + second] = pair.y;
 }
 
-FUNCTION float sort_key(float x, float sign) { return x != x ? -LOWEST : sign * x; }
+/// Of a row that may not have `i`. Those past its end sort last, as NaNs do.
+FUNCTION float sort_key(GLOBAL const float* row, struct RowArguments p, int i) {
+  return i >= p.x.size[0] || row[i] != row[i] ? -LOWEST : p.parameter * row[i];
+}
 
 /// A stable sort of a short row: each element counts those that come before it.
 KERNEL argsort(GLOBAL const float* x, GLOBAL int* out, struct RowArguments p) {
+  SHARED float keys[kThreads];
   const int n = row_of_block(p.x);
   const int i = column_of_thread(p.x);
   GLOBAL const float* row = x + row_at(p.x, n);
+  out += row_at(p.out, n);
   take_turn();
-  if (i >= p.x.size[0]) return;
-  const float own = sort_key(row[i], p.parameter);
-  int rank = 0;
-  UNROLL_BY(32) for (int j = 0; j < p.x.size[0]; ++j) {
-    const float other = sort_key(row[j], p.parameter);
-    rank += other < own || (other == own && j < i);
-  }
-  out[row_at(p.out, n) + rank] = i;
-}
-
-enum { kStaged = 4096, kShare = kStaged / kThreads };
-
-/// The thread's share of `count` values, and `otherwise` past their end.
-FUNCTION void fetch_share(GLOBAL const float* from, int count, float otherwise, float* share) {
-  UNROLL for (int k = 0; k < kShare; ++k) {
-    share[k] = THREAD + k * kThreads < count ? from[THREAD + k * kThreads] : otherwise;
-  }
-}
-
-/// Sums and norms, a block for each row. All threads fetch, and sixteen of them add.
-KERNEL reduce(GLOBAL const float* x, GLOBAL const float* gains, GLOBAL float* out,
-              GLOBAL uint4* rounded, struct RowArguments p) {
-  SHARED float staged[STAGED_AT(kStaged)];
-  SHARED float partials[16];
-  const int size = p.x.size[0];
-  const int gain_count = p.gain < 0 ? 0 : size;
-  const bool squares = p.op >= kRmsNorm;
-  GLOBAL const float* row = x + row_at(p.x, BLOCK);
-  GLOBAL float* result = out + row_at(p.out, BLOCK);
-  IN_SHARED float* own = staged + STAGED_AT(THREAD);
-  for (int i = THREAD * 32; i < gain_count; i += kThreads * 32) prefetch_line(gains + p.gain + i);
-  take_turn();
-
-  float share[kShare];
-  float gain[kShare];
-  float partial = 0.0f;
-  int first = -kStaged;
-  do {
-    first += kStaged;
-    fetch_share(row + first, size - first, 0.0f, share);
-    fetch_share(gains + p.gain + first, gain_count - first, 1.0f, gain);
-    UNROLL for (int k = 0; k < kShare; ++k) own[k * STAGED_AT(kThreads)] = share[k];
+  const float own = sort_key(row, p, i);
+  int ranks[4] = {0, 0, 0, 0};
+  for (int first = 0; first < p.x.size[0]; first += kThreads) {
+    keys[THREAD] = sort_key(row, p, first + THREAD);
     SYNC();
-    if (THREAD < 16) {
-      const int units = pieces(min((int)kStaged, size - first), kUnit);
-      UNROLL_BY(32) for (int unit = 0; unit < units; ++unit) {
-        ALWAYS_UNROLL for (int h = 0; h < kUnit; h += 16) {
-          const float value = own[unit * STAGED_AT(kUnit) + h];
-          partial = fused(value, squares ? value : 1.0f, partial);
-        }
-      }
-      partials[THREAD] = partial;
+    const int earlier = i - first;
+    UNROLL for (int j = 0; j < kThreads; ++j) {
+      ranks[j % 4] += (keys[j] < own) | ((keys[j] == own) & (j < earlier));
     }
     SYNC();
-  } while (first + kStaged < size);
-
-  const float sum = add_partials(partials, 1);
-  const float mean = sum / (float)size;
-  if (!squares && THREAD == 0) result[0] = p.op == kMean ? mean : sum;
-  const float factor =
-      1.0f / (p.op == kRmsNorm ? root(mean + p.parameter) : greater(root(sum), p.parameter));
-  // Backwards, because the last part of the row is still in the registers.
-  for (; squares && first >= 0; first -= kStaged) {
-    if (first + kStaged < size) {
-      fetch_share(row + first, size - first, 0.0f, share);
-      fetch_share(gains + p.gain + first, gain_count - first, 1.0f, gain);
-    }
-    UNROLL for (int k = 0; k < kShare; ++k) {
-      const float y = own[k * STAGED_AT(kThreads)] = share[k] * factor * gain[k];
-      if (THREAD + k * kThreads < size - first) result[first + THREAD + k * kThreads] = y;
-    }
-    SYNC();
-    round_staged(staged, min((int)kStaged, size - first), (long)BLOCK * size + first, p.rounding,
-                 rounded);
-    SYNC();
   }
+  if (i < p.x.size[0]) out[ranks[0] + ranks[1] + ranks[2] + ranks[3]] = i;
 }
 
 /// A block for each row, which is short: a token's scores for the experts.
 KERNEL softmax(GLOBAL const float* x, GLOBAL float* out, struct RowArguments p) {
+  SHARED float staged[kThreads];
   SHARED float partials[16];
   const int size = p.x.size[0];
   GLOBAL const float* row = x + row_at(p.x, BLOCK);
+  GLOBAL float* result = out + row_at(p.out, BLOCK);
   take_turn();
   float top = LOWEST;
-  UNROLL_BY(32) for (int i = 0; i < size; ++i) top = fmax(top, row[i] * p.parameter);
+  UNROLL_BY(1) for (int i = THREAD; i < size; i += kThreads) top = fmax(top, row[i] * p.parameter);
+  staged[THREAD] = top;
+  SYNC();
   if (THREAD < 16) {
-    float sum = 0.0f;
-    UNROLL_BY(8) for (int i = THREAD; i < size; i += 16) sum += exponential(row[i] * p.parameter - top);
-    partials[THREAD] = sum;
+    UNROLL for (int i = 16; i < kThreads; i += 16) top = fmax(top, staged[THREAD + i]);
+    partials[THREAD] = top;
   }
   SYNC();
+  UNROLL for (int i = 0; i < 16; ++i) top = fmax(top, partials[i]);
+  float partial = 0.0f;
+  for (int first = 0; first < size; first += kThreads) {
+    const int i = first + THREAD;
+    staged[THREAD] = i < size ? exponential(row[i] * p.parameter - top) : 0.0f;
+    SYNC();
+    if (THREAD < 16) {
+      UNROLL for (int j = 0; j < kThreads; j += 16) partial += staged[THREAD + j];
+      partials[THREAD] = partial;
+    }
+    SYNC();
+  }
   const float factor = 1.0f / add_partials(partials, 1);
-  GLOBAL float* result = out + row_at(p.out, BLOCK);
-  for (int i = THREAD; i < size; i += kThreads) {
+  UNROLL_BY(1) for (int i = THREAD; i < size; i += kThreads) {
     result[i] = exponential(row[i] * p.parameter - top) * factor;
   }
 }

@@ -18,19 +18,23 @@ Tensor source(Pass& pass, const ggml_tensor& node, int index = 0) {
   return pass.mirror.find(*node.src[index]);
 }
 
-/// Spares a launch where the next node is `op` on this one, and replaces it in memory, which shows
-/// that nothing else reads it. Returns its other operand, if that is one row or, with `or_whole`, a
-/// dense tensor of the same shape.
+/// If the next node is `op` on the latest one, and replaces it in memory, then nothing else reads
+/// that, and one launch may do both. Returns the other operand, or else null.
+const ggml_tensor* operand_of_next(const Pass& pass, ggml_op op) {
+  if (pass.ahead.empty()) return nullptr;
+  const ggml_tensor& next = *pass.ahead.front();
+  const bool replaces = next.op == op && next.src[0] == pass.latest && next.data == pass.latest->data;
+  return replaces && &owner_of(*next.src[1]) != pass.latest ? next.src[1] : nullptr;
+}
+
+/// Takes such an operand if it is one row or, with `or_whole`, a dense tensor of the same shape.
 std::optional<Tensor> absorb_next(Pass& pass, const ggml_tensor& node, ggml_op op, bool or_whole) {
-  const ggml_tensor* next = pass.ahead.empty() ? nullptr : pass.ahead.front();
-  if (next == nullptr || next->op != op || next->src[0] != &node || next->data != node.data)
-    return {};
-  const ggml_tensor& other = *next->src[1];
-  const bool fits = other.ne[0] == node.ne[0] && ggml_is_contiguous(&other) &&
-                    (ggml_nrows(&other) == 1 || (or_whole && ggml_are_same_shape(&other, &node)));
-  if (!fits || &owner_of(other) == &node) return {};
+  const ggml_tensor* other = operand_of_next(pass, op);
+  const bool fits = other != nullptr && other->ne[0] == node.ne[0] && ggml_is_contiguous(other) &&
+                    (ggml_nrows(other) == 1 || (or_whole && ggml_are_same_shape(other, &node)));
+  if (!fits) return {};
   pass.advance();
-  return pass.mirror.find(other);
+  return pass.mirror.find(*other);
 }
 
 /// Spares a launch where a product soon after takes the latest node's result, in rows of `width`.
@@ -87,6 +91,20 @@ void map(Pass& pass, const ggml_tensor& node) {
               round_for_next(pass, node.ne[0]));
 }
 
+/// One launch takes a run of additions, such as that of a mixture's experts.
+void add(Pass& pass, const ggml_tensor& node) {
+  const auto is_term = [&](const ggml_tensor* term) {
+    return has_rows_of(term) && ggml_is_matrix(term) && ggml_are_same_shape(term, &node) &&
+           owner_of(*term).buffer == owner_of(node).buffer;
+  };
+  if (!is_term(node.src[0]) || !is_term(node.src[1])) return map<device::kAdd>(pass, node);
+  std::vector terms = {source(pass, node), source(pass, node, 1)};
+  while (terms.size() < device::kMostTerms && is_term(operand_of_next(pass, GGML_OP_ADD))) {
+    terms.push_back(source(pass, pass.advance(), 1));
+  }
+  device::add_terms(pass.device, terms, pass.mirror.find(node));
+}
+
 /// A gated unit takes two sources, or the two halves of one.
 template <MapOp kOp>
 void gate(Pass& pass, const ggml_tensor& node) {
@@ -139,7 +157,7 @@ void rotate(Pass& pass, const ggml_tensor& node) {
     return turns.rope == rope && turns.positions == positions;
   });
   if (known == pass.turns.end()) {
-    const kernels::Rotations rotations(rope, exact::row<int32_t>(*positions, {}));
+    const kernels::Rotations rotations(rope, exact::row<int32_t>(*positions, {}), pass.device.driver().for_each);
     const std::span bytes = std::as_bytes(rotations.table());
     const device::Handle& table =
         pass.device.scratch(fmt::format("turns {}", pass.turns.size()), bytes.size());
@@ -215,7 +233,7 @@ Op find_activation(const ggml_tensor& node) {
 Op find_row_op(const ggml_tensor& node) {
   switch (node.op) {
     case GGML_OP_ADD:
-      return map<device::kAdd>;
+      return add;
     case GGML_OP_SUB:
       return map<device::kSubtract>;
     case GGML_OP_MUL:

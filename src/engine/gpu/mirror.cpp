@@ -103,8 +103,7 @@ const device::Matrix& Mirror::matrix(const ggml_tensor& weights) {
   const size_t columns = extent(weights, 0);
   device::Matrix matrix = device::Matrix::upload(
       device_, format_of(weights), memory_of(weights).data(), extent(weights, 2),
-      extent(weights, 1), columns,
-      [&](size_t rows, const auto& pack) { pool_.for_each(rows, columns, pack); });
+      extent(weights, 1), columns);
   exact::PackedWeights::release(weights);
   return matrices_.emplace(key, std::move(matrix)).first->second;
 }
