@@ -48,8 +48,8 @@ std::string ptx_of(const Program& program, int capability) {
   // NVRTC 13 knows no earlier target.
   constexpr int kTuring = 75;
   return compile_to_ptx(kNvrtc, source_of(program),
-                        std::max(program.ptx_target(capability), kTuring),
-                        variable("KVGRAFT_DEVICE_FLAGS"));
+                        ptx_options(std::max(program.ptx_target(capability), kTuring),
+                                    variable("KVGRAFT_DEVICE_FLAGS")));
 }
 
 int check_goldens(Device& device) {
@@ -141,7 +141,7 @@ class Rates {
 
   /// A model's layers do not stay in the device's cache, so each run takes another copy.
   std::vector<Handle> copies_of(const Handle& buffer, size_t size) {
-    const std::span<const std::byte> bytes = device_.driver().read(buffer, 0, size);
+    const std::span<const std::byte> bytes = device_.driver().read(buffer, 0, size, nullptr);
     std::vector<Handle> copies(std::min<size_t>(64, 1 + (size_t{256} << 20) / size));
     for (Handle& copy : copies) copy = device_.upload(bytes);
     return copies;
@@ -153,7 +153,7 @@ class Rates {
     const auto pass = [&](size_t runs) {
       const auto start = std::chrono::steady_clock::now();
       for (size_t run = 0; run < runs; ++run) work(copies[run % copies.size()]);
-      device_.driver().read(outputs_, 0, 1);
+      device_.driver().read(outputs_, 0, 1, nullptr);
       return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
              static_cast<double>(runs);
     };

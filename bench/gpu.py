@@ -16,13 +16,13 @@ import random_model
 from peer import DECODE, PREFILL, kvgraft
 from random_model import Shape
 
-# The shapes of Llama 3.1 8B, SmolLM3-3B, and half the layers of Qwen3-30B-A3B. Each has its type,
+# The shapes of Llama 3.1 8B, SmolLM3-3B, and Qwen3-30B-A3B. Each has its type,
 # and the finer type of some matrices.
 MODELS = {
     "8B": (Shape(4096, 14336, 32, 32, 8, 128256), "q4_K", "q6_K"),
     "8B-q8": (Shape(4096, 14336, 32, 32, 8, 128256), "q8_0", "q8_0"),
     "3B": (Shape(2048, 11008, 36, 16, 4, 128256), "q4_K", "q6_K"),
-    "experts": (Shape(2048, 768, 24, 32, 4, 151936, experts=128), "q4_K", "q6_K"),
+    "30B-A3B": (Shape(2048, 768, 48, 32, 4, 151936, experts=128), "q4_K", "q6_K"),
 }
 DECODED = 128
 

@@ -33,5 +33,6 @@ prefix=$(cd "$prefix" && pwd -P)
 export PATH=$prefix/bin:$PATH
 # Lets the wheel's and the sanitizers' build folders take what the ordinary one has compiled.
 export CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+export KVGRAFT_PTX_CACHE=$root/build/ptx-cache
 # A failing suite prints its failures alone, or they would be lost among the passes.
 export GTEST_BRIEF=1

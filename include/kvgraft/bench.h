@@ -37,6 +37,8 @@ struct BenchResult {
   double memory_bytes_per_second = 0;   ///< What the same threads can read.
   uint64_t peak_memory_bytes = 0;       ///< Of this process.
   std::optional<GraftSpeed> graft;
+  std::string device;  ///< As in `ModelInfo`.
+  size_t device_layers = 0;
 };
 
 /// Measures a model on this machine. State goes to a temporary folder, not to the store.

@@ -38,8 +38,8 @@ struct ModelInfo {
   size_t state_bytes_per_token = 0;
   double load_ms = 0;
   Sampling recommended_sampling;  ///< What the model's file recommends; greedy if it is silent.
-  size_t slot_bytes = 0;  ///< The memory that one request's state takes with a full context.
-  std::string device;     ///< The kind of device, a colon, and the name of its hardware.
+  size_t slot_bytes = 0;     ///< The memory that one request's state takes with a full context.
+  std::string device;        ///< The kind of device, a colon, and the name of its hardware.
   size_t device_layers = 0;  ///< How many layers run on a GPU, through `ModelOptions::device`.
 };
 

@@ -10,15 +10,19 @@
 
 namespace kvgraft::device {
 
-/// Compiles `source` for a compute capability such as 80. `flags` are further options.
-inline std::string compile_to_ptx(const SharedLibrary& nvrtc, const std::string& source,
-                                  int capability, const std::string& flags = "") {
+/// NVRTC's options for a compute capability such as 80. `flags` are further ones.
+inline std::vector<std::string> ptx_options(int capability, const std::string& flags = "") {
   std::istringstream words(flags);
   std::vector<std::string> options(std::istream_iterator<std::string>(words), {});
   // The defaults already keep subnormals, and round quotients and roots correctly.
   options.emplace_back(std::ranges::count(options, "-DFUSED") > 0 ? "--fmad=true" : "--fmad=false");
   options.emplace_back("--std=c++17");
   options.push_back("--gpu-architecture=compute_" + std::to_string(capability));
+  return options;
+}
+
+inline std::string compile_to_ptx(const SharedLibrary& nvrtc, const std::string& source,
+                                  const std::vector<std::string>& options) {
   std::vector<const char*> pointers(options.size());
   std::ranges::transform(options, pointers.begin(), &std::string::c_str);
 

@@ -16,6 +16,9 @@ void print(const BenchResult& result, const BenchOptions& options) {
   const bool portable = result.exactness == Exactness::Portable;
   fmt::print("exactness    {}{}\n", to_string(result.exactness),
              portable ? ", on " + result.instruction_set : "");
+  if (result.device_layers > 0) {
+    fmt::print("device       {}, with {} layers\n", result.device, result.device_layers);
+  }
   fmt::print("prefill      {:.1f} tokens/s over {} tokens\n", result.prefill_tokens_per_second,
              options.prompt_tokens);
   fmt::print("decode       {:.1f} tokens/s after them\n", result.decode_tokens_per_second);

@@ -58,7 +58,10 @@ void add_global_flags(CLI::App& app, Globals& globals) {
          "Where our own kernels run (default cpu)")
       ->check(CLI::IsMember({"cpu", "cuda", "opencl"}))
       ->group(kGroup);
-  app.add_option("--device-layers", options.model.device_layers, "Layers to run there, and not on the CPU (default: as many as fit)")->type_name("N")->group(kGroup);
+  app.add_option("--device-layers", options.model.device_layers,
+                 "Layers to run there, and not on the CPU (default: as many as fit)")
+      ->type_name("N")
+      ->group(kGroup);
   const auto add_cache_type = [&](const char* name, CacheType& type, const char* description) {
     const auto set = [&type](const std::string& text) {
       type = text == "f16" ? CacheType::F16 : CacheType::Q8_0;

@@ -19,7 +19,7 @@ template <class Compute>
 Bytes result_of(Device& device, size_t size, const Compute& compute) {
   const Handle out = device.upload(Bytes(size));
   compute(out);
-  const std::span bytes = device.driver().read(out, 0, size);
+  const std::span bytes = device.driver().read(out, 0, size, nullptr);
   return {bytes.begin(), bytes.end()};
 }
 

@@ -82,13 +82,15 @@ class Cuda final : public Driver {
     size_t total = 0;
     run("cuMemGetInfo_v2", &info_.memory, &total);
     run("cuStreamCreate", &stream_, kNonBlocking);
+    run("cuStreamCreate", &side_stream_, kNonBlocking);
   }
 
   ~Cuda() override {
     graphs_.clear();
     landing_.reset();
     staging_.reset();
-    released_.emplace_back("cuStreamDestroy_v2", stream_);
+    for (void* stream : {stream_, side_stream_})
+      released_.emplace_back("cuStreamDestroy_v2", stream);
     free_released();
     library_.call("cuDevicePrimaryCtxRelease_v2", device_);
   }
@@ -108,7 +110,8 @@ class Cuda final : public Driver {
     for (size_t done = 0; done < bytes.size(); done += kMostStagedAtOnce) {
       std::span piece = bytes.subspan(done, std::min(kMostStagedAtOnce, bytes.size() - done));
       if (piece.size() > kStagedInTask) piece = stage(piece);
-      run("cuMemcpyHtoDAsync_v2", address(buffer, offset + done), piece.data(), piece.size(), stream_);
+      run("cuMemcpyHtoDAsync_v2", address(buffer, offset + done), piece.data(), piece.size(),
+          stream_);
     }
   }
 
@@ -121,17 +124,28 @@ class Cuda final : public Driver {
     run("cuGraphLaunch", graph.get(), stream_);
   }
 
-  std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) override {
+  Handle mark() override {
+    constexpr unsigned kUntimed = 2;  // CU_EVENT_DISABLE_TIMING
+    submit();
+    void* event = nullptr;
+    run("cuEventCreate", &event, kUntimed);
+    Handle owned = own(event, "cuEventDestroy_v2");
+    check("cuEventRecord", event, stream_);
+    return owned;
+  }
+
+  std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size,
+                                  const Handle& mark) override {
     submit();
     if (size > landing_size_) {
       landing_ = allocate_locked(size);
       landing_size_ = size;
     }
-    run("cuMemcpyDtoHAsync_v2", landing_.get(), address(buffer, offset), size, stream_);
-    wait();
-    batch_launches_ = kLaunchesInFirstBatch;
-    if (graphs_.size() > kMostBatchesKept) graphs_.clear();
-    free_released();
+    if (mark) run("cuEventSynchronize", mark.get());
+    void* stream = mark ? side_stream_ : stream_;
+    run("cuMemcpyDtoHAsync_v2", landing_.get(), address(buffer, offset), size, stream);
+    check("cuStreamSynchronize", stream);
+    if (!mark) start_afresh();
     return {static_cast<const std::byte*>(landing_.get()), size};
   }
 
@@ -149,8 +163,8 @@ class Cuda final : public Driver {
 
   void launch(const Handle& kernel, size_t blocks, std::span<void* const> buffers,
               std::span<const std::byte> arguments, bool early) override {
-    const Launch launch{kernel.get(), static_cast<uint32_t>(blocks),
-                        early && overlaps_, static_cast<uint8_t>(buffers.size()),
+    const Launch launch{kernel.get(), static_cast<uint32_t>(blocks), early && overlaps_,
+                        static_cast<uint8_t>(buffers.size()),
                         static_cast<uint16_t>(arguments.size())};
     batch_.append(reinterpret_cast<const char*>(&launch), sizeof launch);
     batch_.append(reinterpret_cast<const char*>(buffers.data()), buffers.size_bytes());
@@ -176,9 +190,12 @@ class Cuda final : public Driver {
     return ptx;
   }
 
-  void wait() {
-    run("cuStreamSynchronize", stream_);
+  /// Once the device has done all its work.
+  void start_afresh() {
     staged_ = 0;
+    batch_launches_ = kLaunchesInFirstBatch;
+    if (graphs_.size() > kMostBatchesKept) graphs_.clear();
+    free_released();
   }
 
   Handle allocate_locked(size_t size) {
@@ -190,7 +207,10 @@ class Cuda final : public Driver {
   /// A page-locked copy of `bytes`, which lasts until the work so far is done.
   std::span<const std::byte> stage(std::span<const std::byte> bytes) {
     if (!staging_) staging_ = allocate_locked(kStagingBytes);
-    if (staged_ + bytes.size() > kStagingBytes) wait();
+    if (staged_ + bytes.size() > kStagingBytes) {
+      run("cuStreamSynchronize", stream_);
+      staged_ = 0;
+    }
     std::byte* copy = static_cast<std::byte*>(staging_.get()) + staged_;
     staged_ += bytes.size();
     for_each((bytes.size() + kStagedInTask - 1) / kStagedInTask, kStagedInTask, [&](size_t task) {
@@ -277,6 +297,7 @@ class Cuda final : public Driver {
   bool overlaps_ = false;
   void* context_ = nullptr;
   void* stream_ = nullptr;
+  void* side_stream_ = nullptr;  ///< For reading while kernels run.
   std::vector<std::pair<const char*, void*>> released_;
   Handle staging_;
   size_t staged_ = 0;

@@ -40,8 +40,8 @@ class Device {
               std::initializer_list<void*> buffers, const Arguments& arguments) {
     // Blocks that start early crowd onto the first processors to fall free. Tiles are too long and
     // too few for that.
-    driver_->launch(find(program, kernel), blocks, buffers,
-                    std::as_bytes(std::span(&arguments, 1)), program.scale == 0);
+    driver_->launch(find(program, kernel), blocks, buffers, std::as_bytes(std::span(&arguments, 1)),
+                    program.scale == 0);
   }
 
   /// At least `size` bytes of any content: for one `purpose` the same, until more is asked for.

@@ -42,8 +42,12 @@ class Driver {
   virtual void write(const Handle& buffer, size_t offset, std::span<const std::byte> bytes) = 0;
   /// Starts all work so far, which may otherwise wait for more.
   virtual void submit() = 0;
-  /// Waits for all work so far. The bytes last until the next `read`.
-  virtual std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) = 0;
+  /// Stands for all work so far.
+  virtual Handle mark() = 0;
+  /// Waits for the work that `mark` stands for, or without one for all. The bytes last until the
+  /// next `read`.
+  virtual std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size,
+                                          const Handle& mark) = 0;
 
   /// CUDA takes PTX, and OpenCL takes source.
   virtual Handle load(const std::string& code) = 0;

@@ -2,7 +2,6 @@
 
 #include <zstd.h>
 
-#include "../../packaging/ptx/nvrtc.h"
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -16,7 +15,7 @@ using namespace std::string_view_literals;
 
 /// The PTX of all programs, each behind its heading and before a zero byte, as one zstd frame.
 constexpr std::string_view kPackedPtx =
-#include "ptx.inc"
+#include "embedded/ptx.inc"
     ;
 
 Device::Code shipped_ptx(int capability) {
@@ -45,8 +44,9 @@ std::unique_ptr<Device> open_tested(DeviceKind kind, kernels::ThreadPool& pool) 
       kind == DeviceKind::Cuda ? open_cuda()
                                : open_opencl(environment("KVGRAFT_OPENCL_DEVICE").value_or(""),
                                              environment("KVGRAFT_DEVICE_FLAGS").value_or(""));
-  driver->for_each = [&pool](size_t count, size_t weight, const auto& item) { pool.for_each(count, weight, item); };
-  if (const char* f = getenv("K_FLAGS")) return std::make_unique<Device>(std::move(driver), [f](const Program& p) { return compile_to_ptx(SharedLibrary({"libnvrtc.so.13"}, ""), p.text(read_sources("src/device/source")), 80, f); });
+  driver->for_each = [&pool](size_t count, size_t weight, const auto& item) {
+    pool.for_each(count, weight, item);
+  };
   const Driver::Info info = driver->info();
   const Device::Code code = kind == DeviceKind::Cuda ? shipped_ptx(info.capability) : opencl_source;
   Sha256 key;

@@ -64,7 +64,10 @@ class OpenCl final : public Driver {
 
   void submit() override { check("clFlush", queue_.get()); }
 
-  std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size) override {
+  Handle mark() override { return nullptr; }
+
+  std::span<const std::byte> read(const Handle& buffer, size_t offset, size_t size,
+                                  const Handle& /*mark*/) override {
     landing_.resize(std::max(landing_.size(), size));
     check("clEnqueueReadBuffer", queue_.get(), buffer.get(), 1U, offset, size, landing_.data(), 0U,
           nullptr, nullptr);

@@ -37,7 +37,8 @@ int fastest_scale(const Matrix& matrix, const Products& products, size_t process
   const size_t count = products.output.row_count();
   const size_t rows = matrix.rows * (products.twin ? 2 : 1);
   // Few tokens seldom choose the same expert, so tiles would share nothing.
-  if (count <= kMostLoneInputs * matrix.slices || count * rows <= kMostLoneResults * processors) return 0;
+  if (count <= kMostLoneInputs * matrix.slices || count * rows <= kMostLoneResults * processors)
+    return 0;
   size_t scale = kProductScales.back();
   for (; scale > 1; scale /= 2) {
     const size_t blocks = pieces(count, scale * kTileInputs) * pieces(rows, scale * kTileRows);
@@ -57,22 +58,23 @@ ProductArguments arguments_for(const Matrix& matrix, const Products& products, i
   const Planes planes(*matrix.format, matrix.slices, matrix.rows, matrix.columns);
   const size_t count = products.output.row_count();
   const int tile_inputs = std::max(1, scale * kTileInputs);
-  ProductArguments p{.input = products.input.view,
-                     .high = static_cast<long>(planes.high),
-                     .factors = static_cast<long>(planes.factors),
-                     .supers = static_cast<long>(planes.supers),
-                     .output = products.output.view.offset,
-                     .twin_output = products.twin ? products.twin->output.view.offset : 0,
-                     .addend = -1,
-                     .rows = static_cast<int>(matrix.rows),
-                     .columns = static_cast<int>(matrix.columns),
-                     .slices = static_cast<int>(matrix.slices),
-                     .count = static_cast<int>(count),
-                     .sharing = static_cast<int>(count / products.input.row_count()),
-                     .tiles = static_cast<int>(pieces(count, tile_inputs)),
-                     .tile_inputs = tile_inputs,
-.block_rows = static_cast<int>(rows_in_block(matrix, scale)),
-.row_blocks = static_cast<int>(pieces(matrix.rows, rows_in_block(matrix, scale)))};
+  ProductArguments p{
+      .input = products.input.view,
+      .high = static_cast<long>(planes.high),
+      .factors = static_cast<long>(planes.factors),
+      .supers = static_cast<long>(planes.supers),
+      .output = products.output.view.offset,
+      .twin_output = products.twin ? products.twin->output.view.offset : 0,
+      .addend = -1,
+      .rows = static_cast<int>(matrix.rows),
+      .columns = static_cast<int>(matrix.columns),
+      .slices = static_cast<int>(matrix.slices),
+      .count = static_cast<int>(count),
+      .sharing = static_cast<int>(count / products.input.row_count()),
+      .tiles = static_cast<int>(pieces(count, tile_inputs)),
+      .tile_inputs = tile_inputs,
+      .block_rows = static_cast<int>(rows_in_block(matrix, scale)),
+      .row_blocks = static_cast<int>(pieces(matrix.rows, rows_in_block(matrix, scale)))};
   if (products.choices) {
     p.choices = products.choices->view.offset;
     p.choice_stride = products.choices->view.stride[1];
@@ -182,7 +184,9 @@ Matrix Matrix::upload(Device& device, const Format& format, const std::byte* sou
   const Planes planes(format, slices, rows, columns);
   // Its pages are first touched by the threads that pack. Nobody uses the rows that pad a panel.
   const auto packed = std::make_unique_for_overwrite<std::byte[]>(planes.size);
-  device.driver().for_each(slices * rows, columns, [&](size_t row) { pack_row(format, source, row, planes, packed.get()); });
+  device.driver().for_each(slices * rows, columns, [&](size_t row) {
+    pack_row(format, source, row, planes, packed.get());
+  });
   return {&format, slices, rows, columns, device.upload(std::span(packed.get(), planes.size))};
 }
 
@@ -198,11 +202,12 @@ void multiply(Device& device, const Matrix& matrix, const Products& products) {
     order = device.scratch("order", sizeof(int) * p.tiles * p.tile_inputs).get();
     device.launch(kDealingProgram, "deal_products", 1, {products.choices->buffer, order}, p);
   }
-  device.launch(product_program(*matrix.format, scale), "multiply",
-                size_t{products.twin ? 2U : 1U} * p.tiles * p.row_blocks,
-                {matrix.buffer.get(), products.twin ? products.twin->matrix->buffer.get() : nullptr, inputs, buffer_of(products.choices), order,
-                 buffer_of(products.addend), products.output.buffer},
-                p);
+  device.launch(
+      product_program(*matrix.format, scale), "multiply",
+      size_t{products.twin ? 2U : 1U} * p.tiles * p.row_blocks,
+      {matrix.buffer.get(), products.twin ? products.twin->matrix->buffer.get() : nullptr, inputs,
+       buffer_of(products.choices), order, buffer_of(products.addend), products.output.buffer},
+      p);
 }
 
 Windows::Windows(Device& device, const std::string& purpose,

@@ -122,7 +122,8 @@ void pack_row(const Format& format, const std::byte* source, size_t row, const P
   const size_t columns = planes.columns;
   source += row * format.row_bytes(columns);
   if (format.group == 0) {
-    const std::span to(packed + row * padded_row_bytes(format, columns), padded_row_bytes(format, columns));
+    const std::span to(packed + row * padded_row_bytes(format, columns),
+                       padded_row_bytes(format, columns));
     std::fill(std::copy_n(source, format.row_bytes(columns), to.begin()), to.end(), std::byte{});
     return;
   }

@@ -84,7 +84,7 @@ Footprint estimate(const Model& model, Context::Shape shape, size_t tokens) {
 std::unique_ptr<Executor> make_executor(const Model& model, const Context::Shape& shape,
                                         kernels::ThreadPool& pool) {
   if (shape.level == Exactness::Pinned) return nullptr;
-  if (shape.device != DeviceKind::Cpu) return make_device_executor(model, shape.device, shape.device_layers, pool);
+  if (shape.device != DeviceKind::Cpu) return make_device_executor(model, shape, pool);
   return std::make_unique<CpuExecutor>(pool, &model);
 }
 

@@ -32,7 +32,8 @@ int usable_gpu_layers(const ModelOptions& options) {
   check_range("the number of parallel requests", options.parallel, 1, kMostSlots);
   if (options.device != DeviceKind::Cpu && options.gpu_layers != 0) {
     fail(ErrorKind::InvalidInput,
-         "--device runs our kernels and -ngl runs llama.cpp's, so give --device-layers in its place");
+         "--device runs our kernels and -ngl runs llama.cpp's, so give --device-layers in its "
+         "place");
   }
   if (options.device_layers) {
     check_range("the number of layers on the device", *options.device_layers, 0, INT_MAX);
@@ -73,7 +74,7 @@ Context::Shape shape_for(const Model& model, const ModelOptions& options) {
           .key_type = options.cache_type_k,
           .value_type = options.cache_type_v,
           .device = options.device,
-.device_layers = options.device_layers};
+          .device_layers = options.device_layers};
 }
 
 /// Appends `tokens` to slot 0, and hashes the logits after them.

@@ -82,7 +82,9 @@ class Bench {
         .prefill_tokens_per_second =
             1000 * static_cast<double>(bench_.prompt_tokens) / cold_ms_.median(),
         .decode_tokens_per_second = 1000 * bench_.decode_tokens / decode_ms_.median(),
-        .peak_memory_bytes = peak_memory()};
+        .peak_memory_bytes = peak_memory(),
+        .device = runtime_.model().device,
+        .device_layers = runtime_.model().device_layers};
     if (bench_.graft) {
       result.graft = {cold_ms_.median(), grafted_ms_.median(), restore_rate_.median(),
                       capture_overhead_.median()};
@@ -157,6 +159,8 @@ BenchResult bench(Options options, const BenchOptions& bench_options) {
 void to_json(Json& json, const BenchResult& result) {
   json = {{"exactness", to_string(result.exactness)},
           {"instruction_set", result.instruction_set},
+          {"device", result.device},
+          {"device_layers", result.device_layers},
           {"prefill_tokens_per_second", result.prefill_tokens_per_second},
           {"decode_tokens_per_second", result.decode_tokens_per_second},
           {"memory_bytes_per_second", result.memory_bytes_per_second},

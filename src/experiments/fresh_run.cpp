@@ -101,7 +101,8 @@ std::vector<std::string> FreshRuns::arguments(const Run& run) const {
   if (model_.cache_type_v == CacheType::Q8_0) list.emplace_back("--cache-type-v=q8_0");
   if (model_.device != DeviceKind::Cpu && !run.on_cpu) {
     list.emplace_back(model_.device == DeviceKind::Cuda ? "--device=cuda" : "--device=opencl");
-    if (model_.device_layers) list.push_back(fmt::format("--device-layers={}", *model_.device_layers));
+    if (model_.device_layers)
+      list.push_back(fmt::format("--device-layers={}", *model_.device_layers));
   }
   list.insert(list.end(), run.flags.begin(), run.flags.end());
   return list;

@@ -176,7 +176,7 @@ void to_json(Json& json, const Proof& proof) {
           {"model", proof.model},
           {"exactness", to_string(proof.exactness)},
           {"device", proof.device},
-{"device_layers", proof.device_layers},
+          {"device_layers", proof.device_layers},
           {"identity", proof.identity},
           {"trials", proof.trials}};
 }

@@ -57,7 +57,8 @@ Rotations::Rotations(const Rope& rope, std::span<const int32_t> positions, const
   constexpr size_t kWeightOfTurn = 32;
   for_each(tokens, count_ * kWeightOfTurn, [&](size_t token) {
     for (size_t i = 0; i < count_; ++i) {
-      const auto [cos, sin] = elementary::turn(positions[axis_of(rope, i) * tokens + token] * steps[i]);
+      const auto [cos, sin] =
+          elementary::turn(positions[axis_of(rope, i) * tokens + token] * steps[i]);
       rotations_[token * count_ + i] = {static_cast<float>(cos * magnitude),
                                         static_cast<float>(sin * magnitude)};
     }

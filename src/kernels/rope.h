@@ -41,7 +41,8 @@ class Rotations {
   };
 
   /// `positions` is [axis][token], with four axes for a multi-section model and otherwise one.
-  Rotations(const Rope& rope, std::span<const int32_t> positions, const ForEach& for_each = on_this_thread);
+  Rotations(const Rope& rope, std::span<const int32_t> positions,
+            const ForEach& for_each = on_this_thread);
 
   /// Rotates one head of a token. `out` may be `head`.
   void apply(size_t token, std::span<const float> head, std::span<float> out) const;

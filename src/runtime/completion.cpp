@@ -66,7 +66,7 @@ void to_json(Json& json, const Completion& completion) {
           {"finish", to_string(completion.finish)},
           {"exactness", completion.exactness ? Json(to_string(*completion.exactness)) : Json()},
           {"device", completion.device.empty() ? Json() : Json(completion.device)},
-{"device_layers", completion.device_layers},
+          {"device_layers", completion.device_layers},
           {"logits_sha256", completion.logits_sha256 ? Json(*completion.logits_sha256) : Json()},
           {"usage", completion.usage},
           {"timings", completion.timings},

@@ -40,7 +40,7 @@ ModelInfo describe(const std::string& name, engine::Engine& engine) {
           .recommended_sampling = engine::recommended_sampling(engine.model()),
           .slot_bytes = engine.context().footprint().slot,
           .device = engine.context().device(),
-.device_layers = engine.context().device_layers()};
+          .device_layers = engine.context().device_layers()};
 }
 
 runtime::Holding holding(const store::Scope& scope, std::span<const Token> tokens,

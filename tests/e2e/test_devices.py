@@ -1,6 +1,5 @@
-"""--device: OpenCL on PoCL, and CUDA through NVRTC on a simulator of its driver."""
+"""--device: OpenCL on PoCL, and CUDA's shipped PTX on a simulator of its driver."""
 
-import ctypes.util
 import json
 import os
 import re
@@ -19,12 +18,11 @@ OPENCL = ("--device", "opencl")
 RUN = ("run", "-t", 1, "-n", 4)
 TEXT = " ".join(f"Line {i} is {i * i}." for i in range(20))
 SIMULATOR = ROOT / "build" / "tests" / "simulated-cuda"
+SHIPPED_PTX = ROOT / "build" / "generated" / "embedded" / "ptx.txt"
 POCL = next(Path("/etc/OpenCL/vendors").glob("pocl*.icd"), None)
 
 needs_pocl = pytest.mark.skipif(not POCL, reason="needs Debian's pocl-opencl-icd")
-needs_cuda = pytest.mark.skipif(
-    not SIMULATOR.exists() or not ctypes.util.find_library("nvrtc"), reason="needs the CUDA toolkit"
-)
+needs_cuda = pytest.mark.skipif(not SIMULATOR.exists(), reason="needs the CUDA toolkit's cuda.h")
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +142,10 @@ def test_state_grafts_both_ways_past_the_seam_of_a_ring(kvgraft, tmp_path):
 def test_a_real_model_grafts_both_ways(kvgraft, tmp_path):
     pulled = Kvgraft(tmp_path).json("pull", "HuggingFaceTB/SmolLM2-135M-Instruct")
     prefix = "The lighthouse keeper wrote the same three words in his log every night:"
-    assert_grafts_both_ways(kvgraft, tmp_path, ("-m", pulled["path"]), prefix, f"{prefix} all is")
+    flags = ("-m", pulled["path"])
+    assert_grafts_both_ways(kvgraft, tmp_path, flags, prefix, f"{prefix} all is")
+    half = (*OPENCL, "--device-layers", 15)
+    assert assert_same_logits(kvgraft, *flags, "-p", prefix, device=half)["device_layers"] == 15
 
 
 @needs_pocl
@@ -190,20 +191,80 @@ def test_prove_compares_the_device_with_the_cpu(kvgraft):
 
 
 @needs_pocl
-def test_what_a_device_cannot_run_is_refused_by_name(kvgraft, tmp_path):
+@pytest.mark.parametrize(("architecture", "layers"), [("qwen3moe", 2), ("gemma4", 6)])
+def test_every_split_gives_the_goldens(kvgraft, architecture, layers):
+    flags = ["-m", tiny_model(architecture), "-p", PROMPT, "-n", 8, "--no-cache", *OPENCL]
+    for wanted in range(layers + 2):
+        result = kvgraft.json("run", *flags, "--device-layers", wanted)
+        assert result["device_layers"] == min(wanted, layers)
+        assert result["logits_sha256"] == HASHES[architecture]
+    assert kvgraft.json("run", *flags)["device_layers"] == layers
+
+
+@needs_pocl
+def test_a_split_model_proves_itself_against_the_cpu(kvgraft):
+    flags = ("-m", tiny_model("gemma4"), "-t", 1, "-c", 256, "-n", 2, "-p", TEXT[:40])
+    proof = kvgraft.json("prove", *flags, *OPENCL, "--device-layers", 3)
+    assert (proof["passed"], proof["device_layers"]) == (True, 3)
+
+
+@needs_pocl
+@pytest.mark.parametrize(
+    ("architecture", "layers", "told"),
+    [
+        ("qwen35", 2, "do not cover recurrent layers.* runs 2 of 4 layers"),
+        ("granitehybrid", 1, "do not cover recurrent layers.* runs 1 of 3 layers"),
+        ("gptoss", 0, "do not cover attention sinks.* runs 0 of 2 layers"),
+    ],
+)
+def test_layers_with_no_kernel_stay_on_the_cpu(kvgraft, architecture, layers, told):
+    flags = ["-m", tiny_model(architecture), "-p", PROMPT, "-n", 8, "--no-cache", "--json"]
+    done = kvgraft("run", *flags, *OPENCL)
+    result = json.loads(done.stdout)
+    assert re.search(told, done.stderr)
+    assert (result["device_layers"], result["logits_sha256"]) == (layers, HASHES[architecture])
+
+
+@needs_pocl
+def test_weights_with_no_kernel_are_named(kvgraft, tmp_path):
+    flags = ("-m", quantised(tmp_path, "IQ4_NL"), "-p", "Hi")
+    assert "do not cover iq4_nl weights" in kvgraft(*RUN, *flags, *OPENCL).stderr
+
+
+@needs_pocl
+def test_as_many_layers_as_fit_go_to_a_small_device(kvgraft):
+    kvgraft.env["POCL_MEMORY_LIMIT"] = "1"
+    flags = ("-p", "Hi", "-c", 800_000, "--ubatch", 1)
+    assert assert_same_logits(kvgraft, *flags)["device_layers"] == 1
+    cause = r"only 1 of 3 layers fit on opencl:.* 1.0 GiB free.* for the cache.*; "
+    assert re.search(cause + "the rest run on the CPU", kvgraft(*RUN, *flags, *OPENCL).stderr)
+    refusal = kvgraft(*RUN, *flags, *OPENCL, "--device-layers", 2, status=1).stderr
+    assert re.search(cause + "lower --device-layers", refusal)
+
+
+@needs_pocl
+def test_the_rows_of_a_long_step_come_back_in_several_parts(kvgraft):
+    text = TEXT * 6
+    flags = ("-m", tiny_model("gemma3"), "--ubatch", 2048, "-c", 2048)
+    made = kvgraft.json("run", *flags, *OPENCL, "-p", text, "-n", 0)
+    assert kvgraft.json("status")["state_bytes"] > 5 << 20
+    warm = kvgraft.json(*RUN, *flags, "-p", text + "!")
+    cold = kvgraft.json(*RUN, *flags, "-p", text + "!", "--no-cache")
+    assert warm["usage"]["grafted_tokens"] == made["usage"]["prompt_tokens"]
+    assert warm["logits_sha256"] == cold["logits_sha256"]
+
+
+@needs_pocl
+def test_what_a_device_cannot_run_is_refused_by_name(kvgraft):
     def refusal(*flags, status=1, **env):
         return kvgraft("run", "-p", "Hi", *OPENCL, *flags, status=status, env=env).stderr
 
-    assert "do not cover recurrent layers" in refusal("-m", tiny_model("qwen35"))
-    assert "do not cover iq4_nl weights" in refusal("-m", quantised(tmp_path, "IQ4_NL"))
     assert "q8_0 cache" in refusal("-ctk", "q8_0", status=2)
     assert "-ngl" in refusal("-ngl", 1, status=2)
+    assert "layers on the device" in refusal("--device-layers", -1, status=2)
     assert "pinned" in refusal(KVGRAFT_EXACTNESS="pinned")
     assert "no OpenCL device named Voodoo; there is" in refusal(KVGRAFT_OPENCL_DEVICE="Voodoo")
-    assert re.search(
-        r"does not fit on opencl:.* 1.0 GiB.* for the cache.*lower -c",
-        refusal("-c", 800_000, "--ubatch", 1, POCL_MEMORY_LIMIT="1"),
-    )
+    assert "needs --device" in kvgraft("run", "-p", "Hi", "--device-layers", 1, status=2).stderr
 
 
 @pytest.mark.parametrize("device", ["cuda", "opencl"])
@@ -244,19 +305,24 @@ def unwanted_arithmetic(ptx):
     return {name for name in used if not re.fullmatch(f"{exact}|{moves}", name)}
 
 
-@needs_cuda
-def test_the_ptx_fuses_approximates_and_flushes_nothing():
-    ptx = alone("ptx", 90, env={})
+def test_the_shipped_ptx_fuses_approximates_and_flushes_nothing():
+    ptx = SHIPPED_PTX.read_text()
     assert unwanted_arithmetic(ptx) == set()
     assert "mma.sync" in ptx
     assert "dp4a" in ptx
+    # Such a load may be moved ahead of the wait for the kernel that writes its bytes.
+    assert "ld.global.nc" not in ptx
+    # A driver refuses PTX that is newer than itself.
+    assert set(re.findall(r"^\.version (.*)", ptx, re.M)) == {"8.0"}
     careless = alone("ptx", 90, "rows.cl", env={"KVGRAFT_DEVICE_FLAGS": "-DFUSED -prec-div=false"})
     assert {"fma.rn.f32", "mul.f32", "div.full.f32"} <= unwanted_arithmetic(careless)
 
 
 @needs_cuda
-def test_cuda_passes_the_self_test_and_runs_a_model_on_the_simulator(kvgraft):
-    kvgraft.env["KVGRAFT_DEVICE_FLAGS"] = "-lineinfo --no-cache"
+@pytest.mark.parametrize("capability", [61, 90])
+def test_the_shipped_ptx_passes_the_self_test_and_runs_a_model(kvgraft, tmp_path, capability):
+    """The fourth token replays the launches that the third recorded."""
+    kvgraft.env |= {"SIMULATED_CAPABILITY": str(capability), "XDG_CACHE_HOME": str(tmp_path)}
     flags = ("-m", tiny_model("qwen3moe"), "-p", "Hello, GPU")
-    result = assert_same_logits(kvgraft, *flags, device=("--device", "cuda"), tokens=2)
-    assert result["device"] == "cuda:PTX simulator"
+    result = assert_same_logits(kvgraft, *flags, device=("--device", "cuda"))
+    assert (result["device"], result["device_layers"]) == ("cuda:PTX simulator", 2)

@@ -17,8 +17,9 @@ enum {
   kOwnResults = kOwnInputs * kOwnRows,
   kServers = SCALE == 0 ? 16 : kThreads / kQueries,  // Threads for each query in the softmax.
   kStep = 64,  // Columns of the keys, or rows of the values, that are staged at a time.
-  kOwnColumns = kQueries * kStep / kThreads,
+  kFetchers = kThreads / kQueries,  // Threads that fetch each query.
   kKeyPitch = kStep / 8 + 1,
+  kQueryPitch = kStep + 4,
   kWeightPitch = kQueries + 4,
 };
 
@@ -89,7 +90,7 @@ FUNCTION void stage_tile(struct Chunk chunk, int row, int column, int width, boo
 
 /// What a block knows of its queries.
 struct Queries {
-  int starts[kQueries];
+  long starts[kQueries];
   int2 windows[kQueries];
   int heads[kQueries];  // Counted through the whole output.
   float tops[kQueries];
@@ -98,15 +99,6 @@ struct Queries {
   float partial_tops[kServers][kQueries];
   float partial_totals[16][kQueries];
 };
-
-/// The thread's share of kStep columns of the queries, with zeros past their end.
-FUNCTION void fetch_queries(GLOBAL const float* queries, IN_SHARED const struct Queries* block,
-                            int columns, int first, float* fetched) {
-  const int column = first + THREAD % kStep;
-  UNROLL for (int k = 0; k < kOwnColumns; ++k) {
-    fetched[k] = column < columns ? queries[block->starts[own_row(k, kStep)] + column] : 0.0f;
-  }
-}
 
 /// Turns the scores of the chunk at position `start` into weights, and merges its tops and totals.
 FUNCTION void weigh(IN_SHARED float* weights, int start, float soft_cap,
@@ -170,7 +162,8 @@ KERNEL_FOR(SCALE == 0 ? 4 : 3)
 attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const ushort* values,
        GLOBAL const int2* windows, GLOBAL float* out, struct AttentionArguments p) {
   SHARED uint4 tile[kChunk * kKeyPitch];
-  SHARED float weights[kChunk * kWeightPitch];  // As [position][query]; before that, the queries.
+  SHARED float weights[kChunk * kWeightPitch];  // [position][query]
+  IN_SHARED float* scaled = weights;            // Before those, kStep columns of each query.
   SHARED struct Queries block;
   let_next_start();
 
@@ -195,7 +188,7 @@ attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const usho
     const int query = first_query + min(THREAD, count - 1);
     const int token = query / group;
     const int head = kv_head * group + query % group;
-    block.starts[THREAD] = stream * p.queries.stride[3] +
+    block.starts[THREAD] = p.queries.offset + stream * p.queries.stride[3] +
                            head * p.queries.stride[2] + token * p.queries.stride[1];
     block.windows[THREAD] = windows[stream * tokens + token];
     block.heads[THREAD] = (stream * tokens + token) * p.queries.size[2] + head;
@@ -229,15 +222,20 @@ attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const usho
     float results[kOwnResults];
     UNROLL for (int i = 0; i < kOwnResults; ++i) results[i] = 0.0f;
     for (int first = 0; first < its_keys.columns; first += kStep) {
-      float fetched[kOwnColumns];
-      fetch_queries(queries + p.queries.offset, &block, its_keys.columns, first, fetched);
+      const int column = first + THREAD % kFetchers;
+      GLOBAL const float* query = queries + (block.starts[THREAD / kFetchers] + column);
+      float fetched[kStep / kFetchers];
+      UNROLL for (int k = 0; k < kStep; k += kFetchers) {
+        fetched[k / kFetchers] = k < its_keys.columns - column ? query[k] : 0.0f;
+      }
       stage_tile(its_keys, 0, first, kStep, p.aligned, tile, kKeyPitch);
-      UNROLL for (int k = 0; k < kOwnColumns; ++k) {
-        weights[THREAD + k * kThreads] = fetched[k] * p.scale;
+      UNROLL for (int k = 0; k < kStep; k += kFetchers) {
+        scaled[THREAD / kFetchers * kQueryPitch + THREAD % kFetchers + k] =
+            fetched[k / kFetchers] * p.scale;
       }
       SYNC();
-      extend_chains(tile + lane * kKeyPitch, kLanes * kKeyPitch, weights + own_query * kStep, kStep,
-                    pieces(min((int)kStep, its_keys.columns - first), 8), results);
+      extend_chains(tile + lane * kKeyPitch, kLanes * kKeyPitch, scaled + own_query * kQueryPitch,
+                    kQueryPitch, pieces(min((int)kStep, its_keys.columns - first), 8), results);
       SYNC();
     }
     UNROLL for (int i = 0; i < kOwnResults; ++i) {

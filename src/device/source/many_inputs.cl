@@ -44,18 +44,20 @@ FUNCTION PatchInputs load_inputs(const uint4* first) {
 }
 
 /// The thread's four integer sums of group `g` of the unit.
-FUNCTION void dot_patch(PatchRows w, PatchInputs x, int g, int* dots) {
+FUNCTION void dot_patch(PatchRows w, PatchInputs x, int g, float* sums) {
+  int dots[4];
 #if GROUPS == 2
   asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%7,%7,%7};"
       : "=r"(dots[0]), "=r"(dots[1]), "=r"(dots[2]), "=r"(dots[3])
-      : "r"(g == 0 ? w.x : w.z), "r"(g == 0 ? w.y : w.w), "r"(g == 0 ? x.x : x.y),
-        "r"(CARRIER_BITS));
+      : "r"(g == 0 ? w.x : w.z), "r"(g == 0 ? w.y : w.w), "r"(g == 0 ? x.x : x.y), "r"(0));
 #else
   asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%10,%10,%10,%10};"
       : "=r"(dots[0]), "=r"(dots[1]), "=r"(dots[2]), "=r"(dots[3])
-      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "r"(x.x), "r"(x.y), "r"(CARRIER_BITS));
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "r"(x.x), "r"(x.y), "r"(0));
 #endif
+  // These cards convert as fast as they add, and a sum from 0 reads four registers fewer.
+  UNROLL for (int i = 0; i < 4; ++i) sums[i] = (float)dots[i];
 }
 
 #else
@@ -66,12 +68,12 @@ typedef IN_SHARED const uint4* PatchInputs;
 FUNCTION PatchRows load_rows(IN_SHARED const uint4* first) { return first; }
 FUNCTION PatchInputs load_inputs(IN_SHARED const uint4* first) { return first; }
 
-FUNCTION void dot_patch(PatchRows w, PatchInputs x, int g, int* dots) {
+FUNCTION void dot_patch(PatchRows w, PatchInputs x, int g, float* sums) {
   ALWAYS_UNROLL for (int i = 0; i < 4; ++i) {
     IN_SHARED const uint4* row = w + row_in_patch(i) * kPitch;
     IN_SHARED const uint4* input = x + input_in_patch(i) * kPitch;
-    dots[i] = dot_bytes(row[g], input[g], CARRIER_BITS);
-    if (GROUPS == 1) dots[i] = dot_bytes(row[1], input[1], dots[i]);
+    const int dot = dot_bytes(row[g], input[g], CARRIER_BITS);
+    sums[i] = carried(GROUPS == 1 ? dot_bytes(row[1], input[1], dot) : dot);
   }
 }
 
@@ -90,27 +92,37 @@ FUNCTION void stage_round(const struct Round* next, int count, IN_SHARED struct 
   }
 }
 
+FUNCTION void take_unit(IN_SHARED const struct Inputs* x, IN_SHARED const struct Weights* w,
+                        int unit, float* sums) {
+  PatchRows rows[SCALE];
+  PatchInputs inputs[SCALE];
+  UNROLL for (int k = 0; k < SCALE; ++k) {
+    rows[k] = load_rows(&w->pieces[row_of_patch(k)][2 * unit]);
+    inputs[k] = load_inputs(&x->pieces[input_of_patch(k)][2 * unit]);
+  }
+  UNROLL for (int g = 0; g < GROUPS; ++g) {
+    UNROLL for (int patch = 0; patch < SCALE * SCALE; ++patch) {
+      float dots[4];
+      dot_patch(rows[patch % SCALE], inputs[patch / SCALE], g, dots);
+      ALWAYS_UNROLL for (int d = 0; d < 4; ++d) {
+        const int i = 4 * patch + d;
+        const float2 weight = w->factors[GROUPS * unit + g][row_of_result(i)];
+        const float2 input = x->factors[GROUPS * unit + g][input_of_result(i)];
+        sums[i] = fused(dots[d], weight.x * input.x, sums[i]);
+        if (HAS_MINIMUM) sums[i] = fused(weight.y, input.y, sums[i]);
+      }
+    }
+  }
+}
+
 FUNCTION void take_steps(IN_SHARED const struct Inputs* x, IN_SHARED const struct Weights* w,
                          int count, float* sums) {
-  UNROLL_BY(SCALE == 4 ? 1 : 8 / SCALE) for (int unit = 0; unit < count; ++unit) {
-    PatchRows rows[SCALE];
-    PatchInputs inputs[SCALE];
-    UNROLL for (int k = 0; k < SCALE; ++k) {
-      rows[k] = load_rows(&w->pieces[row_of_patch(k)][2 * unit]);
-      inputs[k] = load_inputs(&x->pieces[input_of_patch(k)][2 * unit]);
-    }
-    UNROLL for (int g = 0; g < GROUPS; ++g) {
-      UNROLL for (int patch = 0; patch < SCALE * SCALE; ++patch) {
-        int dots[4];
-        dot_patch(rows[patch % SCALE], inputs[patch / SCALE], g, dots);
-        ALWAYS_UNROLL for (int d = 0; d < 4; ++d) {
-          const int i = 4 * patch + d;
-          const float2 weight = w->factors[GROUPS * unit + g][row_of_result(i)];
-          const float2 input = x->factors[GROUPS * unit + g][input_of_result(i)];
-          sums[i] = fused(carried(dots[d]), weight.x * input.x, sums[i]);
-          if (HAS_MINIMUM) sums[i] = fused(weight.y, input.y, sums[i]);
-        }
-      }
+  if (SCALE == 4 && GROUPS == 1 && count == kUnits) {
+    // Here the registers suffice to load one unit while the one before is multiplied.
+    UNROLL_BY(2) for (int unit = 0; unit < kUnits; ++unit) take_unit(x, w, unit, sums);
+  } else {
+    UNROLL_BY(SCALE == 4 ? 1 : 8 / SCALE) for (int unit = 0; unit < count; ++unit) {
+      take_unit(x, w, unit, sums);
     }
   }
 }

@@ -64,7 +64,8 @@ void Executor::run() noexcept {
   *nodes_.back() = latest_;
   for (ggml_tensor* node : nodes_) node->flags |= GGML_TENSOR_FLAG_COMPUTE;
   try {
-    const auto lacking = std::ranges::find_if(nodes_, [&](auto* node) { return exact::find_op(*node) == nullptr; });
+    const auto lacking =
+        std::ranges::find_if(nodes_, [&](auto* node) { return exact::find_op(*node) == nullptr; });
     if (lacking != nodes_.end()) {
       uncovered_ = fmt::format("{} in {}", ggml_op_desc(*lacking), (*lacking)->name);
     }

@@ -57,7 +57,8 @@ Op find_sequence_op(const ggml_tensor& node);
 Op find_recurrent_op(const ggml_tensor& node);
 
 inline Op find_op(const ggml_tensor& node) {
-  for (const auto find : {find_matrix_op, find_row_op, find_move_op, find_sequence_op, find_recurrent_op}) {
+  for (const auto find :
+       {find_matrix_op, find_row_op, find_move_op, find_sequence_op, find_recurrent_op}) {
     if (const Op op = find(node)) return op;
   }
   return nullptr;

@@ -11,8 +11,13 @@ namespace {
 
 class DeviceExecutor final : public Executor {
  public:
-  DeviceExecutor(const Model& model, DeviceKind kind, std::optional<int> layers, kernels::ThreadPool& pool)
-      : pool_(pool), wanted_layers_(layers), device_(device::open_tested(kind, pool)), mirror_(*device_, pool), host_weights_(&model) {}
+  DeviceExecutor(const Model& model, const Context::Shape& shape, kernels::ThreadPool& pool)
+      : pool_(pool),
+        shape_(shape),
+        device_(device::open_tested(shape.device, pool)),
+        mirror_(*device_),
+        journal_(*device_, pool),
+        host_weights_(&model) {}
 
   std::string device() const override { return device_->name(); }
   size_t device_layers() const override { return split_ ? split_->device_layers() : 0; }
@@ -23,21 +28,28 @@ class DeviceExecutor final : public Executor {
 
  private:
   void compute(std::span<ggml_tensor* const> nodes) override {
-    if (!split_) split_.emplace(nodes, wanted_layers_, device_->driver().info());
+    if (!split_)
+      split_.emplace(nodes, shape_.device_layers, shape_.batch, device_->driver().info());
     const std::vector<Split::Stretch> stretches = split_->stretches_of(nodes);
     std::vector<ggml_tensor*> host_nodes;
     for (const auto& [some, on_device] : stretches) {
       if (!on_device) host_nodes.insert(host_nodes.end(), some.begin(), some.end());
     }
     host_weights_.prepare(pool_, host_nodes);
-    mirror_.begin(nodes);
-    Pass pass{.device = *device_,
-              .mirror = mirror_,
-              .host = {.pool = pool_, .weights = host_weights_, .keeps_embeddings = host_nodes.empty()}};
+    mirror_.begin();
+    journal_.begin(nodes);
+    Pass pass{
+        .device = *device_,
+        .mirror = mirror_,
+        .journal = journal_,
+        .host = {.pool = pool_, .weights = host_weights_, .keeps_embeddings = host_nodes.empty()}};
     for (const auto& [some, on_device] : stretches) {
       on_device ? compute_on_device(pass, some) : compute_on_host(pass.host, some);
     }
-    mirror_.finish(nodes);
+    journal_.finish();
+    for (const ggml_tensor* node : nodes) {
+      if ((node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0) mirror_.fetch(*node);
+    }
     host_weights_.check();
   }
 
@@ -47,7 +59,8 @@ class DeviceExecutor final : public Executor {
       const Op op = find_op(node);
       // The first graph decided the layers, and this one has an operation that it lacked.
       if (op == nullptr) {
-        fail(ErrorKind::Unavailable, "our kernels for {} do not cover {} in {}: use --device cpu", device(), ggml_op_desc(&node), node.name);
+        fail(ErrorKind::Unavailable, "our kernels for {} do not cover {} in {}: use --device cpu",
+             device(), ggml_op_desc(&node), node.name);
       }
       op(pass, node);
     }
@@ -60,15 +73,16 @@ class DeviceExecutor final : public Executor {
       for (const ggml_tensor* source : node->src) {
         if (source != nullptr) mirror_.fetch(*source);
       }
-      exact::find_op(*node)(pass, *node);
+      exact::find_op (*node)(pass, *node);
     }
     mirror_.computed_on_host(nodes);
   }
 
   kernels::ThreadPool& pool_;
-  std::optional<int> wanted_layers_;
+  Context::Shape shape_;
   std::unique_ptr<device::Device> device_;
   Mirror mirror_;
+  Journal journal_;
   exact::PackedWeights host_weights_;
   std::optional<Split> split_;
 };
@@ -78,9 +92,10 @@ class DeviceExecutor final : public Executor {
 
 namespace kvgraft::engine {
 
-std::unique_ptr<Executor> make_device_executor(const Model& model, DeviceKind kind, std::optional<int> layers, kernels::ThreadPool& pool) {
+std::unique_ptr<Executor> make_device_executor(const Model& model, const Context::Shape& shape,
+                                               kernels::ThreadPool& pool) {
   select_isa_from_environment();  // The self-test runs the CPU's kernels.
-  return std::make_unique<gpu::DeviceExecutor>(model, kind, layers, pool);
+  return std::make_unique<gpu::DeviceExecutor>(model, shape, pool);
 }
 
 }  // namespace kvgraft::engine

@@ -23,7 +23,8 @@ Tensor source(Pass& pass, const ggml_tensor& node, int index = 0) {
 const ggml_tensor* operand_of_next(const Pass& pass, ggml_op op) {
   if (pass.ahead.empty()) return nullptr;
   const ggml_tensor& next = *pass.ahead.front();
-  const bool replaces = next.op == op && next.src[0] == pass.latest && next.data == pass.latest->data;
+  const bool replaces =
+      next.op == op && next.src[0] == pass.latest && next.data == pass.latest->data;
   return replaces && &owner_of(*next.src[1]) != pass.latest ? next.src[1] : nullptr;
 }
 
@@ -57,8 +58,8 @@ size_t round_for_next(Pass& pass, int64_t width) {
 std::optional<device::Products::Twin> absorb_twin(Pass& pass, const ggml_tensor& node) {
   if (pass.ahead.empty()) return {};
   const ggml_tensor& next = *pass.ahead.front();
-  const bool alike = next.op == node.op && next.src[1] == node.src[1] && next.src[2] == node.src[2] &&
-                     next.src[0]->type == node.src[0]->type &&
+  const bool alike = next.op == node.op && next.src[1] == node.src[1] &&
+                     next.src[2] == node.src[2] && next.src[0]->type == node.src[0]->type &&
                      ggml_are_same_shape(next.src[0], node.src[0]) && next.buffer == node.buffer;
   if (!alike) return {};
   pass.advance();
@@ -121,8 +122,7 @@ void reduce(Pass& pass, const ggml_tensor& node) {
   constexpr bool kIsNorm = kOp != device::kSum;
   const auto gain = kIsNorm ? absorb_next(pass, node, GGML_OP_MUL, false) : std::nullopt;
   device::reduce(pass.device, kOp, source(pass, node), parameter<float>(node, 0),
-                 pass.mirror.find(node), gain,
-                 kIsNorm ? round_for_next(pass, node.ne[0]) : 0);
+                 pass.mirror.find(node), gain, kIsNorm ? round_for_next(pass, node.ne[0]) : 0);
 }
 
 /// An op on rows with one parameter, such as an epsilon.
@@ -146,7 +146,7 @@ void get_rows(Pass& pass, const ggml_tensor& node) {
 
 void set_rows(Pass& pass, const ggml_tensor& node) {
   device::store_rows(pass.device, source(pass, node), source(pass, node, 1), pass.mirror.find(node),
-                     pass.mirror.journal_for(node));
+                     pass.journal.room_for(node));
 }
 
 // The angles are float64, which many GPUs lack or are slow at, so the host makes their table.
@@ -157,7 +157,8 @@ void rotate(Pass& pass, const ggml_tensor& node) {
     return turns.rope == rope && turns.positions == positions;
   });
   if (known == pass.turns.end()) {
-    const kernels::Rotations rotations(rope, exact::row<int32_t>(*positions, {}), pass.device.driver().for_each);
+    const kernels::Rotations rotations(rope, exact::row<int32_t>(*positions, {}),
+                                       pass.device.driver().for_each);
     const std::span bytes = std::as_bytes(rotations.table());
     const device::Handle& table =
         pass.device.scratch(fmt::format("turns {}", pass.turns.size()), bytes.size());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/exact/ops.h"
+#include "engine/gpu/journal.h"
 #include "engine/gpu/mirror.h"
 
 namespace kvgraft::engine::gpu {
@@ -19,6 +20,7 @@ struct Pass {
 
   device::Device& device;
   Mirror& mirror;
+  Journal& journal;
   exact::Pass host;
   /// The nodes that the device computes next. An op that computes one of them too advances past it.
   std::span<ggml_tensor* const> ahead;

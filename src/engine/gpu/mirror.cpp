@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/pages.h"
 #include "engine/exact/packed_weights.h"
 #include "engine/exact/tensor.h"
 #include "engine/gpu/placement.h"
@@ -12,35 +11,23 @@ namespace {
 
 using exact::extent;
 
-constexpr size_t kLeastSharedJournal = size_t{1} << 20;
-
 size_t offset_of(const ggml_tensor& tensor) {
   return memory_of(tensor).data() - region_of(tensor).data();
 }
 
-size_t stored_bytes(const ggml_tensor& set_rows) {
-  return ggml_nelements(set_rows.src[0]) * sizeof(kernels::Half);
-}
-
 }  // namespace
 
-void Mirror::begin(std::span<ggml_tensor* const> nodes) {
-  size_t stored = 0;
-  for (const ggml_tensor* node : nodes) {
-    if (node->op == GGML_OP_SET_ROWS) stored += stored_bytes(*node);
-  }
+void Mirror::begin() {
   sent_.clear();
   only_on_host_.clear();
   only_on_device_.clear();
-  runs_.clear();
-  journal_used_ = 0;
-  journal_ = device_.scratch("journal", stored);
 }
 
 void Mirror::computed_on_device(std::span<ggml_tensor* const> nodes) {
   device_.driver().submit();
   for (const ggml_tensor* node : nodes) {
-    if (home_of(*node) == Home::Graph && !runs_on_host(*node)) only_on_device_.insert(&owner_of(*node));
+    if (home_of(*node) == Home::Graph && !runs_on_host(*node))
+      only_on_device_.insert(&owner_of(*node));
   }
 }
 
@@ -54,21 +41,9 @@ void Mirror::fetch(const ggml_tensor& tensor) {
   const ggml_tensor& owner = owner_of(tensor);
   if (only_on_device_.erase(&owner) == 0) return;
   const std::span<std::byte> memory = memory_of(owner);
-  std::ranges::copy(device_.driver().read(buffer_of(owner), offset_of(owner), memory.size()), memory.begin());
-}
-
-void Mirror::finish(std::span<ggml_tensor* const> nodes) {
-  // A long step's rows go to untouched pages, which the host has time to map meanwhile.
-  const bool is_long = journal_used_ >= kLeastSharedJournal;
-  if (is_long) pool_.run(runs_.size(), [&](size_t i) { pages::populate(runs_[i].rows); });
-  for (const ggml_tensor* node : nodes) {
-    if ((node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0) fetch(*node);
-  }
-  if (runs_.empty()) return;
-  const std::span<const std::byte> journal = device_.driver().read(journal_, 0, journal_used_);
-  pool_.for_each(runs_.size(), is_long ? journal_used_ : 0, [&](size_t i) {
-    std::ranges::copy(journal.subspan(runs_[i].start, runs_[i].rows.size()), runs_[i].rows.begin());
-  });
+  std::ranges::copy(
+      device_.driver().read(buffer_of(owner), offset_of(owner), memory.size(), nullptr),
+      memory.begin());
 }
 
 const device::Handle& Mirror::buffer_of(const ggml_tensor& tensor) {
@@ -101,31 +76,18 @@ const device::Matrix& Mirror::matrix(const ggml_tensor& weights) {
                                                       ggml_nrows(&weights));
   if (const auto found = matrices_.find(key); found != matrices_.end()) return found->second;
   const size_t columns = extent(weights, 0);
-  device::Matrix matrix = device::Matrix::upload(
-      device_, format_of(weights), memory_of(weights).data(), extent(weights, 2),
-      extent(weights, 1), columns);
+  device::Matrix matrix =
+      device::Matrix::upload(device_, format_of(weights), memory_of(weights).data(),
+                             extent(weights, 2), extent(weights, 1), columns);
   exact::PackedWeights::release(weights);
   return matrices_.emplace(key, std::move(matrix)).first->second;
-}
-
-device::Tensor Mirror::journal_for(const ggml_tensor& node) {
-  const size_t start = journal_used_;
-  const size_t row_bytes = ggml_row_size(node.type, node.ne[0]);
-  for (const int64_t place : exact::row<int64_t>(*node.src[1], {})) {
-    std::byte* row = &exact::element<std::byte>(node, 0, {exact::checked_index(place, node)});
-    if (runs_.empty() || std::to_address(runs_.back().rows.end()) != row) {
-      runs_.push_back({.rows = std::span(row, 0), .start = journal_used_});
-    }
-    runs_.back().rows = {runs_.back().rows.data(), row + row_bytes};
-    journal_used_ += row_bytes;
-  }
-  return device::dense(journal_, {}, start / sizeof(kernels::Half));
 }
 
 void Mirror::refresh(const ggml_tensor& plane, size_t offset, size_t size) {
   const std::span<const std::byte> memory = memory_of(plane);
   const auto found = buffers_.find({memory.data(), memory.size()});
-  if (found != buffers_.end()) device_.driver().write(found->second, offset, memory.subspan(offset, size));
+  if (found != buffers_.end())
+    device_.driver().write(found->second, offset, memory.subspan(offset, size));
 }
 
 }  // namespace kvgraft::engine::gpu

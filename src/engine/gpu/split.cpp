@@ -29,7 +29,8 @@ std::optional<int> layer_named_in(const ggml_tensor& node) {
     }
     const size_t digits = name.find_first_of("0123456789");
     int layer = 0;
-    if (digits != std::string_view::npos && (name.starts_with("blk.") || name.starts_with("cache_"))) {
+    if (digits != std::string_view::npos &&
+        (name.starts_with("blk.") || name.starts_with("cache_"))) {
       std::from_chars(name.begin() + digits, name.end(), layer);
       return layer;
     }
@@ -43,6 +44,7 @@ std::string describe_obstacle(const ggml_tensor& node) {
   if (is_product(node) && device::find_format(ggml_type_name(first->type)) == nullptr) {
     return fmt::format("{} weights, as in {}", ggml_type_name(first->type), first->name);
   }
+  if (node.op == GGML_OP_FLASH_ATTN_EXT && node.src[4] != nullptr) return "attention sinks";
   const bool is_state = first != nullptr && home_of(*first) == Home::State;
   return fmt::format("{}{} in {}", is_state ? "recurrent layers, as with " : "",
                      ggml_op_desc(&node), node.name);
@@ -59,7 +61,7 @@ struct Survey {
   std::map<int, Needs> layers;
   size_t graph_bytes = 0;
 
-  explicit Survey(std::span<ggml_tensor* const> nodes) {
+  Survey(std::span<ggml_tensor* const> nodes, size_t batch) {
     std::set<const void*> counted;
     int layer = 0;
     for (const ggml_tensor* node : nodes) {
@@ -67,27 +69,34 @@ struct Survey {
       Needs& needs = layers[layer];
       const bool covered = find_op(*node) != nullptr;
       if (!covered && needs.obstacle.empty()) needs.obstacle = describe_obstacle(*node);
+      // The journal, whose room grows by halves.
+      if (node->op == GGML_OP_SET_ROWS) needs.cache += batch * node->nb[1] * 3 / 2;
       for (const ggml_tensor* source : node->src) {
         if (source == nullptr || runs_on_host(*node)) continue;
         if (!counted.insert(region_of(*source).data()).second) continue;
         const Home home = home_of(*source);
-        (home == Home::Weights ? needs.weights : home == Home::State ? needs.cache : graph_bytes) +=
-            covered && is_product(*node) && source == node->src[0] ? packed_bytes(*source) : region_of(*source).size();
+        (home == Home::Weights ? needs.weights
+         : home == Home::State ? needs.cache
+                               : graph_bytes) +=
+            covered && is_product(*node) && source == node->src[0] ? packed_bytes(*source)
+                                                                   : region_of(*source).size();
       }
     }
   }
 
   static size_t packed_bytes(const ggml_tensor& matrix) {
     using exact::extent;
-    return device::Planes(format_of(matrix), extent(matrix, 2), extent(matrix, 1), extent(matrix, 0)).size;
+    return device::Planes(format_of(matrix), extent(matrix, 2), extent(matrix, 1),
+                          extent(matrix, 0))
+        .size;
   }
 };
 
 }  // namespace
 
-Split::Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted,
+Split::Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted, size_t batch,
              const device::Driver::Info& device) {
-  const Survey survey(nodes);
+  const Survey survey(nodes, batch);
   const size_t layer_count = survey.layers.size() - survey.layers.count(kOutputLayer);
   size_t used = survey.graph_bytes + std::min(kMostSpareBytes, device.memory / 4);
   size_t host_bytes = 0;
@@ -96,7 +105,8 @@ Split::Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted,
   bool open = true;
   for (const auto& [layer, needs] : survey.layers) {
     const bool is_output = layer == kOutputLayer;
-    if (is_output ? on_device_.empty() : std::cmp_equal(on_device_.size(), wanted.value_or(-1))) open = false;
+    if (is_output ? on_device_.empty() : std::cmp_equal(on_device_.size(), wanted.value_or(-1)))
+      open = false;
     if (open && needs.obstacle.empty() && used + needs.weights + needs.cache > device.memory) {
       too_large = !is_output;
       open = false;
@@ -126,7 +136,8 @@ Split::Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted,
               device.name, obstacle, device_layers(), layer_count);
   }
   if (!host_weights_.take(host_bytes)) {
-    fail(ErrorKind::Unavailable, "the layers that stay on the CPU need {}, and there is room for {}",
+    fail(ErrorKind::Unavailable,
+         "the layers that stay on the CPU need {}, and there is room for {}",
          format_size(host_bytes), format_size(Reservation::room()));
   }
 }

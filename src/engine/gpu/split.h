@@ -24,9 +24,9 @@ class Split {
   };
 
   /// Takes the first `wanted` layers that the device has kernels for, or else as many as fit, and
-  /// logs why any other stays behind. `nodes` are any graph of the model. Throws Unavailable if
-  /// those wanted do not fit the device, or the rest the host.
-  Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted,
+  /// logs why any other stays behind. `nodes` are any graph of the model, and `batch` the most
+  /// tokens in one. Throws Unavailable if those wanted do not fit the device, or the rest the host.
+  Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted, size_t batch,
         const device::Driver::Info& device);
 
   /// The output, after the last layer, is not counted.

@@ -50,6 +50,9 @@ int capability() {
 CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
 CUresult cuStreamSynchronize(CUstream /*stream*/) { return CUDA_SUCCESS; }
 CUresult cuStreamDestroy(CUstream /*stream*/) { return CUDA_SUCCESS; }
+CUresult cuEventRecord(CUevent /*event*/, CUstream /*stream*/) { return CUDA_SUCCESS; }
+CUresult cuEventSynchronize(CUevent /*event*/) { return CUDA_SUCCESS; }
+CUresult cuEventDestroy(CUevent /*event*/) { return CUDA_SUCCESS; }
 CUresult cuGraphDestroy(CUgraph /*graph*/) { return CUDA_SUCCESS; }
 CUresult cuDevicePrimaryCtxRelease(CUdevice /*device*/) { return CUDA_SUCCESS; }
 
@@ -129,6 +132,10 @@ CUresult cuMemAllocHost(void** address, size_t size) {
 
 CUresult cuMemFreeHost(void* address) {
   return in_context([&] { delete[] static_cast<char*>(address); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  return in_context([&] { *event = reinterpret_cast<CUevent>(&capturing); });
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
