@@ -7,6 +7,7 @@ setting. Both decode after the prompt, and only kvgraft's figures include choosi
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -57,6 +58,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / "model.gguf"
             random_model.write(model, kind, shape, finer)
+            os.sync()  # Or the writing would go on while we measure.
             for prompt in args.prompts:
                 print(f"| {name} | {prompt} | {compare(args.peer, model, prompt, args.repeats)} |")
 

@@ -191,7 +191,7 @@ def test_prove_compares_the_device_with_the_cpu(kvgraft):
 
 
 @needs_pocl
-@pytest.mark.parametrize(("architecture", "layers"), [("qwen3moe", 2), ("gemma4", 6)])
+@pytest.mark.parametrize(("architecture", "layers"), [("qwen3moe", 3), ("gemma4", 6)])
 def test_every_split_gives_the_goldens(kvgraft, architecture, layers):
     flags = ["-m", tiny_model(architecture), "-p", PROMPT, "-n", 8, "--no-cache", *OPENCL]
     for wanted in range(layers + 2):
@@ -232,14 +232,17 @@ def test_weights_with_no_kernel_are_named(kvgraft, tmp_path):
 
 
 @needs_pocl
-def test_as_many_layers_as_fit_go_to_a_small_device(kvgraft):
-    kvgraft.env["POCL_MEMORY_LIMIT"] = "1"
-    flags = ("-p", "Hi", "-c", 800_000, "--ubatch", 1)
-    assert assert_same_logits(kvgraft, *flags)["device_layers"] == 1
-    cause = r"only 1 of 3 layers fit on opencl:.* 1.0 GiB free.* for the cache.*; "
-    assert re.search(cause + "the rest run on the CPU", kvgraft(*RUN, *flags, *OPENCL).stderr)
-    refusal = kvgraft(*RUN, *flags, *OPENCL, "--device-layers", 2, status=1).stderr
-    assert re.search(cause + "lower --device-layers", refusal)
+def test_as_many_layers_as_fit_go_to_a_small_device(kvgraft, environment, capfd):
+    env = environment | {"POCL_MEMORY_LIMIT": "1"}
+    flags = ("-c", 110_000, "--parallel", 4, "--ubatch", 1, *OPENCL)
+    with Server(kvgraft.store, *flags, env=env) as server:
+        answer = server.post("/v1/ask", question="Hi", max_tokens=4)
+    assert answer["device_layers"] == 2
+    assert answer["logits_sha256"] == kvgraft.json("ask", "Hi", "-n", 4)["logits_sha256"]
+    cause = r"only 2 of 3 layers fit on opencl:.* 1.0 GiB free.* for the cache.*; "
+    assert re.search(cause + "the rest run on the CPU", capfd.readouterr().err)
+    refusal = kvgraft("serve", "--port", 0, *flags, "--device-layers", 3, env=env, status=1)
+    assert re.search(cause + "lower --device-layers", refusal.stderr)
 
 
 @needs_pocl
@@ -325,4 +328,4 @@ def test_the_shipped_ptx_passes_the_self_test_and_runs_a_model(kvgraft, tmp_path
     kvgraft.env |= {"SIMULATED_CAPABILITY": str(capability), "XDG_CACHE_HOME": str(tmp_path)}
     flags = ("-m", tiny_model("qwen3moe"), "-p", "Hello, GPU")
     result = assert_same_logits(kvgraft, *flags, device=("--device", "cuda"))
-    assert (result["device"], result["device_layers"]) == ("cuda:PTX simulator", 2)
+    assert (result["device"], result["device_layers"]) == ("cuda:PTX simulator", 3)

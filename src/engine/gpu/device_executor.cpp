@@ -1,5 +1,9 @@
 #include "engine/gpu/device_executor.h"
 
+#include <algorithm>
+#include <iterator>
+#include <vector>
+
 #include "base/error.h"
 #include "device/open.h"
 #include "engine/exact/cpu_executor.h"
@@ -28,13 +32,17 @@ class DeviceExecutor final : public Executor {
 
  private:
   void compute(std::span<ggml_tensor* const> nodes) override {
-    if (!split_)
-      split_.emplace(nodes, shape_.device_layers, shape_.batch, device_->driver().info());
+    const device::Driver::Info& info = device_->driver().info();
+    if (!split_) split_.emplace(nodes, shape_.device_layers, shape_.batch, info);
     const std::vector<Split::Stretch> stretches = split_->stretches_of(nodes);
     std::vector<ggml_tensor*> host_nodes;
     for (const auto& [some, on_device] : stretches) {
       if (!on_device) host_nodes.insert(host_nodes.end(), some.begin(), some.end());
     }
+    std::vector<ggml_tensor*> outputs;
+    std::ranges::copy_if(nodes, std::back_inserter(outputs), [](const ggml_tensor* node) {
+      return (node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0;
+    });
     host_weights_.prepare(pool_, host_nodes);
     mirror_.begin();
     journal_.begin(nodes);
@@ -45,11 +53,10 @@ class DeviceExecutor final : public Executor {
         .host = {.pool = pool_, .weights = host_weights_, .keeps_embeddings = host_nodes.empty()}};
     for (const auto& [some, on_device] : stretches) {
       on_device ? compute_on_device(pass, some) : compute_on_host(pass.host, some);
+      if (on_device) mirror_.computed_on_device(host_nodes.empty() ? outputs : some);
     }
     journal_.finish();
-    for (const ggml_tensor* node : nodes) {
-      if ((node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0) mirror_.fetch(*node);
-    }
+    for (const ggml_tensor* output : outputs) mirror_.fetch(*output);
     host_weights_.check();
   }
 
@@ -64,7 +71,7 @@ class DeviceExecutor final : public Executor {
       }
       op(pass, node);
     }
-    mirror_.computed_on_device(nodes);
+    device_->driver().submit();
   }
 
   void compute_on_host(exact::Pass& pass, std::span<ggml_tensor* const> nodes) {
@@ -73,7 +80,8 @@ class DeviceExecutor final : public Executor {
       for (const ggml_tensor* source : node->src) {
         if (source != nullptr) mirror_.fetch(*source);
       }
-      exact::find_op (*node)(pass, *node);
+      const exact::Op op = exact::find_op(*node);
+      op(pass, *node);
     }
     mirror_.computed_on_host(nodes);
   }

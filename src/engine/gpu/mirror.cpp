@@ -24,7 +24,6 @@ void Mirror::begin() {
 }
 
 void Mirror::computed_on_device(std::span<ggml_tensor* const> nodes) {
-  device_.driver().submit();
   for (const ggml_tensor* node : nodes) {
     if (home_of(*node) == Home::Graph && !runs_on_host(*node))
       only_on_device_.insert(&owner_of(*node));
