@@ -1,5 +1,5 @@
-// The device's kernels on their own: their goldens, their rates at a 7B model's shapes, and their
-// PTX. It needs nothing of kvgraft's dependencies; bench/device builds and runs it.
+// The device's kernels on their own: their goldens, their rates at an 8B model's shapes, and their
+// PTX. It needs none of kvgraft's libraries; bench/device builds and runs it.
 
 #include <algorithm>
 #include <array>
@@ -21,7 +21,7 @@ namespace {
 
 using kernels::Noise;
 
-// Those of Mistral 7B.
+// Those of Llama 3.1 8B.
 constexpr size_t kWidth = 4096;
 constexpr size_t kFeedForward = 14336;
 constexpr size_t kHeads = 32;

@@ -234,7 +234,7 @@ def test_weights_with_no_kernel_are_named(kvgraft, tmp_path):
 @needs_pocl
 def test_as_many_layers_as_fit_go_to_a_small_device(kvgraft, environment, capfd):
     env = environment | {"POCL_MEMORY_LIMIT": "1"}
-    flags = ("-c", 110_000, "--parallel", 4, "--ubatch", 1, *OPENCL)
+    flags = ("-c", 60_000, "--parallel", 8, *OPENCL)
     with Server(kvgraft.store, *flags, env=env) as server:
         answer = server.post("/v1/ask", question="Hi", max_tokens=4)
     assert answer["device_layers"] == 2
