@@ -85,6 +85,11 @@ Bytes run_on(Device& device, const RowCase& c) {
   return result_of(device, c.size * sizeof(float), [&](const Handle& buffer) {
     const Tensor out = dense(buffer, {c.size});
     if (const auto* op = std::get_if<MapOp>(&c.op)) return map(device, *op, x, y, out);
+    if (c.op == Op(RowCase::Other::Terms)) {
+      // The terms must lie in the result's buffer.
+      add_terms(device, std::array{x, y, x}, x);
+      return copy(device, x, out, false);
+    }
     if (const auto* op = std::get_if<ReduceOp>(&c.op)) {
       return reduce(device, *op, y, RowCase::kParameter, out);
     }
@@ -137,6 +142,8 @@ void add_row_cases(std::vector<Case>& cases) {
   cases.push_back({"multiply", "subnormal", false, RowCase{kMultiply, 1003, 0x1p-66F}});
   cases.push_back({"divide", "subnormal", false, RowCase{kDivide, 1003, 0x1p-126F}});
   cases.push_back({"rms_norm", "long", false, RowCase{kRmsNorm, 9001}});
+  cases.push_back({"rms_norm", "short", false, RowCase{kRmsNorm, 201}});
+  cases.push_back({"add", "three terms", false, RowCase{Terms}});
   cases.push_back({"layer_norm", "", false, RowCase{LayerNorm}});
 }
 

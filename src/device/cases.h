@@ -47,7 +47,7 @@ struct AttentionCase {
 
 /// One operation on rows of `size` values, which are multiplied by `magnitude`.
 struct RowCase {
-  enum class Other { LayerNorm, Softmax, ToHalves };
+  enum class Other { LayerNorm, Softmax, ToHalves, Terms };
 
   static constexpr float kParameter = 0.5F;
   std::variant<MapOp, ReduceOp, Other> op;

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <fstream>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -76,6 +77,10 @@ class Cuda final : public Driver {
       throw Error(ErrorKind::Unavailable, "the NVIDIA driver is for " + info_.version +
                                               ": install one for CUDA 12, release 525 or later");
     }
+    // The driver compiles our PTX, so each release of it must pass the self-test.
+    if (std::string release; std::ifstream("/sys/module/nvidia/version") >> release) {
+      info_.version += ", release " + release;
+    }
     // Earlier drivers cannot put kernels that overlap into a graph.
     overlaps_ = info_.capability >= 90 && version >= 12030;
     check("cuDevicePrimaryCtxRetain", &context_, device_);
@@ -89,8 +94,8 @@ class Cuda final : public Driver {
     graphs_.clear();
     landing_.reset();
     staging_.reset();
-    for (void* stream : {stream_, side_stream_})
-      released_.emplace_back("cuStreamDestroy_v2", stream);
+    released_.emplace_back("cuStreamDestroy_v2", stream_);
+    released_.emplace_back("cuStreamDestroy_v2", side_stream_);
     free_released();
     library_.call("cuDevicePrimaryCtxRelease_v2", device_);
   }

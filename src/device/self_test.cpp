@@ -84,6 +84,10 @@ std::vector<std::byte> run_on_cpu(ThreadPool& /*pool*/, const RowCase& c) {
     return bytes_in(halves);
   }
   std::vector<float> out(c.size);
+  if (c.op == Op(RowCase::Other::Terms)) {
+    combine(Arithmetic::Add, x, y, out);
+    combine(Arithmetic::Add, out, x, out);
+  }
   if (kArithmetic.contains(c.op)) combine(kArithmetic.at(c.op), x, y, out);
   if (kActivations.contains(c.op)) activate(kActivations.at(c.op), x, y, out);
   if (kNorms.contains(c.op)) kNorms.at(c.op)(y, RowCase::kParameter, out);

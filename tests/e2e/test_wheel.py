@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 from conftest import ROOT, tiny_model
+from test_devices import SIMULATOR, needs_cuda
 
 PROMPT = "Water boils at " * 30
 PRELUDE = f"""
@@ -60,6 +61,16 @@ def test_it_needs_nothing_of_the_checkout(venv):
     assert len(binaries) == 2
     assert ".env" not in libraries
     assert "not found" not in libraries
+
+
+@needs_cuda
+def test_it_runs_on_cuda_with_the_driver_alone(venv, kvgraft, tmp_path):
+    run = ["run", "-m", tiny_model(), "-p", "Hi", "-n", "1", "--no-cache"]
+    command = [venv / "bin" / "kvgraft", *run, "--json", "--device", "cuda", "--device-layers", "1"]
+    env = {"HOME": str(tmp_path), "LD_LIBRARY_PATH": str(SIMULATOR)}
+    result = json.loads(subprocess.check_output(command, env=env))
+    assert (result["device"], result["device_layers"]) == ("cuda:PTX simulator", 1)
+    assert result["logits_sha256"] == kvgraft.json(*run)["logits_sha256"]
 
 
 def test_the_module_and_its_command_give_our_logits(python, venv, kvgraft, tmp_path):

@@ -212,7 +212,8 @@ attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const usho
     const int to = min(end - start, (int)kChunk);
     const int first_row = p.ring != 0 ? start % p.ring : start;
     const struct Chunk its_keys = chunk_of(keys, p.keys, stream, kv_head, first_row, from, to);
-    const struct Chunk its_values = chunk_of(values, p.values, stream, kv_head, first_row, from, to);
+    const struct Chunk its_values =
+        chunk_of(values, p.values, stream, kv_head, first_row, from, to);
     if (p.splits != 0) {
       prefetch_chunk(its_keys);
       prefetch_chunk(its_values);
@@ -239,7 +240,8 @@ attend(GLOBAL const float* queries, GLOBAL const ushort* keys, GLOBAL const usho
       SYNC();
     }
     UNROLL for (int i = 0; i < kOwnResults; ++i) {
-      weights[(lane + i % kOwnRows * kLanes) * kWeightPitch + own_query + i / kOwnRows] = results[i];
+      const int position = lane + i % kOwnRows * kLanes;
+      weights[position * kWeightPitch + own_query + i / kOwnRows] = results[i];
       results[i] = 0.0f;
     }
     SYNC();

@@ -20,7 +20,8 @@ FUNCTION float widen(uint4 piece, int i) {
 /// Takes `sums`, as [input][row], through `count` more pieces of the rows.
 FUNCTION void extend_chains(IN_SHARED const uint4* rows, int row_gap, IN_SHARED const float* inputs,
                             int input_gap, int count, float* sums) {
-  UNROLL_BY(kOwnRows * kOwnInputs > 8 ? 1 : kOwnInputs == 1 ? 16 : 8) for (int piece = 0; piece < count; ++piece) {
+  UNROLL_BY(kOwnRows * kOwnInputs > 8 ? 1 : kOwnInputs == 1 ? 16 : 8)
+  for (int piece = 0; piece < count; ++piece) {
     float w[kOwnRows][kPieceValues];
     UNROLL for (int r = 0; r < kOwnRows; ++r) {
       const uint4 bits = rows[r * row_gap + piece];

@@ -1,6 +1,6 @@
 // The part of quantised_products.cl for one input, which is bound by memory. All threads turn
-// weights into the factors of steps, and one thread for each row then takes those steps. A
-// block takes one panel, or as many short ones as fill one round.
+// weights into the factors of steps, and one thread for each row then takes those steps.
+// A block takes one panel, or as many short ones as fill one round.
 
 enum { kOwnResults = 1, kResidentBlocks = 4, kSteps = GROUPS * (1 + HAS_MINIMUM) };
 

@@ -92,7 +92,8 @@ KERNEL_FOR(kResidentBlocks) multiply(PRODUCT_BUFFERS, struct ProductArguments p)
   const int length = SCALE == 0 ? panels * width : width;
   const struct Planes planes = planes_from(
       weights, p, slice_of(choices, p, max(head, 0)) * pieces(p.rows, kPanel) + first_row / kPanel);
-  GLOBAL const float2* factors = (GLOBAL const float2*)(inputs + 2L * (p.count / p.sharing) * width);
+  GLOBAL const float2* factors =
+      (GLOBAL const float2*)(inputs + 2L * (p.count / p.sharing) * width);
 
   struct Round next;
   if (width > 0) fetch_weights(planes, panels, length, 0, &next);

@@ -8,7 +8,7 @@ enum { kLongPart = 4096 };
   GLOBAL const float *x, GLOBAL const float *gains, GLOBAL float *out, GLOBAL uint4 *rounded, \
       struct RowArguments p
 
-// Goes through the thread's places in a part, and stops soon after the `size` that is left of the row.
+// Goes through the thread's places in a part, and stops soon after `size`, where the row ends.
 #define FOR_SHARE(k, part, size) \
   UNROLL for (int k = 0; k < (part) / kThreads && (k % 8 != 0 || k * kThreads < (size)); ++k)
 

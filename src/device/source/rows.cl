@@ -63,7 +63,8 @@ map(GLOBAL const float* as, GLOBAL const float* bs, GLOBAL float* out, GLOBAL ui
     if (p.op != kRound) out[out_row + (first + i) * p.out.stride[0]] = y;
   }
   SYNC();
-  round_staged(staged, min((int)kMapped, size - first), (long)n * size + first, p.rounding, rounded);
+  round_staged(staged, min((int)kMapped, size - first), (long)n * size + first, p.rounding,
+               rounded);
 }
 
 /// Adds the terms from the first to the last. A missing one is -0, which changes nothing.

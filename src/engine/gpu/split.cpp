@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -50,6 +51,11 @@ std::string describe_obstacle(const ggml_tensor& node) {
                      ggml_op_desc(&node), node.name);
 }
 
+size_t packed_bytes(const ggml_tensor& matrix) {
+  const auto extent = [&](int i) { return exact::extent(matrix, i); };
+  return device::Planes(format_of(matrix), extent(2), extent(1), extent(0)).size;
+}
+
 /// What a layer needs of a device.
 struct Needs {
   size_t weights = 0;
@@ -74,21 +80,14 @@ struct Survey {
       for (const ggml_tensor* source : node->src) {
         if (source == nullptr || runs_on_host(*node)) continue;
         if (!counted.insert(region_of(*source).data()).second) continue;
+        const bool is_matrix = covered && is_product(*node) && source == node->src[0];
+        const size_t bytes = is_matrix ? packed_bytes(*source) : region_of(*source).size();
         const Home home = home_of(*source);
-        (home == Home::Weights ? needs.weights
-         : home == Home::State ? needs.cache
-                               : graph_bytes) +=
-            covered && is_product(*node) && source == node->src[0] ? packed_bytes(*source)
-                                                                   : region_of(*source).size();
+        if (home == Home::Weights) needs.weights += bytes;
+        if (home == Home::State) needs.cache += bytes;
+        if (home == Home::Graph) graph_bytes += bytes;
       }
     }
-  }
-
-  static size_t packed_bytes(const ggml_tensor& matrix) {
-    using exact::extent;
-    return device::Planes(format_of(matrix), extent(matrix, 2), extent(matrix, 1),
-                          extent(matrix, 0))
-        .size;
   }
 };
 
@@ -102,21 +101,24 @@ Split::Split(std::span<ggml_tensor* const> nodes, std::optional<int> wanted, siz
   size_t host_bytes = 0;
   std::string obstacle;
   bool too_large = false;
-  bool open = true;
+  bool closed = false;  // To all later layers.
   for (const auto& [layer, needs] : survey.layers) {
     const bool is_output = layer == kOutputLayer;
-    if (is_output ? on_device_.empty() : std::cmp_equal(on_device_.size(), wanted.value_or(-1)))
-      open = false;
-    if (open && needs.obstacle.empty() && used + needs.weights + needs.cache > device.memory) {
+    const bool has_enough =
+        is_output ? on_device_.empty() : std::cmp_equal(on_device_.size(), wanted.value_or(-1));
+    const bool fits = used + needs.weights + needs.cache <= device.memory;
+    if (closed || has_enough) {
+      closed = true;
+    } else if (!needs.obstacle.empty()) {
+      if (obstacle.empty()) obstacle = needs.obstacle;
+    } else if (!fits) {
+      closed = true;
       too_large = !is_output;
-      open = false;
-    }
-    if (open && needs.obstacle.empty()) {
+    } else {
       on_device_.insert(layer);
       used += needs.weights + needs.cache;
       continue;
     }
-    if (open && obstacle.empty()) obstacle = needs.obstacle;
     host_bytes += needs.weights;
   }
   is_whole_ = on_device_.size() == survey.layers.size();
