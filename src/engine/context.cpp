@@ -84,8 +84,8 @@ Footprint estimate(const Model& model, Context::Shape shape, size_t tokens) {
 std::unique_ptr<Executor> make_executor(const Model& model, const Context::Shape& shape,
                                         kernels::ThreadPool& pool) {
   if (shape.level == Exactness::Pinned) return nullptr;
-  if (shape.device != DeviceKind::Cpu) return make_device_executor(model, shape, pool);
-  return std::make_unique<CpuExecutor>(pool, &model);
+  if (shape.device == DeviceKind::Cpu) return std::make_unique<CpuExecutor>(pool, &model);
+  return make_device_executor(model, {shape.device, shape.device_layers, shape.batch}, pool);
 }
 
 /// The arrays behind a llama_batch.

@@ -15,10 +15,10 @@ namespace {
 
 class DeviceExecutor final : public Executor {
  public:
-  DeviceExecutor(const Model& model, const Context::Shape& shape, kernels::ThreadPool& pool)
+  DeviceExecutor(const Model& model, const Offload& offload, kernels::ThreadPool& pool)
       : pool_(pool),
-        shape_(shape),
-        device_(device::open_tested(shape.device, pool)),
+        offload_(offload),
+        device_(device::open_tested(offload.device, pool)),
         mirror_(*device_),
         journal_(*device_, pool),
         host_weights_(&model) {}
@@ -33,7 +33,7 @@ class DeviceExecutor final : public Executor {
  private:
   void compute(std::span<ggml_tensor* const> nodes) override {
     const device::Driver::Info& info = device_->driver().info();
-    if (!split_) split_.emplace(nodes, shape_.device_layers, shape_.batch, info);
+    if (!split_) split_.emplace(nodes, offload_.layers, offload_.batch, info);
     const std::vector<Split::Stretch> stretches = split_->stretches_of(nodes);
     std::vector<ggml_tensor*> host_nodes;
     for (const auto& [some, on_device] : stretches) {
@@ -87,7 +87,7 @@ class DeviceExecutor final : public Executor {
   }
 
   kernels::ThreadPool& pool_;
-  Context::Shape shape_;
+  Offload offload_;
   std::unique_ptr<device::Device> device_;
   Mirror mirror_;
   Journal journal_;
@@ -100,10 +100,10 @@ class DeviceExecutor final : public Executor {
 
 namespace kvgraft::engine {
 
-std::unique_ptr<Executor> make_device_executor(const Model& model, const Context::Shape& shape,
+std::unique_ptr<Executor> make_device_executor(const Model& model, const Offload& offload,
                                                kernels::ThreadPool& pool) {
   select_isa_from_environment();  // The self-test runs the CPU's kernels.
-  return std::make_unique<gpu::DeviceExecutor>(model, shape, pool);
+  return std::make_unique<gpu::DeviceExecutor>(model, offload, pool);
 }
 
 }  // namespace kvgraft::engine
