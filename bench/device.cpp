@@ -189,8 +189,10 @@ void print_rates(Device& device, bool every_plan, std::vector<std::string> names
       rates.time_products(*format, kWidth, kWidth);
       rates.time_products(*format, kFeedForward, kWidth);
       rates.time_products(*format, kWidth, kFeedForward);
-    } else {
+    } else if (name == "attention") {
       for (const size_t positions : {512, 8192}) rates.time_attention(positions);
+    } else {
+      throw Error(ErrorKind::InvalidInput, "there is no type of weights called " + name);
     }
   }
 }

@@ -51,7 +51,7 @@ Window window_of(std::span<const Half> mask) {
   if (wrapped == mask.end()) return {0, mask.size()};
   const auto first = std::find_if(wrapped, mask.end(), open);
   const auto end = std::find_if_not(first, mask.end(), open);
-  if (std::count_if(end, mask.end(), open) != 0) {
+  if (std::any_of(end, mask.end(), open)) {
     fail(ErrorKind::Unavailable, "the attention cache is not in position order");
   }
   return {static_cast<size_t>(first - mask.begin()),
