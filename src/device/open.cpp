@@ -18,23 +18,26 @@ constexpr std::string_view kPackedPtx =
 #include "embedded/ptx.inc"
     ;
 
-Device::Code shipped_ptx(int capability) {
+/// The programs as a driver takes them. Each function also adds all that decides them to `key`.
+Device::Code shipped_ptx(int capability, Sha256& key) {
+  key.field(kPackedPtx).field(std::to_string(capability));
   std::string all(ZSTD_getFrameContentSize(kPackedPtx.data(), kPackedPtx.size()), '\0');
   ZSTD_decompress(all.data(), all.size(), kPackedPtx.data(), kPackedPtx.size());
-  std::map<std::string, std::string> by_heading;
+  std::map<std::string, size_t> starts;
   for (size_t at = 0; at < all.size(); at = all.find('\0', at) + 1) {
-    by_heading[all.substr(at, all.find('\n', at) + 1 - at)] = &all[at];
+    starts[all.substr(at, all.find('\n', at) + 1 - at)] = at;
   }
-  return [by_heading = std::move(by_heading), capability](const Program& program) {
-    return by_heading.at(program.ptx_heading(capability));
+  return [all = std::move(all), starts = std::move(starts), capability](const Program& program) {
+    return std::string(&all[starts.at(program.ptx_heading(capability))]);
   };
 }
 
-std::string opencl_source(const Program& program) {
+Device::Code opencl_source(Sha256& key) {
   static const Sources kSources = {
 #include "embedded/source.inc"
   };
-  return program.text(kSources);
+  for (const Program& program : all_programs()) key.field(program.text(kSources));
+  return [](const Program& program) { return program.text(kSources); };
 }
 
 }  // namespace
@@ -48,11 +51,11 @@ std::unique_ptr<Device> open_tested(DeviceKind kind, kernels::ThreadPool& pool) 
     pool.for_each(count, weight, item);
   };
   const Driver::Info info = driver->info();
-  const Device::Code code = kind == DeviceKind::Cuda ? shipped_ptx(info.capability) : opencl_source;
   Sha256 key;
   key.field(version()).field(info.name).field(info.version);
-  for (const Program& program : all_programs()) key.field(code(program));
-  auto device = std::make_unique<Device>(std::move(driver), code);
+  auto device = std::make_unique<Device>(std::move(driver), kind == DeviceKind::Cuda
+                                                                ? shipped_ptx(info.capability, key)
+                                                                : opencl_source(key));
   const std::filesystem::path record = default_cache_dir() / "devices" / to_hex(key.finish());
   if (std::error_code ignored; std::filesystem::exists(record, ignored)) return device;
 

@@ -52,13 +52,16 @@ Rotations::Rotations(const Rope& rope, std::span<const int32_t> positions, const
   if (rope.yarn_mix != 0) magnitude *= 1 - 0.1 * elementary::log(rope.scale);
 
   std::vector<double> steps(count_);
-  for (size_t i = 0; i < count_; ++i) steps[i] = frequency(rope, i);
+  std::vector<std::span<const int32_t>> axes(count_);
+  for (size_t i = 0; i < count_; ++i) {
+    steps[i] = frequency(rope, i);
+    axes[i] = positions.subspan(axis_of(rope, i) * tokens, tokens);
+  }
   rotations_.resize(tokens * count_);
   constexpr size_t kWeightOfTurn = 32;
   for_each(tokens, count_ * kWeightOfTurn, [&](size_t token) {
     for (size_t i = 0; i < count_; ++i) {
-      const auto [cos, sin] =
-          elementary::turn(positions[axis_of(rope, i) * tokens + token] * steps[i]);
+      const auto [cos, sin] = elementary::turn(axes[i][token] * steps[i]);
       rotations_[token * count_ + i] = {static_cast<float>(cos * magnitude),
                                         static_cast<float>(sin * magnitude)};
     }

@@ -52,8 +52,13 @@ class DeviceExecutor final : public Executor {
         .journal = journal_,
         .host = {.pool = pool_, .weights = host_weights_, .keeps_embeddings = host_nodes.empty()}};
     for (const auto& [some, on_device] : stretches) {
-      on_device ? compute_on_device(pass, some) : compute_on_host(pass.host, some);
-      if (on_device) mirror_.computed_on_device(host_nodes.empty() ? outputs : some);
+      if (on_device) {
+        compute_on_device(pass, some);
+        mirror_.computed_on_device(host_nodes.empty() ? outputs : some);
+      } else {
+        compute_on_host(pass.host, some);
+        mirror_.computed_on_host(some);
+      }
     }
     journal_.finish();
     for (const ggml_tensor* output : outputs) mirror_.fetch(*output);
@@ -83,7 +88,6 @@ class DeviceExecutor final : public Executor {
       const exact::Op op = exact::find_op(*node);
       op(pass, *node);
     }
-    mirror_.computed_on_host(nodes);
   }
 
   kernels::ThreadPool& pool_;

@@ -15,6 +15,11 @@ size_t offset_of(const ggml_tensor& tensor) {
   return memory_of(tensor).data() - region_of(tensor).data();
 }
 
+/// Whether the result lies on the side of its layer. What the host always makes counts as an input.
+bool is_made_by_layer(const ggml_tensor& node) {
+  return home_of(node) == Home::Graph && !runs_on_host(node);
+}
+
 }  // namespace
 
 void Mirror::begin() {
@@ -25,14 +30,13 @@ void Mirror::begin() {
 
 void Mirror::computed_on_device(std::span<ggml_tensor* const> nodes) {
   for (const ggml_tensor* node : nodes) {
-    if (home_of(*node) == Home::Graph && !runs_on_host(*node))
-      only_on_device_.insert(&owner_of(*node));
+    if (is_made_by_layer(*node)) only_on_device_.insert(&owner_of(*node));
   }
 }
 
 void Mirror::computed_on_host(std::span<ggml_tensor* const> nodes) {
   for (const ggml_tensor* node : nodes) {
-    if (home_of(*node) == Home::Graph) only_on_host_.insert(&owner_of(*node));
+    if (is_made_by_layer(*node)) only_on_host_.insert(&owner_of(*node));
   }
 }
 
