@@ -29,7 +29,8 @@ kvgraft_precompile(kvgraft_headers ${instrument})
 
 # One folder a layer, each a static library that sees only those before it.
 set(KVGRAFT_CORE_LAYERS base kernels device engine hub store chat runtime
-                        library sandbox solutions documents answering upkeep)
+                        library sandbox values tables deposits fit learning documents answering
+                        upkeep)
 set(below kvgraft_internals)
 foreach(layer IN LISTS KVGRAFT_CORE_LAYERS)
   kvgraft_add_layer(${layer} ${below})
@@ -57,6 +58,8 @@ endif()
 include(cmake/ptx.cmake)
 kvgraft_embed_folder(src/device/source)
 kvgraft_embed(src/sandbox/driver.py)
+kvgraft_embed(src/fit/judge.txt)
+kvgraft_embed(src/fit/exam.jsonl)
 kvgraft_embed(src/experiments/reproduce/examples.jsonl)
 kvgraft_embed(src/experiments/reproduce/report.html)
 kvgraft_embed_folder(src/server/static)

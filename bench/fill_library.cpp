@@ -5,7 +5,7 @@
 #include <iterator>
 
 #include "answering/kinds.h"
-#include "solutions/solutions.h"
+#include "deposits/storage.h"
 
 int main(int argc, char** argv) try {
   using namespace kvgraft;
@@ -17,8 +17,8 @@ int main(int argc, char** argv) try {
   sqlite::Transaction transaction(library.database());
   const std::string tasks(std::istreambuf_iterator<char>(std::cin), {});
   for (const TaskRecord& record : parse_tasks(tasks)) {
-    knowledge::Solution solution{.task = record.task, .answer = record.task.answer};
-    knowledge::solutions::put(library, solution);
+    knowledge::Deposit deposit = knowledge::Deposit::of(record.task, record.task.answer);
+    knowledge::deposits::put(library, deposit);
   }
   transaction.commit();
   std::cout << "deposits: " << library.ledger().solutions << '\n';

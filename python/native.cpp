@@ -123,6 +123,7 @@ void bind_options(nb::module_& module) {
       .def_ro("of_model", &Options::model)
       .def_ro("of_store", &Options::store)
       .def_rw("tenant", &Options::tenant)
+      .def_rw("judge", &Options::judge)
       .def_rw("embedder", &Options::embedder)
       .def_rw("reranker", &Options::reranker);
 }
@@ -179,6 +180,7 @@ void bind_knowledge_options(nb::module_& module) {
   bind_struct<LearnOptions>(module, "LearnOptions")
       .def_rw("solve", &LearnOptions::solve)
       .def_rw("lazy", &LearnOptions::lazy)
+      .def_rw("eager", &LearnOptions::eager)
       .def_rw("samples", &LearnOptions::samples)
       .def_rw("token_budget", &LearnOptions::token_budget)
       .def_rw("teacher", &LearnOptions::teacher)
@@ -188,6 +190,7 @@ void bind_knowledge_options(nb::module_& module) {
       .def_rw("embed", &LearnOptions::embed);
   bind_struct<AddOptions>(module, "AddOptions")
       .def_rw("lazy", &AddOptions::lazy)
+      .def_rw("eager", &AddOptions::eager)
       .def_rw("passage_tokens", &AddOptions::passage_tokens)
       .def_rw("embed", &AddOptions::embed)
       .def_rw("prune", &AddOptions::prune)
@@ -203,7 +206,8 @@ void bind_knowledge_options(nb::module_& module) {
       .def_rw("cache", &AskOptions::use_cache)
       .def_rw("history", &AskOptions::history)
       .def_rw("only_known", &AskOptions::only_known)
-      .def_rw("within", &AskOptions::within);
+      .def_rw("within", &AskOptions::within)
+      .def_rw("today", &AskOptions::today);
 }
 
 std::string learn(Knowledge& self, std::string_view task, const LearnOptions& options,
@@ -223,6 +227,17 @@ std::string ask(Knowledge& self, std::string_view question, AskOptions options,
                 const Cancel& cancel, const OnText& on_text) {
   if (on_text) options.on_text = *on_text;
   return dump_json(self.ask(question, options, call_of(cancel)));
+}
+
+std::string call_deposit(Knowledge& self, std::string_view id, std::string_view arguments, std::string today, const Cancel& cancel) {
+  return dump_json(self.call(id, arguments, {.today = std::move(today)}, call_of(cancel)));
+}
+
+std::string eval(Knowledge& self, const std::vector<std::string>& records, std::string today, const Cancel& cancel) {
+  std::vector<Task> tasks;
+  tasks.reserve(records.size());
+  for (const std::string& record : records) tasks.push_back(task_from_json(parse_json(record, "a task")));
+  return dump_json(self.eval(tasks, {.today = std::move(today)}, call_of(cancel)));
 }
 
 std::string search(Knowledge& self, std::string_view query, size_t limit, std::string within,
@@ -247,6 +262,8 @@ void bind_knowledge(nb::module_& module) {
       .def("learn", learn, WithoutGil())
       .def("add", add, WithoutGil())
       .def("ask", ask, WithoutGil(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("call", call_deposit, WithoutGil())
+      .def("eval", eval, WithoutGil())
       .def("search", search, WithoutGil())
       .def("confirm", confirm, WithoutGil())
       .def("reject", reject, WithoutGil())

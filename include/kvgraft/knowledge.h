@@ -43,11 +43,15 @@ struct Task {
   std::string entry_point;  ///< The function that `test` checks.
   std::string program;      ///< A ready candidate.
   std::string sql;          ///< In place of `program`: one SELECT on the attached file.
+  /// A JSON object of values by name. The question then has `{name}` in their places, a program
+  /// has each as a variable, and a query as `:name`. Without it, parameters are inferred.
+  std::string arguments;
+  std::string parameters;  ///< A JSON object with a JSON schema for any of the `arguments`.
 };
 
 struct LearnOptions {
   bool solve = true;           ///< False checks ready candidates only.
-  bool lazy = false;           ///< Compute the deposit's state on first use.
+  bool lazy = true;            ///< Compute the deposit's state on first use.
   int samples = 4;             ///< Most sampled tries after the greedy one, for each solver.
   size_t token_budget = 1024;  ///< Most tokens that each solver decodes for one task.
   std::string teacher;         ///< A larger model, or the URL of an OpenAI-compatible server.
@@ -60,6 +64,7 @@ struct LearnOptions {
   /// The tasks that follow in the same batch. Of several for one question the last wins, so a task
   /// does not replace a deposit that one of these would bring back.
   std::span<const Task> later_tasks;
+  bool eager = false;  ///< Compute the state at once, as `lazy = false` does.
 };
 
 enum class LearnStatus { Deposited, Known, Rejected, Unsolved, Unverifiable };
@@ -71,6 +76,12 @@ struct Learned {
   std::string rung;    ///< What solved it: ready, rebound, adapted, greedy, sampled or teacher.
   std::string reason;  ///< Why there is no deposit, and which old one fails the task's checks.
   Usage usage;
+
+  // Of the deposit.
+  std::string question_template;  ///< Its question, with each parameter's name in braces.
+  std::string arguments;          ///< Its own, as a JSON object.
+  std::string answer;
+  std::vector<std::string> doubts;  ///< Why some values of the question are not parameters.
 };
 
 // Adding documents
@@ -83,11 +94,12 @@ struct Upload {
 };
 
 struct AddOptions {
-  bool lazy = false;             ///< Compute each passage's state on first use.
+  bool lazy = true;              ///< Compute each passage's state on first use.
   size_t passage_tokens = 1024;  ///< Most tokens in a passage.
   bool embed = true;             ///< As in LearnOptions.
   bool prune = false;            ///< Remove the documents under a folder whose files are gone.
   std::string encoding;          ///< Of text files; empty to detect it.
+  bool eager = false;            ///< As in LearnOptions.
 };
 
 enum class AddStatus { Added, Updated, Unchanged, Skipped, Removed };
@@ -123,13 +135,15 @@ struct AskOptions {
   std::vector<std::string> stop;   ///< For replies in prose.
   bool use_cache = true;           ///< False uses no state and keeps no last answer.
   std::string cache_salt;  ///< As in Request. State that was captured without it is not grafted.
-  /// The system prompt and earlier turns. With any, a deposit's answer is `Adapted`.
+  /// The system prompt and earlier turns. With any, a deposit's answer is `Adapted`. A short
+  /// question may change or supply the values of the last.
   std::vector<Message> history;
   /// Receives `Answer::completion.text` piece by piece, on the caller's thread, whatever the basis.
   std::function<void(std::string_view)> on_text;
   std::function<void(size_t)> on_wait;  ///< As `Request::on_wait`.
   bool only_known = false;  ///< Answer from a deposit that fits, or else with `Basis::None`.
   std::string within;       ///< Use only the documents with this name or under this folder.
+  std::string today;        ///< The day from which "last month" is reckoned, as "2027-03-15".
 };
 
 enum class Basis { Recalled, Rebound, Adapted, Document, Model, None };
@@ -163,6 +177,28 @@ struct Answer {
   std::optional<Check> checked_by;  ///< The last of those checks; empty unless `verified`.
   std::optional<Rows> rows;
   std::string reasoning;  ///< A reasoning model's thoughts. No other field's text holds them.
+
+  std::optional<std::string> restated;  ///< The question that the deposit really answered.
+  std::string arguments;                ///< The values that were bound, as a JSON object, or empty.
+  std::vector<std::string> missing;     ///< The parameters that `route.nearest` still needs.
+  std::vector<std::string> columns;     ///< The names that go with `rows`.
+  std::string tests;                    ///< Those that a deposited function passed.
+};
+
+/// How the deposits did on questions whose answers are known.
+struct Evaluation {
+  struct Mistake {
+    std::string question;
+    std::string expected;  ///< Empty if it had to be declined.
+    Answer given;
+  };
+
+  size_t right = 0;
+  size_t declined = 0;          ///< Whether or not they had to be.
+  std::vector<Mistake> wrong;   ///< Answered otherwise, or though they had to be declined.
+  std::vector<Mistake> missed;  ///< Declined, though they have an answer.
+
+  Evaluation& operator+=(const Evaluation& other);
 };
 
 struct SearchOptions {
@@ -233,6 +269,13 @@ class Knowledge {
   /// The route that `ask` would take with these options.
   Route route(std::string_view question, const Call& call = {}, const AskOptions& options = {});
   Answer ask(std::string_view question, const AskOptions& options = {}, const Call& call = {});
+  /// Runs a deposit on `arguments`, a JSON object, with no search and no model. A text may be
+  /// written as in a question: "12 lb", "yesterday". Throws NotFound or InvalidInput.
+  Answer call(std::string_view id, std::string_view arguments, const AskOptions& options = {},
+              const Call& call = {});
+  /// Asks each question with `only_known`, and compares with its `answer`. A task with none must be
+  /// declined. It records nothing.
+  Evaluation eval(std::span<const Task> tasks, const AskOptions& options = {}, const Call& call = {});
   /// The best passages and deposits. No language model loads.
   std::vector<SearchResult> search(std::string_view query, const SearchOptions& options = {},
                                    const Call& call = {});
@@ -299,6 +342,7 @@ void to_json(Json& json, const Added& added);
 void to_json(Json& json, const Source& source);
 void to_json(Json& json, const Route& route);
 void to_json(Json& json, const Answer& answer);
+void to_json(Json& json, const Evaluation& evaluation);
 void to_json(Json& json, const SearchResult& result);
 void to_json(Json& json, const Feedback& feedback);
 void to_json(Json& json, const Entry& entry);

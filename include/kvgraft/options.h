@@ -37,7 +37,7 @@ enum class CacheType { F16, Q8_0 };
 enum class DeviceKind { Cpu, Cuda, OpenCl };
 
 struct ModelOptions {
-  std::string name = "HuggingFaceTB/SmolLM2-360M-Instruct";  ///< A GGUF path or a hub name.
+  std::string name = "HuggingFaceTB/SmolLM3-3B:q4_k_m";  ///< A GGUF path or a hub name.
   int threads = 0;                                           ///< 0: one for each core.
   int context = 0;     ///< Tokens for each request. 0: the model's own limit, up to 8,192.
   int gpu_layers = 0;  ///< Any but 0 selects the pinned level; negative means all.
@@ -63,6 +63,8 @@ struct Options {
   std::string embedder = "sentence-transformers/all-MiniLM-L6-v2";
   std::string reranker = "cross-encoder/ms-marco-MiniLM-L6-v2";
   size_t max_models = 0;  ///< Language models that a `Host` keeps loaded. 0: no limit.
+  /// The model that reads a question against a deposit, or "none". Empty is that of `model`.
+  std::string judge;
 };
 
 }  // namespace kvgraft

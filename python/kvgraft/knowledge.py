@@ -1,12 +1,14 @@
 """Verified solutions and documents, and the answers that come from them."""
 
 import json
-from typing import Unpack
+from collections.abc import Iterable, Mapping
+from datetime import date
+from typing import Any, Unpack
 
 from kvgraft import _native
 from kvgraft.calls import Stream, call
 from kvgraft.options import Adding, Asking, Learning, Settings, StrPath, fill, native_options
-from kvgraft.results import Added, Answer, Entry, Feedback, Hit, Learned
+from kvgraft.results import Added, Answer, Entry, Evaluation, Feedback, Hit, Learned
 from kvgraft.runtime import Runtime
 
 
@@ -37,11 +39,14 @@ class Knowledge:
         test: str | None = None,
         entry_point: str | None = None,
         id: str | None = None,
+        arguments: Mapping[str, Any] | None = None,
+        parameters: Mapping[str, Any] | None = None,
         **options: Unpack[Learning],
     ) -> Learned:
         """Solves, verifies and deposits one task. A deposit is durable when this returns."""
         checks = {"answer": answer, "test": test, "entry_point": entry_point}
-        task = json.dumps({"id": id, "question": question, "program": program, "sql": sql} | checks)
+        code = {"program": program, "sql": sql, "arguments": arguments, "parameters": parameters}
+        task = json.dumps({"id": id, "question": question, **code, **checks}, default=str)
         choices = fill(options, _native.LearnOptions())
         return Learned.of(json.loads(call(lambda stop: self._native.learn(task, choices, stop))))
 
@@ -59,6 +64,24 @@ class Knowledge:
         return Stream(
             lambda *hooks: Answer.of(json.loads(self._native.ask(question, choices, *hooks)))
         )
+
+    def call(
+        self,
+        id: str,
+        arguments: Mapping[str, Any] | None = None,
+        /,
+        *,
+        today: date | str = "",
+        **named: Any,
+    ) -> Answer:
+        """Runs a deposit on these values, with no search and no model."""
+        values = json.dumps({**(arguments or {}), **named}, default=str)
+        return Answer.of(json.loads(call(lambda stop: self._native.call(id, values, str(today), stop))))
+
+    def eval(self, tasks: Iterable[Mapping[str, Any]], today: date | str = "") -> Evaluation:
+        """Compares with each task's `answer`. One that has none must be declined."""
+        records = [json.dumps(task, default=str) for task in tasks]
+        return Evaluation.of(json.loads(call(lambda stop: self._native.eval(records, str(today), stop))))
 
     def search(self, query: str, k: int = 5, within: str = "") -> list[Hit]:
         """The best passages and deposits. No language model loads."""

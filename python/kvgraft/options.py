@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, Literal, TypedDict
 
 from kvgraft import _native
@@ -27,6 +28,7 @@ class Settings(TypedDict, total=False):
     draft_model: str
     remote: str
     tenant: str
+    judge: str
     embedder: str
     reranker: str
 
@@ -59,6 +61,7 @@ class Chatting(Generation, total=False):
 class Learning(TypedDict, total=False):
     solve: bool
     lazy: bool
+    eager: bool
     samples: int
     token_budget: int
     teacher: str
@@ -70,6 +73,7 @@ class Learning(TypedDict, total=False):
 
 class Adding(TypedDict, total=False):
     lazy: bool
+    eager: bool
     passage_tokens: int
     embed: bool
     prune: bool
@@ -86,6 +90,7 @@ class Asking(TypedDict, total=False):
     history: list[Message]
     only_known: bool
     within: str
+    today: date | str
 
 
 def _native_messages(messages: list[Message]) -> list[Any]:
@@ -102,6 +107,7 @@ _CONVERSIONS: dict[str, Any] = {
     "device": lambda name: _native.DeviceKind[name],
     "cache_type_k": lambda name: _native.CacheType[name],
     "cache_type_v": lambda name: _native.CacheType[name],
+    "today": str,
     "tools": json.dumps,
     "schema": json.dumps,
     "messages": _native_messages,
@@ -129,7 +135,7 @@ def fill(values: Mapping[str, Any], *structs: Any) -> Any:
 
 
 def native_options(model: StrPath | None, store: StrPath | None, settings: Settings) -> Any:
-    names = ("model", "store", "budget", "embedder", "reranker")
+    names = ("model", "store", "budget", "judge", "embedder", "reranker")
     variables = {name: os.environ.get(f"KVGRAFT_{name.upper()}") or None for name in names}
     options = _native.Options()
     for values in (variables, {"model": model, "store": store, **settings}):

@@ -102,6 +102,11 @@ class Answer(Completion):
     checked_by: Literal["answer", "test", "command", "person"] | None
     source: Source | None
     nearest: Source | None
+    restated: str | None
+    arguments: dict[str, Any] | None
+    missing: list[str] | None
+    tests: str | None
+    columns: list[str] | None
     rows: list[list[int | float | str | None]] | None
     explanation: list[str]
     reasoning: str | None
@@ -114,6 +119,27 @@ class Learned(Result):
     entry: str | None = None
     rung: str | None = None
     reason: str | None = None
+    template: str | None = None
+    arguments: dict[str, Any] | None = None
+    answer: str | None = None
+    doubts: list[str] | None = None
+
+
+class Mistake(Result):
+    question: str
+    expected: str | None
+    answer: str | None
+    source: Source | None
+    restated: str | None
+    explanation: list[str]
+
+
+class Evaluation(Result):
+    right: int
+    wrong: int
+    declined: int
+    wrong_answers: list[Mistake]
+    missed: list[Mistake]
 
 
 class Added(Result):
@@ -145,4 +171,6 @@ _NESTED: dict[str, type[Result]] = {
     "source": Source,
     "nearest": Source,
     "tool_calls": ToolCall,
+    "wrong_answers": Mistake,
+    "missed": Mistake,
 }

@@ -4,13 +4,13 @@
 #include <span>
 
 #include "documents/documents.h"
-#include "solutions/solutions.h"
+#include "deposits/kind.h"
 
 namespace kvgraft::knowledge {
 
 /// The kinds of entry that every Library is opened with.
 inline std::span<const Kind> all_kinds() {
-  static const std::array kKinds = {solutions::kind(), documents::kind()};
+  static const std::array kKinds = {deposits::kind(), documents::kind()};
   return kKinds;
 }
 

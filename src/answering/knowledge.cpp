@@ -9,12 +9,12 @@
 #include "answering/ask.h"
 #include "answering/feedback.h"
 #include "answering/kinds.h"
-#include "answering/learn.h"
-#include "answering/router.h"
+#include "learning/learn.h"
 #include "answering/search.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "deposits/inference.h"
 #include "documents/add.h"
 #include "documents/search.h"
 #include "kvgraft/host.h"
@@ -22,9 +22,9 @@
 #include "library/removal.h"
 #include "library/session.h"
 #include "runtime/resources.h"
-#include "solutions/search.h"
-#include "solutions/solutions.h"
-#include "solutions/tasks.h"
+#include "deposits/search.h"
+#include "deposits/storage.h"
+#include "learning/tasks.h"
 
 namespace kvgraft {
 
@@ -42,6 +42,7 @@ class Knowledge::Impl {
   const Options& options() const { return host_.options(); }
   store::BlockStore& blocks() { return host_.resources().blocks(); }
   knowledge::VectorCache& vectors() { return vectors_; }
+  knowledge::Judges& judges() { return judges_; }
 
   bool has_room(uint64_t bytes) {
     if (blocks().has_room_for_knowledge(bytes)) return true;
@@ -73,6 +74,7 @@ class Knowledge::Impl {
   Host& host_;
   std::atomic<bool> reported_full_ = false;
   knowledge::VectorCache vectors_;
+  knowledge::Judges judges_;
 
   std::mutex idle_mutex_;
   std::multimap<std::string, std::unique_ptr<Library>> idle_;
@@ -157,7 +159,7 @@ void Knowledge::add(std::span<const std::filesystem::path> paths, const AddOptio
                     const std::function<void(const Added&)>& report, const Call& call) {
   Impl::Session session(*impl_, call);
   knowledge::documents::add(session, paths, options, report);
-  if (options.embed) knowledge::solutions::embed(session);
+  if (options.embed) knowledge::deposits::embed(session);
 }
 
 Added Knowledge::add(const Upload& upload, const AddOptions& options, const Call& call) {
@@ -166,13 +168,23 @@ Added Knowledge::add(const Upload& upload, const AddOptions& options, const Call
 }
 
 Route Knowledge::route(std::string_view question, const Call& call, const AskOptions& options) {
-  Impl::Session session(*impl_, call);
-  return knowledge::route(session, knowledge::checked_question(question), options).route;
+  Impl::Session session(*impl_, call, store::Moment::clock::now());
+  return knowledge::route(session, impl_->judges(), question, options);
 }
 
 Answer Knowledge::ask(std::string_view question, const AskOptions& options, const Call& call) {
   Impl::Session session(*impl_, call, store::Moment::clock::now());
-  return knowledge::ask(session, question, options);
+  return knowledge::ask(session, impl_->judges(), question, options);
+}
+
+Answer Knowledge::call(std::string_view id, std::string_view arguments, const AskOptions& options, const Call& call) {
+  Impl::Session session(*impl_, call);
+  return knowledge::call_deposit(session, session.entry(id).id, arguments, options);
+}
+
+Evaluation Knowledge::eval(std::span<const Task> tasks, const AskOptions& options, const Call& call) {
+  Impl::Session session(*impl_, call, store::Moment::clock::now());
+  return knowledge::evaluate(session, impl_->judges(), tasks, options);
 }
 
 std::vector<SearchResult> Knowledge::search(std::string_view query, const SearchOptions& options,
@@ -185,25 +197,25 @@ std::vector<SearchResult> Knowledge::search(std::string_view query, const Search
 
 Feedback Knowledge::confirm(std::string_view question, const ConfirmOptions& options,
                             const Call& call) {
-  Impl::Session session(*impl_, call);
-  return knowledge::confirm(session, question, options);
+  Impl::Session session(*impl_, call, store::Moment::clock::now());
+  return knowledge::confirm(session, impl_->judges(), question, options);
 }
 
 Feedback Knowledge::reject(std::string_view question, std::string_view as, const Call& call) {
-  Impl::Session session(*impl_, call);
-  return knowledge::reject(session, question, as);
+  Impl::Session session(*impl_, call, store::Moment::clock::now());
+  return knowledge::reject(session, impl_->judges(), question, as);
 }
 
 size_t Knowledge::attach(const std::filesystem::path& file, const Call& call) {
   const std::filesystem::path path = knowledge::attachable(file);
   Impl::Session session(*impl_, call);
-  return session.has_library() ? knowledge::solutions::attach(session.library(), path) : 0;
+  return session.has_library() ? knowledge::deposits::attach(session.library(), path) : 0;
 }
 
 void Knowledge::embed(const Call& call) {
   Impl::Session session(*impl_, call);
   if (!session.has_library()) return;
-  knowledge::solutions::embed(session);
+  knowledge::deposits::embed(session);
   knowledge::documents::embed(session);
 }
 
@@ -218,9 +230,16 @@ Json Knowledge::show(std::string_view id, const Call& call) {
   Impl::Session session(*impl_, call);
   const knowledge::StoredEntry entry = session.entry(id);
   Json shown = static_cast<const Entry&>(entry);
-  const auto solution = knowledge::solutions::at(session.library(), entry);
-  shown.update(solution ? local_json_of(*solution)
-                        : record_of(session.library(), entry).at("content"));
+  Library& library = session.library();
+  shown.update(record_of(library, entry).at("content"));
+  if (const auto deposit = knowledge::deposits::at(library, entry)) {
+    for (const std::string& question : knowledge::deposits::rejected_questions(library, *deposit, SIZE_MAX))
+      shown["rejected"].push_back(question);
+    const knowledge::Signature signature = signature_of(library, *deposit, {.cancel = call.cancel}, false);
+    shown["template"] = signature.with_names(signature.question);
+    shown["arguments"] = signature.json_of(signature.example());
+    shown["parameters"] = signature.schemas();
+  }
   return shown;
 }
 
@@ -238,8 +257,8 @@ std::vector<Entry> Knowledge::remove_all(std::span<const std::string> ids, const
     const knowledge::StoredEntry entry = session.entry(id);
     if (!rows.insert(entry.row).second) continue;
     entries.push_back(entry);
-    if (auto solution = knowledge::solutions::at(session.library(), entry)) {
-      questions.push_back(std::move(solution->task.question));
+    if (auto deposit = knowledge::deposits::at(session.library(), entry)) {
+      questions.push_back(std::move(deposit->question));
     }
   }
   remove_entries(session, entries);
@@ -248,8 +267,8 @@ std::vector<Entry> Knowledge::remove_all(std::span<const std::string> ids, const
       log::warn("the document {} has the same name, and stays", twin.id);
   }
   for (const std::string& question : questions) {
-    const auto twin = knowledge::solutions::find(session.library(), question).solution;
-    if (twin) log::warn("{} has the same question, and is still recalled", twin->id);
+    const auto twin = knowledge::deposits::find(session.library(), question).example;
+    if (twin) log::warn("{} has the same question, and is still recalled", twin->deposit.id);
   }
   return {entries.begin(), entries.end()};
 }

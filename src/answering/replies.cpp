@@ -5,8 +5,8 @@
 #include "chat/chat_template.h"
 #include "chat/reply_parser.h"
 #include "runtime/reply_text.h"
-#include "solutions/solver.h"
-#include "solutions/vote.h"
+#include "learning/solver.h"
+#include "learning/vote.h"
 
 namespace kvgraft::knowledge {
 namespace {

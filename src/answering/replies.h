@@ -7,7 +7,7 @@
 #include "kvgraft/knowledge.h"
 #include "library/dialogue.h"
 #include "library/session.h"
-#include "solutions/checks.h"
+#include "deposits/checks.h"
 
 namespace kvgraft::knowledge {
 
@@ -19,6 +19,7 @@ struct Attempt {
   std::string remark;  ///< For the explanation.
   Task code = Task();  ///< The program or query that gave the answer, if one did.
   std::optional<Rows> rows;
+  std::vector<std::string> columns;
   std::string reasoning;  ///< What the model thought first. It is not in the completion's text.
 };
 

@@ -69,6 +69,12 @@ void to_json(Json& json, const Learned& learned) {
   add_if_any(json, "entry", learned.entry);
   add_if_any(json, "rung", learned.rung);
   add_if_any(json, "reason", learned.reason);
+  if (!learned.entry.empty()) {
+    json["template"] = learned.question_template;
+    json["arguments"] = Json::parse(learned.arguments);
+    json["answer"] = learned.answer;
+  }
+  if (!learned.doubts.empty()) json["doubts"] = learned.doubts;
   json["usage"] = learned.usage;
 }
 
@@ -99,9 +105,42 @@ void to_json(Json& json, const Answer& answer) {
           {"checked_by", answer.checked_by ? Json(to_string(*answer.checked_by)) : Json()}};
   json.update(Json(answer.route));
   json["nearest"] = or_null(answer.route.nearest);
+  json["restated"] = or_null(answer.restated);
+  json["arguments"] = answer.arguments.empty() ? Json() : Json::parse(answer.arguments);
+  json["missing"] = answer.missing.empty() ? Json() : Json(answer.missing);
+  json["tests"] = answer.tests.empty() ? Json() : Json(answer.tests);
+  json["columns"] = answer.rows ? Json(answer.columns) : Json();
   json["rows"] = answer.rows ? json_of(*answer.rows) : Json();
   json["reasoning"] = answer.reasoning.empty() ? Json() : Json(answer.reasoning);
   json.update(Json(answer.completion));
+}
+
+Evaluation& Evaluation::operator+=(const Evaluation& other) {
+  right += other.right;
+  declined += other.declined;
+  wrong.insert(wrong.end(), other.wrong.begin(), other.wrong.end());
+  missed.insert(missed.end(), other.missed.begin(), other.missed.end());
+  return *this;
+}
+
+void to_json(Json& json, const Evaluation& evaluation) {
+  const auto listed = [](const std::vector<Evaluation::Mistake>& mistakes) {
+    Json list = Json::array();
+    for (const auto& [question, expected, given] : mistakes) {
+      list.push_back({{"question", question},
+                      {"expected", expected.empty() ? Json() : Json(expected)},
+                      {"answer", or_null(given.answer)},
+                      {"source", or_null(given.route.source)},
+                      {"restated", or_null(given.restated)},
+                      {"explanation", given.route.explanation}});
+    }
+    return list;
+  };
+  json = {{"right", evaluation.right},
+          {"wrong", evaluation.wrong.size()},
+          {"declined", evaluation.declined},
+          {"wrong_answers", listed(evaluation.wrong)},
+          {"missed", listed(evaluation.missed)}};
 }
 
 void to_json(Json& json, const Feedback& feedback) {

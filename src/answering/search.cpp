@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "documents/search.h"
-#include "solutions/search.h"
+#include "deposits/search.h"
 
 namespace kvgraft {
 
@@ -15,12 +15,12 @@ std::vector<SearchResult> knowledge::search(Session& session, std::string_view q
     fail(ErrorKind::InvalidInput, "a search gives from 1 to {} results", kMostResults);
   }
   // Deposits are ranked among the passages, so that all scores are on one scale.
-  const std::vector<Source> deposits = options.within.empty()
-                                           ? solutions::search(session, query, options.limit)
+  const std::vector<Source> found = options.within.empty()
+                                           ? deposits::search(session, query, options.limit)
                                            : std::vector<Source>();
   std::vector<SearchResult> results;
   for (auto& [passage, evidence] :
-       documents::search(session, {query, options.within, options.limit, deposits})) {
+       documents::search(session, {query, options.within, options.limit, found})) {
     results.push_back({std::move(passage.source), evidence.score()});
   }
   return results;

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/shared_flags.h"
 #include "kvgraft/knowledge.h"
 
 namespace kvgraft::cli {
@@ -78,7 +79,7 @@ Command add_command() {
                    "Files and folders: text, Markdown, code, HTML, PDF, Word, ODT, EPUB")
         ->type_name("PATH")
         ->required();
-    app.add_flag("--lazy", flags->options.lazy, "Compute each passage's state on first use");
+    add_state_flags(app, flags->options.eager, "passage");
     app.add_flag("!--no-embed", flags->options.embed, "Leave the vectors for a later add");
     app.add_flag("--prune", flags->options.prune,
                  "Remove documents whose files have left a folder");
@@ -87,7 +88,7 @@ Command add_command() {
         ->capture_default_str();
     return [flags](const Globals& globals) { return add(globals, *flags); };
   };
-  return {"add", "Add documents to answer from", "kvgraft add --lazy README.md docs", setup};
+  return {"add", "Add documents to answer from", "kvgraft add README.md docs", setup};
 }
 
 }  // namespace kvgraft::cli

@@ -1,4 +1,4 @@
-// The commands that take a question: ask and route.
+// The commands that answer from the knowledge: ask, route and call.
 
 #include <fmt/format.h>
 
@@ -8,11 +8,12 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/provenance.h"
 #include "cli/records.h"
-#include "cli/within.h"
+#include "cli/shared_flags.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -33,6 +34,7 @@ void add_question_flags(CLI::App& app, AskFlags& flags) {
       ->excludes(question);
   app.add_flag("--explain", flags.explain, "Show each step that led to the result");
   add_within_flag(app, flags.options.within);
+  add_today_flag(app, flags.options.today);
 }
 
 int for_each_question(const Globals& globals, const AskFlags& flags, const std::string& label,
@@ -71,11 +73,10 @@ void print_steps(const Route& route, const AskFlags& flags) {
 void print_answer(const Answer& answer, const AskFlags& flags) {
   if (flags.batch.empty()) {
     if (!answer.completion.text.ends_with('\n')) std::cout << '\n';
-    std::cout.flush();
-    std::cerr << '[' << provenance(answer, flags.options.via) << "]\n";
+    print_provenance(answer, flags.options.via);
   } else {
-    std::cout << fmt::format("{}\t{}\t{}\n", to_string(answer.basis), citation(answer.route.source),
-                             collapse_spaces(answer.answer.value_or("-")))
+    std::cout << fmt::format("{}\t{}\t{}\t{}\n", to_string(answer.basis), citation(answer.route.source),
+                             collapse_spaces(answer.answer.value_or("-")), collapse_spaces(answer.restated.value_or("-")))
               << std::flush;
   }
   print_steps(answer.route, flags);
@@ -113,7 +114,40 @@ int route(const Globals& globals, const AskFlags& flags) {
   });
 }
 
+struct CallFlags : AskFlags {
+  std::string id;
+  std::vector<std::string> arguments;
+};
+
+int call(const Globals& globals, const CallFlags& flags) {
+  Json arguments = Json::object();
+  for (const std::string& argument : flags.arguments) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string::npos) fail(ErrorKind::InvalidInput, "give '{}' as NAME=VALUE", excerpt(argument));
+    const std::string name = repair_utf8(argument.substr(0, equals));
+    if (arguments.contains(name)) fail(ErrorKind::InvalidInput, "{} is given twice", excerpt(name));
+    arguments[name] = argument.substr(equals + 1);
+  }
+  const Answer answer = Knowledge(globals.options).call(flags.id, dump_json(arguments), flags.options, {.cancel = globals.interrupted});
+  if (!globals.json) std::cout << answer.completion.text;
+  globals.json ? print_result(answer, flags) : print_answer(answer, flags);
+  return 0;
+}
+
 }  // namespace
+
+Command call_command() {
+  const auto setup = [](CLI::App& app) -> Action {
+    const auto flags = std::make_shared<CallFlags>();
+    app.add_option("id", flags->id, "The deposit; `show` lists its parameters")->required();
+    app.add_option("arguments", flags->arguments, "Values as in a question, such as weight='12 lb'")->type_name("NAME=VALUE");
+    app.add_flag("--explain", flags->explain, "Show each step that led to the result");
+    add_today_flag(app, flags->options.today);
+    return [flags](const Globals& globals) { return call(globals, *flags); };
+  };
+  return {"call", "Run a deposit on named values, with no search and no model",
+          "kvgraft call remainder base=3 exponent=99 modulus=41", setup};
+}
 
 Command ask_command() {
   const auto setup = [](CLI::App& app) -> Action {

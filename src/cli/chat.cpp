@@ -16,6 +16,7 @@
 #include "cli/line_reader.h"
 #include "cli/provenance.h"
 #include "cli/sampling_flags.h"
+#include "cli/shared_flags.h"
 #include "cli/transcript.h"
 #include "kvgraft/host.h"
 #include "runtime/recommended.h"
@@ -24,7 +25,7 @@ namespace kvgraft::cli {
 namespace {
 
 constexpr std::string_view kChatHelp = R"(/confirm        the last answer is right: deposit it
-/correct TEXT   this is the right answer: deposit it
+/correct TEXT   this is the right answer, or the right SELECT: deposit it
 /reject         the deposit that answered is not about this question
 /source         show what the last answer was read from
 /new            start afresh; this conversation stays saved
@@ -166,7 +167,7 @@ class Chat {
       result.erase("explanation");
       print_json(result);
     } else {
-      std::cerr << '[' << provenance(answer, options.via) << "]\n";
+      print_provenance(answer, options.via);
     }
   }
 
@@ -190,11 +191,12 @@ class Chat {
 
   void confirm(const std::stop_token& cancel) {
     const Answer& answer = last_answer();
-    if (answer.completion.finish != Finish::EndOfText) {
+    if (answer.completion.finish == Finish::Length || answer.completion.finish == Finish::Cancelled) {
       fail(ErrorKind::InvalidInput, "the last answer was cut off; give it with /correct");
     }
     // The library keeps a last answer with its program, but none that is only prose.
     const bool is_kept = answer.answer && flags_.options.use_cache;
+    if (answer.basis == Basis::None) fail(ErrorKind::InvalidInput, "there is no answer to confirm; see /correct");
     const std::string text = is_kept ? "" : answer.answer.value_or(answer.completion.text);
     deposit(text, answer.completion.text, cancel);
   }
@@ -283,6 +285,7 @@ Command chat_command() {
     app.add_flag_callback(
         "--bare", [&options] { options.via = Via::Bare; },
         "Use the model alone, with no knowledge");
+    add_today_flag(app, options.today);
     app.add_flag("!--no-cache", options.use_cache, "Keep no state and no conversation");
     add_sampling_flags(app, "Sampling", options.sampling, flags->is_recommended)
         .add_option("--seed", options.sampling.seed,

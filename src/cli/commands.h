@@ -13,6 +13,8 @@ Command run_command();
 Command learn_command();
 Command add_command();
 Command ask_command();
+Command call_command();
+Command eval_command();
 Command chat_command();
 Command search_command();
 Command route_command();
@@ -40,7 +42,7 @@ inline std::filesystem::path own_path() { return std::filesystem::read_symlink("
 inline std::vector<Command> all_commands() {
   return {
       pull_command(),   models_command(), run_command(),    learn_command(),  add_command(),
-      ask_command(),    chat_command(),   search_command(), route_command(),  confirm_command(),
+      ask_command(), call_command(), eval_command(), chat_command(),   search_command(), route_command(),  confirm_command(),
       reject_command(), ls_command(),     show_command(),   rm_command(),     status_command(),
       gc_command(),     check_command(),  export_command(), import_command(), sync_command(),
       serve_command(),  mcp_command(),    prove_command(),  bench_command(),  reproduce_command(),

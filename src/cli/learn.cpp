@@ -7,8 +7,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/records.h"
+#include "cli/shared_flags.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -24,6 +26,11 @@ void print(const Learned& learned) {
   if (!learned.entry.empty() && learned.entry != learned.id) std::cout << " as " << learned.entry;
   if (!detail.empty()) std::cout << "  (" << detail << ')';
   std::cout << '\n' << std::flush;
+  // People should see which values they can change.
+  if (learned.status != LearnStatus::Deposited) return;
+  if (learned.arguments != "{}") std::cerr << "  " << excerpt(learned.question_template, 1000) << '\n';
+  for (const std::string& doubt : learned.doubts)
+    std::cerr << "  " << doubt << "; see --confirmed, or declare its arguments\n";
 }
 
 int learn(const Globals& globals, const LearnFlags& flags) {
@@ -76,7 +83,7 @@ Command learn_command() {
     app.add_option("--verify-with", options.verify_with, "Your own checker; exit code 0 passes")
         ->type_name("COMMAND");
     app.add_flag("!--no-solve", options.solve, "Check ready programs only");
-    app.add_flag("--lazy", options.lazy, "Compute each deposit's state on first use");
+    add_state_flags(app, options.eager, "deposit");
     app.add_option("--samples", options.samples, "Sampled tries after the greedy one")
         ->check(CLI::Range(0, 1000))
         ->capture_default_str();

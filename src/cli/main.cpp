@@ -25,6 +25,10 @@ void add_global_flags(CLI::App& app, Globals& globals) {
       ->envname("KVGRAFT_MODEL")
       ->capture_default_str()
       ->group(kGroup);
+  app.add_option("--judge", options.judge, "Model that reads other words, or none (default: -m)")
+      ->envname("KVGRAFT_JUDGE")
+      ->type_name("NAME")
+      ->group(kGroup);
   app.add_option("--embedder", options.embedder, "Model that finds by meaning, or none")
       ->envname("KVGRAFT_EMBEDDER")
       ->capture_default_str()

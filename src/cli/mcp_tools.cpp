@@ -5,8 +5,9 @@
 #include "base/error.h"
 #include "base/fields.h"
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/text.h"
-#include "solutions/task_fields.h"
+#include "learning/task_fields.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -20,11 +21,22 @@ constexpr std::string_view kMcpTools = R"json([
    "in": {"type": "string", "description": "Search only the documents under this name or folder"}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "ask",
- "description": "Answer a question from the user's library. Rely on the answer only if `verified` is true or `basis` is `rebound`: those come from a checked solution. With any other basis a small local model may have written it, so read `source` yourself.",
+ "description": "Answer a question from the user's library. Rely on the answer only if `verified` is true or `basis` is `rebound`: those come from a checked solution. With `adapted`, check that `restated` is what you asked. If `missing` names parameters, give them to `call`. With any other basis a small local model may have written it, so read `source` yourself.",
  "inputSchema": {"type": "object", "required": ["question"], "properties": {
    "question": {"type": "string"},
    "only_known": {"type": "boolean", "description": "Give a null answer rather than let the local model guess"},
    "in": {"type": "string", "description": "Use only the documents under this name or folder"}}},
+ "annotations": {"readOnlyHint": true, "openWorldHint": false}},
+{"name": "call",
+ "description": "Run a stored solution on named values, with no search and no model. `ask` gives its id in `source` or `nearest`, and the names in `arguments` and `missing`.",
+ "inputSchema": {"type": "object", "required": ["id"], "properties": {
+   "id": {"type": "string"},
+   "arguments": {"type": "object", "description": "A value for each parameter; a text may have a unit, as in 12 lb"}}},
+ "annotations": {"readOnlyHint": true, "openWorldHint": false}},
+{"name": "eval",
+ "description": "Ask the stored solutions questions whose answers you know, and count the right, wrong and declined ones. Nothing is recorded.",
+ "inputSchema": {"type": "object", "required": ["tasks"], "properties": {
+   "tasks": {"type": "array", "description": "Each has a `question` and its `answer`; one with no answer must be declined", "items": {"type": "object"}}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "remember",
  "description": "Keep a solved question for later. Give a `program` with the `answer` that it must print, or with a `test`: it is run in a sandbox, kept only if it passes, and then also answers the question with other values. A text `answer` alone is kept as an unverified note.",
@@ -34,6 +46,8 @@ constexpr std::string_view kMcpTools = R"json([
    "program": {"type": "string", "description": "Python that assigns the question's values to variables, and prints the answer"},
    "test": {"type": "string", "description": "Python that raises if the program is wrong"},
    "entry_point": {"type": "string", "description": "The function that `test` checks"},
+   "arguments": {"type": "object", "description": "Values by name. The question then has {name} in their places, and the program has each as a variable"},
+   "parameters": {"type": "object", "description": "A JSON schema for any of the arguments"},
    "id": {"type": "string", "description": "A short name"}}},
  "annotations": {"idempotentHint": true, "openWorldHint": false}}
 ])json";
@@ -44,17 +58,27 @@ Json search_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
   return {{"results", knowledge.search(arguments.required_string("query"), options, call)}};
 }
 
+/// Token ids and timings would only fill the agent's context.
+Json brief(const Json& answer) {
+  Json result;
+  for (const char* field : {"answer", "text", "basis", "verified", "checked_by", "restated", "arguments",
+                            "missing", "source", "nearest", "columns", "rows"}) {
+    result[field] = answer.at(field);
+  }
+  return result;
+}
+
 Json ask_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
   AskOptions options;
   options.only_known = arguments.flag("only_known").value_or(false);
   options.within = arguments.string("in").value_or("");
-  const Json full = knowledge.ask(arguments.required_string("question"), options, call);
-  Json result;  // Token ids and timings would only fill the agent's context.
-  for (const char* field :
-       {"answer", "text", "basis", "verified", "checked_by", "source", "nearest", "rows"}) {
-    result[field] = full.at(field);
-  }
-  return result;
+  return brief(knowledge.ask(arguments.required_string("question"), options, call));
+}
+
+Json call_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
+  const std::string id = arguments.required_string("id");
+  const Json* values = arguments.object("arguments");
+  return brief(knowledge.call(id, values != nullptr ? dump_json(*values) : "{}", {}, call));
 }
 
 // Only a person can vouch for a text, so an agent's is a document: found and cited, never verified.
@@ -64,7 +88,7 @@ Json remember_note(Knowledge& knowledge, const Task& task, const Call& call) {
       .name = fmt::format("unverified-notes/{}.md", hash),
       .bytes = fmt::format("# {}\n\n{}\n", collapse_spaces(task.question), task.answer),
       .replace = true};
-  const Added added = knowledge.add(note, {.lazy = true, .encoding = "UTF-8"}, call);
+  const Added added = knowledge.add(note, {.encoding = "UTF-8"}, call);
   if (added.status == AddStatus::Skipped) fail(ErrorKind::InvalidInput, "{}", added.reason);
   return {{"status", "noted"}, {"entry", added.id}, {"verified", false}};
 }
@@ -75,7 +99,7 @@ Json remember_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
     if (task.answer.empty()) fail(ErrorKind::InvalidInput, "give an `answer`, or a `program`");
     return remember_note(knowledge, task, call);
   }
-  const Learned learned = knowledge.learn(task, {.solve = false, .lazy = true}, call);
+  const Learned learned = knowledge.learn(task, {.solve = false}, call);
   if (learned.status != LearnStatus::Deposited && learned.status != LearnStatus::Known) {
     fail(ErrorKind::InvalidInput, "{}: {}", to_string(learned.status), learned.reason);
   }
@@ -94,6 +118,8 @@ Json call_mcp_tool(Knowledge& knowledge, std::string_view name, const Json& argu
   if (!arguments.is_object()) throw FieldError("arguments", "must be an object");
   Fields fields(arguments);
   if (name == "search") return search_tool(knowledge, fields, call);
+  if (name == "call") return call_tool(knowledge, fields, call);
+  if (name == "eval") return knowledge.eval(knowledge::read_tasks(fields), {}, call);
   return name == "ask" ? ask_tool(knowledge, fields, call) : remember_tool(knowledge, fields, call);
 }
 

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <iostream>
+
+#include "base/text.h"
+
 namespace kvgraft::cli {
 
 std::string citation(const std::optional<Source>& source) {
@@ -9,22 +13,34 @@ std::string citation(const std::optional<Source>& source) {
   return source->location.empty() ? source->name : source->name + ", " + source->location;
 }
 
+namespace {
+
 std::string provenance(const Answer& answer, Via via) {
   const Completion& completion = answer.completion;
   std::string line(to_string(answer.basis));
   if (answer.route.source) line += " from " + citation(answer.route.source);
   if (!answer.route.source && via != Via::Bare) {
-    line += answer.route.nearest ? ", as the nearest deposit, " + citation(answer.route.nearest) +
-                                       ", does not answer it"
-                                 : ", as nothing in the library is relevant";
+    line += !answer.route.nearest    ? ", as nothing in the library is relevant"
+            : answer.missing.empty() ? ", as the nearest deposit, " + citation(answer.route.nearest) + ", does not answer it"
+                                     : ", as " + citation(answer.route.nearest) + " needs more";
   }
   line += answer.checked_by ? fmt::format("; verified by {}", to_string(*answer.checked_by))
                             : "; not verified";
   if (completion.finish == Finish::Length) line += "; cut off (see -n)";
-  if (!completion.logits_sha256) return line + "; no model ran";
   const Usage& usage = completion.usage;
+  if (!completion.logits_sha256) return line + (usage.prompt_tokens > 0 ? "; only the judge ran" : "; no model ran");
   return line + fmt::format("; {} tokens grafted, {} computed, {} decoded", usage.grafted_tokens,
                             usage.computed_tokens, usage.decoded_tokens);
+}
+
+}  // namespace
+
+void print_provenance(const Answer& answer, Via via) {
+  constexpr size_t kShownBytes = 2000;
+  std::cout.flush();
+  if (answer.restated && answer.basis != Basis::Recalled)
+    std::cerr << "This answers: " << excerpt(*answer.restated, kShownBytes) << '\n';
+  std::cerr << '[' << provenance(answer, via) << "]\n";
 }
 
 }  // namespace kvgraft::cli

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/within.h"
+#include "cli/shared_flags.h"
 #include "kvgraft/knowledge.h"
 
 namespace kvgraft::cli {

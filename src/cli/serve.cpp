@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/sampling_flags.h"
+#include "cli/shared_flags.h"
 #include "server/server.h"
 
 namespace kvgraft::cli {
@@ -105,6 +106,7 @@ Action set_up_serve(CLI::App& app) {
       ->check(CLI::ExistingDirectory.description(""));
   app.add_option("--teacher", server.teacher, "A larger model that solves what this one cannot")
       ->type_name("MODEL_OR_URL");
+  add_today_flag(app, server.today);
   add_access_flags(app, *flags);
   add_sampling_flags(app, "Sampling, where a request is silent", server.sampling,
                      server.samples_as_recommended);

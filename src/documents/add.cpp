@@ -29,6 +29,8 @@ constexpr size_t kMaxNameBytes = 1024;
 /// Which document of the same name other bytes are a new version of.
 enum class Replaces { None, OwnDocument, AnyDocument };
 
+bool is_eager(const AddOptions& options) { return options.eager || !options.lazy; }
+
 /// The steps that one document goes through.
 class Ingestion {
  public:
@@ -111,7 +113,7 @@ class Ingestion {
   }
 
  private:
-  bool capturing() const { return !options_.lazy && !full_ && !session_.cancelled(); }
+  bool capturing() const { return is_eager(options_) && !full_ && !session_.cancelled(); }
 
   /// Half of the context stays free for the preamble, the question and the reply.
   size_t passage_tokens() {
@@ -251,7 +253,7 @@ void add(Session& session, std::span<const fs::path> paths, const AddOptions& op
   if (options.prune) refuse_empty_folders(vanished);
   // The cheapest comes first, so that everything can be asked about as soon as possible: all text,
   // then the vectors, then the state.
-  std::vector<Added> pending = index_all(session, ingestion, walked, options.lazy, report);
+  std::vector<Added> pending = index_all(session, ingestion, walked, !is_eager(options), report);
   if (!session.cancelled()) deal_with_vanished(session, vanished, options.prune, report);
   embed_unless_cancelled(session, options);
   capture_all(ingestion, std::move(pending), report);

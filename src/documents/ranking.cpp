@@ -3,18 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
-#include <set>
 
 #include "base/text.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
-
-using engine::Encoder;
 
 /// How one kind of evidence counts.
 struct Scale {
@@ -60,18 +55,6 @@ constexpr double kMinCoverage = 0.28;
 /// One year or count that happens to be in a table covers about as much as that.
 constexpr double kMinCoverageOfData = 0.36;
 
-/// Most of the words of an English text are single tokens, and under half of a French one's.
-constexpr double kWholeWordsInText = 0.65;
-/// A question has few words, so it must be plainer to tell by itself.
-constexpr double kWholeWordsInQuestion = 0.9;
-constexpr size_t kFewestQuestionWords = 4;
-/// Below this, the cosine of two unrelated texts is chance, and not the embedder's habit.
-constexpr double kChanceCosine = 0.2;
-
-double cosine_of(const Encoder::Vector& a, const Encoder::Vector& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
-
 }  // namespace
 
 double Evidence::score() const {
@@ -108,50 +91,11 @@ std::string Evidence::describe() const {
   return text;
 }
 
-// A vocabulary has most words of its own language, and spells out the rest.
-bool can_read(const Encoder& encoder, std::string_view question, std::string_view matches) {
-  // One that can spell Thai, Chinese and Amharic was made for many languages.
-  if (std::ranges::none_of(encoder.tokenize("ภาษา 语言 ቋንቋ"), &engine::TokenSpan::unknown))
-    return true;
-
-  std::set<std::string> words;
-  double whole = 0;
-  const auto share_after = [&](std::string_view text) {
-    for (const std::string_view word : split_words(text)) {
-      if (std::ranges::any_of(word, is_digit) || !words.emplace(word).second) continue;
-      const std::vector<engine::TokenSpan> tokens = encoder.tokenize(word);
-      whole += tokens.size() == 1 && !tokens.front().unknown ? 1 : 0;
-    }
-    return words.empty() ? 1 : whole / static_cast<double>(words.size());
-  };
-  return (share_after(question) >= kWholeWordsInQuestion && words.size() >= kFewestQuestionWords) ||
-         share_after(matches) >= kWholeWordsInText;
-}
-
 bool is_data(std::string_view text) {
   const std::vector<std::string_view> words = split_words(text);
   const auto numbers = std::ranges::count_if(
       words, [](std::string_view word) { return std::ranges::any_of(word, is_digit); });
   return 3 * numbers > std::ssize(words);
-}
-
-Meaning::Meaning(std::shared_ptr<const Encoder> embedder, std::string_view question)
-    : embedder_(std::move(embedder)) {
-  const std::array<std::string_view, 2> questions = {question, "Why do cats purr?"};
-  const std::vector<Encoder::Vector> vectors = embedder_->embed(questions, Encoder::Role::Query);
-  vector_ = vectors[0];
-  const double cosine = cosine_of(
-      vectors[1], embedder_->embed({{"The tax is due."}}, Encoder::Role::Passage).front());
-  if (cosine > kChanceCosine && cosine < 1) unrelated_ = cosine;
-}
-
-double Meaning::nearest_of(const std::vector<std::string>& texts) const {
-  const std::vector<std::string_view> views(texts.begin(), texts.end());
-  double nearest = 0;
-  for (const Encoder::Vector& other : embedder_->embed(views, Encoder::Role::Passage)) {
-    nearest = std::max(nearest, scaled(cosine_of(vector_, other)));
-  }
-  return nearest;
 }
 
 }  // namespace kvgraft::knowledge::documents

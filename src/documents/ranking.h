@@ -1,18 +1,15 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "engine/encoder/encoder.h"
 #include "library/text_index.h"
 
 namespace kvgraft::knowledge::documents {
 
 /// What speaks for a paragraph as the answer to a question. A model that is missing, or cannot read
-/// the text, has no say. Cosines are those of Meaning.
+/// the text, has no say. Cosines are those of Retriever.
 struct Evidence {
   WordSearch::Match words;
   std::optional<double> meaning;  ///< The paragraph's cosine.
@@ -34,29 +31,7 @@ struct Evidence {
   std::string describe() const;
 };
 
-/// Whether a model knows the language of a question, for which the texts that match it by words are
-/// further evidence. To an English model, any two Russian texts mean much the same.
-bool can_read(const engine::Encoder& encoder, std::string_view question, std::string_view matches);
-
 /// Whether `text` is largely numbers and codes, as in a table, of which models make little.
 bool is_data(std::string_view text);
-
-/// A question's vector, and cosines with it. Some embedders give unrelated texts a cosine of 0.7,
-/// so cosines are scaled until those have 0.
-class Meaning {
- public:
-  Meaning(std::shared_ptr<const engine::Encoder> embedder, std::string_view question);
-
-  const engine::Encoder& embedder() const { return *embedder_; }
-  const engine::Encoder::Vector& vector() const { return vector_; }
-  double scaled(double cosine) const { return (cosine - unrelated_) / (1 - unrelated_); }
-  /// The highest scaled cosine of any of `texts`, and at least 0.
-  double nearest_of(const std::vector<std::string>& texts) const;
-
- private:
-  std::shared_ptr<const engine::Encoder> embedder_;
-  engine::Encoder::Vector vector_;
-  double unrelated_ = 0;
-};
 
 }  // namespace kvgraft::knowledge::documents

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "documents/search.h"
 #include "library/terms.h"
-#include "runtime/resources.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -33,12 +32,11 @@ constexpr double kSmallTalkCosine = 0.7;
 constexpr size_t kMaxSmallTalkBytes = 64;
 
 bool is_small_talk(Session& session, std::string_view message) {
-  if (message.size() > kMaxSmallTalkBytes) return false;
-  const auto embedder =
-      session.resources().embedder(session.options().embedder, session.request().cancel);
-  return embedder &&
-         Meaning(embedder, message).nearest_of({kSmallTalk.begin(), kSmallTalk.end()}) >=
-             kSmallTalkCosine;
+  if (message.size() > kMaxSmallTalkBytes || session.embedder() == nullptr) return false;
+  Retriever retriever(session, kParagraphIndexes, "", 0);
+  retriever.read_meaning(message);
+  return retriever.nearest_of(std::vector<std::string>(kSmallTalk.begin(), kSmallTalk.end())) >=
+         kSmallTalkCosine;
 }
 
 bool has_question_mark(std::string_view text) {

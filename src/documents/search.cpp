@@ -1,7 +1,6 @@
 #include "documents/search.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <set>
 #include <utility>
@@ -11,8 +10,6 @@
 #include "base/text.h"
 #include "documents/tables.h"
 #include "library/terms.h"
-#include "library/text_index.h"
-#include "library/vector_index.h"
 #include "runtime/resources.h"
 
 namespace kvgraft::knowledge::documents {
@@ -33,10 +30,6 @@ constexpr size_t kOpeningParagraphs = 4;
 constexpr size_t kMaxQueryBytes = 2048;
 /// The query and this many of its best matches by words show which language a search is in.
 constexpr size_t kSampledMatches = 5;
-
-std::shared_ptr<const Encoder> embedder_of(Session& session) {
-  return session.resources().embedder(session.options().embedder, session.request().cancel);
-}
 
 struct Candidate {
   Paragraph paragraph;
@@ -88,17 +81,19 @@ class Search {
     const sqlite::Transaction snapshot(library_.database(), sqlite::Transaction::Mode::Read);
     const size_t rows = last_paragraph(library_);
     if (rows == 0 && query_.others.empty()) return {};
+    Retriever::Accept accept;
     if (!query_.within.empty()) {
       std::vector<int64_t> within = paragraphs_within(library_, query_.within);
       if (within.empty()) {
         log::warn("no document is called '{}', or lies under it", excerpt(query_.within));
         return {};
       }
-      accept_ = [numbers = std::move(within)](int64_t number) {
+      accept = [numbers = std::move(within)](int64_t number) {
         return std::ranges::binary_search(numbers, number);
       };
     }
-    const WordSearch words({library_.database(), kParagraphWords}, text_, rows, accept_);
+    const WordSearch& words =
+        retriever_.emplace(session_, kParagraphIndexes, text_, rows, accept).words();
     for (const Hit& hit : words.best(nominated_)) nominate(hit.row);
     for (const Source& other : query_.others) candidates_.push_back({{.text = other.text}, &other});
     weigh_words(words);
@@ -107,8 +102,8 @@ class Search {
     for (size_t i = 0; i < std::min(kSampledMatches, candidates_.size()); ++i) {
       sample.append("\n").append(candidates_[i].paragraph.text);
     }
-    if (auto embedder = embedder_of(session_); embedder && can_read(*embedder, text_, sample)) {
-      meaning_.emplace(std::move(embedder), text_);
+    if (const Encoder* embedder = session_.embedder(); embedder && can_read(*embedder, text_, sample)) {
+      retriever_->read_meaning(text_);
       weigh_meaning();
       weigh_words(words);
     }
@@ -157,35 +152,25 @@ class Search {
   }
 
   void weigh_meaning() {
-    VectorIndex index(library_.database(), kParagraphVectors, meaning_->embedder().identity());
-    if (static std::atomic<bool> said = false;
-        !said && index.missing() > 0 && !said.exchange(true)) {
-      log::warn(
-          "some text has no vectors from this embedder, and is found by its words alone until the "
-          "next add");
-    }
-    const Vector& query = meaning_->vector();
-    for (const Neighbour& near : index.nearest(session_.vectors(), query, nominated_, accept_)) {
-      nominate(near.row);
-    }
+    for (const Neighbour& near : retriever_->nearest(nominated_)) nominate(near.row);
     std::map<int64_t, double> openings;  // By document.
     for (auto& [paragraph, other, evidence] : candidates_) {
       if (other != nullptr) {
-        evidence.meaning = evidence.opening = meaning_->nearest_of({other->text});
+        evidence.meaning = evidence.opening = retriever_->nearest_of({{other->text}});
         continue;
       }
-      const std::optional<double> cosine = index.cosine(paragraph.number, query);
+      const std::optional<double> cosine = retriever_->cosine(paragraph.number);
       evidence.is_data = is_data(paragraph.text);
       if (!cosine || evidence.is_data) continue;
-      evidence.meaning = meaning_->scaled(*cosine);
+      evidence.meaning = *cosine;
       const auto [opening, is_new] = openings.try_emplace(paragraph.entry);
       if (is_new) {
         for (const int64_t first :
              first_paragraphs(library_, paragraph.entry, kOpeningParagraphs)) {
-          opening->second = std::max(opening->second, index.cosine(first, query).value_or(0));
+          opening->second = std::max(opening->second, retriever_->cosine(first).value_or(0));
         }
       }
-      evidence.opening = meaning_->scaled(opening->second);
+      evidence.opening = opening->second;
     }
   }
 
@@ -229,7 +214,7 @@ class Search {
     evidence.lead = evidence.words.score - rival;
     // A detail is lost in the vector of a whole paragraph.
     if (evidence.meaning || evidence.is_data)
-      evidence.sentence = meaning_->nearest_of(sentences_of(paragraph.text));
+      evidence.sentence = retriever_->nearest_of(sentences_of(paragraph.text));
   }
 
   std::vector<Ranked> best_passages() {
@@ -253,8 +238,7 @@ class Search {
   const Query& query_;
   std::string_view text_;
   size_t nominated_;
-  std::function<bool(int64_t)> accept_;
-  std::optional<Meaning> meaning_;
+  std::optional<Retriever> retriever_;
   std::set<int64_t> seen_;
   std::vector<Candidate> candidates_;
 };
@@ -267,18 +251,10 @@ std::vector<Ranked> search(Session& session, const Query& query) {
 
 void embed(Session& session) {
   Library& library = session.library();
-  const auto embedder = last_paragraph(library) > 0 ? embedder_of(session) : nullptr;
-  if (!embedder) return;
-  const auto vectors_of = [&](std::span<const int64_t> numbers) {
-    std::vector<std::string> texts;
-    for (const int64_t number : numbers) {
-      texts.push_back(paragraph(library, number).value_or(Paragraph()).under_title());
-    }
-    return embedder->embed(std::vector<std::string_view>(texts.begin(), texts.end()),
-                           Encoder::Role::Passage);
-  };
-  VectorIndex(library.database(), kParagraphVectors, embedder->identity())
-      .fill(vectors_of, session.request().cancel);
+  if (last_paragraph(library) == 0) return;
+  fill_vectors(session, kParagraphIndexes, [&](int64_t number) {
+    return paragraph(library, number).value_or(Paragraph()).under_title();
+  });
 }
 
 }  // namespace kvgraft::knowledge::documents

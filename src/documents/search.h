@@ -7,9 +7,12 @@
 
 #include "documents/documents.h"
 #include "documents/ranking.h"
+#include "library/retriever.h"
 #include "library/session.h"
 
 namespace kvgraft::knowledge::documents {
+
+inline constexpr Indexes kParagraphIndexes{kParagraphWords, kParagraphVectors};
 
 struct Query {
   std::string_view text;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/size.h"
 #include "base/text.h"
 #include "hub/convert.h"
 #include "hub/gguf_choice.h"
@@ -167,11 +168,18 @@ fs::path download_and_convert(Repository& repository, const std::string& quant,
   std::ranges::for_each(checkpoint_files(checkpoint), fetch);
   check_convertible(checkpoint, quant);  // Before the gigabytes.
 
+  std::vector<const RemoteFile*> shards;
+  uint64_t bytes = 0;
   for (const std::string& name : shard_names(checkpoint)) {
-    const RemoteFile* file = repository.find(name);
+    const RemoteFile* file = shards.emplace_back(repository.find(name));
     if (file == nullptr) fail(ErrorKind::InvalidInput, "{} lacks {}", repository.name(), name);
-    repository.download(*file, checkpoint / name);
+    bytes += file->size;
   }
+  if (shards.size() > 1) {
+    log::info("{} is not here yet: it takes a download of {}, once, and is kept as {} in {}",
+              repository.name(), format_size(bytes), quant, cached.path().string());
+  }
+  for (const RemoteFile* file : shards) repository.download(*file, checkpoint / file->path);
   fs::path path = convert_into(cached, checkpoint, quant, options);
   std::error_code ignored;
   fs::remove_all(checkpoint, ignored);

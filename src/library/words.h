@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -36,6 +37,12 @@ inline bool is_one_of(std::string_view word, std::string_view list) {
     if ((at == 0 || list[at - 1] == ' ') && (end == list.size() || list[end] == ' ')) return true;
   }
   return false;
+}
+
+/// Whether `text` has one of `words`, which are in lower case and separated by spaces.
+inline bool mentions_any(std::string_view text, std::string_view words) {
+  return std::ranges::any_of(split_words(fold_case(text)),
+                             [&](std::string_view word) { return is_one_of(word, words); });
 }
 
 }  // namespace kvgraft::knowledge

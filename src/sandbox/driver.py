@@ -12,11 +12,10 @@ import contextlib
 import io
 import json
 import os
-import re
 import resource
 import sys
 import time
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # Importing typing would add a fifth to the start-up time.
@@ -89,8 +88,7 @@ def describe(error: BaseException) -> str:
 # Reading a program
 
 OPERATORS = {ast.Add: b"+", ast.Sub: b"-", ast.Mult: b"*", ast.Div: b"/", ast.FloorDiv: b"//"}
-ROUNDERS = {"int", "round", "floor", "ceil", "trunc"}
-MANY_DECIMALS = "12"
+DATE_MAKERS = ("date", "datetime")
 
 
 def is_number(node: ast.AST) -> TypeGuard[ast.Constant]:
@@ -141,45 +139,22 @@ def parameters_of(tree: ast.Module) -> dict[ast.Constant, str]:
     return found
 
 
-def texts_of(node: ast.AST, named: bool = False) -> Iterator[tuple[str, bool, list[ast.Constant]]]:
-    """Each string that could be replaced by another, and each `date(2024, 3, 15)` as its text."""
-    if isinstance(node, ast.Constant) and isinstance(node.value, str):
-        yield node.value.encode(errors="replace").decode(), named, [node]
-    if isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in ("date", "datetime"):
-        parts = [part for part in node.args[:3] if is_number(part)]
-        if len(parts) == 3:
-            yield "{:04}-{:02}-{:02}".format(*(part.value for part in parts)), False, parts
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        return  # A docstring.
-    if not isinstance(node, ast.JoinedStr):
-        keys = node.keys if isinstance(node, ast.Dict) else []
+def constants_of(node: ast.AST, role: str = "other") -> Iterator[tuple[ast.Constant, str, str]]:
+    """The numbers and strings that could be replaced, each with its role and any name."""
+    if isinstance(node, ast.Constant) and (is_number(node) or isinstance(node.value, str)):
+        yield node, role, ""
+    elif isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Constant):
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        if isinstance(node.value.value, str):
+            yield node.value, "named", ast.unparse(target)
+    elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # A docstring.
+        computes = isinstance(node, ast.BinOp | ast.AugAssign)
         for child in ast.iter_child_nodes(node):
-            if child not in keys:
-                yield from texts_of(child, isinstance(node, ast.Assign | ast.AnnAssign))
-
-
-def literals_of(node: ast.AST, parameters: Container[ast.Constant]) -> Iterator[str]:
-    """All other constants as text. Strings count, since a number can hide in one."""
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-        return  # A docstring.
-    if isinstance(node, ast.Constant) and node not in parameters:
-        yield str(node.value)
-    for child in (
-        [node.value] if isinstance(node, ast.FormattedValue) else ast.iter_child_nodes(node)
-    ):
-        yield from literals_of(child, parameters)
-
-
-def operands_of(tree: ast.Module) -> dict[ast.Constant, str]:
-    """The numbers inside arithmetic, each with the name that its result is given."""
-    found: dict[ast.Constant, str] = {}
-    for statement in ast.walk(tree):
-        if isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
-            name = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else "one"
-            for node in ast.walk(statement):
-                if isinstance(node, ast.BinOp | ast.AugAssign):
-                    found |= dict.fromkeys(filter(is_number, ast.iter_child_nodes(node)), name)
-    return found
+            is_a_key = isinstance(node, ast.Dict) and child in node.keys
+            is_fixed = isinstance(node, ast.JoinedStr) and isinstance(child, ast.Constant)
+            inherited = role if isinstance(node, ast.UnaryOp) else "other"
+            if not is_a_key and not is_fixed:
+                yield from constants_of(child, "operand" if computes else inherited)
 
 
 class Source:
@@ -196,8 +171,35 @@ class Source:
         end = self.line_starts[node.end_lineno or 0] + (node.end_col_offset or 0)
         return self.line_starts[node.lineno] + node.col_offset, end
 
-    def listed(self, names: dict[ast.Constant, str]) -> list[tuple[int, int, str, str]]:
-        return sorted((*self.span(node), name, str(node.value)) for node, name in names.items())
+    def literal(self, first: ast.expr, last: ast.expr, *facts: str) -> list[Any]:
+        begin, end = self.span(first)[0], self.span(last)[1]
+        return [begin, end, *(fact.encode(errors="replace").decode() for fact in facts)]
+
+    def literals(self) -> Iterator[list[Any]]:
+        """Each as its span, kind, text, role and name. Those of a date or a list come as one too."""
+        found = {node: (role, name) for node, role, name in constants_of(self.tree)}
+        found |= {node: ("named", name) for node, name in parameters_of(self.tree).items()}
+        signs = {}
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+                signs[node.operand] = node
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(DATE_MAKERS):
+                if len(parts := [part for part in node.args[:3] if is_number(part)]) == 3:
+                    day = "{:04}-{:02}-{:02}".format(*(part.value for part in parts))
+                    yield self.literal(parts[0], parts[2], "date", day, "other", "")
+            elif isinstance(node, ast.Assign) and isinstance(node.value, ast.List):
+                text, name = ast.unparse(node.value), ast.unparse(node.targets[0])
+                yield self.literal(node.value, node.value, "list", text, "named", name)
+        for constant, (role, name) in found.items():
+            kind = "number" if is_number(constant) else "string"
+            text = "-" * (constant in signs) + str(constant.value)
+            yield self.literal(signs.get(constant, constant), constant, kind, text, role, name)
+
+    def keys(self) -> Iterator[list[str]]:
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Dict):
+                keys = [key.value for key in node.keys if isinstance(key, ast.Constant)]
+                yield [key for key in keys if isinstance(key, str) and key.isprintable()]
 
     def operators(self) -> Iterator[tuple[int, int]]:
         for node in ast.walk(self.tree):
@@ -206,31 +208,22 @@ class Source:
                 yield begin, begin + len(symbol)
 
     def undo_roundings(self) -> Iterator[tuple[int, int, str]]:
-        """For each place that rounds, an edit that leaves a valid program which does not."""
+        """For each place that may round by accident, an edit that leaves a program which does not."""
         for node in ast.walk(self.tree):
             if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.FloorDiv):
                 left = node.left if isinstance(node, ast.BinOp) else node.target
                 slash = self.data.index(b"//", self.span(left)[1])
                 yield slash, slash + 1, ""
-            elif isinstance(node, ast.Call) and ast.unparse(node.func).split(".")[-1] in ROUNDERS:
+            elif isinstance(node, ast.Call) and ast.unparse(node.func) == "int":
                 if len(node.args) == 1 and not node.keywords:
                     yield *self.span(node.func), ""
-                elif len(node.args) == 2 and is_number(node.args[1]):
-                    yield *self.span(node.args[1]), MANY_DECIMALS
-        for fixed in re.finditer(rb"[:%,'\"]\.(\d+)f", self.data):
-            yield *fixed.span(1), MANY_DECIMALS
 
 
 def analyse(request: Any) -> Any:
     source = Source(request["source"])
-    parameters = parameters_of(source.tree)
-    texts = list(texts_of(source.tree))
-    taken = {*parameters, *(node for *_, nodes in texts for node in nodes)}
     return {
-        "texts": [(text, named, list(map(source.span, nodes))) for text, named, nodes in texts],
-        "parameters": source.listed(parameters),
-        "operands": source.listed(operands_of(source.tree)),
-        "literals": list(literals_of(source.tree, taken)),
+        "literals": sorted(source.literals()),
+        "keys": list(source.keys()),
         "operators": list(source.operators()),
         "undo_roundings": list(source.undo_roundings()),
     }

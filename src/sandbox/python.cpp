@@ -1,9 +1,11 @@
 #include "sandbox/python.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
+#include <list>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "base/environment.h"
@@ -17,8 +19,52 @@ namespace {
 constexpr std::string_view kRelay = "relay ";
 constexpr int kMaxRereads = 3;
 
-// For each thread, since a sandbox dies with the thread that started it.
-thread_local std::unique_ptr<Sandbox> spare;
+/// Sandboxes that are done with their job, each with the family that alone may use it, if any.
+class Spares {
+ public:
+  ~Spares() { leave_if_forked(); }
+
+  void keep(const std::string& family, std::unique_ptr<Sandbox> sandbox) {
+    constexpr size_t kMostSpares = 16;
+    std::unique_ptr<Sandbox> oldest;  // It ends after the lock is released.
+    const std::scoped_lock lock(mutex_);
+    leave_if_forked();
+    idle_.emplace_front(family, std::move(sandbox));
+    if (idle_.size() <= kMostSpares) return;
+    oldest = std::move(idle_.back().second);
+    idle_.pop_back();
+  }
+
+  std::unique_ptr<Sandbox> take(const std::string& family) {
+    const std::scoped_lock lock(mutex_);
+    leave_if_forked();
+    const auto found = std::ranges::find(idle_, family, &Idle::value_type::first);
+    if (found == idle_.end()) return nullptr;
+    std::unique_ptr<Sandbox> sandbox = std::move(found->second);
+    idle_.erase(found);
+    return sandbox->is_fresh() ? std::move(sandbox) : nullptr;
+  }
+
+ private:
+  using Idle = std::list<std::pair<std::string, std::unique_ptr<Sandbox>>>;
+
+  /// A child of a fork must neither use nor end its parent's sandboxes.
+  void leave_if_forked() {
+    if (owner_ == getpid()) return;
+    owner_ = getpid();
+    for (auto& [family, sandbox] : idle_) std::ignore = sandbox.release();
+    idle_.clear();
+  }
+
+  std::mutex mutex_;
+  pid_t owner_ = getpid();
+  Idle idle_;
+};
+
+Spares& spares() {
+  static Spares all;
+  return all;
+}
 
 Json reply_of(const std::optional<std::string>& line) {
   std::optional<Json> reply = line ? try_parse_json(*line) : std::nullopt;
@@ -37,15 +83,17 @@ std::string error_of(const Json& reply) {
   return error.empty() ? "the program gave no result" : error;
 }
 
-std::vector<Parameter> parameters_in(const Json& list) {
-  std::vector<Parameter> parameters;
-  for (const Json& found : list) {
-    Parameter parameter{.name = found[2], .text = found[3], .span = Span{found[0], found[1]}};
-    const std::string_view text = parameter.text;
-    std::from_chars(text.begin(), text.end(), parameter.value);
-    parameters.push_back(std::move(parameter));
+std::vector<Literal> literals_in(const Json& list) {
+  using enum Literal::Kind;
+  using enum Literal::Role;
+  std::vector<Literal> literals;
+  for (const Json& one : list) {
+    literals.push_back(
+        {Span{one[0], one[1]},
+         one[2] == "number" ? Number : one[2] == "string" ? String : one[2] == "date" ? Date : List,
+         one[3], one[4] == "named" ? Named : one[4] == "operand" ? Operand : Other, one[5]});
   }
-  return parameters;
+  return literals;
 }
 
 std::vector<Span> spans_in(const Json& list) {
@@ -60,31 +108,24 @@ std::vector<Edit> edits_in(const Json& list) {
   return edits;
 }
 
-std::vector<TextConstant> texts_in(const Json& list) {
-  std::vector<TextConstant> texts;
-  for (const Json& text : list) texts.push_back({text[0], text[1], spans_in(text[2])});
-  return texts;
-}
-
 }  // namespace
 
 Python::~Python() {
-  if (sandbox_ && !tainted_ && limits_.file.empty()) spare = std::move(sandbox_);
+  if (!sandbox_ || !limits_.file.empty() || (tainted_ && limits_.family.empty())) return;
+  spares().keep(tainted_ ? limits_.family : "", std::move(sandbox_));
 }
 
 Analysis Python::analyse(std::string_view source) {
   if (std::exchange(tainted_, false)) sandbox_.reset();
   Outcome outcome;
   const Json reply = request({{"job", "analyse"}, {"source", source}}, outcome);
-  if (!reply.contains("parameters")) {
+  if (!reply.contains("literals")) {
     return {.error = outcome.ok() ? error_of(reply) : outcome.error};
   }
-  return {.parameters = parameters_in(reply["parameters"]),
-          .operands = parameters_in(reply["operands"]),
-          .literals = reply["literals"],
+  return {.literals = literals_in(reply["literals"]),
+          .keys = reply["keys"],
           .operators = spans_in(reply["operators"]),
-          .undo_roundings = edits_in(reply["undo_roundings"]),
-          .texts = texts_in(reply["texts"])};
+          .undo_roundings = edits_in(reply["undo_roundings"])};
 }
 
 Outcome Python::run(std::string_view source) {
@@ -126,6 +167,10 @@ Outcome Python::test(std::string_view source, const Tests& tests) {
 
 Outcome Python::execute(std::string_view source, std::string_view module) {
   Outcome outcome;
+  if (!sandbox_ && !limits_.family.empty()) {
+    sandbox_ = spares().take(limits_.family);
+    tainted_ |= sandbox_ != nullptr;
+  }
   if (!tainted_) {
     const Json reply = request({{"job", "inert"}, {"source", source}}, outcome);
     if (!outcome.ok()) return outcome;
@@ -147,7 +192,7 @@ Outcome Python::execute(std::string_view source, std::string_view module) {
 Json Python::request(const Json& job, Outcome& outcome) {
   // It is ours again only once it has answered, so an interrupted job is never handed on.
   std::unique_ptr<Sandbox> sandbox = std::move(sandbox_);
-  if (!sandbox && limits_.file.empty() && spare && spare->is_fresh()) sandbox = std::move(spare);
+  if (!sandbox && limits_.file.empty()) sandbox = spares().take("");
   if (!sandbox) sandbox = std::make_unique<Sandbox>(limits_);
   sandbox->start_job(limits_);
   Json reply = reply_of(sandbox->exchange(dump_json(job)));
@@ -164,13 +209,6 @@ void Python::record_end(const Sandbox& sandbox, std::string_view who, Outcome& o
   outcome.error = outcome.timed_out ? fmt::format("timeout: {} ran or slept for more than {} s",
                                                   who, limits_.seconds)
                                     : fmt::format("{} ended without a result", who);
-}
-
-std::string edited(std::string_view source, std::vector<Edit> edits) {
-  std::ranges::sort(edits, std::greater(), [](const Edit& edit) { return edit.span.begin; });
-  std::string result(source);
-  for (const auto& [span, text] : edits) result.replace(span.begin, span.end - span.begin, text);
-  return result;
 }
 
 }  // namespace kvgraft::knowledge

@@ -6,46 +6,37 @@
 #include <string_view>
 #include <vector>
 
+#include "base/edits.h"
 #include "kvgraft/json.h"
 #include "sandbox/sandbox.h"
 
 namespace kvgraft::knowledge {
 
-/// Bytes of a program's source.
-struct Span {
-  size_t begin = 0;
-  size_t end = 0;
-};
+/// A value that is written out in a program or a query.
+struct Literal {
+  /// A Date is the numbers of `date(2024, 3, 15)`, and a List is one that is given a name. What
+  /// they hold is listed too.
+  enum class Kind { Number, String, Date, List };
+  enum class Role {
+    Named,    ///< A program gives it a name; a query compares something with it.
+    Operand,  ///< It stands in arithmetic.
+    Other,
+  };
 
-struct Edit {
   Span span;
-  std::string text;
-};
-
-/// A number that a program gives a name. Its sign is not part of it.
-struct Parameter {
-  std::string name;
-  std::string text;
-  double value = 0;
-  Span span;
-};
-
-/// A string that a program could be given in place of another, or the numbers of `date(y, m, d)`.
-struct TextConstant {
-  std::string value;        ///< A date's is in ISO form.
-  bool is_named = false;    ///< It is assigned to a variable.
-  std::vector<Span> spans;  ///< One for a string, and three for a date.
+  Kind kind = Kind::Number;
+  std::string text;  ///< With its sign and without its quotes. A date's is in ISO form.
+  Role role = Role::Other;
+  std::string name;  ///< That name, or the expression that it is compared with.
 };
 
 /// What a program's syntax tree shows.
 struct Analysis {
-  std::string error;                  ///< Empty if it parses.
-  std::vector<Parameter> parameters;  ///< In source order.
-  std::vector<Parameter> operands;    ///< Numbers inside arithmetic, named after its result.
-  std::vector<std::string> literals;  ///< Every constant that is no parameter and not in `texts`.
-  std::vector<Span> operators;        ///< Each +, -, * and / between two operands.
-  std::vector<Edit> undo_roundings;   ///< Each undoes one `//`, `int`, `ceil`, `:.2f` or the like.
-  std::vector<TextConstant> texts;
+  std::string error;                           ///< Empty if it parses.
+  std::vector<Literal> literals;               ///< In source order.
+  std::vector<std::vector<std::string>> keys;  ///< The strings that are keys, of each dictionary.
+  std::vector<Span> operators;                 ///< Each +, -, * and / between two operands.
+  std::vector<Edit> undo_roundings;            ///< Each undoes one `//` or `int`.
 };
 
 struct Tests {
@@ -66,7 +57,8 @@ struct Outcome {
 /// a crash. Runs can disturb later ones, so use a new Python for each candidate.
 ///
 /// Starting a sandbox costs a hundred times what a line of arithmetic does. So one that has run
-/// nothing but plain arithmetic is handed on to the thread's next Python.
+/// nothing but plain arithmetic is handed on to the next Python, and any other to the next of its
+/// `Limits::family`.
 class Python {
  public:
   explicit Python(Limits limits = {}) : limits_(std::move(limits)) {}
@@ -90,8 +82,5 @@ class Python {
   std::unique_ptr<Sandbox> sandbox_;
   bool tainted_ = false;  // Whether the sandbox has run a program that could have subverted it.
 };
-
-/// `source` with the given spans replaced. They must not overlap.
-std::string edited(std::string_view source, std::vector<Edit> edits);
 
 }  // namespace kvgraft::knowledge

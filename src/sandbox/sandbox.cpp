@@ -2,8 +2,10 @@
 
 #include <unistd.h>
 
+#include <condition_variable>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <sstream>
 
 #include "base/cancel.h"
@@ -83,7 +85,15 @@ Sandbox::Sandbox(const Limits& limits)
       "PYTHONHASHSEED=0", "TZ=UTC0"};
   process_ = std::make_unique<Process>([&](int input, int output) {
     View view = view_for(python, limits.file);
-    Launched launched = launch(command, variables, view, input, output);
+    std::packaged_task start([&] { return launch(command, variables, view, input, output); });
+    std::future<Launched> started = start.get_future();
+    parent_ = std::jthread([start = std::move(start)](const std::stop_token& stop) mutable {
+      start();
+      std::mutex mutex;
+      std::unique_lock lock(mutex);
+      std::condition_variable_any().wait(lock, stop, [] { return false; });
+    });
+    Launched launched = started.get();
     veil_ = std::make_unique<Veil>(std::move(view), std::move(launched.listener));
     return launched.pid;
   });

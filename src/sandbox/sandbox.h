@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "base/process.h"
 
@@ -20,12 +21,14 @@ struct Limits {
   std::stop_token cancel;
   /// The one file that a program may read. It finds it by name, in its working folder.
   std::filesystem::path file;
+  /// Names one program, whatever its arguments. Its runs may follow one another in one sandbox.
+  std::string family;
 };
 
 /// One Python process running driver.py under Landlock and seccomp. It has no network, no
 /// environment, none of the user's files but `Limits::file`, nowhere to write, 1 GiB of memory, and
-/// no way to start or reach a process or thread. Whatever it sends is untrusted. It dies with the
-/// thread that made it, so only that thread may use it.
+/// no way to start or reach a process or thread. Whatever it sends is untrusted. For one thread at
+/// a time.
 class Sandbox {
  public:
   /// Throws Unavailable, naming the cause, if this machine cannot isolate a process.
@@ -53,6 +56,7 @@ class Sandbox {
 
   Limits limits_;
   std::optional<std::filesystem::file_time_type> closed_since_;  // See `sqlite::closed_since`.
+  std::jthread parent_;  // The process dies with the thread that started it.
   std::unique_ptr<Veil> veil_;
   std::unique_ptr<Process> process_;
   double cpu_at_start_ = 0;

@@ -1,4 +1,4 @@
-// The routes that learn, add, ask, list and remove.
+// The routes that learn, add, ask, call, evaluate, list and remove.
 
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -9,13 +9,13 @@
 #include "base/text.h"
 #include "kvgraft/store.h"
 #include "server/routes.h"
-#include "solutions/task_fields.h"
+#include "learning/task_fields.h"
+#include "values/dates.h"
 
 namespace kvgraft::server {
 namespace {
 
 constexpr int kMaxInt = std::numeric_limits<int>::max();
-constexpr size_t kMaxTasks = 256;
 constexpr int kMaxTries = 64;
 constexpr int kMaxPassages = 64;
 constexpr int kMaxTokens = 1 << 20;
@@ -38,13 +38,11 @@ void read(Fields& fields, std::string_view name, Number& value, int least, int m
   value = static_cast<Number>(fields.integer(name, least, most).value_or(value));
 }
 
-std::vector<Task> read_tasks(Fields& fields) {
-  std::vector<Task> tasks;
-  for (Fields& record : fields.objects("tasks")) tasks.push_back(knowledge::read_task(record));
-  if (tasks.empty() || tasks.size() > kMaxTasks) {
-    fields.refuse("tasks", fmt::format("must hold from 1 to {} tasks", kMaxTasks));
-  }
-  return tasks;
+AskOptions asking(Fields& fields, const Visit& visit) {
+  const ServerOptions& settings = visit.service.settings;
+  const std::string today = fields.string("today").value_or(settings.today);
+  fields.blame("today", [&] { knowledge::today_or(today); });
+  return {.run_programs = settings.allow_code, .use_cache = settings.use_cache, .today = today};
 }
 
 Answer answer_to(const std::string& question, const AskOptions& options, const Visit& visit) {
@@ -88,11 +86,12 @@ HttpReply learn(const Visit& visit) {
   }
   const Json body = visit.json();
   Fields fields(body);
-  const std::vector<Task> tasks = read_tasks(fields);
+  const std::vector<Task> tasks = knowledge::read_tasks(fields);
   LearnOptions options{.solve = fields.flag("solve").value_or(true),
-                       .lazy = fields.flag("lazy").value_or(false),
+                       .lazy = fields.flag("lazy").value_or(true),
                        .teacher = service.settings.teacher,
-                       .confirmed = fields.flag("confirmed").value_or(false)};
+                       .confirmed = fields.flag("confirmed").value_or(false),
+ .eager = fields.flag("eager").value_or(false)};
   read(fields, "samples", options.samples, 0, kMaxTries);
   read(fields, "token_budget", options.token_budget, 1, kMaxTokens);
   fields.refuse_the_rest();
@@ -114,7 +113,7 @@ HttpReply add(const Visit& visit) {
   const Upload upload{.name = fields.required_string("name"),
                       .bytes = visit.http.body,
                       .replace = fields.flag("replace").value_or(false)};
-  AddOptions options{.lazy = fields.flag("lazy").value_or(false)};
+  AddOptions options{.lazy = fields.flag("lazy").value_or(true), .eager = fields.flag("eager").value_or(false)};
   read(fields, "passage_tokens", options.passage_tokens, 1, kMaxTokens);
   fields.refuse_the_rest();
 
@@ -127,12 +126,11 @@ HttpReply ask(const Visit& visit) {
   const Json body = visit.json();
   Fields fields(body);
   const std::string question = fields.required_string("question");
-  AskOptions options{.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"})),
-                     .run_programs = visit.service.settings.allow_code,
-                     .use_cache = visit.service.settings.use_cache,
-                     .cache_salt = fields.string("cache_salt").value_or(""),
-                     .only_known = fields.flag("only_known").value_or(false),
-                     .within = fields.string("in").value_or("")};
+  AskOptions options = asking(fields, visit);
+  options.via = parse_via(fields.one_of("via", {"auto", "graft", "paste", "bare"}));
+  options.cache_salt = fields.string("cache_salt").value_or("");
+  options.only_known = fields.flag("only_known").value_or(false);
+  options.within = fields.string("in").value_or("");
   read(fields, "effort", options.effort, 1, kMaxTries);
   read(fields, "passages", options.passages, 1, kMaxPassages);
   read(fields, "max_tokens", options.max_tokens, 1, kMaxTokens);
@@ -146,6 +144,25 @@ HttpReply ask(const Visit& visit) {
 
   if (is_stream) return stream_answer(question, std::move(options), visit);
   return json_reply(answer_to(question, options, visit));
+}
+
+HttpReply call_deposit(const Visit& visit) {
+  const Json body = visit.json();
+  Fields fields(body);
+  const std::string id = fields.required_string("id");
+  const Json* arguments = fields.object("arguments");
+  const AskOptions options = asking(fields, visit);
+  fields.refuse_the_rest();
+  return json_reply(visit.service.knowledge.call(id, arguments != nullptr ? dump_json(*arguments) : "{}", options, visit.call()));
+}
+
+HttpReply evaluate(const Visit& visit) {
+  const Json body = visit.json();
+  Fields fields(body);
+  const std::vector<Task> tasks = knowledge::read_tasks(fields);
+  const AskOptions options = asking(fields, visit);
+  fields.refuse_the_rest();
+  return json_reply(visit.service.knowledge.eval(tasks, options, visit.call()));
 }
 
 HttpReply list_entries(const Visit& visit) {

@@ -69,6 +69,8 @@ HttpReply confirm(const Visit& visit);
 HttpReply reject(const Visit& visit);
 HttpReply add(const Visit& visit);
 HttpReply ask(const Visit& visit);
+HttpReply call_deposit(const Visit& visit);
+HttpReply evaluate(const Visit& visit);
 HttpReply list_entries(const Visit& visit);
 HttpReply show_entry(const Visit& visit);
 HttpReply remove_entry(const Visit& visit);

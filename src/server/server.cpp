@@ -64,6 +64,8 @@ constexpr auto kEndpoints = std::to_array<Endpoint>({
     {"POST", "/v1/learn", Gate::Queued, learn},
     {"POST", "/v1/add", Gate::Queued, add},
     {"POST", "/v1/ask", Gate::Queued, ask},
+    {"POST", "/v1/call", Gate::Queued, call_deposit},
+    {"POST", "/v1/eval", Gate::Queued, evaluate},
     {"POST", "/v1/search", Gate::Queued, search},
     {"POST", "/v1/confirm", Gate::Queued, confirm},
     {"POST", "/v1/reject", Gate::Queued, reject},

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/size.h"
 #include "library/removal.h"
-#include "solutions/verifier.h"
+#include "learning/verifier.h"
 
 namespace kvgraft::knowledge {
 

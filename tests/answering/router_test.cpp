@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "answering/kinds.h"
-#include "solutions/solutions.h"
+#include "deposits/storage.h"
 #include "support/paths.h"
 
 namespace kvgraft::knowledge {

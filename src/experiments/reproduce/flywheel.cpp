@@ -7,8 +7,8 @@
 
 #include "base/cancel.h"
 #include "sandbox/python.h"
-#include "solutions/answers.h"
-#include "solutions/solver.h"
+#include "values/answers.h"
+#include "learning/solver.h"
 
 namespace kvgraft::experiments {
 namespace {
@@ -42,8 +42,8 @@ Record learn(Lab& lab, const Family& family, bool lazy) {
 
 }  // namespace
 
-knowledge::Solution Deposit::solution() const {
-  return {.task = task_of(family), .answer = family.answer};
+knowledge::Deposit Deposit::solution() const {
+  return knowledge::Deposit::of(task_of(family), family.answer);
 }
 
 std::vector<Deposit> fill_library(Lab& lab) {
@@ -67,7 +67,7 @@ std::vector<Deposit> deposits(Lab& lab) {
 }
 
 void deposit_for(Lab& lab, const std::string& tenant, const Family& family) {
-  lab.knowledge().learn(task_of(family), {.lazy = true}, lab.call(tenant));
+  lab.knowledge().learn(task_of(family), {}, lab.call(tenant));
 }
 
 Record ask(Lab& lab, const Question& question, AskOptions options, const std::string& tenant) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "experiments/reproduce/lab.h"
-#include "solutions/prompts.h"
+#include "learning/prompts.h"
 
 /// The ways in which the experiments deposit and ask. Each answer is a metered record.
 namespace kvgraft::experiments {
@@ -24,7 +24,7 @@ struct Deposit {
   bool exists() const { return !entry.empty(); }
   /// Its first variant, or its own question if it has none.
   const Question& probe() const { return family.variants.empty() ? family : family.variants[0]; }
-  knowledge::Solution solution() const;
+  knowledge::Deposit solution() const;
 };
 
 /// Learns the inputs' library, once in a run.

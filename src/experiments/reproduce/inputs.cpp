@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "experiments/sample_text.h"
 #include "kvgraft/knowledge.h"
-#include "solutions/answers.h"
-#include "solutions/wording.h"
+#include "values/answers.h"
+#include "values/numerals.h"
 
 namespace kvgraft::experiments {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "solutions/answers.h"
+#include "values/answers.h"
 
 namespace kvgraft::experiments {
 namespace {

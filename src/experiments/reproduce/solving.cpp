@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "experiments/reproduce/flywheel.h"
-#include "solutions/vote.h"
+#include "learning/vote.h"
 
 namespace kvgraft::experiments {
 namespace {

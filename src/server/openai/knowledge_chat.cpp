@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view kLabelStart = "\n\n[basis: ";
 constexpr size_t kLabelNameBytes = 200;
+constexpr size_t kRestatedBytes = 2000;
 
 /// A chat client shows nothing but the content, so the basis must stand there.
 std::string label_of(const Answer& answer) {
@@ -19,6 +20,8 @@ std::string label_of(const Answer& answer) {
     label += ", from " + excerpt(source->name, kLabelNameBytes);
     if (!source->location.empty()) label += ", " + source->location;
   }
+  if (answer.restated && answer.basis != Basis::Recalled)
+    label += fmt::format("; it answers \"{}\"", excerpt(*answer.restated, kRestatedBytes));
   return label + (answer.verified ? "; verified]" : "; not verified]");
 }
 
@@ -82,14 +85,15 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
                            .cache_salt = request.cache_salt,
                            .history = history_of(std::move(messages)),
                            .on_text = send,
-                           .on_wait = [&](size_t done) { envelope.wait(done, std::nullopt); }};
+                           .on_wait = [&](size_t done) { envelope.wait(done, std::nullopt); },
+ .today = service.settings.today};
   const Answer answer = service.knowledge.ask(question, options, visit.call());
   const std::string label = label_of(answer);
   if (answer.completion.finish != Finish::Cancelled) send(label);
 
   Json facts;
   const Json all = answer;
-  for (const char* name : {"answer", "basis", "verified", "source"}) facts[name] = all[name];
+  for (const char* name : {"answer", "basis", "verified", "source", "restated", "arguments", "missing"}) facts[name] = all[name];
   const Message whole{.content = answer.completion.text + label, .reasoning = answer.reasoning};
   envelope.close(envelope.is_stream()
                      ? Json{{"delta", delta_json({.reasoning = whole.reasoning}, 0)}}

@@ -44,13 +44,14 @@ export const refreshLibrary = () => Promise.all([refreshStatus(), search()]);
 const listing = (heading, text, className = "") =>
   text?.trim() && element("section", { className }, element("h3", {}, heading), element("pre", {}, text.trim()));
 
-function describeSolution({ question, program, sql, answer, evidence }) {
+function describeSolution({ question, template, program, sql, answer, evidence }) {
   const facts = terms([
     ["Written by", evidence.model && `${evidence.model} (${evidence.rung})`],
     ["Cost", evidence.tokens_spent && count(evidence.tokens_spent, "token")],
   ]);
   return [
     listing("Question", question),
+    template !== question && listing("With other values", template),
     listing("Program", program),
     listing("Query", sql),
     answer !== program && listing("Answer", answer),

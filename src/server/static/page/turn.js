@@ -2,6 +2,7 @@
 // buttons with which a person judges it.
 
 import { post } from "./api.js";
+import { callForm } from "./call.js";
 import { bar, button, duration, element, fileName, guarded, quiet, table, tag, terms } from "./dom.js";
 import { refreshLibrary, showEntry } from "./library.js";
 import { markdown } from "./markdown.js";
@@ -12,6 +13,7 @@ export const BASES = {
   adapted: "It comes from a verified answer to another question.",
   document: "The model answered from a passage.",
   model: "The model answered alone.",
+  none: "The library has no answer.",
 };
 
 const folded = (className, title, ...content) =>
@@ -26,7 +28,7 @@ function costs({ usage, timings, logits_sha256: hash, explanation = [] }, savedM
   ]);
   return folded(
     "costs",
-    hash ? `${grafted} of ${grafted + computed} tokens grafted${saved}` : "No model ran",
+    hash ? `${grafted} of ${grafted + computed} tokens grafted${saved}` : computed ? "Only the judge ran" : "No model ran",
     ...(hash ? bar({ grafted, computed, decoded }) : []),
     element("dl", {}, ...facts),
     element("ol", {}, ...explanation.map((step) => element("li", {}, step))),
@@ -58,7 +60,8 @@ export class TurnView {
     this.#thoughts.replaceChildren(...markdown(reasoning));
     const rows = result?.rows?.[0]?.length > 1 && result.rows.map((row) => row.map((cell) => `${cell ?? ""}`));
     const cutOff = result?.finish === "length" ? " …" : "";
-    this.#reply.replaceChildren(...(rows ? [table(rows)] : markdown(text + cutOff)));
+    const code = result?.tests && [element("pre", {}, text)];
+    this.#reply.replaceChildren(...(rows ? [table(rows)] : code || markdown(text + cutOff)));
   }
 
   showEnd() {
@@ -74,7 +77,18 @@ export class TurnView {
       result.source && sourceLink(result.source),
       verdict ? tag(verdict, "verdict") : this.#verdicts(),
     );
-    this.#footer.replaceChildren(labels, costs(result, savedMs));
+    const call = callForm(result, (...given) => this.#runAgain(...given));
+    this.#footer.replaceChildren(...call, labels, costs(result, savedMs));
+  }
+
+  /** The turn becomes one that asked the restated question, which the next may follow on from. */
+  async #runAgain(id, values) {
+    const result = await post("call", { id, arguments: values });
+    const question = result.restated ?? this.turn.question;
+    Object.assign(this.turn, { question, text: result.text, result, verdict: undefined, savedMs: 0 });
+    this.node.querySelector(".question").textContent = question;
+    this.showEnd();
+    this.onChange();
   }
 
   #verdicts() {
@@ -85,6 +99,7 @@ export class TurnView {
       "span",
       { className: "verdicts" },
       !result.verified &&
+        result.basis !== "none" &&
         button("Confirm", () => this.#judge("confirm", own, "Confirmed by you"), {
           className: "confirm",
           title: "Keep this answer in the library",

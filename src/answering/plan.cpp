@@ -1,0 +1,141 @@
+#include "answering/plan.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "documents/route.h"
+#include "fit/other_words.h"
+#include "learning/examples.h"
+#include "values/answers.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+Plan plan_for(std::vector<Fit> fits, std::vector<std::string> explanation) {
+  Plan chosen{.route = Route{.explanation = std::move(explanation)}};
+  std::ranges::copy(fits.front().notes, std::back_inserter(chosen.route.explanation));
+  const bool is_whole = fits.front().missing().empty();
+  (is_whole ? chosen.route.source : chosen.route.nearest) = fits.front().deposit.source();
+  if (is_whole) {
+    chosen.step = Plan::Run{std::move(fits)};
+  } else {
+    chosen.step = Plan::AskBack{std::move(fits.front())};
+  }
+  return chosen;
+}
+
+/// A text is read as it would be in a question, and must be that value and no more.
+Option argument_for(const Candidate& candidate, const Parameter& parameter, const Json& given,
+                    Question& text) {
+  const Span all{0, text.text().size()};
+  if (given.is_array() && parameter.type == Parameter::Type::List) {
+    std::vector<std::string> items;
+    for (const Json& item : given) {
+      if (parameter.is_free_text() ? item.is_string() : item.is_number()) items.push_back(dump_json(item));
+    }
+    if (items.size() == given.size()) return {.value = fmt::format("[{}]", fmt::join(items, ", "))};
+  } else if (given.is_number() && parameter.type == Parameter::Type::Number) {
+    return {.value = given.is_number_float() ? fmt::format("{}", given.get<double>()) : given.dump()};
+  } else if (given.is_primitive() && parameter.type == Parameter::Type::Text && !parameter.is_listed()) {
+    return {Mention{.span = all}, text.text()};
+  } else if (given.is_string() && parameter.is_free_text()) {
+    return free_text(parameter, text.text(), all);
+  }
+  for (Option& option : given.is_primitive() ? text.options(candidate.deposit, parameter) : std::vector<Option>()) {
+    const Mention& one = option.mention;
+    const bool has_a_sign = one.unit != nullptr && currency_before(text.text().substr(0, one.span.begin)) != nullptr;
+    if ((one.span.begin == 0 || has_a_sign) && one.end == all.end && !one.is_misspelled) return std::move(option);
+  }
+  const std::string like = parameter.columns.empty() ? "like " + parameter.example : "a value of " + parameter.columns[0].expression;
+  fail(ErrorKind::InvalidInput, "{}",
+       (parameter.choices.empty() ? std::nullopt : objection_to(parameter, text.text()))
+           .value_or(fmt::format("{} must be {}, not {}", parameter.name, like, excerpt(text.text()))));
+}
+
+}  // namespace
+
+FitOptions fit_options(const AskOptions& options, ModelJudge& judge) {
+  return {.today = today_or(options.today),
+          .may_run = options.run_programs,
+          .judge = [&judge] { return judge.get(); },
+          .history = options.history};
+}
+
+Plan plan(Session& session, ModelJudge& judge, std::string_view question, const AskOptions& options) {
+  const FitOptions how = fit_options(options, judge);
+  if (options.via == Via::Bare) {
+    return options.only_known ? Plan{Plan::Decline{"No deposit answers this question."}} : Plan();
+  }
+  Fitting fitting = options.within.empty() ? fit_question(session, question, how) : Fitting();
+  if (!fitting.fits.empty()) return plan_for(std::move(fitting.fits), std::move(fitting.explanation));
+  return plan_without_deposit(session, question, options, std::move(fitting.near), std::move(fitting.explanation));
+}
+
+Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
+                          std::vector<Deposit> near, std::vector<std::string> explanation) {
+  Plan chosen{Plan::Decline{"No deposit answers this question."}, Route{.explanation = std::move(explanation)}};
+  Route& route = chosen.route;
+  if (!near.empty()) route.nearest = near.front().source();
+  // Without its file, a deposit cannot even tell which of a question's words are values.
+  const std::optional<std::string> lack = near.empty() ? std::nullopt : near.front().lack_of_file();
+  if (lack) chosen.step = Plan::Decline{*lack};
+  if (options.only_known) return chosen;
+
+  documents::Routed found =
+      documents::route(session, question, options.history, options.within, options.passages);
+  std::ranges::move(found.explanation, std::back_inserter(route.explanation));
+  const bool insists = options.via != Via::Auto && options.within.empty();
+  const bool may_guess = !near.empty() && options.run_programs;
+  if (!found.passages.empty()) {
+    route.source = found.passages.front().source;
+    chosen.step = Plan::Read{std::move(found.passages)};
+  } else if (auto example = insists ? find_example(session, question) : std::nullopt) {
+    route.source = example->source();
+    chosen.step = Plan::Imitate{std::move(*example), true};
+  } else if (lack) {
+    return chosen;
+  } else if (may_guess && near.front().is(Body::Kind::Query)) {
+    chosen.step = Plan::GuessQuery{std::move(near)};
+  } else if (may_guess && near.front().is(Body::Kind::Program) && is_a_worked_example(near.front()) &&
+             options.history.empty() && asks_for_a_number(question)) {
+    chosen.step = Plan::Imitate{std::move(near.front())};
+  } else {
+    if (near.empty()) route.explanation.emplace_back("Nothing in the library is relevant.");
+    chosen.step = Plan::Bare();
+  }
+  return chosen;
+}
+
+Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments, const AskOptions& options) {
+  if (!arguments.is_object()) fail(ErrorKind::InvalidInput, "the arguments must be a JSON object");
+  if (auto lack = deposit.lack_of_file()) return {Plan::Decline{*lack}, Route{.nearest = deposit.source()}};
+  const FitOptions how{.today = today_or(options.today), .may_run = options.run_programs};
+  const Candidate candidate = *candidate_of(session, {deposit}, how);
+  const Signature& signature = candidate.signature;
+  Question nothing("", how.today, {});
+  Fit fit = fit_of(candidate, Reading(signature.parameters.size()), nothing, Basis::Rebound);
+  for (const auto& [name, given] : arguments.items()) {
+    const auto parameter = std::ranges::find(signature.parameters, name, &Parameter::name);
+    if (parameter == signature.parameters.end()) {
+      fail(ErrorKind::InvalidInput, "{} has no parameter '{}'; it answers \"{}\"", deposit.id, excerpt(name),
+           excerpt(signature.with_names(signature.question), 400));
+    }
+    const std::string written = given.is_string() ? std::string(trim(given.get_ref<const std::string&>())) : dump_json(given);
+    if (given.is_null() || written.empty()) continue;
+    if (written.size() > kMaxQuestionBytes) fail(ErrorKind::InvalidInput, "{} is too long", name);
+    Question text(written, how.today, {.cancel = session.request().cancel});
+    const Option option = argument_for(candidate, *parameter, given, text);
+    if (const auto objection = objection_to(*parameter, option.value)) fail(ErrorKind::InvalidInput, "{}", *objection);
+    take_argument(fit, parameter - signature.parameters.begin(), option, written);
+  }
+  fit.restated = signature.restated(signature.question, fit.arguments);
+  if (fit.arguments == signature.example()) fit.basis = Basis::Recalled;
+  return plan_for({std::move(fit)}, {});
+}
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "documents/documents.h"
+#include "fit/fit.h"
+#include "fit/judges.h"
+
+namespace kvgraft::knowledge {
+
+/// How a question is to be answered.
+struct Plan {
+  /// The model alone.
+  struct Bare {};
+  /// Deposits that fit, best first. All must give the same answer.
+  struct Run {
+    std::vector<Fit> fits;
+  };
+  /// A deposit fits, and lacks an argument.
+  struct AskBack {
+    Fit fit;
+  };
+  struct Read {
+    std::vector<documents::Passage> passages;
+  };
+  /// The model writes a program after one that does not fit. It is cited only if the user insisted.
+  struct Imitate {
+    Deposit example;
+    bool is_cited = false;
+  };
+  /// The model writes a query after those of the nearest deposits.
+  struct GuessQuery {
+    std::vector<Deposit> near;
+  };
+  struct Decline {
+    std::string text;
+  };
+
+  std::variant<Bare, Run, AskBack, Read, Imitate, GuessQuery, Decline> step;
+  Route route;
+};
+
+FitOptions fit_options(const AskOptions& options, ModelJudge& judge);
+
+/// Chooses the cheapest way that `options` allow. It changes no knowledge, and keeps no answer.
+Plan plan(Session& session, ModelJudge& judge, std::string_view question, const AskOptions& options);
+
+/// The plan for a question that no deposit answers, though these are `near`.
+Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
+                          std::vector<Deposit> near, std::vector<std::string> explanation);
+
+/// The plan for one deposit on these arguments, a JSON object. Throws InvalidInput.
+Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments, const AskOptions& options);
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,57 @@
+#include "fit/judge.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "library/terms.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+constexpr std::string_view kJudgePrompt =
+#include "embedded/judge.txt.inc"
+    ;
+
+/// Of each question, once the sentences that both have are gone.
+constexpr size_t kMostJudgedBytes = 2048;
+
+/// A model finds two long texts alike if most of them is. So it is shown only the sentences that
+/// differ, and the last of each, which mostly holds what is asked.
+std::string without_sentences_of(std::string_view other, std::string_view text) {
+  std::vector<std::string> sentences = sentences_of(text);
+  const std::vector<std::string> theirs = sentences_of(other);
+  if (sentences.empty() || std::ranges::is_permutation(sentences, theirs)) return collapse_spaces(text);
+  const std::string last = sentences.back();
+  sentences.pop_back();
+  std::erase_if(sentences, [&](const std::string& one) { return std::ranges::count(theirs, one) > 0; });
+  sentences.push_back(last);
+  return fmt::format("{}", fmt::join(sentences, " "));
+}
+
+}  // namespace
+
+Dialogue judge_dialogue() { return {.messages = {from_system(trim(kJudgePrompt))}}; }
+
+double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated, double floor) {
+  const std::string one = without_sentences_of(restated, asked);
+  const std::string other = without_sentences_of(asked, restated);
+  if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;
+  const auto odds = [&](std::string_view first, std::string_view second) {
+    Dialogue dialogue = judge_dialogue();
+    dialogue.messages.push_back(from_user(fmt::format("A: {}\nB: {}", first, second)));
+    dialogue.opening = "Same:";
+    return reader.odds_of_yes(dialogue);
+  };
+  const double first = odds(one, other);
+  return first <= floor ? first : std::min(first, odds(other, one));
+}
+
+bool Judge::finds_the_same(std::string_view asked, std::string_view restated) const {
+  return odds_of_the_same(*reader, asked, restated, threshold) > threshold;
+}
+
+}  // namespace kvgraft::knowledge

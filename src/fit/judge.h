@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "library/dialogue.h"
+
+namespace kvgraft::knowledge {
+
+/// A language model, as far as fit needs one. The same dialogue always gets the same reply.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  /// The logit of " yes" less that of " no", as the next word of the reply.
+  virtual double odds_of_yes(const Dialogue& dialogue) = 0;
+  /// The next line of the reply, under the dialogue's grammar.
+  virtual std::string next_line(const Dialogue& dialogue) = 0;
+};
+
+/// A reader that has passed the exam, with the odds above which it means yes.
+struct Judge {
+  Reader* reader = nullptr;
+  double threshold = 0;
+
+  bool finds_the_same(std::string_view asked, std::string_view restated) const;
+};
+
+/// The odds that two questions ask the same: the lower of both orders. The second order is spared
+/// if the first is at most `floor`.
+double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated, double floor);
+
+/// What the reader is told before any pair of questions.
+Dialogue judge_dialogue();
+
+}  // namespace kvgraft::knowledge

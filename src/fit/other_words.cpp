@@ -1,0 +1,190 @@
+#include "fit/other_words.h"
+
+#include <fmt/format.h>
+
+#include <list>
+
+#include "base/text.h"
+#include "deposits/body.h"
+#include "deposits/inference.h"
+#include "deposits/search.h"
+#include "fit/call.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+constexpr size_t kMostReadBytes = 4096;
+constexpr size_t kNominatedWordings = 16;
+constexpr size_t kMostJudged = 3;
+/// By `Nearness::score`: a deposit is judged if it is this near, unless another is far nearer.
+constexpr double kLeastJudged = 0.2;
+constexpr double kMostBehind = 0.15;
+/// It is named as the nearest, and shown to a model that guesses, if it is this near.
+constexpr double kLeastNear = 0.35;
+constexpr size_t kMostRejections = 16;
+
+struct Contender {
+  deposits::Near near;
+  std::optional<Candidate> candidate;
+  std::optional<Grounding> grounding;
+  std::string objection;
+
+  const Deposit& deposit() const { return near.example.deposit; }
+};
+
+class OtherWords {
+ public:
+  OtherWords(Session& session, Question& question, const FitOptions& options)
+      : session_(session), question_(question), options_(options), search_(session, question.text()) {}
+
+  Fitting run() && {
+    for (deposits::Near& near : search_.nearest(kNominatedWordings)) contenders_.push_back({std::move(near)});
+    if (question_.text().size() <= kMostReadBytes && session_.options().judge != "none") {
+      ground();
+      judge();
+    }
+    if (fitting_.fits.empty() || !fitting_.fits.front().missing().empty()) name_the_nearest();
+    return std::move(fitting_);
+  }
+
+ private:
+  void ground() {
+    std::vector<Mention> known_names;
+    for (Contender& one : contenders_) {
+      one.candidate = candidate_of(session_, one.near.example, options_);
+      for (const Parameter& parameter : one.candidate ? one.candidate->signature.parameters : std::vector<Parameter>())
+        std::ranges::move(question_.names(one.deposit(), parameter), std::back_inserter(known_names));
+    }
+    // Another name or date moves a short question far, so each is compared on the question's own.
+    std::vector<deposits::Near*> restated;
+    for (Contender& one : contenders_) {
+      if (!one.candidate) continue;
+      one.objection = one.grounding.emplace(*one.candidate, question_, known_names).objection();
+      const auto is_a_number = [](const Parameter& parameter) { return parameter.type == Parameter::Type::Number; };
+      if (!one.objection.empty() || std::ranges::all_of(one.candidate->signature.parameters, is_a_number)) continue;
+      one.near.text = texts_to_judge(*one.candidate, one.grounding->reading(), question_).second;
+      restated.push_back(&one.near);
+    }
+    search_.compare_again(restated);
+    contenders_.sort([](const Contender& a, const Contender& b) { return a.near.score() > b.near.score(); });
+  }
+
+  void judge() {
+    std::vector<Contender*> whole;
+    Contender* lacking = nullptr;
+    for (Contender& one : contenders_) {
+      if (!one.grounding || !one.objection.empty()) continue;
+      if (is_rejected(one)) continue;
+      const Reading reading = one.grounding->reading();
+      // Arguments that fit are evidence too, as in a language that the embedder cannot read.
+      const bool has_arguments = std::ranges::any_of(reading, [](const auto& option) { return option.has_value(); });
+      if (one.grounding->lacking() > 0) {
+        if (lacking == nullptr && whole.empty() && one.near.score() >= kLeastNear) lacking = &one;
+      } else if ((one.near.score() >= kLeastJudged || has_arguments) &&
+                 (whole.empty() || one.near.score() >= whole.front()->near.score() - kMostBehind)) {
+        whole.push_back(&one);
+      }
+    }
+    size_t judged = 0;
+    for (Contender* one : whole) {
+      if (judged < kMostJudged) judged += try_to_fit(*one) ? 1 : 0;
+    }
+    if (fitting_.fits.empty() && lacking != nullptr) try_to_fit(*lacking);
+    std::ranges::stable_partition(fitting_.fits, [](const Fit& fit) { return fit.missing().empty(); });
+    if (!fitting_.fits.empty() && !fitting_.fits.front().missing().empty()) fitting_.fits.resize(1);
+    if (fitting_.fits.size() > 1) std::erase_if(fitting_.fits, [](const Fit& fit) { return !fit.missing().empty(); });
+  }
+
+  /// Deposits with the same code are wordings of one function, so a rejection holds for them all.
+  bool is_rejected(Contender& one) {
+    const Deposit& deposit = one.deposit();
+    Library& library = session_.library();
+    if (deposits::verdict_on(library, deposit, question_.text()) == Ruling::Verdict::Rejected) {
+      one.objection = "it was rejected for this question";
+    } else if (const auto rejected = deposits::rejected_questions(library, deposit, kMostRejections);
+               !rejected.empty() && search_.best_score(rejected) > one.near.score()) {
+      one.objection = "it was rejected for a question like this";
+    }
+    if (!one.objection.empty() && one.grounding->lacking() == 0)
+      settled_.push_back(call_of(fit_of(*one.candidate, one.grounding->reading(), question_, Basis::Adapted)));
+    return !one.objection.empty();
+  }
+
+  /// The same for two deposits that would run the same code on the same values.
+  static Bound call_of(const Fit& fit) {
+    if (!fit.deposit.body.computes() || !fit.missing().empty()) return {fit.deposit.key};
+    for (size_t i = 0; i < fit.arguments.size(); ++i) {
+      if (objection_to(fit.signature.parameters[i], fit.arguments[i])) return {fit.deposit.key};
+    }
+    return bound_body(fit.deposit, fit.signature, fit.arguments);
+  }
+
+  /// Returns whether the judge was asked.
+  bool try_to_fit(Contender& one) {
+    const Candidate& candidate = *one.candidate;
+    const auto is_settled = [&](const Reading& reading) {
+      return std::ranges::count(settled_, call_of(fit_of(candidate, reading, question_, Basis::Adapted))) > 0;
+    };
+    if (is_settled(one.grounding->reading())) return false;
+    const Judge* judge = options_.judge();
+    if (judge == nullptr) return false;
+    const std::optional<Reading> reading = call_on(candidate, *one.grounding, question_, judge->reader);
+    const std::string left_over = reading ? one.grounding->left_over(*reading) : "";
+    if (!reading || !left_over.empty()) {
+      one.objection = reading ? "it has no place for " + excerpt(left_over) : "its arguments were not found";
+      return true;
+    }
+    if (is_settled(*reading)) return false;
+    const auto [asked, restated] = texts_to_judge(candidate, *reading, question_);
+    if (!judge->finds_the_same(asked, restated)) {
+      one.objection = fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
+                                  excerpt(restated, 400));
+      return true;
+    }
+    Fit& fit = fitting_.fits.emplace_back(fit_of(candidate, *reading, question_, Basis::Adapted));
+    settled_.push_back(call_of(fit));
+    fitting_.explanation.push_back(fmt::format("{} asks the same in other words.", fit.deposit.id));
+    return true;
+  }
+
+  void name_the_nearest() {
+    for (const Contender& one : contenders_) {
+      if (one.near.score() < kLeastNear) break;
+      if (fitting_.near.empty() && fitting_.fits.empty()) {
+        const bool lacks_values = one.grounding && one.objection.empty() && one.grounding->lacking() > 0;
+        fitting_.explanation.push_back(fmt::format(
+            "The nearest, {}, does not fit: {}.", one.deposit().id,
+            !one.objection.empty() ? one.objection : lacks_values ? "the question lacks some of its values" : "only a judge reads other words"));
+        for (const std::string& doubt : one.candidate ? one.candidate->signature.doubts : std::vector<std::string>())
+          fitting_.explanation.push_back(fmt::format("Its {}.", doubt));
+      }
+      if (std::ranges::count(fitting_.near, one.deposit().key, &Deposit::key) == 0)
+        fitting_.near.push_back(one.deposit());
+    }
+  }
+
+  Session& session_;
+  Question& question_;
+  const FitOptions& options_;
+  deposits::Search search_;
+  std::list<Contender> contenders_;  // Nearest first. A grounding refers to its candidate.
+  std::vector<Bound> settled_;       // The calls that fit already, or were rejected.
+  Fitting fitting_;
+};
+
+}  // namespace
+
+std::optional<Candidate> candidate_of(Session& session, const deposits::Example& example,
+                                      const FitOptions& options) {
+  Signature signature = signature_of(session.library(), example.deposit,
+                                     {.cancel = session.request().cancel}, options.may_run);
+  std::optional<Template> wording = example.confirmed ? template_of(signature, example.pattern()) : signature.question;
+  if (!wording) return std::nullopt;
+  return Candidate{example.deposit, std::move(signature), std::move(*wording)};
+}
+
+Fitting fit_other_words(Session& session, Question& question, const FitOptions& options) {
+  return OtherWords(session, question, options).run();
+}
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "library/dialogue.h"
+#include "deposits/signature.h"
+#include "deposits/deposit.h"
+
+/// All that a model is ever told about deposits, but by the judge. A task's own checks are never part of it.
+namespace kvgraft::knowledge {
+
+/// A deposit and nothing after it: the state that `learn --eager` captures.
+Dialogue deposit_dialogue(const Deposit& deposit);
+
+/// Asks for a program, with a deposit as the example.
+Dialogue adapt_dialogue(const Deposit& deposit, const Task& task,
+                        std::span<const Message> history = {});
+
+/// Asks for a program, with examples of our own.
+Dialogue solve_dialogue(const Task& task);
+
+/// `dialogue` again, after the model wrote `program` and was told what is wrong with it.
+Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string_view feedback);
+
+/// Asks the deposit's own question, for the bare answer.
+Dialogue recall_dialogue(const Deposit& deposit);
+
+/// Asks only which of the changes, from the example's arguments to these, each parameter takes.
+Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature, std::string_view question,
+                       const Arguments& arguments);
+/// The arguments that the reply to that has chosen.
+Arguments filled(const Signature& signature, const Arguments& arguments, std::string_view reply);
+
+/// Asks for a query on the tables that `schema` describes. The nearest example comes last.
+Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
+                        std::string_view question, std::span<const Message> history = {});
+
+/// Asks with no knowledge.
+Dialogue bare_dialogue(std::string_view question, std::span<const Message> history);
+
+/// The code in a reply: its first fenced block, or else all of it.
+std::string code_in(std::string_view reply);
+
+std::string fenced(std::string_view program, std::string_view language = "python");
+
+}  // namespace kvgraft::knowledge
