@@ -29,7 +29,7 @@ from flywheel import Record, only, parse, share
 
 ROOT = Path(__file__).resolve().parents[1]
 TINY = ROOT / "build/tiny-models/llama-q8_0.gguf"
-BYTES_PER_TOKEN = 4.5  # Of the articles, for the default model.
+BYTES_PER_TOKEN = 4.5  # Of the articles, for SmolLM2.
 FILE_BYTES = 500_000
 BYTES_PER_DECOY = 60_000
 WORDS = (
@@ -265,7 +265,7 @@ def tiny_stores(bench: Bench) -> dict[str, int]:
 def needles(bench: Bench) -> None:
     for store, size in tiny_stores(bench).items():
         folder, cases = bench.haystack(store, size, needles=50)
-        added = bench.kvgraft(store, "add", folder, "-m", TINY)
+        added = bench.kvgraft(store, "add", "--eager", folder, "-m", TINY)
         tokens = sum(result["usage"]["computed_tokens"] for result in added.results)
         print(f"{store}: {tokens} tokens computed, peak {added.peak_mib:.0f} MiB")
         grafted, pasted = (

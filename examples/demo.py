@@ -10,15 +10,12 @@ from pathlib import Path
 from typing import Any
 
 EXAMPLES = Path(__file__).resolve().parent
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 ENDING = "\n## Summary\n\nThe cistern holds"
 RUN = ("run", "-f", "-", "-n", "24", "--stop", ".")
 REWORDED = (
     "Fencing is priced at $10 per metre. How much will it cost to put a fence around a field with "
     "a width of 20 metres and a length of 50 metres, leaving out a gate of 5 metres?"
-)
-TRAP = (
-    "A field is 50 metres long and 20 metres wide. Fence costs $10 a metre, and a gate 5 metres "
-    "wide needs none. What does it cost to fence half the field?"
 )
 
 
@@ -28,7 +25,8 @@ class Kvgraft:
     store: str
 
     def __call__(self, *arguments: str, stdin: str = "") -> Any:
-        command = [self.binary, *arguments, "--store", self.store, "--json"]
+        command = [self.binary, *arguments, "-m", MODEL, "--judge", "none"]
+        command += ["--store", self.store, "--json"]
         done = subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True)
         if done.returncode != 0:
             sys.exit(done.returncode)
@@ -68,7 +66,7 @@ def learn_a_problem(kvgraft: Kvgraft) -> bool:
     print("\n2. A problem is verified in a sandbox, and deposited.")
     task, variant = example("tasks.jsonl", "coat"), example("variants.jsonl", "coat-1")
     show("problem", textwrap.fill(task["question"], 80))
-    show("status", kvgraft("learn", "-", stdin=json.dumps(task))["status"])
+    show("status", kvgraft("learn", "-", "--eager", stdin=json.dumps(task))["status"])
 
     print(f"\n3. Its variant was never deposited. The right answer is {variant['answer']}.")
     show("variant", textwrap.fill(variant["question"], 80))
@@ -81,19 +79,21 @@ def learn_a_problem(kvgraft: Kvgraft) -> bool:
     return bool(grafted["usage"]["grafted_tokens"] > 0 and rebound["answer"] == variant["answer"])
 
 
-def judge_the_fit(kvgraft: Kvgraft) -> bool:
-    print("\n4. A question in other words is answered, and a look-alike is declined.")
-    kvgraft("learn", "-", "--lazy", stdin=json.dumps(example("tasks.jsonl", "fence")))
-    show("deposit", textwrap.fill(example("tasks.jsonl", "fence")["question"], 80))
-    reworded, trap = (
-        kvgraft("ask", question, "--only-known", "--explain") for question in (REWORDED, TRAP)
-    )
+def show_what_fits(kvgraft: Kvgraft) -> bool:
+    print("\n4. A deposit is a function, whose parameters have units.")
+    task = example("tasks.jsonl", "fence")
+    show("template", textwrap.fill(kvgraft("learn", "-", stdin=json.dumps(task))["template"], 80))
+    in_feet = task["question"].replace("85 metres", "100 feet")
+    converted, reworded = (kvgraft("ask", asked, "--only-known") for asked in (in_feet, REWORDED))
+    show("asked", textwrap.fill(in_feet, 80))
+    show(converted["basis"], textwrap.fill(f"{converted['answer']}, for: {converted['restated']}", 80))
     show("reworded", textwrap.fill(REWORDED, 80))
-    show(reworded["basis"], f"{reworded['answer']}. {reworded['explanation'][-1]}")
-    show("trap", textwrap.fill(TRAP, 80))
-    show(trap["basis"], trap["explanation"][-1])
-    # Without the embedder, the rewording is declined too.
-    return bool(reworded["answer"] in ("1350", None) and trap["answer"] is None)
+    show(
+        reworded["basis"],
+        "Other words take a judge, and this tour's small model cannot be one. The default\n"
+        "model can: it reads the values out of such a question, and declines a look-alike.",
+    )
+    return bool(converted["answer"] == "1962.48" and reworded["answer"] is None)
 
 
 def learn_a_query(kvgraft: Kvgraft) -> bool:
@@ -103,7 +103,7 @@ def learn_a_query(kvgraft: Kvgraft) -> bool:
     show("query", task["sql"])
     table = str(EXAMPLES / "orders.csv")
     kvgraft("learn", "-", "--attach", table, "--confirmed", stdin=json.dumps(task))
-    question = "Show me the total sales for Porto."
+    question = "What are the total sales in porto?"
     result = kvgraft("ask", question, "--only-known")
     show("asked", question)
     show(result["basis"], f"{result['answer']}, from the query, run on the file as it is now")
@@ -118,7 +118,7 @@ def main() -> None:
             sys.exit("The grafted logits differ from the cold ones. That is a bug in kvgraft.")
         if not learn_a_problem(kvgraft):
             sys.exit("The variant was not answered from the deposit. That is a bug in kvgraft.")
-        if not (judge_the_fit(kvgraft) and learn_a_query(kvgraft)):
+        if not (show_what_fits(kvgraft) and learn_a_query(kvgraft)):
             sys.exit("A question was answered wrongly. That is a bug in kvgraft.")
 
 

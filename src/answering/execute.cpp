@@ -314,6 +314,11 @@ class Execution {
   Attempt take(const Plan::Read& read) {
     answer_.basis = Basis::Document;
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
+    if (options_.via == Via::Graft && options_.use_cache) {
+      const Request alone = documents::capture_request(session_.runtime(), read.passages.front(), replies_.base_request());
+      if (alone.prompt.tokens.size() < session_.runtime().model().context)
+        captured_.computed_tokens += session_.runtime().generate(alone).usage.computed_tokens;
+    }
     Request request =
         documents::question_request(session_.runtime(), read.passages, options_.history,
                                     task_.question, replies_.base_request());

@@ -17,7 +17,8 @@ namespace {
 /// The words of a variable or of an expression, as the name of a parameter.
 std::string name_after(std::string_view code, bool is_query) {
   std::vector<std::string_view> words = split_words(code);
-  if (is_query && words.size() > 1) words.erase(words.begin(), words.end() - 1);
+  // Of `lower(name)` that is the last, and of `first || last` both.
+  if (is_query && words.size() > 1 && code.find('|') == code.npos) words.erase(words.begin(), words.end() - 1);
   std::string name = fmt::format("{}", fmt::join(words, "_"));
   if (is_query) name = fold_case(name);
   return name.empty() || is_digit(name[0]) ? "" : name;
@@ -86,6 +87,8 @@ void SignatureDraft::add(Parameter parameter, std::span<const Mention> holes) {
     }
     std::erase_if(analysis.literals, [&](const Literal& other) { return other.span.overlaps(place.span); });
   }
+  if (parameter.name == "name" && !parameter.columns.empty())
+    parameter.name = name_after(parameter.columns[0].table, true);
   const std::string stem = parameter.name.empty() ? "value" : parameter.name;
   parameter.name = stem;
   for (int count = 2; std::ranges::count(signature.parameters, parameter.name, &Parameter::name) > 0; ++count)

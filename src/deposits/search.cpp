@@ -72,7 +72,7 @@ std::vector<Near> Search::nearest(size_t limit) {
   if (const engine::Encoder* embedder = session_.embedder()) {
     std::string sample;
     for (const Near& one : found | std::views::take(kSampledMatches)) sample += "\n" + one.text;
-    is_readable_ = can_read(*embedder, question_, sample);
+    is_readable_ = can_read(*embedder, mask_numerals(question_, " "), mask_numerals(sample, " "));
     // Even in a language that it cannot read, names and symbols point the embedder somewhere.
     retriever_.read_meaning(text_to_embed(question_));
     for (const Neighbour& neighbour : retriever_.nearest(limit)) nominate(neighbour.row);

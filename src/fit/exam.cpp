@@ -62,7 +62,9 @@ std::optional<double> take_exam(Reader& reader) {
 std::string exam_hash() {
   Sha256 hash;
   hash.field(kExam).field(fmt::format("{} {} {}", kStrictness, kMostTrapsTaken, kLeastShareTaken));
-  for (const Message& message : judge_dialogue().messages) hash.field(message.content);
+  const Dialogue prompt = judge_dialogue();
+  for (const Message& message : prompt.messages) hash.field(message.content);
+  hash.field(prompt.opening);
   return to_hex(hash.finish());
 }
 

@@ -69,7 +69,8 @@ void Grounding::gather_options(Question& question, std::span<const Mention> know
   for (const Parameter& parameter : candidate_.signature.parameters) {
     const size_t index = options_.size();
     const Hole* hole = candidate_.wording.hole_of(index);
-    has_free_text_ |= hole != nullptr && parameter.is_free_text();
+    const bool has_digits = std::ranges::any_of(parameter.example, is_digit);
+    has_numbers_in_text_ |= hole != nullptr && parameter.is_free_text() && has_digits;
     is_sought_.push_back(hole != nullptr && !parameter.is_free_text());
     std::vector<Option>& options = options_.emplace_back(question.options(candidate_.deposit, parameter));
     std::erase_if(options, [&](const Option& option) {
@@ -129,7 +130,7 @@ void Grounding::search(Way& way, size_t may_lack) {
   if (++steps_ > kMostGroundingSteps) return;
   const size_t index = way.size();
   if (index == options_.size()) {
-    if (!has_free_text_ && unpaid_debt(way) != nullptr) return;
+    if (!has_numbers_in_text_ && unpaid_debt(way) != nullptr) return;
     int agreement = 0;
     for (const Option* option : way) agreement += option != nullptr ? option->agreement : 0;
     if (agreement > best_agreement_) ways_.clear();

@@ -12,7 +12,12 @@
 namespace kvgraft::knowledge {
 namespace {
 
-constexpr std::string_view kJudgePrompt =
+constexpr std::string_view kJudgeTask =
+    "Each pair has two requests, A and B. Say yes if both ask for the same thing, so that the answer "
+    "to one is the answer to the other. Wording, language, length and background do not matter. Say "
+    "no if they ask for another quantity, action or subject, reverse a direction or a comparison, or "
+    "if one has a condition that changes the answer.";
+constexpr std::string_view kJudgedPairs =
 #include "embedded/judge.txt.inc"
     ;
 
@@ -34,7 +39,13 @@ std::string without_sentences_of(std::string_view other, std::string_view text) 
 
 }  // namespace
 
-Dialogue judge_dialogue() { return {.messages = {from_system(trim(kJudgePrompt))}}; }
+// A small model judges far better when it goes on with a list of its own than when it is asked.
+Dialogue judge_dialogue() {
+  const std::string pairs = fmt::format("{}\n\n", trim(kJudgedPairs));
+  return {.messages = {from_system(kJudgeTask), from_user("Judge each pair.")},
+          .opening = pairs,
+          .shared_opening = pairs.size()};
+}
 
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated, double floor) {
   const std::string one = without_sentences_of(restated, asked);
@@ -42,8 +53,7 @@ double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view
   if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;
   const auto odds = [&](std::string_view first, std::string_view second) {
     Dialogue dialogue = judge_dialogue();
-    dialogue.messages.push_back(from_user(fmt::format("A: {}\nB: {}", first, second)));
-    dialogue.opening = "Same:";
+    dialogue.opening += fmt::format("A: {}\nB: {}\nSame intent:", first, second);
     return reader.odds_of_yes(dialogue);
   };
   const double first = odds(one, other);

@@ -91,9 +91,10 @@ std::string ModelJudge::reply_to(const Dialogue& dialogue,
     if (!is_in_exam_) return "";
     fail(ErrorKind::ContextOverflow, "the judge's prompt does not fit the context (see -c)");
   }
-  // Only the turns before the question are stored: its own would quote a deposit beyond its removal.
-  const std::vector<size_t>& turns = request.prompt.boundaries;
-  request.most_captured = is_in_exam_ || turns.size() < 2 ? 0 : turns[turns.size() - 2];
+  // Only what comes before the question is stored: the rest would quote a deposit beyond its removal.
+  const size_t lasting = request.owner ? request.owner->tokens
+                         : dialogue.shared_opening > 0 ? request.prompt.boundaries.back() : 0;
+  request.most_captured = is_in_exam_ ? 0 : lasting;
   request.use_cache |= is_in_exam_;  // Nothing of it is stored, and it has nobody's words.
   std::string reply = read(runtime, request);
   throw_if_cancelled(base_.cancel);

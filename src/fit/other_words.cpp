@@ -14,10 +14,11 @@ namespace kvgraft::knowledge {
 namespace {
 
 constexpr size_t kMostReadBytes = 4096;
+constexpr size_t kShortQuestionBytes = 120;
 constexpr size_t kNominatedWordings = 16;
 constexpr size_t kMostJudged = 3;
 /// By `Nearness::score`: a deposit is judged if it is this near, unless another is far nearer.
-constexpr double kLeastJudged = 0.2;
+constexpr double kLeastJudged = 0.28;
 constexpr double kMostBehind = 0.15;
 /// It is named as the nearest, and shown to a model that guesses, if it is this near.
 constexpr double kLeastNear = 0.35;
@@ -76,8 +77,8 @@ class OtherWords {
       if (!one.grounding || !one.objection.empty()) continue;
       if (is_rejected(one)) continue;
       const Reading reading = one.grounding->reading();
-      // Arguments that fit are evidence too, as in a language that the embedder cannot read.
-      const bool has_arguments = std::ranges::any_of(reading, [](const auto& option) { return option.has_value(); });
+      // Arguments that fit may be all that a short question in another language has in common.
+      const bool has_arguments = whole.empty() && question_.text().size() <= kShortQuestionBytes && std::ranges::any_of(reading, [](const auto& option) { return option.has_value(); });
       if (one.grounding->lacking() > 0) {
         if (lacking == nullptr && whole.empty() && one.near.score() >= kLeastNear) lacking = &one;
       } else if ((one.near.score() >= kLeastJudged || has_arguments) &&
@@ -119,6 +120,26 @@ class OtherWords {
     return bound_body(fit.deposit, fit.signature, fit.arguments);
   }
 
+  /// Free text that a deposit nearby has in its wording, and none as a value, means something else:
+  /// "the timer" is not one that is called "the".
+  std::string swallowed_by(const Candidate& candidate, const Reading& reading) const {
+    for (size_t i = 0; i < reading.size(); ++i) {
+      if (!reading[i] || !candidate.signature.parameters[i].is_free_text()) continue;
+      const std::string text = fold(reading[i]->value);
+      bool is_a_value = false;
+      bool is_wording = false;
+      for (const Contender& other : contenders_) {
+        if (!other.candidate) continue;
+        const Arguments examples = other.candidate->signature.example();
+        is_a_value |= std::ranges::count(examples, text, fold) > 0;
+        const std::string words = other.candidate->wording.filled(Arguments(examples.size(), "_"));
+        is_wording |= !Folded(words).find(text).empty();
+      }
+      if (is_wording && !is_a_value) return reading[i]->value;
+    }
+    return "";
+  }
+
   /// Returns whether the judge was asked.
   bool try_to_fit(Contender& one) {
     const Candidate& candidate = *one.candidate;
@@ -132,6 +153,10 @@ class OtherWords {
     const std::string left_over = reading ? one.grounding->left_over(*reading) : "";
     if (!reading || !left_over.empty()) {
       one.objection = reading ? "it has no place for " + excerpt(left_over) : "its arguments were not found";
+      return true;
+    }
+    if (const std::string words = swallowed_by(candidate, *reading); !words.empty()) {
+      one.objection = fmt::format("\"{}\" is no name or text for it to take", excerpt(words));
       return true;
     }
     if (is_settled(*reading)) return false;

@@ -21,6 +21,7 @@ std::optional<Option> number_option(const Parameter& parameter, const Mention& n
   const Unit* wanted = unit_called(parameter.unit);
   const bool wants_a_year = wanted == nullptr && looks_like_a_year(parameter.example);
   if (number.is_relative && !wants_a_year) return std::nullopt;
+  if (parameter.name == "year" && parameter.minimum > 0 && objection_to(parameter, number.value)) return std::nullopt;
   Option option{number, number.value};
   // Nobody writes 1.250 for 1.25, and nobody 3.142 for thousands where the example has decimals.
   option.is_ambiguous = !number.rival.empty() && number.value != parameter.example &&

@@ -1,5 +1,6 @@
 #include "library/dialogue.h"
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -40,6 +41,12 @@ Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request ba
       prompt.tokens.resize(base.owner->tokens);
       prompt.boundaries.resize(turns);
     }
+  }
+
+  if (dialogue.shared_opening > 0) {
+    conversation.opening.resize(dialogue.shared_opening);
+    const std::vector<Token> shared = runtime.chat_prompt(conversation).tokens;
+    prompt.boundaries.push_back(std::ranges::mismatch(prompt.tokens, shared).in1 - prompt.tokens.begin());
   }
 
   base.prompt = std::move(prompt);

@@ -18,6 +18,8 @@ struct Dialogue {
   /// The entry that the first three messages hold, if any: a system message and one exchange.
   std::string owner;
   std::string advice;  ///< Added to the system message for a large model, which can follow it.
+  /// How many bytes of `opening` other dialogues have too. The prompt has a boundary there.
+  size_t shared_opening = 0;
 };
 
 inline Message from_system(std::string_view text) {

@@ -148,7 +148,9 @@ def constants_of(node: ast.AST, role: str = "other") -> Iterator[tuple[ast.Const
         if isinstance(node.value.value, str):
             yield node.value, "named", ast.unparse(target)
     elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # A docstring.
+        # A power of ten is a bound of the program's own.
         computes = isinstance(node, ast.BinOp | ast.AugAssign)
+        computes = computes and not ast.unparse(node).startswith("10 ** ")
         for child in ast.iter_child_nodes(node):
             is_a_key = isinstance(node, ast.Dict) and child in node.keys
             is_fixed = isinstance(node, ast.JoinedStr) and isinstance(child, ast.Constant)

@@ -118,7 +118,7 @@ class MentionScanner {
     Mention number{Mention::Type::Number, {numeral.begin, numeral.end}, numeral.text};
     const std::string_view written = number.span.in(text_);
     number.is_in_words = numeral.form != Numeral::Form::Digits;
-    if (number.is_in_words) number.standing = Standing::Possible;
+    if (numeral.form == Numeral::Form::Spelled) number.standing = Standing::Possible;
     // A program may halve with a 2, but a question that says "half" does not give one.
     if (fold(written).starts_with("hal")) number.value = "0.5";
     const size_t point = written.find('.');

@@ -13,10 +13,10 @@ import demo
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_default_model_gives_the_readmes_hash(kvgraft):
-    del kvgraft.env["KVGRAFT_MODEL"]
+def test_the_demos_model_gives_the_readmes_hash(kvgraft):
+    kvgraft.env["KVGRAFT_MODEL"] = demo.MODEL
     if subprocess.run([BINARY, "pull"], env=kvgraft.env).returncode != 0:
-        pytest.skip("cannot download the default model")
+        pytest.skip("cannot download the demo's model")
     text = (demo.EXAMPLES / "handbook.md").read_text() + demo.ENDING
     logits = kvgraft.json(*demo.RUN, "--no-cache", stdin=text)["logits_sha256"]
     assert re.findall(r"logits (\w{64})", (ROOT / "README.md").read_text()) == [logits, logits]

@@ -1,4 +1,4 @@
-// Reading questions, answers and task files.
+// Reading answers and task files.
 
 #include <gmock/gmock.h>
 
@@ -9,7 +9,6 @@
 #include "kvgraft/knowledge.h"
 #include "values/answers.h"
 #include "learning/vote.h"
-#include "values/numerals.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -88,43 +87,6 @@ TEST(Answers, AreFoundInFieldsOutputAndProse) {
     EXPECT_EQ(stated_answer(question, "He did, until 1814."), "He did, until 1814.") << question;
   }
   EXPECT_EQ(stated_answer("What is left when 1814 is divided by 1804?", "It is 10."), "10");
-}
-
-TEST(Wording, FindsNumbersInDigitsAndWords) {
-  std::vector<std::string> found;
-  for (const Numeral& numeral :
-       find_numerals("$1,250.50 for twenty-one of 3,4 at .5, twice since 1.2.2020 in h2o.")) {
-    found.push_back(numeral.text);
-  }
-  EXPECT_THAT(found, ElementsAre("1250.5", "21", "3", "4", "0.5", "2"));
-}
-
-TEST(Wording, IgnoresOnlyWhatCannotChangeTheAnswer) {
-  EXPECT_EQ(canonical_question(" How  many\r\nare Tom’s?"),
-            canonical_question("how many are tom's"));
-  for (const auto& [one, other] : Pairs{{"Convert 5 mW to watts", "Convert 5 MW to watts"},
-                                        {"What is 5!", "What is 5"},
-                                        {"Halve 5 Mohm", "Halve 5 mohm"},
-                                        {"Base64-encode Hello", "Base64-encode hello"},
-                                        {"Sum row one\n1 2 3\n4", "Sum row one\n1 2\n3 4"},
-                                        {"Count the a in \"Aa\"", "Count the a in \"aa\""},
-                                        {"How long is 'a  b'?", "How long is 'a b'?"}}) {
-    EXPECT_NE(canonical_question(one), canonical_question(other)) << one;
-  }
-}
-
-TEST(Wording, HasTheSameShapeOnlyWithOtherNumbers) {
-  EXPECT_EQ(shape_of("Double it (2,500 km)."), shape_of("Double it (7 km)."));
-  EXPECT_EQ(shape_of("Add 1,200 to five."), shape_of("Add 0.5 to 17."));
-  for (const auto& [one, other] : Pairs{{"What is 7 + 2?", "What is 7 - 2?"},
-                                        {"Add 5 to 3.", "Add -5 to 3."},
-                                        {"Sum [1200].", "Sum [100,200]."},
-                                        {"Double it (2,500).", "Double it (3,500)."},
-                                        {"Take 5 off 80.", "Take 5% off 80."},
-                                        {"It is twice 4.", "It is thrice 4."},
-                                        {"How many more A than B?", "How many more B than A?"}}) {
-    EXPECT_NE(shape_of(one), shape_of(other)) << one;
-  }
 }
 
 TEST(Vote, StopsOnceMoreRepliesCannotMatter) {

@@ -5,6 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 home=$(cd "$1" && pwd)
 export PATH=$home/.local/bin:$PATH XDG_DATA_HOME=$home/data
+# The demo's model stands in for the default one, whose download alone can take ten minutes.
+export KVGRAFT_MODEL=HuggingFaceTB/SmolLM2-360M-Instruct
 
 # scripts/test is a step of its own. Installing goes first, as it must work with nothing built.
 commands() { sed -n '/^```sh$/,/^```$/p' README.md | grep -Ev '^(```|#|$|scripts/test)'; }

@@ -30,6 +30,7 @@ paths:
                 cache_salt: {type: string}
                 only_known: {type: boolean, default: false, description: "Answer from a deposit that fits, or not at all."}
                 in: {type: string, description: Use only the documents under this name.}
+                today: {type: string, format: date, description: The day from which "last month" is reckoned.}
                 stream: {type: boolean, default: false}
                 history:
                   type: array
@@ -48,6 +49,61 @@ paths:
           content:
             application/json: {schema: {$ref: "#/components/schemas/Answer"}}
             text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/call:
+    post:
+      operationId: call
+      summary: Run a deposit on named values, with no search and no model
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [id]
+              additionalProperties: false
+              properties:
+                id: {type: string}
+                arguments: {type: object, description: 'A value for each parameter. A text is read as in a question: "12 lb".'}
+                today: {type: string, format: date, description: The day from which "last month" is reckoned.}
+      responses:
+        "200":
+          description: As from /v1/ask.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Answer"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/eval:
+    post:
+      operationId: eval
+      summary: Count the right, wrong and declined answers to questions whose answers you know
+      description: A task with no answer must be declined. Nothing is recorded.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [tasks]
+              additionalProperties: false
+              properties:
+                tasks: {type: array, minItems: 1, maxItems: 256, items: {$ref: "#/components/schemas/Task"}}
+                today: {type: string, format: date, description: The day from which "last month" is reckoned.}
+      responses:
+        "200":
+          description: The counts.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [right, wrong, declined, wrong_answers, missed]
+                properties:
+                  right: {type: integer}
+                  wrong: {type: integer}
+                  declined: {type: integer}
+                  wrong_answers: {type: array, items: {type: object}}
+                  missed: {type: array, items: {type: object}, description: Those of the declined that have an answer.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/search:
@@ -149,7 +205,8 @@ paths:
               properties:
                 tasks: {type: array, minItems: 1, maxItems: 256, items: {$ref: "#/components/schemas/Task"}}
                 solve: {type: boolean, default: true, description: False checks ready programs only.}
-                lazy: {type: boolean, default: false, description: Compute state on first use.}
+                lazy: {type: boolean, default: true, description: Compute state on first use.}
+                eager: {type: boolean, default: false, description: Compute it at once.}
                 confirmed: {type: boolean, default: false, description: You vouch for each answer or program.}
                 samples: {type: integer, minimum: 0, maximum: 64, description: Most sampled tries.}
                 token_budget: {type: integer, minimum: 1, description: Most tokens to decode for a task.}
@@ -175,7 +232,8 @@ paths:
           required: true
           description: A label, never opened as a path. Its extension gives the document's type.
           schema: {type: string}
-        - {name: lazy, in: query, schema: {type: boolean, default: false}}
+        - {name: lazy, in: query, schema: {type: boolean, default: true}}
+        - {name: eager, in: query, schema: {type: boolean, default: false}}
         - name: replace
           in: query
           description: Replace the document of this name. Otherwise both stay, and `reason` says so.
@@ -789,7 +847,12 @@ components:
             text: {type: string}
             location: {type: string, description: Lines or page within a document.}
         nearest: {type: [object, "null"], description: "The closest deposit that does not fit, shaped like source."}
+        restated: {type: [string, "null"], description: The question that the deposit really answered.}
+        arguments: {type: [object, "null"], description: The values that were bound.}
+        missing: {type: [array, "null"], items: {type: string}, description: The parameters that nearest still needs.}
+        tests: {type: [string, "null"], description: Those that a deposited function passed.}
         rows: {type: [array, "null"], items: {type: array}, description: The result of a query.}
+        columns: {type: [array, "null"], items: {type: string}}
         explanation: {type: array, items: {type: string}}
         text: {type: string, description: The whole reply.}
         reasoning: {type: [string, "null"], description: A reasoning model's thoughts.}
@@ -820,6 +883,8 @@ components:
         entry_point: {type: string}
         program: {type: string, description: A ready candidate.}
         sql: {type: string, description: A ready query.}
+        arguments: {type: object, description: "Values by name, for the {holes} of the question."}
+        parameters: {type: object, description: A JSON schema for any of the arguments.}
 
     Learned:
       type: object
@@ -829,6 +894,10 @@ components:
         status: {enum: [deposited, known, rejected, unsolved, unverifiable]}
         entry: {type: string, description: The deposit's id.}
         rung: {type: string, description: What solved it.}
+        template: {type: string, description: The question with each parameter's name in braces.}
+        arguments: {type: object}
+        answer: {type: string}
+        doubts: {type: array, items: {type: string}, description: Why some values are not parameters.}
         reason: {type: string}
         usage: {$ref: "#/components/schemas/Usage"}
 
