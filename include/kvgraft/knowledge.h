@@ -298,7 +298,8 @@ class Knowledge {
   /// Entries, oldest first.
   std::vector<Entry> list(size_t offset = 0, size_t limit = SIZE_MAX, const Call& call = {});
   /// All that is stored about an entry, named by its id or a document's path. Throws NotFound.
-  Json show(std::string_view id, const Call& call = {});
+  /// A program from a bundle has to be run once before its parameters are known.
+  Json show(std::string_view id, const Call& call = {}, bool run_programs = true);
   /// Removes an entry with its routes, text and state. Throws NotFound.
   Entry remove(std::string_view id, const Call& call = {});
   /// The same for many, all or none, at far less cost for each.

@@ -226,7 +226,7 @@ std::vector<Entry> Knowledge::list(size_t offset, size_t limit, const Call& call
   return {entries.begin(), entries.end()};
 }
 
-Json Knowledge::show(std::string_view id, const Call& call) {
+Json Knowledge::show(std::string_view id, const Call& call, bool run_programs) {
   Impl::Session session(*impl_, call);
   const knowledge::StoredEntry entry = session.entry(id);
   Json shown = static_cast<const Entry&>(entry);
@@ -235,7 +235,7 @@ Json Knowledge::show(std::string_view id, const Call& call) {
   if (const auto deposit = knowledge::deposits::at(library, entry)) {
     for (const std::string& question : knowledge::deposits::rejected_questions(library, *deposit, SIZE_MAX))
       shown["rejected"].push_back(question);
-    const knowledge::Signature signature = signature_of(library, *deposit, {.cancel = call.cancel}, false);
+    const knowledge::Signature signature = signature_of(library, *deposit, {.cancel = call.cancel}, run_programs);
     shown["template"] = signature.with_names(signature.question);
     shown["arguments"] = signature.json_of(signature.example());
     shown["parameters"] = signature.schemas();

@@ -36,7 +36,7 @@ constexpr std::string_view kMcpTools = R"json([
 {"name": "eval",
  "description": "Ask the stored solutions questions whose answers you know, and count the right, wrong and declined ones. Nothing is recorded.",
  "inputSchema": {"type": "object", "required": ["tasks"], "properties": {
-   "tasks": {"type": "array", "description": "Each has a `question` and its `answer`; one with no answer must be declined", "items": {"type": "object"}}}},
+   "tasks": {"type": "array", "description": "Each has a `question` and its `answer`; one with no answer must be declined", "items": {"type": "object", "required": ["question"], "properties": {"question": {"type": "string"}}}}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "remember",
  "description": "Keep a solved question for later. Give a `program` with the `answer` that it must print, or with a `test`: it is run in a sandbox, kept only if it passes, and then also answers the question with other values. A text `answer` alone is kept as an unverified note.",

@@ -77,7 +77,7 @@ class Caller {
       if (choices.empty() && !is_text) continue;
       if (reader_ == nullptr && (is_text || choices.size() > 1)) return std::nullopt;
       dialogue_.opening += parameters[i].name + " =";
-      if (is_text) texts[i] = find_text(parameters[i], merged(grounding.reading(), texts));
+      if (is_text) texts[i] = find_text(i, merged(grounding.reading(), texts));
       const Option* chosen = is_text ? (texts[i] ? &*texts[i] : nullptr) : choose(choices);
       if (chosen == nullptr) return std::nullopt;
       if (!is_text) grounding.choose(i, *chosen);
@@ -107,15 +107,36 @@ class Caller {
     return chosen == choices.end() ? nullptr : *chosen;
   }
 
-  std::optional<Option> find_text(const Parameter& parameter, const Reading& others) {
+  std::optional<Option> find_text(size_t parameter, const Reading& others) {
     const std::vector<std::vector<Span>> runs = free_runs(question_, others);
     dialogue_.grammar = grammar_of_spans(question_.text(), runs);
-    const std::string words = dialogue_.grammar.empty() ? "" : std::string(trim(reader_->next_line(dialogue_)));
-    for (const Span span : question_.folded().find(fold(words))) {
+    const std::string line = dialogue_.grammar.empty() ? "" : reader_->next_line(dialogue_);
+    for (const Span span : question_.folded().find(without_wording(fold(trim(line)), parameter))) {
       const auto has_it = [&](const auto& option) { return option && option->mention.span.overlaps(span); };
-      if (std::ranges::none_of(others, has_it)) return free_text(parameter, question_.text(), span);
+      if (std::ranges::none_of(others, has_it)) 
+        return free_text(candidate_.signature.parameters[parameter], question_.text(), span);
     }
     return std::nullopt;
+  }
+
+  /// A small model often copies the words beside a blank along with it.
+  std::string without_wording(std::string_view text, size_t parameter) const {
+    const std::string_view wording = candidate_.wording.text;
+    const Span hole = candidate_.wording.hole_of(parameter)->span;
+    const std::string_view before = trim(wording.substr(0, hole.begin));
+    const std::string_view after = trim(wording.substr(hole.end));
+    const Folded copied(text);
+    Span kept{0, text.size()};
+    for (size_t at = 0; at < kept.end;) {
+      next_character(text, at);
+      if (at == text.size() || !copied.is_boundary(at)) continue;
+      if (std::ranges::count(Folded(before).find(trim(text.substr(0, at))), before.size(), &Span::end) > 0) {
+        kept.begin = at;
+      } else if (std::ranges::count(Folded(after).find(trim(text.substr(at))), 0, &Span::begin) > 0) {
+        kept.end = at;
+      }
+    }
+    return std::string(trim(kept.in(text)));
   }
 
   const Candidate& candidate_;

@@ -51,7 +51,10 @@ std::optional<Fit> follow_up(const Fit& last, Question& message, const Judge* ju
   candidate.wording = last.signature.question;
   Fit fit = fit_of(candidate, *reading, message, Basis::Adapted, last.arguments);
   const auto is_meant = [&] {
-    return judge->finds_the_same(fmt::format("[Earlier: {}] {}", last.restated, message.text()), fit.restated);
+    // A message that leaves out most of a question never reads quite like it.
+    constexpr double kAllowance = 5;
+    const Judge lenient{judge->reader, judge->threshold - kAllowance};
+    return lenient.finds_the_same(fmt::format("[Earlier: {}] {}", last.restated, message.text()), fit.restated);
   };
   if (has_only_values(message, *reading, candidate.wording) || (judge != nullptr && is_meant())) return fit;
   return std::nullopt;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <list>
+#include <set>
 
 #include "base/text.h"
 #include "deposits/body.h"
@@ -74,26 +75,30 @@ class OtherWords {
     std::vector<Contender*> whole;
     Contender* lacking = nullptr;
     for (Contender& one : contenders_) {
-      if (!one.grounding || !one.objection.empty()) continue;
-      if (is_rejected(one)) continue;
-      const Reading reading = one.grounding->reading();
-      // Arguments that fit may be all that a short question in another language has in common.
-      const bool has_arguments = whole.empty() && question_.text().size() <= kShortQuestionBytes && std::ranges::any_of(reading, [](const auto& option) { return option.has_value(); });
-      if (one.grounding->lacking() > 0) {
-        if (lacking == nullptr && whole.empty() && one.near.score() >= kLeastNear) lacking = &one;
-      } else if ((one.near.score() >= kLeastJudged || has_arguments) &&
-                 (whole.empty() || one.near.score() >= whole.front()->near.score() - kMostBehind)) {
+      if (!one.grounding || !one.objection.empty() || is_rejected(one)) continue;
+      if (one.grounding->lacking() == 0) {
         whole.push_back(&one);
+      } else if (lacking == nullptr && whole.empty() && one.near.score() >= kLeastNear) {
+        lacking = &one;
       }
     }
-    size_t judged = 0;
     for (Contender* one : whole) {
-      if (judged < kMostJudged) judged += try_to_fit(*one) ? 1 : 0;
+      if (judged_.size() < kMostJudged && is_worth_judging(*one, *whole.front())) try_to_fit(*one);
     }
     if (fitting_.fits.empty() && lacking != nullptr) try_to_fit(*lacking);
     std::ranges::stable_partition(fitting_.fits, [](const Fit& fit) { return fit.missing().empty(); });
     if (!fitting_.fits.empty() && !fitting_.fits.front().missing().empty()) fitting_.fits.resize(1);
     if (fitting_.fits.size() > 1) std::erase_if(fitting_.fits, [](const Fit& fit) { return !fit.missing().empty(); });
+  }
+
+  bool is_worth_judging(const Contender& one, const Contender& nearest) const {
+    const double score = one.near.score();
+    if (score >= std::max(kLeastJudged, nearest.near.score() - kMostBehind)) return true;
+    // Arguments that fit may be all that a short question has in common with its deposit.
+    const auto is_read = [](const std::optional<Option>& option) { return option.has_value(); };
+    return fitting_.fits.empty() && question_.text().size() <= kShortQuestionBytes &&
+           std::ranges::any_of(one.grounding->reading(), is_read) &&
+           (score >= kLeastNear || &one == &nearest);
   }
 
   /// Deposits with the same code are wordings of one function, so a rejection holds for them all.
@@ -140,36 +145,36 @@ class OtherWords {
     return "";
   }
 
-  /// Returns whether the judge was asked.
-  bool try_to_fit(Contender& one) {
+  void try_to_fit(Contender& one) {
     const Candidate& candidate = *one.candidate;
     const auto is_settled = [&](const Reading& reading) {
       return std::ranges::count(settled_, call_of(fit_of(candidate, reading, question_, Basis::Adapted))) > 0;
     };
-    if (is_settled(one.grounding->reading())) return false;
+    if (is_settled(one.grounding->reading())) return;
     const Judge* judge = options_.judge();
-    if (judge == nullptr) return false;
+    if (judge == nullptr) return;
     const std::optional<Reading> reading = call_on(candidate, *one.grounding, question_, judge->reader);
+    // Sibling wordings often restate a question alike, and that costs one verdict.
+    judged_.insert(reading ? texts_to_judge(candidate, *reading, question_).second : one.deposit().key);
     const std::string left_over = reading ? one.grounding->left_over(*reading) : "";
     if (!reading || !left_over.empty()) {
       one.objection = reading ? "it has no place for " + excerpt(left_over) : "its arguments were not found";
-      return true;
+      return;
     }
     if (const std::string words = swallowed_by(candidate, *reading); !words.empty()) {
       one.objection = fmt::format("\"{}\" is no name or text for it to take", excerpt(words));
-      return true;
+      return;
     }
-    if (is_settled(*reading)) return false;
+    if (is_settled(*reading)) return;
     const auto [asked, restated] = texts_to_judge(candidate, *reading, question_);
     if (!judge->finds_the_same(asked, restated)) {
       one.objection = fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
                                   excerpt(restated, 400));
-      return true;
+      return;
     }
     Fit& fit = fitting_.fits.emplace_back(fit_of(candidate, *reading, question_, Basis::Adapted));
     settled_.push_back(call_of(fit));
     fitting_.explanation.push_back(fmt::format("{} asks the same in other words.", fit.deposit.id));
-    return true;
   }
 
   void name_the_nearest() {
@@ -194,6 +199,7 @@ class OtherWords {
   deposits::Search search_;
   std::list<Contender> contenders_;  // Nearest first. A grounding refers to its candidate.
   std::vector<Bound> settled_;       // The calls that fit already, or were rejected.
+  std::set<std::string> judged_;
   Fitting fitting_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "fit/fit.h"
+#include "fit/fitting.h"
+#include "library/session.h"
 
 namespace kvgraft::knowledge {
 

@@ -86,8 +86,18 @@ class WordingMatcher {
   bool has_the_same_style() const {
     std::vector<Edit> holes;
     for (const Hole& hole : known_.holes) holes.push_back({Span{hole.span.begin, hole.end}, "0"});
-    return differs_in_style_alone(deposits::without_closing_mark(edited(question_.text(), filled_)),
-                                  deposits::without_closing_mark(edited(known_.text, holes)), code_without_values());
+    return differs_in_style_alone(frame_of(question_.text(), filled_), frame_of(known_.text, holes), code_without_values());
+  }
+
+  /// A text without its values, and without the quotation marks around them.
+  static std::string frame_of(std::string_view text, std::vector<Edit> values) {
+    for (Edit& value : values) {
+      for (const std::string_view mark : {"\"", "“", "”", "„"}) {
+        if (text.substr(0, value.span.begin).ends_with(mark)) value.span.begin -= mark.size();
+        if (text.substr(value.span.end).starts_with(mark)) value.span.end += mark.size();
+      }
+    }
+    return std::string(deposits::without_closing_mark(edited(text, std::move(values))));
   }
 
   std::string code_without_values() const {

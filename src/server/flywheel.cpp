@@ -179,7 +179,7 @@ HttpReply list_entries(const Visit& visit) {
 }
 
 HttpReply show_entry(const Visit& visit) {
-  return json_reply(visit.service.knowledge.show(repair_utf8(visit.id), visit.call()));
+  return json_reply(visit.service.knowledge.show(repair_utf8(visit.id), visit.call(), visit.service.settings.allow_code));
 }
 
 HttpReply remove_entry(const Visit& visit) {

@@ -13,8 +13,10 @@ void append_folded(std::string& folded, char32_t character) {
     if (!folded.ends_with(' ')) folded += ' ';
   } else if (character < 0x80) {
     folded += static_cast<char>(u_tolower(static_cast<UChar32>(character)));
-  } else if (character == U'’') {
+  } else if (character == U'’' || character == U'‘') {
     folded += '\'';
+  } else if (character == U'“' || character == U'”' || character == U'„') {
+    folded += '"';
   } else if (!u_hasBinaryProperty(static_cast<UChar32>(character),
                                   UCHAR_DEFAULT_IGNORABLE_CODE_POINT)) {
     UErrorCode status = U_ZERO_ERROR;

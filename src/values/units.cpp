@@ -35,6 +35,10 @@ class UnitTable {
     for (const char* language : kLanguages) {
       for (const char* kind : kKindsOfUnit) add_names(language, "units", kind);
     }
+    // Their full names are the short ones, which ICU keeps only once.
+    for (const char* language : {"zh", "ja"}) {
+      for (const char* kind : kKindsOfUnit) add_names(language, "unitsShort", kind);
+    }
     for (const std::string_view names : kCurrencies) {
       const std::string code(names.substr(0, names.find(' ')));
       const Unit& unit = units_[code] = {code, code == "cent" ? code : "money"};

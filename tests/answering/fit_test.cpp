@@ -25,7 +25,7 @@ using testing::IsEmpty;
 class ScriptedReader : public Reader {
  public:
   double odds_of_yes(const Dialogue& dialogue) override {
-    return says(judged.emplace_back(dialogue.opening.substr(dialogue.shared_opening))) ? 1 : -1;
+    return says(judged.emplace_back(dialogue.opening.substr(dialogue.shared_opening))) ? 9 : -9;
   }
   std::string next_line(const Dialogue& dialogue) override {
     grammars.push_back(dialogue.grammar);
@@ -185,11 +185,11 @@ TEST_F(FitTest, FreeTextSwallowsNoMeaning) {
 
 TEST_F(FitTest, NoJudgeIsAskedAboutWhatCannotBeGrounded) {
   has_judge = true;
-  deposit_examples();
   deposit("sum", "What is 1+1?", "");
+  EXPECT_THAT(objection("What is 21+1?"), HasSubstr("no place for 21"));
+  deposit_examples();
   declare("off", "Turn the light off", "{}");
   declare("dim", "Dim the light in the {room}", R"({"room": "hall"})", R"({"room": {"enum": ["hall", "attic"]}})");
-  EXPECT_THAT(objection("What is 21+1?"), HasSubstr("no place for 21"));
   EXPECT_THAT(objection("A coat costs $250. The shop takes 20% off, and $7. What does the customer pay?"), HasSubstr("no place for"));
   EXPECT_THAT(objection("A pump fills a tank of 840 litres at 35 kg a minute. How long is that?"), HasSubstr("no place for 35 kg"));
   EXPECT_THAT(reader.judged, IsEmpty());
@@ -313,7 +313,7 @@ TEST(Exam, IsPassedOnlyByAReaderThatTellsRewordingsFromTraps) {
     return std::ranges::any_of(rewordings, [&](const std::string& one) { return pair.find(one) != pair.npos; });
   };
   const double threshold = take_exam(reader).value();
-  EXPECT_TRUE(threshold > -1 && threshold < 1);
+  EXPECT_TRUE(threshold > 0 && threshold < 9) << "nearer to the rewordings";
   rewordings.resize(rewordings.size() / 2);
   EXPECT_FALSE(take_exam(reader));
 }

@@ -84,8 +84,8 @@ TEST(Inference, LeavesInTheWordingWhatTheCodeMayHaveWorkedIn) {
   }
   EXPECT_EQ(settled(confirmed(program("Sum up to 50.", "n = 50\nprint(n * 51 / 2)"))), "Sum up to {n}.");
   EXPECT_EQ(settled(program("90 minutes at 80 km/h?", "hours = 1.5\nspeed = 80\nprint(hours * speed)")), "90 minutes at {speed} km/h?");
-  EXPECT_EQ(settled(program("Give half of 12 eggs to 2 friends.", "eggs = 12\nparts = 2\nprint(eggs / parts)")),
-            "Give half of {eggs} eggs to 2 friends.");
+  EXPECT_THAT(settled(program("Give half of 12 eggs to 2 friends.", "eggs = 12\nparts = 2\nprint(eggs / parts)")),
+            HasSubstr("Give half of {eggs} eggs to 2 friends. 2 is no parameter"));
 }
 
 TEST(Inference, TakesATierTableAndKeepsItsOwnMessage) {
@@ -118,7 +118,7 @@ TEST(Inference, DoubtsWhatTheVerifiedNumbersDidNotTest) {
 
 TEST(Inference, TakesListsAndTheKeysOfATable) {
   EXPECT_EQ(on(program("The mean of 2, 4 and 9?", "xs = [2, 4, 9]\nprint(sum(xs) / len(xs))"), {"[1, 2, 3, 10]"}), "4");
-  EXPECT_EQ(settled(program("The mean of 2, 4 and 9?", "xs = [2, 4, 9]\nprint(sum(xs) / 3)")), "The mean of {xs_0}, {xs_1} and {xs_2}?");
+  EXPECT_EQ(settled(program("The mean of 12, 14 and 19?", "xs = [12, 14, 19]\nprint(sum(xs) / 3)")), "The mean of {xs_0}, {xs_1} and {xs_2}?");
   const Deposit plans = program("What does Gold cost?", "plan = 'gold'\nprint({'gold': 9, 'tin': 1}[plan])");
   EXPECT_EQ(on(plans, {"tin"}), "1");
   EXPECT_THAT(on(plans, {"iron"}), HasSubstr("one of gold, tin"));

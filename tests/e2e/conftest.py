@@ -20,7 +20,7 @@ class Kvgraft:
         self.store = store
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("KVGRAFT_")}
         self.env |= {"KVGRAFT_STORE": str(store), "KVGRAFT_MODEL": str(tiny_model())}
-        self.env |= {"KVGRAFT_EMBEDDER": "none"}
+        self.env |= {"KVGRAFT_EMBEDDER": "none", "KVGRAFT_JUDGE": "none"}
 
     def __call__(self, *args, status=0, env=None, stdin=None):
         """Run a command and check its exit code."""
@@ -49,3 +49,10 @@ class Kvgraft:
 @pytest.fixture
 def kvgraft(tmp_path):
     return Kvgraft(tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def yes_judge(tmp_path_factory):
+    from judges import judge_who_says
+
+    return judge_who_says("yes", tmp_path_factory.mktemp("judge"))

@@ -32,6 +32,7 @@ def task_lines(*numbers):
 
 
 def learn(kvgraft, *numbers, flags=()):
+    flags = flags if "--lazy" in flags else ("--eager", *flags)
     results = kvgraft.lines("learn", "-", "--no-solve", *flags, stdin=task_lines(*numbers))
     assert [result["status"] for result in results] == ["deposited"] * len(numbers)
 

@@ -67,7 +67,7 @@ def write(folder, files):
 
 def add(kvgraft, folder, *flags):
     """The results by relative path."""
-    results = kvgraft.lines("add", folder, *flags)
+    results = kvgraft.lines("add", folder, *(flags if "--lazy" in flags else ("--eager", *flags)))
     return {os.path.relpath(result["name"], folder): result for result in results}
 
 
@@ -120,7 +120,7 @@ def test_the_preamble_is_stored_once(kvgraft, folder, tmp_path, system_turn):
 
 
 def test_lazy_state_is_computed_on_first_use(kvgraft, folder):
-    assert computed(add(kvgraft, folder, "--lazy")) == 0
+    assert {added["usage"]["computed_tokens"] for added in kvgraft.lines("add", folder)} == {0}
     assert ask(kvgraft, ABOUT_KETTLE)["usage"]["grafted_tokens"] == 0
     assert ask(kvgraft, "Which acid is for the kettle?")["usage"]["grafted_tokens"] > len(KETTLE)
     again = add(kvgraft, folder)
@@ -130,7 +130,7 @@ def test_lazy_state_is_computed_on_first_use(kvgraft, folder):
 
 def test_capture_stops_at_the_budget_and_all_text_is_there(kvgraft, folder):
     write(folder, {f"filler{i}.txt": f"Filler number {i}. " * 40 for i in range(20)})
-    result = kvgraft("add", folder, "--budget", "6M")
+    result = kvgraft("add", folder, "--eager", "--budget", "6M")
     assert "budget" in result.stderr
     assert sum(file.stat().st_size for file in kvgraft.store.rglob("*")) < 7 << 20
     assert ask(kvgraft, ABOUT_KETTLE, "--budget", "6M")["basis"] == "document"
@@ -483,7 +483,7 @@ def test_a_deleted_file_is_pointed_out(kvgraft, folder):
 
 def test_an_interrupt_keeps_all_text(kvgraft, folder):
     write(folder, {"zoo.txt": "\n\n".join(f"Animal {i} sleeps. " * 30 for i in range(1000))})
-    command = [BINARY, "add", folder]
+    command = [BINARY, "add", folder, "--eager"]
     with subprocess.Popen(command, env=kvgraft.env, stdout=subprocess.PIPE, text=True) as process:
         assert Path(process.stdout.readline().split()[1]).name == "ferry.md"
         process.send_signal(signal.SIGINT)

@@ -174,4 +174,5 @@ def test_a_tool_refuses_each_wrong_type_by_its_arguments_name(kvgraft):
     for (call, wrong), result in zip(calls, results, strict=True):
         if wrong:
             assert result["isError"], call
-            assert result["content"][0]["text"].startswith(f"`{wrong}` "), (call, result)
+            text = result["content"][0]["text"]
+            assert text.startswith((f"`{wrong}` ", f"`{wrong}[0]` ")), (call, result)

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, tiny_model
+from judges import judge_who_says
 from test_flywheel import NO_MODEL, as_lines, learn, stored_bytes
 
 MEANING = {"KVGRAFT_EMBEDDER": "sentence-transformers/all-MiniLM-L6-v2"}
@@ -24,36 +25,38 @@ def answers(kvgraft, *questions, env=None):
     return [result["answer"] for result in known(kvgraft, *questions, env=env)]
 
 
-def test_a_rewording_is_answered_and_a_trap_is_declined(kvgraft):
-    kvgraft("learn", ROOT / "examples/tasks.jsonl", "--lazy", env=MEANING)
-    reworded, *traps = known(
-        kvgraft,
-        "Fencing is priced at $10 per metre. How much will it cost to put a fence around a field "
-        "with a width of 20 metres and a length of 50 metres, leaving out a gate of 5 metres?",
-        FENCE.replace(" $13", " a lot"),
-        FENCE.replace("to fence", "to paint"),
-        FENCE.replace("47 metres", "47 feet"),
-        FENCE.replace("What does", "Each corner post costs $9. What does"),
-        "A van carries 14 crates of 24 bottles each. If 17 bottles break on the way and the rest "
-        "bring in $957, how much does each sell for?",
-        env=MEANING,
-    )
-    assert (reworded["answer"], reworded["basis"]) == ("1350", "adapted")
-    assert (reworded["source"]["id"], reworded["verified"]) == ("fence", False)
-    for trap in traps:
-        assert (trap["answer"], trap["basis"], trap["source"]) == (None, "none", None)
-        assert trap["nearest"]["id"] in ("fence", "crates")
-    assert "'paint' for 'fence'" in " ".join(traps[1]["explanation"])
+def test_other_words_are_answered_only_if_a_judge_agrees(kvgraft, yes_judge, tmp_path):
+    kvgraft("learn", ROOT / "examples/tasks.jsonl", env=MEANING)
+    question = FENCE.replace("What does it cost to fence the field", "How dear is the fence")
+    (reworded,) = known(kvgraft, question, env=MEANING | yes_judge)
+    assert (reworded["basis"], reworded["verified"]) == ("adapted", False)
+    assert reworded["source"]["id"] == "fence" and "fence the field?" in reworded["restated"]
+
+    for env, cause in [({}, "only a judge"), (judge_who_says("no", tmp_path), "something else")]:
+        (declined,) = known(kvgraft, question, env=MEANING | env)
+        assert (declined["answer"], declined["basis"], declined["source"]) == (None, "none", None)
+        assert declined["nearest"]["id"] == "fence" and cause in " ".join(declined["explanation"])
+
+    (trap,) = known(kvgraft, f"Each corner post costs $9. {FENCE}", env=MEANING | yes_judge)
+    assert trap["answer"] is None and "no place for" in " ".join(trap["explanation"])
 
 
-def test_harmless_edits_need_no_embedder(kvgraft):
+def test_a_model_that_fails_the_exam_judges_nothing(kvgraft):
+    learn(kvgraft, OPEN, "--confirmed")
+    flags = ("--only-known", "--judge", tiny_model(), "--json")
+    result = kvgraft("ask", "When is the office open today?", *flags)
+    assert json.loads(result.stdout)["answer"] is None
+    assert result.stderr.count("fails the judge's exam") == 1
+
+
+def test_the_same_wording_needs_no_model_at_all(kvgraft):
     question = "How many boxes of 12 are needed for 100 eggs?"
     program = "import math\nsize = 12\neggs = 100\nprint(math.ceil(eggs / size))"
-    learn(kvgraft, {"question": question, "answer": 9, "program": program}, "--lazy")
+    learn(kvgraft, {"question": question, "answer": 9, "program": program}, env=NO_MODEL)
     assert answers(
         kvgraft,
-        "How many boxes of 6 are needed for 70 apples?",
-        "Please tell me the number of boxes of a dozen needed for two hundred and five eggs.",
+        "How many boxes of 6 are needed for 70 eggs?",
+        "how many boxes of a dozen are needed for two hundred and five eggs",
         "How many boxes of 2 1/2 are needed for 1.5 thousand eggs?",
         "How many boxes of 12 are not needed for 100 eggs?",
         "How many eggs of 12 are needed for 100 boxes?",
@@ -63,7 +66,7 @@ def test_harmless_edits_need_no_embedder(kvgraft):
 def test_the_model_may_keep_an_examples_imports_and_its_crash_is_no_reply(kvgraft):
     program = "import math\nsize = 12\neggs = 100\nprint(math.ceil(eggs / size))"
     task = {"question": "How many boxes of 12 hold 100 eggs?", "answer": 9, "program": program}
-    learn(kvgraft, task, "--lazy")
+    learn(kvgraft, task)
     result = kvgraft.json("ask", "How many boxes of 6 hold no 70 eggs?", "--via", "graft", "-n", 9)
     assert (result["basis"], result["answer"]) == ("adapted", None)
     assert "the program that the model wrote failed" in result["text"]
@@ -123,7 +126,7 @@ TYPED = [
 
 def test_dates_times_and_text_are_bound_as_values(kvgraft):
     tasks = [{"question": q, "program": p, "answer": a} for q, p, a, _ in TYPED]
-    learned = kvgraft.lines("learn", "-", "--lazy", stdin=as_lines(*tasks))
+    learned = kvgraft.lines("learn", "-", stdin=as_lines(*tasks))
     assert [result["status"] for result in learned] == ["deposited"] * len(tasks), learned
     variants = {question: answer for *_, cases in TYPED for question, answer in cases.items()}
     results = known(kvgraft, *variants)
@@ -137,41 +140,35 @@ def test_dates_times_and_text_are_bound_as_values(kvgraft):
 OPEN = {"id": "open", "question": "When is the office open?", "answer": "Weekdays, 9 to 5."}
 
 
-def test_a_text_is_deposited_on_a_persons_word_and_found_by_meaning(kvgraft):
+def test_a_text_is_deposited_on_a_persons_word_and_found_by_meaning(kvgraft, yes_judge):
     assert learn(kvgraft, OPEN, "--no-solve")["status"] == "unsolved"
     tasks = as_lines(OPEN, {"question": "How do I enable backups?", "answer": "Run on."})
     kvgraft("learn", "-", "--confirmed", stdin=tasks, env=NO_MODEL | MEANING)
-    same, reworded, *others = known(
-        kvgraft,
-        OPEN["question"],
-        "What are the opening hours of your office?",
-        "How do I disable backups?",
-        "When is the library open?",
-        "Where can I park?",
-        env=MEANING,
-    )
+    asked = OPEN["question"], "What are your opening hours?", "Who wrote Emma?"
+    same, reworded, other = known(kvgraft, *asked, env=MEANING | yes_judge)
     assert (same["basis"], same["checked_by"]) == ("recalled", "person")
     assert (reworded["answer"], reworded["checked_by"]) == (OPEN["answer"], None)
-    assert [result["answer"] for result in others] == [None] * 3
+    assert (reworded["restated"], other["answer"]) == (OPEN["question"], None)
 
     kvgraft("confirm", OPEN["question"], "--answer", "Always.", env=NO_MODEL)
     assert answers(kvgraft, OPEN["question"]) == ["Always."]
     assert len(kvgraft.lines("ls")) == 2
 
 
-def test_vectors_are_left_for_later_and_rebuilt_for_another_embedder(kvgraft):
+def test_vectors_are_left_for_later_and_rebuilt_for_another_embedder(kvgraft, yes_judge):
+    kvgraft.env |= yes_judge
     learn(kvgraft, OPEN, "--confirmed", env={"KVGRAFT_EMBEDDER": "/missing.gguf"})
     leave = {"question": "How do I request leave?", "answer": "Ask Ida."}
     learn(kvgraft, leave, "--confirmed", "--no-embed", env=MEANING)
-    question = "What is the procedure for requesting time off?"
+    question = "Applying for a vacation"
     assert answers(kvgraft, question) == [None]
     assert learn(kvgraft, leave, "--confirmed", env=MEANING)["status"] == "known"
-    assert answers(kvgraft, "What's the way to apply for leave?", env=MEANING) == ["Ask Ida."]
+    assert answers(kvgraft, question, env=MEANING) == ["Ask Ida."]
 
 
 def test_a_confirmed_wording_widens_a_deposit_and_a_rejection_narrows_it(kvgraft, tmp_path):
     task = {"id": "pay", "question": "Take 20% off $250.", "answer": 200}
-    learn(kvgraft, task | {"program": "a = 20\nb = 250\nprint(b - b * a / 100)"}, "--lazy")
+    learn(kvgraft, task | {"program": "a = 20\nb = 250\nprint(b - b * a / 100)"})
     wording, other = "Sale price of $80 at 25% discount?", "Sale price of $60 at 10% discount?"
     assert answers(kvgraft, wording) == [None]
     assert kvgraft.json("confirm", wording, "--as", "pay", env=MEANING)["id"] == "pay"

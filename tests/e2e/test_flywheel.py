@@ -67,7 +67,7 @@ def teacher(kvgraft):
 
 
 def test_the_examples_are_recalled_and_rebound_with_no_model(kvgraft):
-    learned = kvgraft.lines("learn", EXAMPLES / "tasks.jsonl", "--lazy", env=NO_MODEL)
+    learned = kvgraft.lines("learn", EXAMPLES / "tasks.jsonl", env=NO_MODEL)
     assert {result["status"] for result in learned} == {"deposited"}
     for file, basis in [("tasks.jsonl", "recalled"), ("variants.jsonl", "rebound")]:
         rows = map(json.loads, (EXAMPLES / file).read_text().splitlines())
@@ -84,7 +84,7 @@ def test_each_task_gets_its_status_and_a_bad_record_its_line(kvgraft):
     other = {"question": "What is 2 + 3?"}
     tasks = as_lines(READY, TASK, other | {"answer": 5, "program": "print(6)"}, other)
     tasks += "{oops\n" + as_lines(other | {"answer": "2 + 3 = 5\n#### 5"})
-    result = kvgraft("learn", "-", "--no-solve", "--lazy", "--json", stdin=tasks, status=2)
+    result = kvgraft("learn", "-", "--no-solve", "--json", stdin=tasks, status=2)
     statuses = [json.loads(line)["status"] for line in result.stdout.splitlines()]
     assert statuses == ["deposited", "known", "rejected", "unverifiable", "unsolved"]
     assert "line 5" in result.stderr
@@ -120,10 +120,10 @@ def test_another_program_escapes_no_old_check(kvgraft):
 def test_two_programs_for_one_question_settle_on_the_last(kvgraft):
     other = READY | {"program": PROGRAM.replace("boxes * pens", "pens * boxes")}
     for statuses in (["deposited", "deposited"], ["known", "known"]):
-        results = kvgraft.lines("learn", "-", "--lazy", stdin=as_lines(READY, other))
+        results = kvgraft.lines("learn", "-", stdin=as_lines(READY, other))
         assert [result["status"] for result in results] == statuses
         assert kvgraft.json("show", "pens")["program"] == other["program"]
-    assert learn(kvgraft, READY, "--lazy")["status"] == "deposited"
+    assert learn(kvgraft, READY)["status"] == "deposited"
 
 
 def test_a_known_task_leaves_its_checks_with_the_deposit(kvgraft):
@@ -131,20 +131,20 @@ def test_a_known_task_leaves_its_checks_with_the_deposit(kvgraft):
         test = f"def check(f): assert f({value}) == {2 * value}"
         return {"id": "f", "question": "Write f.", "entry_point": "f", "test": test} | fields
 
-    learn(kvgraft, task(2, program="def f(n): return 2 * n"), "--lazy")
-    assert learn(kvgraft, task(3), "--lazy")["status"] == "known"
+    learn(kvgraft, task(2, program="def f(n): return 2 * n"))
+    assert learn(kvgraft, task(3))["status"] == "known"
     kept = kvgraft.json("show", "f")
-    assert learn(kvgraft, task(3), "--lazy")["status"] == "known"
+    assert learn(kvgraft, task(3))["status"] == "known"
     assert kvgraft.json("show", "f") == kept
     for value, wrong in [(2, "n * n"), (3, "n + 3")]:
         weaker = task(value, program=f"def f(n): return {wrong}")
-        assert learn(kvgraft, weaker, "--lazy")["status"] == "rejected"
-    assert learn(kvgraft, task(2), "--lazy", "--verify-with", "true")["status"] == "known"
+        assert learn(kvgraft, weaker)["status"] == "rejected"
+    assert learn(kvgraft, task(2), "--verify-with", "true")["status"] == "known"
     assert kvgraft.json("show", "f")["verifier"]["command"]
 
 
 def test_one_failed_check_is_not_outweighed_by_another(kvgraft):
-    learn(kvgraft, READY | {"test": "assert boxes == 26"}, "--lazy")
+    learn(kvgraft, READY | {"test": "assert boxes == 26"})
     learn(kvgraft, {"question": "Write f.", "test": "assert f()", "program": "f = lambda: 1"})
     assert kvgraft.json("ask", "Write f.")["checked_by"] == "test"
     for flags in [
@@ -203,7 +203,8 @@ def test_a_damaged_deposit_is_passed_over_until_it_is_learned_again(kvgraft):
 )
 def test_lost_digits_and_constants_are_not_rebound(kvgraft, question, program, answer, variant):
     learn(kvgraft, {"question": question, "program": program, "answer": answer})
-    assert kvgraft.json("ask", variant, "-n", 1)["basis"] == "adapted"
+    result = kvgraft.json("ask", variant, "-n", 1)
+    assert (result["basis"], result["source"]) == ("model", None)
 
 
 def test_rm_goes_on_past_a_mistyped_id(kvgraft):
@@ -220,7 +221,7 @@ def test_ask_stores_nothing_without_the_cache(kvgraft):
 @pytest.mark.parametrize("architecture", ["llama", "gemma3", "qwen35"])
 def test_a_graft_gives_the_logits_of_pasted_text(kvgraft, architecture):
     model = ("-m", tiny_model(architecture))
-    captured = learn(kvgraft, READY, *model)["usage"]["computed_tokens"]
+    captured = learn(kvgraft, READY, "--eager", *model)["usage"]["computed_tokens"]
     for question in (TASK["question"], VARIANT, "How many quills fit in boxes?"):
         grafted, pasted = (
             kvgraft.json("ask", question, "--via", via, "-n", 8, *model)
@@ -233,20 +234,18 @@ def test_a_graft_gives_the_logits_of_pasted_text(kvgraft, architecture):
 
 
 def test_a_deposit_outlives_its_model(kvgraft):
-    captured = learn(kvgraft, READY)["usage"]["computed_tokens"]
+    captured = learn(kvgraft, READY, "--eager")["usage"]["computed_tokens"]
     flags = ("--via", "graft", "-n", 2, "-m", tiny_model("qwen3"))
     first, second = (kvgraft.json("ask", q, *flags) for q in (VARIANT, TASK["question"]))
-    assert first["usage"]["grafted_tokens"] == 0
+    assert first["usage"]["computed_tokens"] > captured > second["usage"]["computed_tokens"]
     assert second["usage"]["grafted_tokens"] >= captured
 
 
-def test_the_model_gives_each_of_two_equal_numbers_to_one_parameter(kvgraft):
+def test_equal_numbers_that_cannot_be_told_apart_must_change_together(kvgraft):
     program = "a = 5\nb = 5\nprint(a * a + b)"
     learn(kvgraft, {"question": "Square 5, add 5.", "answer": 30, "program": program})
-    result = kvgraft.json("ask", "Square 3, add 8.", "--explain")
-    assert (result["basis"], result["verified"]) == ("adapted", False)
-    assert result["answer"] in ("17", "67")
-    assert any("equal numbers" in step for step in result["explanation"])
+    assert kvgraft.json("ask", "Square 3, add 3.")["answer"] == "12"
+    assert kvgraft.json("ask", "Square 3, add 8.", "-n", 2)["source"] is None
 
 
 def test_a_lookalike_is_left_to_the_model_alone(kvgraft):
@@ -255,13 +254,14 @@ def test_a_lookalike_is_left_to_the_model_alone(kvgraft):
     edits = [("Ann than Bob", "Bob than Ann"), ("more", "times more"), ("4.", "-4."), ("9", "9%")]
     batch = as_lines(*({"question": question.replace(*edit)} for edit in edits))
     results = kvgraft.lines("ask", "--batch", "-", "-n", 2, stdin=batch)
+    assert [result["basis"] for result in results] == ["model", "model", "none", "model"]
     for result in results:
-        assert (result["basis"], result["source"], result["verified"]) == ("model", None, False)
+        assert (result["source"], result["verified"]) == (None, False)
         assert result["nearest"]["text"].startswith(question)
 
 
 def test_the_model_alone_answers_unverified_and_deposits_nothing(kvgraft):
-    learn(kvgraft, READY, "--lazy")
+    learn(kvgraft, READY)
     assert kvgraft.json("route", "Who wrote Hamlet?") == {"source": None}
     for flags in [("Who wrote Hamlet?",), (TASK["question"], "--via", "bare")]:
         result = kvgraft.json("ask", *flags, "--effort", 3, "-n", 4)
@@ -271,8 +271,8 @@ def test_the_model_alone_answers_unverified_and_deposits_nothing(kvgraft):
 
 
 def test_learn_rebinds_before_it_solves(kvgraft):
-    learn(kvgraft, READY, "--lazy")
-    result = learn(kvgraft, {"question": VARIANT, "answer": 40}, "--lazy", env=NO_MODEL)
+    learn(kvgraft, READY)
+    result = learn(kvgraft, {"question": VARIANT, "answer": 40}, env=NO_MODEL)
     assert (result["status"], result["rung"]) == ("deposited", "rebound")
 
 
@@ -294,7 +294,7 @@ def test_a_teacher_hears_of_its_failure_but_never_the_answer(kvgraft, teacher):
 
 def test_a_teacher_gets_its_own_key_and_not_openais(kvgraft, teacher):
     teacher.replies = [(PROGRAM, "stop")] * 2
-    run = ("learn", "-", "--lazy", *teacher.flags)
+    run = ("learn", "-", *teacher.flags)
     env = {"OPENAI_API_KEY": "theirs"}
     assert "KVGRAFT_TEACHER_KEY" in kvgraft(*run, stdin=as_lines(TASK), env=env).stderr
     assert teacher.key is None
@@ -373,7 +373,7 @@ def test_rm_leaves_no_route_text_or_state(kvgraft, teacher):
 
 
 def test_tenants_share_no_knowledge(kvgraft):
-    learn(kvgraft, READY, "--lazy", "--tenant", "../one")
+    learn(kvgraft, READY, "--tenant", "../one")
     assert kvgraft.json("route", VARIANT, "--tenant", "../one")["source"]["id"] == "pens"
     assert kvgraft.json("route", VARIANT, "--tenant", "two") == {"source": None}
     assert kvgraft.lines("ls") == []

@@ -7,6 +7,7 @@ from conftest import BINARY
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from stores import task
+from test_calls import CASES, POSTAGE, assert_counted
 
 
 def call_tools(kvgraft, *calls):
@@ -15,7 +16,7 @@ def call_tools(kvgraft, *calls):
         async with stdio_client(server) as streams, ClientSession(*streams) as client:
             await client.initialize()
             tools = (await client.list_tools()).tools
-            assert [tool.name for tool in tools] == ["search", "ask", "remember"]
+            assert [tool.name for tool in tools] == ["search", "ask", "call", "eval", "remember"]
             assert (await client.list_resources()).resources == []
             assert (await client.list_resource_templates()).resourceTemplates == []
             assert (await client.list_prompts()).prompts == []
@@ -40,6 +41,19 @@ def test_an_agent_keeps_what_passes_its_check_and_finds_it_again(kvgraft):
     answer = json.loads(known.content[0].text)
     assert (answer["answer"], answer["verified"]) == ("18", True)
     assert unknown.structuredContent["basis"] == "none"
+
+
+def test_an_agent_calls_a_deposit_and_measures_it(kvgraft):
+    _, called, refused, measured = call_tools(
+        kvgraft,
+        ("remember", POSTAGE),
+        ("call", {"id": "postage", "arguments": {"count": 1, "weight": 4, "zone": "Asia"}}),
+        ("call", {"id": "postage", "arguments": {"count": 1, "weight": 40, "zone": "Asia"}}),
+        ("eval", {"tasks": CASES}),
+    )
+    assert called.structuredContent["answer"] == "15"
+    assert refused.isError and "31.5" in refused.content[0].text
+    assert_counted(measured.structuredContent)
 
 
 def test_an_agents_word_is_found_but_never_verified(kvgraft):

@@ -56,6 +56,12 @@ def server(tmp_path):
         yield server
 
 
+@pytest.fixture
+def judging_server(tmp_path, yes_judge):
+    with Server(tmp_path / "store", "-c", 4096, env=yes_judge) as server:
+        yield server
+
+
 def test_a_conversation_grafts_its_history_and_outlives_the_page(page, server):
     server.post("/v1/learn", tasks=[TASK])
     page.visit(server)
@@ -85,7 +91,8 @@ def test_a_conversation_grafts_its_history_and_outlives_the_page(page, server):
     page.screenshot(ROOT / "build" / "page.png")
 
 
-def test_a_correction_answers_a_rewording_until_that_is_rejected(page, server):
+def test_a_correction_answers_a_rewording_until_that_is_rejected(page, judging_server):
+    server = judging_server
     answer, rewording = "Robin does, on **Fridays**.", "Who is it that waters the office plants?"
     page.visit(server)
     page.say("Who waters the office plants?")
@@ -102,6 +109,18 @@ def test_a_correction_answers_a_rewording_until_that_is_rejected(page, server):
     page.click(f"{LAST} .reject")
     page.text(f"{LAST} .verdict")
     assert server.post("/v1/ask", question=rewording, only_known=True)["basis"] == "none"
+
+
+def test_an_answers_values_are_edited_and_run_again(page, server):
+    server.post("/v1/learn", tasks=[TASK])
+    page.visit(server)
+    page.say(QUESTION.replace("7", "9"))
+    assert "9 crates" in page.text(f"{LAST} .restated")
+    page.fill(f"{LAST} .call [name=n]", "10")
+    page.click(f"{LAST} .call button")
+    wait_until(lambda: page.text(f"{LAST} .reply") == "120")
+    assert "10 crates" in page.text(f"{LAST} .restated")
+    page.screenshot(ROOT / "build" / "page-call.png")
 
 
 def test_one_click_confirms(page, server):

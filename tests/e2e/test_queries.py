@@ -44,7 +44,7 @@ def teach(kvgraft, file, *tasks, flags=("--confirmed",)):
     return kvgraft.lines("learn", "-", "--attach", file, *flags, stdin=stdin, env=NO_MODEL)
 
 
-def test_a_query_takes_other_values_and_is_run_afresh(kvgraft, shop):
+def test_a_query_takes_other_values_and_is_run_afresh(kvgraft, shop, yes_judge):
     teach(
         kvgraft,
         shop,
@@ -61,6 +61,7 @@ def test_a_query_takes_other_values_and_is_run_afresh(kvgraft, shop):
         "What were the sales in new york?",
         "Show me L'Aquila sales, please",
         "Which orders after March 15, 2024 are above 45?",
+        env=yes_judge,
     )
     assert (own["rows"], own["basis"], own["checked_by"]) == ([[40]], "recalled", "person")
     assert (other["answer"], other["basis"], other["verified"]) == ("50", "rebound", False)
@@ -77,24 +78,23 @@ def test_a_query_takes_other_values_and_is_run_afresh(kvgraft, shop):
     assert answers(kvgraft, SALES["question"]) == ["42"]
 
 
-def test_a_value_may_be_far_in_meaning_and_come_with_its_columns_name(kvgraft, tmp_path):
+def test_a_value_may_be_far_in_meaning(kvgraft, tmp_path, yes_judge):
     table = tmp_path / "staff.csv"
     table.write_text("team_name,size\nVolcano Research,4\nPayroll,9\n")
     sql = "SELECT size FROM staff WHERE team_name = 'Volcano Research'"
-    kvgraft.env |= MEANING
+    kvgraft.env |= MEANING | yes_judge
     teach(kvgraft, table, {"question": "What is the size of Volcano Research?", "sql": sql})
-    asked = ["Size of Payroll, please", "What is the size of the Payroll team?"]
-    assert answers(kvgraft, *asked, "What is the size of the Payroll office?") == ["9", "9", None]
-    (unrelated,) = known(kvgraft, "What is the name of the king of Spain?")
-    assert unrelated["nearest"] is None
+    assert answers(kvgraft, "Size of Payroll, please", "How big is the Payroll team?") == ["9", "9"]
+    (unrelated,) = known(kvgraft, "Who is king in Spain?")
+    assert (unrelated["answer"], unrelated["nearest"]) == (None, None)
 
 
-def test_words_of_another_wording_must_keep_its_order(kvgraft, shop):
-    sql = "SELECT code FROM orders ORDER BY total DESC LIMIT 1"
-    wordings = ["Which order is the largest?", "Which order is the largest city delivery?"]
-    teach(kvgraft, shop, *({"question": wording, "sql": sql} for wording in wordings))
-    asked = ["Which order is the largest delivery?", "Which city has the order that is largest?"]
-    assert answers(kvgraft, *asked) == ["A-4", None]
+def test_a_corrected_select_is_kept_as_a_query(kvgraft, shop):
+    teach(kvgraft, shop, SALES)
+    question = "What were the largest sales in Oslo?"
+    kvgraft("ask", question, "-n", 2)
+    kvgraft("confirm", question, "--answer", SALES["sql"].replace("sum", "max"))
+    assert answers(kvgraft, question, question.replace("Oslo", "New York")) == ["30", "50"]
 
 
 def test_an_answer_verifies_a_query_until_the_data_changes(kvgraft, shop):

@@ -22,7 +22,7 @@ def test_an_answer_is_confirmed_used_in_a_conversation_and_rejected(tmp_path):
             "adapted",
             False,
         )
-        assert reply["logits_sha256"]
+        assert reply["logits_sha256"] is None
 
         assert server.post("/v1/reject", question="Opening hours?")["id"] == deposit
         assert server.ask("Opening hours?", only_known=True)["answer"] is None

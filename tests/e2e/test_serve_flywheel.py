@@ -86,7 +86,7 @@ def test_recalls_rebinds_and_grafts_exactly(server):
 @pytest.mark.memory
 @pytest.mark.threads
 def test_adds_lists_answers_from_and_removes_a_document(server):
-    added = server.call("POST", "/v1/add?name=house/notes.md", content=NOTES)
+    added = server.call("POST", "/v1/add?name=house/notes.md&eager=true", content=NOTES)
     assert added["status"] == "added"
     first = server.call("GET", "/v1/knowledge?limit=1")
     rest = server.call("GET", "/v1/knowledge?offset=1")
@@ -139,7 +139,10 @@ def test_no_code_runs_without_the_flag(server):
     with Described(server.kvgraft.store) as careful:
         assert "--allow-code" in careful.post("/v1/learn", 403, tasks=[TASK])["error"]["message"]
         assert careful.ask(QUESTION)["basis"] == "recalled"
-        assert careful.ask(QUESTION.replace("7", "9"))["basis"] == "adapted"
+        variant = careful.ask(QUESTION.replace("7", "9"))
+        assert (variant["basis"], variant["source"]) == ("model", None)
+        called = careful.http.post("/v1/call", json={"id": "jars", "arguments": {"n": 9, "j": 12}})
+        assert "108" not in str(called.json().get("answer"))
 
 
 def test_the_knowledge_model_labels_its_answers_for_any_chat_client(server):
@@ -162,18 +165,16 @@ def test_the_knowledge_model_takes_the_tools_that_a_chat_app_offers_to_all(serve
 
 def test_the_knowledge_model_recalls_only_without_other_context(server):
     def reply(*history):
-        return server.chat([*history, user(QUESTION)], model="+knowledge")
+        return server.chat([*history, user("Why?")], model="+knowledge")
 
-    instructed = reply({"role": "system", "content": "Answer in dozens."})
-    assert (instructed["basis"], instructed["verified"]) == ("adapted", False)
-    assert cached(instructed) > len(QUESTION)
     system = {"role": "system", "content": "Answer in dozens."}
-    cold = server.chat([system, user(QUESTION)], model="+knowledge", cache_prompt=False)
-    assert (cached(cold), cold["logits_sha256"]) == (0, instructed["logits_sha256"])
+    instructed = server.chat([system, user(QUESTION)], model="+knowledge")
+    assert (instructed["basis"], instructed["verified"]) == ("adapted", False)
+    assert (instructed["answer"], instructed["logits_sha256"]) == ("84", None)
     # The model is never shown our label.
     replies = ["Hello.", "Hello.\n\n[basis: model; not verified]"]
     plain, labelled = (reply(user("Hi"), {"role": "assistant", "content": c}) for c in replies)
-    assert plain["logits_sha256"] == labelled["logits_sha256"]
+    assert plain["logits_sha256"] == labelled["logits_sha256"] is not None
 
 
 def test_a_local_teacher_takes_over_within_its_own_budget(tmp_path):

@@ -156,7 +156,7 @@ def test_knowledge_is_grafted_on_another_day_though_the_template_prints_the_date
     with Actor(tmp_path, "{{ strftime_now('%d %b %Y') }}" + tiny_models.CHATML) as actor:
         kvgraft, model = actor.kvgraft, ("-m", tmp_path / "actor.gguf")
     # These two zones never have the same date.
-    kvgraft("add", notes, *model, env={"TZ": "WEST+12"})
+    kvgraft("add", notes, "--eager", *model, env={"TZ": "WEST+12"})
     question = "What is the boiler's reset code?"
     answer = kvgraft.json("ask", question, "-n", 1, *model, env={"TZ": "EAST-14"})
     assert answer["usage"]["grafted_tokens"] > len(notes.read_text())

@@ -81,8 +81,10 @@ def test_bundles_join_feedback_with_a_corrected_answer(tmp_path):
         assert target.json("ask", VISIT, "--only-known")["answer"] == "Mondays."
 
 
-def test_only_the_hash_of_a_rejected_question_travels_or_outlives_gc(tmp_path):
+def test_only_the_hash_of_a_rejected_question_travels_or_outlives_gc(tmp_path, yes_judge):
     a, b = Kvgraft(tmp_path / "a"), Kvgraft(tmp_path / "b")
+    a.env |= yes_judge
+    b.env |= yes_judge
     private, wording = (
         "When is the office open for my chemotherapy?",
         "When is the office open, please?",

@@ -98,6 +98,8 @@ def test_it_learns_and_asks(python):
         learned = knowledge.learn(question, answer=84, program=program)
         answer = knowledge.ask("How many jars are in 9 crates of 12?")
         assert answer.source.id == learned.entry == knowledge.entries()[0].id
+        assert knowledge.call(learned.entry, crates=2, jars=5).answer == "10"
+        assert knowledge.eval([{"question": question, "answer": 84}]).right == 1
 
         knowledge.confirm("Who waters the plants?", answer="Robin")
         open("notes.md", "w").write("# Boiler\\n\\nThe boiler's reset code is 4471.\\n")

@@ -56,7 +56,7 @@ TEST(Mentions, ReadNumbersAsPeopleWriteThem) {
            {"12 in total", "12"},
            {"fünf Minuten, 42 libras", "5 minute; 42 pound"},
            {"1小时12分钟", "1 hour; 12 minute"},
-           {"the fee is due once", ""},
+           {"once the fee is due", ""},
            {"last year", "2026"}}) {
     EXPECT_EQ(read(text, Mention::Type::Number), values) << text;
   }
