@@ -62,7 +62,7 @@ class Bench:
         folder.mkdir(exist_ok=True)
         for name, text in texts.items():
             (folder / name).write_text(text)
-        self.kvgraft(store, "add", "--lazy", folder)
+        self.kvgraft(store, "add", folder)
 
     def routes(self, store: str, cases: list[Record]) -> list[tuple[Record, Record]]:
         return list(zip(self.kvgraft(store, "route", cases=cases).results, cases, strict=True))
@@ -159,7 +159,7 @@ def report_refusals(label: str, routes: list[tuple[Record, Record]]) -> None:
 
 
 def routing(bench: Bench) -> None:
-    bench.kvgraft("articles", "add", "--lazy", bench.options.data / "articles")
+    bench.kvgraft("articles", "add", bench.options.data / "articles")
     routes = bench.routes("articles", bench.half(bench.data("article_questions")))
     print(f"passage holds the answer: {share(passage_holds(*pair) for pair in routes)}")
     report_refusals("foreign questions", bench.routes("articles", bench.half(bench.data("gsm8k"))))
@@ -201,7 +201,7 @@ def manuals(bench: Bench) -> None:
         ("git", docs / "git-doc", "git*.html"),
         ("apache", docs / "apache2-doc/manual/en", "**/*.html"),
     ):
-        bench.kvgraft(name, "add", "--lazy", *folder.glob(pattern))
+        bench.kvgraft(name, "add", *folder.glob(pattern))
         found = []
         for case in (case for case in cases if case["manual"] == name):
             hits = bench.kvgraft(name, "search", case["question"], "-k", 5).results
@@ -216,7 +216,7 @@ def search(bench: Bench) -> None:
     size = round(bench.options.search_tokens * BYTES_PER_TOKEN)
     store = f"search-{size}"
     folder, cases = bench.haystack(store, size, needles=50)
-    added = bench.kvgraft(store, "add", "--lazy", folder, *["--no-embed"] * bench.options.no_embed)
+    added = bench.kvgraft(store, "add", folder, *["--no-embed"] * bench.options.no_embed)
     print(f"add: {added.cpu_seconds:.1f} s of CPU time, peak {added.peak_mib:.0f} MiB")
 
     command = [bench.options.binary, "serve", "--json", "--port", 0, "-m", TINY]
@@ -244,7 +244,7 @@ def search(bench: Bench) -> None:
 
 
 def answers(bench: Bench) -> None:
-    bench.kvgraft("articles", "add", bench.options.data / "articles")
+    bench.kvgraft("articles", "add", "--eager", bench.options.data / "articles")
     cases = random.Random(0).sample(bench.data("article_questions"), bench.options.questions)
 
     def ask(via: str, asked: list[Record]) -> list[Record]:
@@ -299,7 +299,7 @@ def lazy(bench: Bench) -> None:
     for tokens in (bench.options.lazy_tokens // 10, bench.options.lazy_tokens):
         store = f"lazy-{tokens}"
         folder, cases = bench.haystack(store, round(tokens * BYTES_PER_TOKEN), needles=20)
-        added = bench.kvgraft(store, "add", "--lazy", "--no-embed", folder)
+        added = bench.kvgraft(store, "add", "--no-embed", folder)
         print(
             f"{tokens} tokens:"
             f" {sum(result['passages'] for result in added.results)} passages,"
@@ -321,7 +321,7 @@ def refusals(bench: Bench) -> None:
             with bad.open("wb") as file:
                 for _ in range(300 if case == "large" else 100):
                     file.write(piece.get(case, b"line\n" * 200_000))
-        run = bench.kvgraft("refusals", "add", "--lazy", folder, "-m", TINY)
+        run = bench.kvgraft("refusals", "add", folder, "-m", TINY)
         bad.unlink()
         statuses = sorted(result["status"] for result in run.results)
         print(f"{case}: {statuses}, {run.seconds:.2f} s, peak {run.peak_mib:.0f} MiB")

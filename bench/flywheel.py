@@ -5,8 +5,6 @@ It needs `scripts/build kvgraft_cli fill_library`. DATA is a folder of JSON Line
   transfer.jsonl           id, question, answer, program, variants: [{question, answer}]
   lookalikes.jsonl         id, question, answer, program, lookalike: {question, answer}
   reworded.jsonl           id, question, answer, program, variants: [{kind, question, answer}]
-  geography.jsonl          asked: [{question, sql, rows}], on geography.sqlite
-  faq.jsonl                id, question, answers, asked
   article_questions.jsonl  question
   humaneval.jsonl          as published
 """
@@ -40,15 +38,15 @@ class Bench:
     options: argparse.Namespace
 
     def data(self, name: str) -> list[Record]:
-        rows = parse((self.options.data / f"{name}.jsonl").read_text())
-        return {"all": rows, "odd": rows[::2], "even": rows[1::2]}[self.options.rows]
+        return parse((self.options.data / f"{name}.jsonl").read_text())
 
     def kvgraft(self, store: str, *arguments: str, records: Iterable[Record] = ()) -> str:
         command = [self.options.binary, *arguments, "--json", "--store", self.options.work / store]
         command += ["--threads", str(self.options.threads)]
-        return subprocess.run(
-            command, input=unparse(records), stdout=subprocess.PIPE, text=True, check=True
-        ).stdout
+        done = subprocess.run(command, input=unparse(records), stdout=subprocess.PIPE, text=True)
+        if arguments[0] != "eval" or not done.stdout:  # It exits with 1 if an answer is wrong.
+            done.check_returncode()
+        return done.stdout
 
     def step(self, store: str, name: str, records: list[Record], *arguments: str) -> list[Record]:
         """Runs a command once: its results are kept, so that a long run can be resumed."""
@@ -67,10 +65,6 @@ class Bench:
     def ask(self, store: str, name: str, cases: list[Record], via: str = "auto") -> list[Record]:
         questions = only(cases, "question")
         return self.step(store, name, questions, "ask", "--batch", "-", "--via", via, "--explain")
-
-    def known(self, store: str, name: str, cases: list[Record]) -> list[Record]:
-        flags = ("--batch", "-", "--only-known", "--explain")
-        return self.step(store, name, only(cases, "question"), "ask", *flags)
 
     @contextmanager
     def server(self, store: str, *flags: str) -> Iterator[Callable[..., Record]]:
@@ -101,7 +95,7 @@ class Bench:
     def originals(self) -> list[Record]:
         """The transfer families, with each original deposited in the store "transfer"."""
         families = self.data("transfer")
-        self.learn("transfer", only(families, "id", "question", "answer", "program"), "--lazy")
+        self.learn("transfer", only(families, "id", "question", "answer", "program"))
         return families
 
     def bare(self, families: list[Record]) -> tuple[list[Record], list[Record]]:
@@ -159,27 +153,6 @@ def report(label: str, cases: list[Record], results: list[Record]) -> None:
         print(f"  {kind} tokens: mean {sum(counts) / len(counts):.1f}, most {max(counts)}")
 
 
-def report_known(label: str, outcomes: list[bool | None]) -> None:
-    """Each outcome says whether an answer was right, and is None where there was none."""
-    print(f"{label}: right {share(outcome is True for outcome in outcomes)}")
-    print(f"  wrong {share(outcome is False for outcome in outcomes)}")
-
-
-def outcomes_of(cases: list[Record], results: list[Record]) -> list[bool | None]:
-    pairs = zip(cases, results, strict=True)
-    return [None if result["answer"] is None else is_right(case, result) for case, result in pairs]
-
-
-def report_citations(bench: Bench, store: str, name: str, cases: list[Record]) -> None:
-    """Without --only-known. Where nothing is routed, the model's reply cannot cite a deposit."""
-    routes = bench.route(store, f"{name}-routes", cases)
-    routed = [case for case, found in zip(cases, routes, strict=True) if found]
-    results = bench.ask(store, f"{name}-auto", routed)
-    outcomes = zip(results, outcomes_of(routed, results), strict=True)
-    wrong = [bool(result["source"]) and outcome is False for result, outcome in outcomes]
-    print(f"  wrong and citing a deposit: {share(wrong + [False] * (len(cases) - len(wrong)))}")
-
-
 def report_learning(results: list[Record]) -> None:
     print(f"learned: {share('entry' in result for result in results)}")
     print(f"  by rung: {dict(Counter(result['rung'] for result in results if 'rung' in result))}")
@@ -194,9 +167,14 @@ def recurrence(bench: Bench) -> None:
 
 
 def transfer(bench: Bench) -> None:
+    variants = variants_of(bench.originals())
+    report("via auto", variants, bench.ask("transfer", "auto", variants))
+
+
+def via(bench: Bench) -> None:
+    """The model writes each program, with the deposit as its example or with none."""
     families = bench.originals()
     variants = variants_of(families)
-    report("via auto", variants, bench.ask("transfer", "auto", variants))
     grafted = bench.ask("transfer", "graft", variants, "graft")
     report("via graft", variants, grafted)
     every = bench.options.paste_every
@@ -205,58 +183,6 @@ def transfer(bench: Bench) -> None:
     pairs = zip(grafted[::every], pasted, strict=True)
     print(f"same logits: {share(a['logits_sha256'] == b['logits_sha256'] for a, b in pairs)}")
     report("via bare", *bench.bare(families))
-
-
-def lookalikes(bench: Bench) -> None:
-    rows = bench.data("lookalikes")
-    bench.learn("lookalikes", only(rows, "id", "question", "answer", "program"), "--lazy")
-    cases = [row["lookalike"] for row in rows]
-    report_known("look-alikes", outcomes_of(cases, bench.known("lookalikes", "known", cases)))
-    report_citations(bench, "lookalikes", "lookalikes", cases)
-
-
-def reworded(bench: Bench) -> None:
-    families = bench.data("reworded")
-    bench.learn("reworded", only(families, "id", "question", "answer", "program"), "--lazy")
-    for kind in ("reworded", "numbers", "distractor", "other", "unanswerable"):
-        cases = [case for case in variants_of(families) if case["kind"].split("+")[0] == kind]
-        report_known(kind, outcomes_of(cases, bench.known("reworded", kind, cases)))
-        if kind == "unanswerable":
-            report_citations(bench, "reworded", kind, cases)
-
-
-def geography(bench: Bench) -> None:
-    """Asks in random order, and teaches each question that was not answered rightly."""
-    cases = [case for row in bench.data("geography") for case in row["asked"]]
-    random.Random(0).shuffle(cases)
-    flags = ("--attach", str(bench.options.data / "geography.sqlite"), "--confirmed", "--lazy")
-    store = f"geography-{time.time_ns()}"
-    outcomes: list[bool | None] = []
-    with bench.server(store) as ask:
-        for case in cases:
-            rows = ask(case["question"], only_known=True)["rows"]
-            is_same = rows is not None and set(map(tuple, rows)) == set(map(tuple, case["rows"]))
-            outcomes.append(None if rows is None else is_same)
-            if not is_same:
-                bench.kvgraft(store, "learn", "-", *flags, records=only([case], "question", "sql"))
-    print(f"answered: {share(outcome is not None for outcome in outcomes)}")
-    print(f"of those, right: {share(outcome for outcome in outcomes if outcome is not None)}")
-
-
-def faq(bench: Bench) -> None:
-    threads = bench.data("faq")
-
-    def cited(store: str, known: list[Record], asked: list[Record]) -> list[bool | None]:
-        tasks = [task | {"answer": task["answers"][0]} for task in known]
-        bench.learn(store, only(tasks, "id", "question", "answer"), "--confirmed")
-        cases = [{"id": t["id"], "question": question} for t in asked for question in t["asked"]]
-        pairs = zip(cases, bench.known(store, "known", cases), strict=True)
-        return [result["source"] and result["source"]["id"] == case["id"] for case, result in pairs]
-
-    report_known("in other words", cited("faq", threads, threads))
-    one, other = threads[::2], threads[1::2]
-    foreign = cited("faq-one", one, other) + cited("faq-other", other, one)
-    print(f"other threads' questions declined: {share(outcome is None for outcome in foreign)}")
 
 
 def routing(bench: Bench) -> None:
@@ -283,16 +209,16 @@ def fill(bench: Bench) -> None:
     command = [bench.options.binary.parent / "bench/fill_library", bench.options.work / "scale"]
     subprocess.run(command, input=unparse(tasks), text=True, check=True)
     # This computes the vectors of all, which takes minutes.
-    bench.kvgraft("scale", "learn", "-", "--lazy", records=tasks[:1])
+    bench.kvgraft("scale", "learn", "-", records=tasks[:1])
 
 
 def scale(bench: Bench) -> None:
     """Times whole requests to a server, on the store that `fill` made."""
     rewordings = [v for v in variants_of(bench.data("reworded")) if v["kind"] == "reworded"]
-    with bench.server("scale") as ask:
+    with bench.server("scale", "--judge", "none") as ask:
         for label, cases in {
             "same wording, with the program's run": variants_of(bench.data("transfer")),
-            "reworded": rewordings,
+            "reworded, with no judge": rewordings,
             "foreign": only(bench.data("article_questions")[:100], "question"),
         }.items():
             times, right = [], []
@@ -347,40 +273,41 @@ def humaneval(bench: Bench) -> None:
     print(f"recalled: {share(result['basis'] == 'recalled' for result in results)}")
 
 
-PARTS: dict[str, Callable[[Bench], None]] = {
-    part.__name__: part
-    for part in (
-        *(recurrence, transfer, lookalikes, reworded, geography, faq),
-        *(routing, fill, scale, loop, contest, humaneval),
-    )
-}
-
-
-def main() -> None:
+def make_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description,
+        epilog="KVGRAFT_MODEL and KVGRAFT_JUDGE choose the models.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK", help="for stores and raw results")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--binary", type=Path, default=Path(__file__).parents[1] / "build/kvgraft")
     parser.add_argument("--threads", type=int, default=0)
+    return parser
+
+
+def run_parts(parser: argparse.ArgumentParser, parts: list[Callable[[Bench], None]]) -> None:
+    by_name = {part.__name__: part for part in parts}
+    parser.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+    options = parser.parse_args()
+    options.work.mkdir(parents=True, exist_ok=True)
+    for name in options.parts:
+        print(f"\n## {name}", flush=True)
+        by_name[name](Bench(options))
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
     parser.add_argument("--teacher", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--samples", default="0", help="as for kvgraft learn")
     parser.add_argument("--token-budget", default="256", help="as for kvgraft learn")
     parser.add_argument("--families", type=int, default=40, help="for the loop and --via bare")
     parser.add_argument("--contest-teacher", default="HuggingFaceTB/SmolLM3-3B:q4_k_m")
     parser.add_argument("--contest-families", type=int, default=20)
-    parser.add_argument(
-        "--rows", choices=["all", "odd", "even"], default="all", help="of each file"
-    )
     parser.add_argument("--paste-every", type=int, default=8, help="paste every Nth variant")
     parser.add_argument("--deposits", type=int, default=100_000)
-    options = parser.parse_args()
-    options.work.mkdir(parents=True, exist_ok=True)
-    for part in options.parts:
-        print(f"\n## {part}", flush=True)
-        PARTS[part](Bench(options))
+    parts = (recurrence, transfer, via, routing, fill, scale, loop, contest, humaneval)
+    run_parts(parser, list(parts))
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def main() -> None:
         notes, store = Path(scratch, "notes"), Path(scratch, "store")
         write_notes(notes, args.files)
         common: list[str | Path] = [notes, "--store", store, "-m", model, "--embedder", "none"]
-        print("add:", cost(args.binary, "add", "--lazy", *common))
+        print("add:", cost(args.binary, "add", *common))
         print("rm: ", cost(args.binary, "rm", *common))
 
 

@@ -86,7 +86,10 @@ def show_what_fits(kvgraft: Kvgraft) -> bool:
     in_feet = task["question"].replace("85 metres", "100 feet")
     converted, reworded = (kvgraft("ask", asked, "--only-known") for asked in (in_feet, REWORDED))
     show("asked", textwrap.fill(in_feet, 80))
-    show(converted["basis"], textwrap.fill(f"{converted['answer']}, for: {converted['restated']}", 80))
+    show(
+        converted["basis"],
+        textwrap.fill(f"{converted['answer']}, for: {converted['restated']}", 80),
+    )
     show("reworded", textwrap.fill(REWORDED, 80))
     show(
         reworded["basis"],

@@ -8,9 +8,9 @@
 
 #include "answering/kinds.h"
 #include "base/temp_dir.h"
+#include "deposits/storage.h"
 #include "documents/documents.h"
 #include "library/records.h"
-#include "deposits/storage.h"
 #include "target.h"
 #include "upkeep/bundle.h"
 
@@ -78,7 +78,8 @@ void parse_bundle(std::string_view input) {
 void write_sample() {
   Library& library = empty_library();
   const sqlite::Transaction undone(library.database());
-  knowledge::Deposit solution = knowledge::Deposit::of({.question = "1 + 1?", .answer = "2", .program = "print(2)"}, "2");
+  knowledge::Deposit solution =
+      knowledge::Deposit::of({.question = "1 + 1?", .answer = "2", .program = "print(2)"}, "2");
   knowledge::deposits::put(library, solution);
   const std::string key = knowledge::entry_key(EntryKind::Document, "owls.txt");
   knowledge::documents::put(library, library.put(EntryKind::Document, key, "", "owls.txt"), {},

@@ -229,14 +229,17 @@ std::string ask(Knowledge& self, std::string_view question, AskOptions options,
   return dump_json(self.ask(question, options, call_of(cancel)));
 }
 
-std::string call_deposit(Knowledge& self, std::string_view id, std::string_view arguments, std::string today, const Cancel& cancel) {
+std::string call_deposit(Knowledge& self, std::string_view id, std::string_view arguments,
+                         std::string today, const Cancel& cancel) {
   return dump_json(self.call(id, arguments, {.today = std::move(today)}, call_of(cancel)));
 }
 
-std::string eval(Knowledge& self, const std::vector<std::string>& records, std::string today, const Cancel& cancel) {
+std::string eval(Knowledge& self, const std::vector<std::string>& records, std::string today,
+                 const Cancel& cancel) {
   std::vector<Task> tasks;
   tasks.reserve(records.size());
-  for (const std::string& record : records) tasks.push_back(task_from_json(parse_json(record, "a task")));
+  for (const std::string& record : records)
+    tasks.push_back(task_from_json(parse_json(record, "a task")));
   return dump_json(self.eval(tasks, {.today = std::move(today)}, call_of(cancel)));
 }
 

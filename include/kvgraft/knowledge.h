@@ -275,7 +275,8 @@ class Knowledge {
               const Call& call = {});
   /// Asks each question with `only_known`, and compares with its `answer`. A task with none must be
   /// declined. It records nothing.
-  Evaluation eval(std::span<const Task> tasks, const AskOptions& options = {}, const Call& call = {});
+  Evaluation eval(std::span<const Task> tasks, const AskOptions& options = {},
+                  const Call& call = {});
   /// The best passages and deposits. No language model loads.
   std::vector<SearchResult> search(std::string_view query, const SearchOptions& options = {},
                                    const Call& call = {});

@@ -38,7 +38,7 @@ enum class DeviceKind { Cpu, Cuda, OpenCl };
 
 struct ModelOptions {
   std::string name = "HuggingFaceTB/SmolLM3-3B:q4_k_m";  ///< A GGUF path or a hub name.
-  int threads = 0;                                           ///< 0: one for each core.
+  int threads = 0;                                       ///< 0: one for each core.
   int context = 0;     ///< Tokens for each request. 0: the model's own limit, up to 8,192.
   int gpu_layers = 0;  ///< Any but 0 selects the pinned level; negative means all.
   int ubatch = 512;    ///< Most tokens computed in one step.

@@ -76,12 +76,16 @@ class Knowledge:
     ) -> Answer:
         """Runs a deposit on these values, with no search and no model."""
         values = json.dumps({**(arguments or {}), **named}, default=str)
-        return Answer.of(json.loads(call(lambda stop: self._native.call(id, values, str(today), stop))))
+        return Answer.of(
+            json.loads(call(lambda stop: self._native.call(id, values, str(today), stop)))
+        )
 
     def eval(self, tasks: Iterable[Mapping[str, Any]], today: date | str = "") -> Evaluation:
         """Compares with each task's `answer`. One that has none must be declined."""
         records = [json.dumps(task, default=str) for task in tasks]
-        return Evaluation.of(json.loads(call(lambda stop: self._native.eval(records, str(today), stop))))
+        return Evaluation.of(
+            json.loads(call(lambda stop: self._native.eval(records, str(today), stop)))
+        )
 
     def search(self, query: str, k: int = 5, within: str = "") -> list[Hit]:
         """The best passages and deposits. No language model loads."""

@@ -23,7 +23,8 @@ ModelJudge judge_for(Session& session, Judges& judges, const AskOptions& options
   return {session, judges, std::move(base), may_pull};
 }
 
-Executed answer_to(Session& session, Judges& judges, const std::string& question, const AskOptions& options) {
+Executed answer_to(Session& session, Judges& judges, const std::string& question,
+                   const AskOptions& options) {
   constexpr int kMaxEffort = 256;
   if (options.effort < 1 || options.effort > kMaxEffort) {
     fail(ErrorKind::InvalidInput, "the effort must be between 1 and {}", kMaxEffort);
@@ -45,15 +46,17 @@ Executed answer_to(Session& session, Judges& judges, const std::string& question
 void charge(Session& session, const Executed& done) {
   const Answer& answer = done.answer;
   if (!answer.route.source) return;
-  session.library().charge({.tokens_saved = done.worth > 0 ? done.worth : answer.completion.usage.grafted_tokens,
-                            .recalled = answer.basis == Basis::Recalled,
-                            .rebound = answer.basis == Basis::Rebound,
-                            .adapted = answer.basis == Basis::Adapted});
+  session.library().charge(
+      {.tokens_saved = done.worth > 0 ? done.worth : answer.completion.usage.grafted_tokens,
+       .recalled = answer.basis == Basis::Recalled,
+       .rebound = answer.basis == Basis::Rebound,
+       .adapted = answer.basis == Basis::Adapted});
 }
 
 /// People write what they expect to a few decimals.
 bool is_as_expected(const std::string& expected, const Answer& answer) {
-  if (answer.rows ? same_rows(expected, *answer.rows) : same_answer(expected, *answer.answer)) return true;
+  if (answer.rows ? same_rows(expected, *answer.rows) : same_answer(expected, *answer.answer))
+    return true;
   const size_t point = expected.find('.');
   const std::vector<Numeral> given = find_digits(*answer.answer);
   if (point == expected.npos || !parse_number(expected) || given.size() != 1) return false;
@@ -63,7 +66,8 @@ bool is_as_expected(const std::string& expected, const Answer& answer) {
 
 }  // namespace
 
-Route route(Session& session, Judges& judges, std::string_view question, const AskOptions& options) {
+Route route(Session& session, Judges& judges, std::string_view question,
+            const AskOptions& options) {
   ModelJudge judge = judge_for(session, judges, options, false);
   return plan(session, judge, checked_question(question), options).route;
 }
@@ -78,12 +82,15 @@ Answer ask(Session& session, Judges& judges, std::string_view asked, const AskOp
   return std::move(done.answer);
 }
 
-Answer call_deposit(Session& session, std::string_view id, std::string_view arguments, AskOptions options) {
+Answer call_deposit(Session& session, std::string_view id, std::string_view arguments,
+                    AskOptions options) {
   options.via = Via::Auto;
   options.only_known = true;
   options.history.clear();
   const Json values = parse_json(arguments, "the arguments");
-  Executed done = execute(session, plan_call(session, deposits::called(session.library(), id), values, options), "", options);
+  Executed done =
+      execute(session, plan_call(session, deposits::called(session.library(), id), values, options),
+              "", options);
   throw_if_cancelled(session.request().cancel);
   charge(session, done);
   if (options.use_cache && done.answer.restated) {
@@ -93,13 +100,17 @@ Answer call_deposit(Session& session, std::string_view id, std::string_view argu
   return std::move(done.answer);
 }
 
-Evaluation evaluate(Session& session, Judges& judges, std::span<const Task> tasks, AskOptions options) {
+Evaluation evaluate(Session& session, Judges& judges, std::span<const Task> tasks,
+                    AskOptions options) {
   options.only_known = true;
   Evaluation all;
   for (const Task& task : tasks) {
     const std::string question = checked_question(
-        task.arguments.empty() ? task.question : declared_signature({task.question, task.arguments, task.parameters}).question.text);
-    Evaluation::Mistake outcome{question, expected_answer(task.answer), answer_to(session, judges, question, options).answer};
+        task.arguments.empty()
+            ? task.question
+            : declared_signature({task.question, task.arguments, task.parameters}).question.text);
+    Evaluation::Mistake outcome{question, expected_answer(task.answer),
+                                answer_to(session, judges, question, options).answer};
     throw_if_cancelled(session.request().cancel);
     if (!outcome.given.answer) {
       ++all.declined;

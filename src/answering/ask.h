@@ -11,7 +11,9 @@ namespace kvgraft::knowledge {
 
 Route route(Session& session, Judges& judges, std::string_view question, const AskOptions& options);
 Answer ask(Session& session, Judges& judges, std::string_view question, const AskOptions& options);
-Answer call_deposit(Session& session, std::string_view id, std::string_view arguments, AskOptions options);
-Evaluation evaluate(Session& session, Judges& judges, std::span<const Task> tasks, AskOptions options);
+Answer call_deposit(Session& session, std::string_view id, std::string_view arguments,
+                    AskOptions options);
+Evaluation evaluate(Session& session, Judges& judges, std::span<const Task> tasks,
+                    AskOptions options);
 
 }  // namespace kvgraft::knowledge

@@ -71,7 +71,8 @@ class Execution {
 
   Attempt take(const Plan::Decline& decline) {
     answer_.basis = Basis::None;
-    if (answer_.route.source) answer_.route.nearest = std::exchange(answer_.route.source, std::nullopt);
+    if (answer_.route.source)
+      answer_.route.nearest = std::exchange(answer_.route.source, std::nullopt);
     return {Completion{.text = decline.text}};
   }
 
@@ -79,7 +80,8 @@ class Execution {
     const Fit& fit = back.fit;
     answer_.missing = fit.missing();
     answer_.arguments = dump_json(fit.signature.json_of(fit.arguments));
-    std::string text = fmt::format("To answer \"{}\", I need {}.", fit.restated, fmt::join(answer_.missing, " and "));
+    std::string text = fmt::format("To answer \"{}\", I need {}.", fit.restated,
+                                   fmt::join(answer_.missing, " and "));
     for (const std::string& doubt : fit.ambiguous) text += ' ' + doubt;
     return take(Plan::Decline{text});
   }
@@ -94,9 +96,10 @@ class Execution {
       if (!result.explanation.empty()) explain(result.explanation);
       if (result.answer && first.answer && !same_answer(*first.answer, *result.answer)) {
         explain("Their answers differ, so neither is used.");
-        return take(Plan::Decline{fmt::format(
-            "Two deposits fit this question, and their answers differ: {} answers \"{}\", and {} answers \"{}\".",
-            used->deposit.id, used->restated, fit.deposit.id, fit.restated)});
+        return take(Plan::Decline{
+            fmt::format("Two deposits fit this question, and their answers differ: {} answers "
+                        "\"{}\", and {} answers \"{}\".",
+                        used->deposit.id, used->restated, fit.deposit.id, fit.restated)});
       }
       if (used != nullptr && (first.answer || !result.answer)) continue;
       used = &fit;
@@ -105,13 +108,15 @@ class Execution {
     if (first.failure == Result::Failure::Refusal) return take(Plan::Decline{first.explanation});
     if (first.answer) return from_deposit(*used, std::move(first));
     if (task_.question.empty()) return take(Plan::Decline{first.explanation});
-    return follow(plan_without_deposit(session_, task_.question, options_, {used->deposit}, answer_.route.explanation));
+    return follow(plan_without_deposit(session_, task_.question, options_, {used->deposit},
+                                       answer_.route.explanation));
   }
 
   Result result_of(const Fit& fit) const {
     if (fit.confirmed && !fit.confirmed->answer.empty() && !fit.deposit.runs_afresh())
       return {.answer = fit.confirmed->answer, .code = fit.deposit.body.code};
-    return knowledge::run(fit.deposit, fit.signature, fit.arguments, limits_, options_.run_programs);
+    return knowledge::run(fit.deposit, fit.signature, fit.arguments, limits_,
+                          options_.run_programs);
   }
 
   Attempt from_deposit(const Fit& fit, Result result) {
@@ -138,11 +143,14 @@ class Execution {
       answer_.arguments.clear();
       if (options_.only_known || !is_a_worked_example(deposit))
         return take(Plan::Decline{answer_.route.explanation.back()});
-      return write_program(deposit, fit.basis == Basis::Recalled && !fit.confirmed ? deposit.task() : task_, Basis::Adapted);
+      return write_program(deposit,
+                           fit.basis == Basis::Recalled && !fit.confirmed ? deposit.task() : task_,
+                           Basis::Adapted);
     }
     if (deposit.is(Body::Kind::Function)) {
       answer_.tests = deposit.verifier.test;
-      attempt.completion.text = fmt::format("{}\n\n\n# It passed these tests.\n{}\n", trim(*attempt.answer), trim(answer_.tests));
+      attempt.completion.text = fmt::format("{}\n\n\n# It passed these tests.\n{}\n",
+                                            trim(*attempt.answer), trim(answer_.tests));
     }
     done_.worth = worth_of(deposit);
     return attempt;
@@ -181,11 +189,13 @@ class Execution {
     const Deposit& deposit = fit.deposit;
     const bool is_own = fit.basis == Basis::Recalled && !fit.confirmed && options_.history.empty();
     // The deposit's checks hold for its own question only.
-    if (deposit.is(Body::Kind::Function)) return write_program(deposit, is_own ? deposit.task() : task_, Basis::Adapted);
+    if (deposit.is(Body::Kind::Function))
+      return write_program(deposit, is_own ? deposit.task() : task_, Basis::Adapted);
     answer_.basis = Basis::Adapted;
     if (fit.arguments == fit.signature.example()) return read_answer(deposit, is_own, result);
     explain("The model chose the values of the parameters.");
-    const Request request = grafted(deposit, fill_dialogue(deposit, fit.signature, task_.question, fit.arguments));
+    const Request request =
+        grafted(deposit, fill_dialogue(deposit, fit.signature, task_.question, fit.arguments));
     return replies_.vote(request, false, [&](Attempt& attempt) {
       const Arguments chosen = filled(fit.signature, fit.arguments, attempt.completion.text);
       if (chosen != fit.arguments) {
@@ -210,7 +220,8 @@ class Execution {
     explain("The model read the answer from the deposit.");
     Request request = grafted(deposit, recall_dialogue(deposit));
     const bool is_read = deposit.is(Body::Kind::Program) && !deposit.runs_afresh();
-    request.max_tokens = is_read ? static_cast<int>(session_.runtime().tokenize(deposit.answer).size() + 2) : 1;
+    request.max_tokens =
+        is_read ? static_cast<int>(session_.runtime().tokenize(deposit.answer).size() + 2) : 1;
     return replies_.vote(std::move(request), false, [&](Attempt& attempt) {
       if (!is_read) {
         attempt.completion.finish = Finish::EndOfText;
@@ -225,7 +236,8 @@ class Execution {
   /// A request that finds the deposit's state in the store, where `--via graft` has put it.
   Request grafted(const Deposit& deposit, const Dialogue& dialogue) {
     if (options_.via == Via::Graft && options_.use_cache)
-      captured_.computed_tokens += capture(session_, deposit, replies_.base_request()).computed_tokens;
+      captured_.computed_tokens +=
+          capture(session_, deposit, replies_.base_request()).computed_tokens;
     return replies_.request_for(dialogue);
   }
 
@@ -242,7 +254,8 @@ class Execution {
       const std::string code = code_in(dialogue.opening + attempt.completion.text);
       run_program(attempt, task, whole_program(task, code), example.body.computes());
       if (basis == Basis::Model && attempt.answer)
-        attempt.completion.text.insert(0, "No deposit fits, so this program is the model's guess:\n");
+        attempt.completion.text.insert(0,
+                                       "No deposit fits, so this program is the model's guess:\n");
     });
   }
 
@@ -283,7 +296,8 @@ class Execution {
   Attempt take(const Plan::GuessQuery& guess) {
     const std::filesystem::path& file = guess.near.front().path;
     Dataset data(file, limits_);
-    const Dialogue dialogue = query_dialogue(data.describe(), example_queries(guess.near, file), task_.question, options_.history);
+    const Dialogue dialogue = query_dialogue(data.describe(), example_queries(guess.near, file),
+                                             task_.question, options_.history);
     answer_.basis = Basis::Model;
     Request request = replies_.request_for(dialogue);
     // Stored, the examples' text would outlive the removal of their deposits.
@@ -315,7 +329,8 @@ class Execution {
     answer_.basis = Basis::Document;
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
     if (options_.via == Via::Graft && options_.use_cache) {
-      const Request alone = documents::capture_request(session_.runtime(), read.passages.front(), replies_.base_request());
+      const Request alone = documents::capture_request(session_.runtime(), read.passages.front(),
+                                                       replies_.base_request());
       if (alone.prompt.tokens.size() < session_.runtime().model().context)
         captured_.computed_tokens += session_.runtime().generate(alone).usage.computed_tokens;
     }
@@ -355,7 +370,8 @@ class Execution {
 
 }  // namespace
 
-Executed execute(Session& session, Plan plan, std::string_view question, const AskOptions& options) {
+Executed execute(Session& session, Plan plan, std::string_view question,
+                 const AskOptions& options) {
   return Execution(session, question, options).run(std::move(plan));
 }
 

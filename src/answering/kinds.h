@@ -3,8 +3,8 @@
 #include <array>
 #include <span>
 
-#include "documents/documents.h"
 #include "deposits/kind.h"
+#include "documents/documents.h"
 
 namespace kvgraft::knowledge {
 

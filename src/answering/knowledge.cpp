@@ -9,22 +9,22 @@
 #include "answering/ask.h"
 #include "answering/feedback.h"
 #include "answering/kinds.h"
-#include "learning/learn.h"
 #include "answering/search.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "deposits/inference.h"
+#include "deposits/search.h"
+#include "deposits/storage.h"
 #include "documents/add.h"
 #include "documents/search.h"
 #include "kvgraft/host.h"
+#include "learning/learn.h"
+#include "learning/tasks.h"
 #include "library/records.h"
 #include "library/removal.h"
 #include "library/session.h"
 #include "runtime/resources.h"
-#include "deposits/search.h"
-#include "deposits/storage.h"
-#include "learning/tasks.h"
 
 namespace kvgraft {
 
@@ -177,12 +177,14 @@ Answer Knowledge::ask(std::string_view question, const AskOptions& options, cons
   return knowledge::ask(session, impl_->judges(), question, options);
 }
 
-Answer Knowledge::call(std::string_view id, std::string_view arguments, const AskOptions& options, const Call& call) {
+Answer Knowledge::call(std::string_view id, std::string_view arguments, const AskOptions& options,
+                       const Call& call) {
   Impl::Session session(*impl_, call);
   return knowledge::call_deposit(session, session.entry(id).id, arguments, options);
 }
 
-Evaluation Knowledge::eval(std::span<const Task> tasks, const AskOptions& options, const Call& call) {
+Evaluation Knowledge::eval(std::span<const Task> tasks, const AskOptions& options,
+                           const Call& call) {
   Impl::Session session(*impl_, call, store::Moment::clock::now());
   return knowledge::evaluate(session, impl_->judges(), tasks, options);
 }
@@ -233,9 +235,11 @@ Json Knowledge::show(std::string_view id, const Call& call, bool run_programs) {
   Library& library = session.library();
   shown.update(record_of(library, entry).at("content"));
   if (const auto deposit = knowledge::deposits::at(library, entry)) {
-    for (const std::string& question : knowledge::deposits::rejected_questions(library, *deposit, SIZE_MAX))
+    for (const std::string& question :
+         knowledge::deposits::rejected_questions(library, *deposit, SIZE_MAX))
       shown["rejected"].push_back(question);
-    const knowledge::Signature signature = signature_of(library, *deposit, {.cancel = call.cancel}, run_programs);
+    const knowledge::Signature signature =
+        signature_of(library, *deposit, {.cancel = call.cancel}, run_programs);
     shown["template"] = signature.with_names(signature.question);
     shown["arguments"] = signature.json_of(signature.example());
     shown["parameters"] = signature.schemas();

@@ -18,7 +18,7 @@ struct LastAnswer {
   std::string path;      ///< The file that a query read, whoever wrote it.
   std::string pattern;   ///< See `Fit::pattern`.
   std::string restated;  ///< If the question did not stand alone, the one that it meant.
-  std::string source;  ///< The id of the entry that it came from, of either kind. Not read back.
+  std::string source;    ///< The id of the entry that it came from, of either kind. Not read back.
 };
 
 void remember_answer(Library& library, std::string_view question, const LastAnswer& last);

@@ -36,25 +36,34 @@ Option argument_for(const Candidate& candidate, const Parameter& parameter, cons
   if (given.is_array() && parameter.type == Parameter::Type::List) {
     std::vector<std::string> items;
     for (const Json& item : given) {
-      if (parameter.is_free_text() ? item.is_string() : item.is_number()) items.push_back(dump_json(item));
+      if (parameter.is_free_text() ? item.is_string() : item.is_number())
+        items.push_back(dump_json(item));
     }
     if (items.size() == given.size()) return {.value = fmt::format("[{}]", fmt::join(items, ", "))};
   } else if (given.is_number() && parameter.type == Parameter::Type::Number) {
-    return {.value = given.is_number_float() ? fmt::format("{}", given.get<double>()) : given.dump()};
-  } else if (given.is_primitive() && parameter.type == Parameter::Type::Text && !parameter.is_listed()) {
+    return {.value =
+                given.is_number_float() ? fmt::format("{}", given.get<double>()) : given.dump()};
+  } else if (given.is_primitive() && parameter.type == Parameter::Type::Text &&
+             !parameter.is_listed()) {
     return {Mention{.span = all}, text.text()};
   } else if (given.is_string() && parameter.is_free_text()) {
     return free_text(parameter, text.text(), all);
   }
-  for (Option& option : given.is_primitive() ? text.options(candidate.deposit, parameter) : std::vector<Option>()) {
+  for (Option& option :
+       given.is_primitive() ? text.options(candidate.deposit, parameter) : std::vector<Option>()) {
     const Mention& one = option.mention;
-    const bool has_a_sign = one.unit != nullptr && currency_before(text.text().substr(0, one.span.begin)) != nullptr;
-    if ((one.span.begin == 0 || has_a_sign) && one.end == all.end && !one.is_misspelled) return std::move(option);
+    const bool has_a_sign =
+        one.unit != nullptr && currency_before(text.text().substr(0, one.span.begin)) != nullptr;
+    if ((one.span.begin == 0 || has_a_sign) && one.end == all.end && !one.is_misspelled)
+      return std::move(option);
   }
-  const std::string like = parameter.columns.empty() ? "like " + parameter.example : "a value of " + parameter.columns[0].expression;
+  const std::string like = parameter.columns.empty()
+                               ? "like " + parameter.example
+                               : "a value of " + parameter.columns[0].expression;
   fail(ErrorKind::InvalidInput, "{}",
        (parameter.choices.empty() ? std::nullopt : objection_to(parameter, text.text()))
-           .value_or(fmt::format("{} must be {}, not {}", parameter.name, like, excerpt(text.text()))));
+           .value_or(
+               fmt::format("{} must be {}, not {}", parameter.name, like, excerpt(text.text()))));
 }
 
 }  // namespace
@@ -66,19 +75,23 @@ FitOptions fit_options(const AskOptions& options, ModelJudge& judge) {
           .history = options.history};
 }
 
-Plan plan(Session& session, ModelJudge& judge, std::string_view question, const AskOptions& options) {
+Plan plan(Session& session, ModelJudge& judge, std::string_view question,
+          const AskOptions& options) {
   const FitOptions how = fit_options(options, judge);
   if (options.via == Via::Bare) {
     return options.only_known ? Plan{Plan::Decline{"No deposit answers this question."}} : Plan();
   }
   Fitting fitting = options.within.empty() ? fit_question(session, question, how) : Fitting();
-  if (!fitting.fits.empty()) return plan_for(std::move(fitting.fits), std::move(fitting.explanation));
-  return plan_without_deposit(session, question, options, std::move(fitting.near), std::move(fitting.explanation));
+  if (!fitting.fits.empty())
+    return plan_for(std::move(fitting.fits), std::move(fitting.explanation));
+  return plan_without_deposit(session, question, options, std::move(fitting.near),
+                              std::move(fitting.explanation));
 }
 
 Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
                           std::vector<Deposit> near, std::vector<std::string> explanation) {
-  Plan chosen{Plan::Decline{"No deposit answers this question."}, Route{.explanation = std::move(explanation)}};
+  Plan chosen{Plan::Decline{"No deposit answers this question."},
+              Route{.explanation = std::move(explanation)}};
   Route& route = chosen.route;
   if (!near.empty()) route.nearest = near.front().source();
   // Without its file, a deposit cannot even tell which of a question's words are values.
@@ -101,8 +114,9 @@ Plan plan_without_deposit(Session& session, std::string_view question, const Ask
     return chosen;
   } else if (may_guess && near.front().is(Body::Kind::Query)) {
     chosen.step = Plan::GuessQuery{std::move(near)};
-  } else if (may_guess && near.front().is(Body::Kind::Program) && is_a_worked_example(near.front()) &&
-             options.history.empty() && asks_for_a_number(question)) {
+  } else if (may_guess && near.front().is(Body::Kind::Program) &&
+             is_a_worked_example(near.front()) && options.history.empty() &&
+             asks_for_a_number(question)) {
     chosen.step = Plan::Imitate{std::move(near.front())};
   } else {
     if (near.empty()) route.explanation.emplace_back("Nothing in the library is relevant.");
@@ -111,9 +125,11 @@ Plan plan_without_deposit(Session& session, std::string_view question, const Ask
   return chosen;
 }
 
-Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments, const AskOptions& options) {
+Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,
+               const AskOptions& options) {
   if (!arguments.is_object()) fail(ErrorKind::InvalidInput, "the arguments must be a JSON object");
-  if (auto lack = deposit.lack_of_file()) return {Plan::Decline{*lack}, Route{.nearest = deposit.source()}};
+  if (auto lack = deposit.lack_of_file())
+    return {Plan::Decline{*lack}, Route{.nearest = deposit.source()}};
   const FitOptions how{.today = today_or(options.today), .may_run = options.run_programs};
   const Candidate candidate = *candidate_of(session, {deposit}, how);
   const Signature& signature = candidate.signature;
@@ -122,15 +138,18 @@ Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments, 
   for (const auto& [name, given] : arguments.items()) {
     const auto parameter = std::ranges::find(signature.parameters, name, &Parameter::name);
     if (parameter == signature.parameters.end()) {
-      fail(ErrorKind::InvalidInput, "{} has no parameter '{}'; it answers \"{}\"", deposit.id, excerpt(name),
-           excerpt(signature.with_names(signature.question), 400));
+      fail(ErrorKind::InvalidInput, "{} has no parameter '{}'; it answers \"{}\"", deposit.id,
+           excerpt(name), excerpt(signature.with_names(signature.question), 400));
     }
-    const std::string written = given.is_string() ? std::string(trim(given.get_ref<const std::string&>())) : dump_json(given);
+    const std::string written = given.is_string()
+                                    ? std::string(trim(given.get_ref<const std::string&>()))
+                                    : dump_json(given);
     if (given.is_null() || written.empty()) continue;
     if (written.size() > kMaxQuestionBytes) fail(ErrorKind::InvalidInput, "{} is too long", name);
     Question text(written, how.today, {.cancel = session.request().cancel});
     const Option option = argument_for(candidate, *parameter, given, text);
-    if (const auto objection = objection_to(*parameter, option.value)) fail(ErrorKind::InvalidInput, "{}", *objection);
+    if (const auto objection = objection_to(*parameter, option.value))
+      fail(ErrorKind::InvalidInput, "{}", *objection);
     take_argument(fit, parameter - signature.parameters.begin(), option, written);
   }
   fit.restated = signature.restated(signature.question, fit.arguments);

@@ -46,13 +46,15 @@ struct Plan {
 FitOptions fit_options(const AskOptions& options, ModelJudge& judge);
 
 /// Chooses the cheapest way that `options` allow. It changes no knowledge, and keeps no answer.
-Plan plan(Session& session, ModelJudge& judge, std::string_view question, const AskOptions& options);
+Plan plan(Session& session, ModelJudge& judge, std::string_view question,
+          const AskOptions& options);
 
 /// The plan for a question that no deposit answers, though these are `near`.
 Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
                           std::vector<Deposit> near, std::vector<std::string> explanation);
 
 /// The plan for one deposit on these arguments, a JSON object. Throws InvalidInput.
-Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments, const AskOptions& options);
+Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,
+               const AskOptions& options);
 
 }  // namespace kvgraft::knowledge

@@ -4,9 +4,9 @@
 
 #include "chat/chat_template.h"
 #include "chat/reply_parser.h"
-#include "runtime/reply_text.h"
 #include "learning/solver.h"
 #include "learning/vote.h"
+#include "runtime/reply_text.h"
 
 namespace kvgraft::knowledge {
 namespace {

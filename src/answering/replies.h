@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "deposits/checks.h"
 #include "kvgraft/knowledge.h"
 #include "library/dialogue.h"
 #include "library/session.h"
-#include "deposits/checks.h"
 
 namespace kvgraft::knowledge {
 

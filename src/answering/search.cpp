@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "documents/search.h"
 #include "deposits/search.h"
+#include "documents/search.h"
 
 namespace kvgraft {
 
@@ -16,8 +16,8 @@ std::vector<SearchResult> knowledge::search(Session& session, std::string_view q
   }
   // Deposits are ranked among the passages, so that all scores are on one scale.
   const std::vector<Source> found = options.within.empty()
-                                           ? deposits::search(session, query, options.limit)
-                                           : std::vector<Source>();
+                                        ? deposits::search(session, query, options.limit)
+                                        : std::vector<Source>();
   std::vector<SearchResult> results;
   for (auto& [passage, evidence] :
        documents::search(session, {query, options.within, options.limit, found})) {

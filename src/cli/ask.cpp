@@ -75,8 +75,10 @@ void print_answer(const Answer& answer, const AskFlags& flags) {
     if (!answer.completion.text.ends_with('\n')) std::cout << '\n';
     print_provenance(answer, flags.options.via);
   } else {
-    std::cout << fmt::format("{}\t{}\t{}\t{}\n", to_string(answer.basis), citation(answer.route.source),
-                             collapse_spaces(answer.answer.value_or("-")), collapse_spaces(answer.restated.value_or("-")))
+    std::cout << fmt::format("{}\t{}\t{}\t{}\n", to_string(answer.basis),
+                             citation(answer.route.source),
+                             collapse_spaces(answer.answer.value_or("-")),
+                             collapse_spaces(answer.restated.value_or("-")))
               << std::flush;
   }
   print_steps(answer.route, flags);
@@ -123,12 +125,15 @@ int call(const Globals& globals, const CallFlags& flags) {
   Json arguments = Json::object();
   for (const std::string& argument : flags.arguments) {
     const size_t equals = argument.find('=');
-    if (equals == std::string::npos) fail(ErrorKind::InvalidInput, "give '{}' as NAME=VALUE", excerpt(argument));
+    if (equals == std::string::npos)
+      fail(ErrorKind::InvalidInput, "give '{}' as NAME=VALUE", excerpt(argument));
     const std::string name = repair_utf8(argument.substr(0, equals));
     if (arguments.contains(name)) fail(ErrorKind::InvalidInput, "{} is given twice", excerpt(name));
     arguments[name] = argument.substr(equals + 1);
   }
-  const Answer answer = Knowledge(globals.options).call(flags.id, dump_json(arguments), flags.options, {.cancel = globals.interrupted});
+  const Answer answer =
+      Knowledge(globals.options)
+          .call(flags.id, dump_json(arguments), flags.options, {.cancel = globals.interrupted});
   if (!globals.json) std::cout << answer.completion.text;
   globals.json ? print_result(answer, flags) : print_answer(answer, flags);
   return 0;
@@ -140,7 +145,8 @@ Command call_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto flags = std::make_shared<CallFlags>();
     app.add_option("id", flags->id, "The deposit; `show` lists its parameters")->required();
-    app.add_option("arguments", flags->arguments, "Values as in a question, such as weight='12 lb'")->type_name("NAME=VALUE");
+    app.add_option("arguments", flags->arguments, "Values as in a question, such as weight='12 lb'")
+        ->type_name("NAME=VALUE");
     app.add_flag("--explain", flags->explain, "Show each step that led to the result");
     add_today_flag(app, flags->options.today);
     return [flags](const Globals& globals) { return call(globals, *flags); };

@@ -191,12 +191,14 @@ class Chat {
 
   void confirm(const std::stop_token& cancel) {
     const Answer& answer = last_answer();
-    if (answer.completion.finish == Finish::Length || answer.completion.finish == Finish::Cancelled) {
+    if (answer.completion.finish == Finish::Length ||
+        answer.completion.finish == Finish::Cancelled) {
       fail(ErrorKind::InvalidInput, "the last answer was cut off; give it with /correct");
     }
     // The library keeps a last answer with its program, but none that is only prose.
     const bool is_kept = answer.answer && flags_.options.use_cache;
-    if (answer.basis == Basis::None) fail(ErrorKind::InvalidInput, "there is no answer to confirm; see /correct");
+    if (answer.basis == Basis::None)
+      fail(ErrorKind::InvalidInput, "there is no answer to confirm; see /correct");
     const std::string text = is_kept ? "" : answer.answer.value_or(answer.completion.text);
     deposit(text, answer.completion.text, cancel);
   }

@@ -41,11 +41,12 @@ inline std::filesystem::path own_path() { return std::filesystem::read_symlink("
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),   models_command(), run_command(),    learn_command(),  add_command(),
-      ask_command(), call_command(), eval_command(), chat_command(),   search_command(), route_command(),  confirm_command(),
-      reject_command(), ls_command(),     show_command(),   rm_command(),     status_command(),
-      gc_command(),     check_command(),  export_command(), import_command(), sync_command(),
-      serve_command(),  mcp_command(),    prove_command(),  bench_command(),  reproduce_command(),
+      pull_command(),   models_command(),    run_command(),    learn_command(), add_command(),
+      ask_command(),    call_command(),      eval_command(),   chat_command(),  search_command(),
+      route_command(),  confirm_command(),   reject_command(), ls_command(),    show_command(),
+      rm_command(),     status_command(),    gc_command(),     check_command(), export_command(),
+      import_command(), sync_command(),      serve_command(),  mcp_command(),   prove_command(),
+      bench_command(),  reproduce_command(),
   };
 }
 

@@ -28,7 +28,8 @@ void print(const Learned& learned) {
   std::cout << '\n' << std::flush;
   // People should see which values they can change.
   if (learned.status != LearnStatus::Deposited) return;
-  if (learned.arguments != "{}") std::cerr << "  " << excerpt(learned.question_template, 1000) << '\n';
+  if (learned.arguments != "{}")
+    std::cerr << "  " << excerpt(learned.question_template, 1000) << '\n';
   for (const std::string& doubt : learned.doubts)
     std::cerr << "  " << doubt << "; see --confirmed, or declare its arguments\n";
 }

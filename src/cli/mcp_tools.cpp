@@ -61,8 +61,8 @@ Json search_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
 /// Token ids and timings would only fill the agent's context.
 Json brief(const Json& answer) {
   Json result;
-  for (const char* field : {"answer", "text", "basis", "verified", "checked_by", "restated", "arguments",
-                            "missing", "source", "nearest", "columns", "rows"}) {
+  for (const char* field : {"answer", "text", "basis", "verified", "checked_by", "restated",
+                            "arguments", "missing", "source", "nearest", "columns", "rows"}) {
     result[field] = answer.at(field);
   }
   return result;

@@ -21,14 +21,16 @@ std::string provenance(const Answer& answer, Via via) {
   if (answer.route.source) line += " from " + citation(answer.route.source);
   if (!answer.route.source && via != Via::Bare) {
     line += !answer.route.nearest    ? ", as nothing in the library is relevant"
-            : answer.missing.empty() ? ", as the nearest deposit, " + citation(answer.route.nearest) + ", does not answer it"
+            : answer.missing.empty() ? ", as the nearest deposit, " +
+                                           citation(answer.route.nearest) + ", does not answer it"
                                      : ", as " + citation(answer.route.nearest) + " needs more";
   }
   line += answer.checked_by ? fmt::format("; verified by {}", to_string(*answer.checked_by))
                             : "; not verified";
   if (completion.finish == Finish::Length) line += "; cut off (see -n)";
   const Usage& usage = completion.usage;
-  if (!completion.logits_sha256) return line + (usage.prompt_tokens > 0 ? "; only the judge ran" : "; no model ran");
+  if (!completion.logits_sha256)
+    return line + (usage.prompt_tokens > 0 ? "; only the judge ran" : "; no model ran");
   return line + fmt::format("; {} tokens grafted, {} computed, {} decoded", usage.grafted_tokens,
                             usage.computed_tokens, usage.decoded_tokens);
 }

@@ -17,8 +17,8 @@ int pull(const PullFlags& flags, const Globals& globals) {
   std::string name = flags.name.empty() ? globals.options.model.name : flags.name;
   if (flags.name.empty() && !flags.quant.empty() && name == ModelOptions().name)
     name.erase(name.rfind(':'));
-  const std::filesystem::path path = pull_model(name,
-                 {.quant = flags.quant, .verify = true, .cancel = globals.interrupted});
+  const std::filesystem::path path =
+      pull_model(name, {.quant = flags.quant, .verify = true, .cancel = globals.interrupted});
   if (globals.json) {
     print_json({{"path", path.string()}});
   } else {

@@ -30,7 +30,8 @@ inline void add_today_flag(CLI::App& app, std::string& today) {
 
 /// `what` is the kind of thing that has state.
 inline void add_state_flags(CLI::App& app, bool& eager, const std::string& what) {
-  CLI::Option* at_once = app.add_flag("--eager", eager, "Compute each " + what + "'s state at once");
+  CLI::Option* at_once =
+      app.add_flag("--eager", eager, "Compute each " + what + "'s state at once");
   app.add_flag("--lazy")->description("Compute it on first use (the default)")->excludes(at_once);
 }
 

@@ -59,10 +59,13 @@ std::string listed(const Signature& signature, const Arguments& arguments) {
 
 /// 130 children do not need 3.25 buses, though 120 needed 120 / 40.
 bool spoils_a_count(const Deposit& deposit, std::string_view answer) {
-  const auto is_a_count = [](std::optional<double> x) { return x && *x >= 0 && *x == std::floor(*x); };
+  const auto is_a_count = [](std::optional<double> x) {
+    return x && *x >= 0 && *x == std::floor(*x);
+  };
   const std::string question = fold(deposit.question);
   const size_t at = question.rfind("how many");
-  if (at == question.npos || !is_a_count(parse_number(deposit.answer)) || is_a_count(parse_number(answer)))
+  if (at == question.npos || !is_a_count(parse_number(deposit.answer)) ||
+      is_a_count(parse_number(answer)))
     return false;
   constexpr size_t kNounWords = 5;
   const std::vector<std::string_view> words = split_words(std::string_view(question).substr(at));
@@ -77,7 +80,8 @@ bool reorders_times(const Signature& signature, const Arguments& arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Parameter& time = signature.parameters[i];
     if (time.type != Parameter::Type::Time || time.places.empty()) continue;
-    if (last && (signature.parameters[*last].example < time.example) != (arguments[*last] < arguments[i]))
+    if (last &&
+        (signature.parameters[*last].example < time.example) != (arguments[*last] < arguments[i]))
       return true;
     last = i;
   }
@@ -136,21 +140,22 @@ Bound with_variables(const Body& body, const Json& arguments) {
   }
   if (body.kind == Body::Kind::Query) return bound;
   const size_t future = body.code.rfind("from __future__");  // Python wants that line first.
-  bound.code.insert(future == std::string::npos ? 0 : body.code.find('\n', future) + 1, assignments);
+  bound.code.insert(future == std::string::npos ? 0 : body.code.find('\n', future) + 1,
+                    assignments);
   return bound;
 }
 
 Bound bound_body(const Deposit& deposit, const Signature& signature, const Arguments& arguments,
-           std::vector<Edit> slips) {
+                 std::vector<Edit> slips) {
   if (deposit.declared) return with_variables(deposit.body, signature.json_of(arguments));
   Bound bound;
   for (size_t i = 0; i < arguments.size(); ++i) {
     for (const Place& place : signature.parameters[i].places) {
       const std::string text = spelled(arguments[i], place.spelling).value();
       if (deposit.is(Body::Kind::Query)) {
-        const auto earlier = std::ranges::count_if(signature.parameters[i].places, [&](const Place& other) {
-          return other.span.begin < place.span.begin;
-        });
+        const auto earlier = std::ranges::count_if(
+            signature.parameters[i].places,
+            [&](const Place& other) { return other.span.begin < place.span.begin; });
         const std::string name = fmt::format("{}_{}", signature.parameters[i].name, earlier);
         bound.values[name] = cell_for(place, text);
         slips.push_back({place.span, ':' + name});

@@ -22,7 +22,7 @@ Bound with_variables(const Body& body, const Json& arguments);
 
 /// The body on these arguments, to which `objection_to` has nothing, and with `slips` made in it.
 Bound bound_body(const Deposit& deposit, const Signature& signature, const Arguments& arguments,
-           std::vector<Edit> slips = {});
+                 std::vector<Edit> slips = {});
 
 struct Result {
   enum class Failure {

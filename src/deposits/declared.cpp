@@ -37,7 +37,9 @@ Parameter::Type type_of(const Json& value) {
   const std::string text = value;
   const auto moment = moment_at(Folded(text), 0, today_or(""));
   if (!moment || moment->value != text) return Text;
-  return moment->type == Mention::Type::Date ? Date : moment->type == Mention::Type::Month ? Month : Time;
+  return moment->type == Mention::Type::Date    ? Date
+         : moment->type == Mention::Type::Month ? Month
+                                                : Time;
 }
 
 void read_schema(Fields schema, Parameter& parameter) {
@@ -45,7 +47,8 @@ void read_schema(Fields schema, Parameter& parameter) {
   const std::string type = schema.one_of("type", {"", "number", "integer", "string", "array"});
   const std::string format = schema.one_of("format", {"", "date", "month", "time", "email", "uri"});
   const bool is_a_string = parameter.type != Number && parameter.type != List;
-  if (!type.empty() && (type == "string" ? !is_a_string : parameter.type != (type == "array" ? List : Number)))
+  if (!type.empty() &&
+      (type == "string" ? !is_a_string : parameter.type != (type == "array" ? List : Number)))
     schema.refuse("type", "is not that of its argument");
   for (const auto& [name, wanted] : {std::pair("date", Date), {"month", Month}, {"time", Time}}) {
     if (format == name && parameter.type != wanted)
@@ -53,11 +56,15 @@ void read_schema(Fields schema, Parameter& parameter) {
   }
   parameter.is_whole = type == "integer";
   const Parameter widest;
-  const auto bound = [&](const char* name) { return schema.number(name, widest.minimum, widest.maximum); };
+  const auto bound = [&](const char* name) {
+    return schema.number(name, widest.minimum, widest.maximum);
+  };
   parameter.minimum = bound("minimum").value_or(widest.minimum);
   parameter.maximum = bound("maximum").value_or(widest.maximum);
-  if (const auto above = bound("exclusiveMinimum")) parameter.minimum = std::nextafter(*above, HUGE_VAL);
-  if (const auto below = bound("exclusiveMaximum")) parameter.maximum = std::nextafter(*below, -HUGE_VAL);
+  if (const auto above = bound("exclusiveMinimum"))
+    parameter.minimum = std::nextafter(*above, HUGE_VAL);
+  if (const auto below = bound("exclusiveMaximum"))
+    parameter.maximum = std::nextafter(*below, -HUGE_VAL);
   if (const Json* choices = schema.array("enum")) {
     for (const Json& choice : *choices) parameter.choices.push_back(argument_text(choice));
     if (is_a_string) parameter.type = Text;
@@ -81,13 +88,16 @@ Template filled_in(std::string_view question, std::span<const Parameter> paramet
     }
     const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
     if (parameter == parameters.end())
-      fail(ErrorKind::InvalidInput, "the question has {{{}}}, which is not among its arguments", excerpt(name));
+      fail(ErrorKind::InvalidInput, "the question has {{{}}}, which is not among its arguments",
+           excerpt(name));
     const size_t begin = filled.text.size();
     for (const char byte : parameter->example) {
-      if (parameter->type != Parameter::Type::List || std::string_view("[]\"").find(byte) == name.npos)
+      if (parameter->type != Parameter::Type::List ||
+          std::string_view("[]\"").find(byte) == name.npos)
         filled.text += byte;
     }
-    filled.holes.push_back({static_cast<size_t>(parameter - parameters.begin()), Span{begin, filled.text.size()}});
+    filled.holes.push_back(
+        {static_cast<size_t>(parameter - parameters.begin()), Span{begin, filled.text.size()}});
     at = close + 1;
   }
   return filled;
@@ -115,8 +125,9 @@ void read_holes(Signature& signature) {
 
 Signature declared_signature(const Declaration& declared) {
   const Json arguments = parse_json(declared.arguments, "the arguments");
-  const Json schemas =
-      declared.parameters.empty() ? Json::object() : parse_json(declared.parameters, "the parameters");
+  const Json schemas = declared.parameters.empty()
+                           ? Json::object()
+                           : parse_json(declared.parameters, "the parameters");
   if (!arguments.is_object() || !schemas.is_object() || arguments.size() > kMostParameters) {
     fail(ErrorKind::InvalidInput, "arguments and parameters must be objects of at most {} names",
          kMostParameters);
@@ -124,10 +135,14 @@ Signature declared_signature(const Declaration& declared) {
   Fields all_schemas(schemas, "parameters");
   Signature signature;
   for (const auto& [name, value] : arguments.items()) {
-    const auto is_plain = [](const Json& item) { return item.is_number() || (item.is_string() && item != ""); };
-    if (!is_a_variable(name) || value.empty() || value.is_object() || !std::ranges::all_of(value, is_plain)) {
+    const auto is_plain = [](const Json& item) {
+      return item.is_number() || (item.is_string() && item != "");
+    };
+    if (!is_a_variable(name) || value.empty() || value.is_object() ||
+        !std::ranges::all_of(value, is_plain)) {
       fail(ErrorKind::InvalidInput,
-           "the argument '{}' must be named like a variable, and be a number, a text or a list of them",
+           "the argument '{}' must be named like a variable, and be a number, a text or a list of "
+           "them",
            excerpt(name));
     }
     Parameter parameter{name, type_of(value), argument_text(value)};

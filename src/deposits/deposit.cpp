@@ -73,7 +73,8 @@ std::optional<std::string> Deposit::lack_of_file() const {
   if (std::error_code error; file.empty() || std::filesystem::is_regular_file(path, error))
     return std::nullopt;
   return fmt::format("{} reads {}, which {}; attach it with `kvgraft learn --attach FILE`.", id,
-                     excerpt(file), path.empty() ? "is not attached here" : "is no longer where it was");
+                     excerpt(file),
+                     path.empty() ? "is not attached here" : "is no longer where it was");
 }
 
 Checks Deposit::checks() const {

@@ -18,7 +18,8 @@ namespace {
 std::string name_after(std::string_view code, bool is_query) {
   std::vector<std::string_view> words = split_words(code);
   // Of `lower(name)` that is the last, and of `first || last` both.
-  if (is_query && words.size() > 1 && code.find('|') == code.npos) words.erase(words.begin(), words.end() - 1);
+  if (is_query && words.size() > 1 && code.find('|') == code.npos)
+    words.erase(words.begin(), words.end() - 1);
   std::string name = fmt::format("{}", fmt::join(words, "_"));
   if (is_query) name = fold_case(name);
   return name.empty() || is_digit(name[0]) ? "" : name;
@@ -27,7 +28,10 @@ std::string name_after(std::string_view code, bool is_query) {
 }  // namespace
 
 SignatureDraft::SignatureDraft(const Deposit& of, const Limits& limits)
-    : deposit(of), question(of.question), mentions(find_mentions(question, today_or(""))), python_(limits) {
+    : deposit(of),
+      question(of.question),
+      mentions(find_mentions(question, today_or(""))),
+      python_(limits) {
   std::erase_if(mentions, [](const Mention& mention) { return mention.is_relative; });
   signature.question.text = deposit.question;
   if (is_query()) {
@@ -58,13 +62,16 @@ std::optional<Place> SignatureDraft::place_of(const Literal& literal, std::strin
   place.before = literal.text.substr(0, at);
   place.after = literal.text.substr(at + text->size());
   // A query may hold it as in '-30 days' or '2025%', and any code a date with a time after it.
-  const bool has_a_time = parse_day(*text) && place.before.empty() && place.after.find_first_of(" T") == 0;
-  const bool stands_apart = is_query() && !has_words(place.before) && place.after.find_first_of(" %-") == 0 &&
+  const bool has_a_time =
+      parse_day(*text) && place.before.empty() && place.after.find_first_of(" T") == 0;
+  const bool stands_apart = is_query() && !has_words(place.before) &&
+                            place.after.find_first_of(" %-") == 0 &&
                             std::ranges::none_of(place.after, is_digit);
   return literal.text == *text || has_a_time || stands_apart ? std::optional(place) : std::nullopt;
 }
 
-std::vector<Place> SignatureDraft::places_of(std::string_view value, Place::Spelling spelling) const {
+std::vector<Place> SignatureDraft::places_of(std::string_view value,
+                                             Place::Spelling spelling) const {
   std::vector<Place> places;
   for (const Literal& literal : analysis.literals) {
     if (auto place = place_of(literal, value, spelling)) places.push_back(std::move(*place));
@@ -85,13 +92,15 @@ void SignatureDraft::add(Parameter parameter, std::span<const Mention> holes) {
         !name_after(literal->name, is_query()).empty()) {
       parameter.name = name_after(literal->name, is_query());
     }
-    std::erase_if(analysis.literals, [&](const Literal& other) { return other.span.overlaps(place.span); });
+    std::erase_if(analysis.literals,
+                  [&](const Literal& other) { return other.span.overlaps(place.span); });
   }
   if (parameter.name == "name" && !parameter.columns.empty())
     parameter.name = name_after(parameter.columns[0].table, true);
   const std::string stem = parameter.name.empty() ? "value" : parameter.name;
   parameter.name = stem;
-  for (int count = 2; std::ranges::count(signature.parameters, parameter.name, &Parameter::name) > 0; ++count)
+  for (int count = 2;
+       std::ranges::count(signature.parameters, parameter.name, &Parameter::name) > 0; ++count)
     parameter.name = fmt::format("{}_{}", stem, count);
   for (const Mention& hole : holes)
     signature.question.holes.push_back({signature.parameters.size(), hole.span, hole.end});
@@ -104,7 +113,8 @@ void SignatureDraft::doubt(const Mention& mention, std::string_view why) {
 }
 
 std::optional<std::string> SignatureDraft::output(std::vector<Parameter> parameters,
-                                                  const Arguments& values, std::vector<Edit> edits) {
+                                                  const Arguments& values,
+                                                  std::vector<Edit> edits) {
   const Signature trial{std::move(parameters)};
   const Outcome outcome = python_.run(bound_body(deposit, trial, values, std::move(edits)).code);
   has_timed_out = outcome.timed_out;

@@ -28,15 +28,16 @@ std::vector<Span> quoted_in(const Folded& text, const Deposit& deposit) {
   constexpr size_t kMostCodeBytes = 16 << 10;
   std::vector<Span> spans;
   if (!deposit.body.computes()) return spans;
-  const std::string code =
-      fold(deposit.declared ? deposit.declared->arguments : deposit.body.code.substr(0, kMostCodeBytes));
+  const std::string code = fold(deposit.declared ? deposit.declared->arguments
+                                                 : deposit.body.code.substr(0, kMostCodeBytes));
   for (size_t at = code.find_first_of("'\"%"), end = 0; at != code.npos; at = end) {
     end = code.find_first_of("'\"%", at + 1);
     const std::string_view string = std::string_view(code).substr(at + 1, end - at - 1);
     const bool is_a_key = end != code.npos && deposit.declared && code.substr(end + 1, 1) == ":";
     if (end == code.npos || is_a_key || !has_words(string)) continue;
     for (const Span span : text.find(string)) {
-      if (spans.empty() || !std::ranges::any_of(spans, [&](Span other) { return other.overlaps(span); }))
+      if (spans.empty() ||
+          !std::ranges::any_of(spans, [&](Span other) { return other.overlaps(span); }))
         spans.push_back(span);
     }
   }
@@ -64,8 +65,9 @@ bool index_wording(Library& library, const Deposit& deposit, int64_t position,
     values = {std::min(values.begin, span.begin), std::max(values.end, span.end)};
     strings.push_back({span, " "});
   }
-  for (const Mention& one : deposit.body.computes() ? find_mentions(folded, Day(std::chrono::year(2000) / 1 / 1))
-                                                    : std::vector<Mention>()) {
+  for (const Mention& one : deposit.body.computes()
+                                ? find_mentions(folded, Day(std::chrono::year(2000) / 1 / 1))
+                                : std::vector<Mention>()) {
     values = {std::min(values.begin, one.span.begin), std::max(values.end, one.end)};
   }
   const int64_t canonical = wording_hash(canonical_question(question));
@@ -116,7 +118,8 @@ std::vector<int64_t> rows_like(Library& library, std::string_view question) {
   return found;
 }
 
-std::vector<int64_t> rows_with_same_ends(Library& library, std::string_view question, size_t limit) {
+std::vector<int64_t> rows_with_same_ends(Library& library, std::string_view question,
+                                         size_t limit) {
   const std::string text = fold(without_closing_mark(question));
   const size_t most = std::min(text.size(), kEndBytes);
   std::vector<int64_t> found;

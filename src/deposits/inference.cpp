@@ -42,11 +42,14 @@ std::vector<Place> places_of_moment(const SignatureDraft& draft, const Mention& 
     return found.size();
   };
   // A query bounds a month by its days, and ends a range before the day after.
-  if (draft.is_query() && moment.type == Mention::Type::Month) std::ranges::for_each(std::array{FirstDay, LastDay, DayAfter, Plain}, take);
+  if (draft.is_query() && moment.type == Mention::Type::Month)
+    std::ranges::for_each(std::array{FirstDay, LastDay, DayAfter, Plain}, take);
   if (draft.is_query() && moment.type == Mention::Type::Date && take(Plain) == 0) take(DayAfter);
   for (const std::vector<Place::Spelling>& way : ways_to_hold(moment.type)) {
     if (!places.empty()) break;
-    const auto is_there = [&](Place::Spelling spelling) { return take(spelling) == 1 || way[0] == Plain; };
+    const auto is_there = [&](Place::Spelling spelling) {
+      return take(spelling) == 1 || way[0] == Plain;
+    };
     const bool is_whole = std::ranges::all_of(way, is_there) &&
                           std::ranges::adjacent_find(places, {}, &Place::span) == places.end();
     if (!is_whole) places.clear();
@@ -69,7 +72,9 @@ void infer_moments(SignatureDraft& draft) {
   for (const Mention& moment : draft.mentions) {
     const bool is_a_moment = moment.type == Date || moment.type == Month || moment.type == Time;
     if (!is_a_moment || !moment.rival.empty() || !draft.is_free(moment.span)) continue;
-    Parameter parameter{moment.type == Date ? "date" : moment.type == Month ? "month" : "time",
+    Parameter parameter{moment.type == Date    ? "date"
+                        : moment.type == Month ? "month"
+                                               : "time",
                         moment.type == Date    ? Parameter::Type::Date
                         : moment.type == Month ? Parameter::Type::Month
                                                : Parameter::Type::Time,
@@ -87,18 +92,21 @@ void infer_moments(SignatureDraft& draft) {
       (draft.deposit.verifier.by_person && !draft.is_query())) {
     return;
   }
-  draft.doubt(*first_date, fmt::format("the code's {} may have been worked out from it", excerpt(other->text)));
+  draft.doubt(*first_date,
+              fmt::format("the code's {} may have been worked out from it", excerpt(other->text)));
   draft.analysis = before;
   draft.signature.parameters.clear();
   draft.signature.question.holes.clear();
-  std::erase_if(draft.mentions, [](const Mention& one) { return one.standing == Mention::Standing::Part; });
+  std::erase_if(draft.mentions,
+                [](const Mention& one) { return one.standing == Mention::Standing::Part; });
 }
 
 /// A list may be of any length if the program reads a further item, and nowhere has its length.
 void infer_lists(SignatureDraft& draft) {
   for (const Mention& list : draft.mentions) {
     if (list.type != Mention::Type::List || !draft.is_free(list.span)) continue;
-    const Parameter parameter{.type = Parameter::Type::List, .example = list.value,
+    const Parameter parameter{.type = Parameter::Type::List,
+                              .example = list.value,
                               .places = draft.places_of(list.value, Place::Spelling::Plain)};
     const auto length = std::ranges::count(list.value, ',') + 1;
     const auto count_of_places = [&](auto number) {
@@ -106,14 +114,17 @@ void infer_lists(SignatureDraft& draft) {
     };
     const std::vector<Numeral> items = find_digits(list.value);
     if (parameter.places.size() != 1 || length < 3 ||
-        std::cmp_greater(count_of_places(length), std::ranges::count(items, length, &Numeral::value))) {
+        std::cmp_greater(count_of_places(length),
+                         std::ranges::count(items, length, &Numeral::value))) {
       continue;
     }
     const auto reads = [&](const char* item) {
-      const auto output = draft.output({parameter}, {list.value.substr(0, list.value.size() - 1) + item});
+      const auto output =
+          draft.output({parameter}, {list.value.substr(0, list.value.size() - 1) + item});
       return output && output != draft.usual_output;
     };
-    if (std::ranges::any_of(std::array{", 987654]", ", -987654]"}, reads)) draft.add(parameter, std::span(&list, 1));
+    if (std::ranges::any_of(std::array{", 987654]", ", -987654]"}, reads))
+      draft.add(parameter, std::span(&list, 1));
   }
 }
 
@@ -144,7 +155,8 @@ class TextInference {
     }
     if (!data_) return;
     const std::vector<Column> all = draft.is_query() ? std::vector<Column>() : data_->columns();
-    read_ = draft.is_query() ? data_->query(draft.deposit.body.code).read : std::set(all.begin(), all.end());
+    read_ = draft.is_query() ? data_->query(draft.deposit.body.code).read
+                             : std::set(all.begin(), all.end());
   }
 
   void run() {
@@ -153,7 +165,8 @@ class TextInference {
       return literal.kind != Literal::Kind::String || literal.text == draft_.deposit.file ||
              (draft_.is_query() && literal.role != Literal::Role::Named);
     });
-    std::ranges::stable_sort(strings, std::greater(), [](const Literal& one) { return one.text.size(); });
+    std::ranges::stable_sort(strings, std::greater(),
+                             [](const Literal& one) { return one.text.size(); });
     for (const Literal& literal : strings) {
       if (draft_.signature.parameters.size() < kMostInferred) consider(literal);
     }
@@ -173,7 +186,8 @@ class TextInference {
     NameFinder finder(draft_.question);
     finder.offer(text);
     std::vector<Mention> holes = std::move(finder).names();
-    std::erase_if(holes, [&](const Mention& one) { return one.is_misspelled || !draft_.is_free(one.span); });
+    std::erase_if(
+        holes, [&](const Mention& one) { return one.is_misspelled || !draft_.is_free(one.span); });
     const auto typed = std::ranges::find_if(draft_.mentions, [&](const Mention& one) {
       return !holes.empty() && one.span == holes[0].span && one.type != Mention::Type::Number;
     });
@@ -183,30 +197,35 @@ class TextInference {
     Parameter parameter{.type = Parameter::Type::Text, .example = std::string(text)};
     if (is_typed) parameter.looks_like = typed->type;
     if (data_ && text == literal.text)
-      parameter.columns = columns_holding(*data_, text, draft_.is_query() ? literal.name : "", read_);
+      parameter.columns =
+          columns_holding(*data_, text, draft_.is_query() ? literal.name : "", read_);
     const auto has_it = [&](const Column& column) { return data_->holds(column, text, true); };
     Place::Spelling spelling = Place::Spelling::Plain;
     for (const auto one_case : {Place::Spelling::LowerCase, Place::Spelling::UpperCase}) {
-      if (parameter.is_listed() && std::ranges::none_of(parameter.columns, has_it) && spelled(text, one_case) == text)
+      if (parameter.is_listed() && std::ranges::none_of(parameter.columns, has_it) &&
+          spelled(text, one_case) == text)
         spelling = one_case;
     }
     for (const Literal& same : draft_.analysis.literals) {
       const size_t at = same.text.find(text);
       if (same.kind != Literal::Kind::String || core_of(same) != text) continue;
-      parameter.places.push_back({same.span, spelling, Place::Syntax::String, same.text.substr(0, at),
-                                  same.text.substr(at + text.size())});
+      parameter.places.push_back({same.span, spelling, Place::Syntax::String,
+                                  same.text.substr(0, at), same.text.substr(at + text.size())});
     }
     if (parameter.places.empty()) return;
     const bool is_taken = parameter.is_listed() ||
-                          (draft_.is_query() ? is_typed || text != literal.text : is_taken_by_program(parameter, literal, holes));
+                          (draft_.is_query() ? is_typed || text != literal.text
+                                             : is_taken_by_program(parameter, literal, holes));
     if (is_taken) draft_.add(std::move(parameter), holes);
   }
 
-  bool is_taken_by_program(Parameter& parameter, const Literal& literal, std::span<const Mention> holes) {
+  bool is_taken_by_program(Parameter& parameter, const Literal& literal,
+                           std::span<const Mention> holes) {
     // Were it there twice, one might be what the other is compared with.
     if (parameter.places.size() > 1 || holes.size() > 1) return false;
     for (const std::vector<std::string>& keys : draft_.analysis.keys) {
-      if (std::ranges::count(keys, literal.text) > 0 && literal.role == Literal::Role::Named) parameter.choices = keys;
+      if (std::ranges::count(keys, literal.text) > 0 && literal.role == Literal::Role::Named)
+        parameter.choices = keys;
     }
     const bool is_verbatim = holes[0].span.in(draft_.deposit.question) == literal.text;
     const bool is_marked = literal.role == Literal::Role::Named || !parameter.is_free_text();
@@ -250,8 +269,10 @@ Signature finished(SignatureDraft& draft) {
     hole.parameter = place->second;
   }
   for (const Literal& literal : draft.analysis.literals) {
-    const auto number = literal.kind == Literal::Kind::Number ? parse_number(literal.text) : std::nullopt;
-    if (number && std::isfinite(*number) && !draft.is_query()) signature.constants.push_back(*number);
+    const auto number =
+        literal.kind == Literal::Kind::Number ? parse_number(literal.text) : std::nullopt;
+    if (number && std::isfinite(*number) && !draft.is_query())
+      signature.constants.push_back(*number);
   }
   return signature;
 }
@@ -279,7 +300,8 @@ Signature infer_signature(const Deposit& deposit, Limits limits) {
   if (!deposit.body.computes()) return {.question = Template{deposit.question}};
   if (deposit.declared) {
     Signature signature = declared_signature(*deposit.declared);
-    return deposit.is(Body::Kind::Query) ? with_columns(std::move(signature), deposit, limits) : signature;
+    return deposit.is(Body::Kind::Query) ? with_columns(std::move(signature), deposit, limits)
+                                         : signature;
   }
   SignatureDraft draft(deposit, limits);
   infer_moments(draft);
@@ -291,7 +313,8 @@ Signature infer_signature(const Deposit& deposit, Limits limits) {
   return finished(draft);
 }
 
-Signature signature_of(Library& library, const Deposit& deposit, const Limits& limits, bool may_run) {
+Signature signature_of(Library& library, const Deposit& deposit, const Limits& limits,
+                       bool may_run) {
   if (std::optional<Signature> stored = parse_signature(deposit.settled)) return std::move(*stored);
   const bool needs_a_run = deposit.is(Body::Kind::Program) && !deposit.declared;
   try {
@@ -315,11 +338,14 @@ bool is_a_method(const Deposit& deposit, const Limits& limits) {
   const std::optional<double> printed = parse_number(deposit.answer);
   size_t probed = 0;
   for (const Literal& literal : draft.analysis.literals) {
-    const auto value = literal.kind == Literal::Kind::Number ? parse_number(literal.text) : std::nullopt;
+    const auto value =
+        literal.kind == Literal::Kind::Number ? parse_number(literal.text) : std::nullopt;
     if (!value || literal.role != Literal::Role::Named || ++probed > kMostInferred) continue;
     const bool is_the_answer = printed && std::abs(*printed) == std::abs(*value) &&
                                std::ranges::count(given, std::abs(*value), &Numeral::value) == 0;
-    if (!is_the_answer && affects_output(draft, {.example = literal.text, .places = {{literal.span}}})) return true;
+    if (!is_the_answer &&
+        affects_output(draft, {.example = literal.text, .places = {{literal.span}}}))
+      return true;
   }
   infer_moments(draft);
   TextInference(draft, limits).run();

@@ -13,7 +13,8 @@ Signature infer_signature(const Deposit& deposit, Limits limits);
 
 /// The stored signature, which is inferred and kept on first use. A deposit that cannot be tried
 /// now, for lack of its file or since no program `may_run`, has no parameters.
-Signature signature_of(Library& library, const Deposit& deposit, const Limits& limits, bool may_run);
+Signature signature_of(Library& library, const Deposit& deposit, const Limits& limits,
+                       bool may_run);
 
 /// Whether a program computes its output from the question, rather than having it written down.
 bool is_a_method(const Deposit& deposit, const Limits& limits);

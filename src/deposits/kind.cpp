@@ -77,7 +77,8 @@ void move_rulings_apart(Library& library) {
   for_each(library, [&](const Deposit& deposit) { rows.push_back(deposit.row); });
   for (const int64_t row : rows) {
     std::string stored;
-    if (auto old = library.database().query("SELECT content FROM solutions WHERE entry = ?", row); old.step())
+    if (auto old = library.database().query("SELECT content FROM solutions WHERE entry = ?", row);
+        old.step())
       stored = old.text(0);
     put_content(library, library.at(row), Json::parse(stored));
   }
@@ -85,7 +86,8 @@ void move_rulings_apart(Library& library) {
 
 bool update_index(Library& library, bool dry_run) {
   bool changed = false;
-  for_each(library, [&](const Deposit& deposit) { changed |= index_deposit(library, deposit, dry_run); });
+  for_each(library,
+           [&](const Deposit& deposit) { changed |= index_deposit(library, deposit, dry_run); });
   return changed;
 }
 
@@ -97,7 +99,8 @@ std::vector<std::string> texts(Library& library, const StoredEntry& entry) {
 }
 
 void forget_prompts(Library& library) {
-  const std::string rejections = fmt::format("verdict = {} AND question != ''", static_cast<int>(Ruling::Verdict::Rejected));
+  const std::string rejections =
+      fmt::format("verdict = {} AND question != ''", static_cast<int>(Ruling::Verdict::Rejected));
   if (library.database().integer("SELECT 1 FROM rulings WHERE " + rejections) != 0)
     library.database().run("UPDATE rulings SET question = '' WHERE " + rejections);
 }
@@ -112,27 +115,28 @@ std::string describe_change(const Json& was, const Json& now) {
 }  // namespace
 
 Kind kind() {
-  return {.type = EntryKind::Solution,
-          .table = "solutions",
-          .schema = schema(),
-          .migrations = {{.format = 3, .sql = wordings_schema(), .then = rebuild_text_index},
-                         {.format = 5, .sql = std::string(kFeedbackByHash)},
-                         {.format = 6, .sql = std::string(kRulingsApart), .then = move_rulings_apart}},
-          .content = content,
-          .put_content = put_content,
-          .owners = owners,
-          .texts = texts,
-          .erase = erase,
-          .reindex =
-              [](Library& library) {
-                rebuild_text_index(library);
-                update_index(library, false);
-              },
-          .problems = [](Library& library) { return for_each(library, [](const Deposit&) {}); },
-          .forget_prompts = forget_prompts,
-          .has_stale_index = [](Library& library) { return update_index(library, true); },
-          .describe_change = describe_change,
-          .combine = combine_records};
+  return {
+      .type = EntryKind::Solution,
+      .table = "solutions",
+      .schema = schema(),
+      .migrations = {{.format = 3, .sql = wordings_schema(), .then = rebuild_text_index},
+                     {.format = 5, .sql = std::string(kFeedbackByHash)},
+                     {.format = 6, .sql = std::string(kRulingsApart), .then = move_rulings_apart}},
+      .content = content,
+      .put_content = put_content,
+      .owners = owners,
+      .texts = texts,
+      .erase = erase,
+      .reindex =
+          [](Library& library) {
+            rebuild_text_index(library);
+            update_index(library, false);
+          },
+      .problems = [](Library& library) { return for_each(library, [](const Deposit&) {}); },
+      .forget_prompts = forget_prompts,
+      .has_stale_index = [](Library& library) { return update_index(library, true); },
+      .describe_change = describe_change,
+      .combine = combine_records};
 }
 
 }  // namespace kvgraft::knowledge::deposits

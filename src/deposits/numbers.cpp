@@ -41,7 +41,8 @@ std::vector<double> derived_from(const Mention& number, std::span<const Mention>
   if (is_a_percentage(number)) results = {100 + a, 100 - a, 1 + a / 100, 1 - a / 100};
   for (const Mention& other : all) {
     const double b = number_in(other.value);
-    if (other.span != number.span) results.insert(results.end(), {a + b, std::abs(a - b), a * b, a / b, b / a});
+    if (other.span != number.span)
+      results.insert(results.end(), {a + b, std::abs(a - b), a * b, a / b, b / a});
   }
   return results;
 }
@@ -73,7 +74,8 @@ class NumberInference {
     for (const Literal& literal : draft_.analysis.literals) {
       const bool is_named = literal.role == Literal::Role::Named ||
                             (draft_.is_query() && literal.kind == Literal::Kind::String);
-      if (is_named && std::ranges::any_of(numbers_, [&](const Mention& one) { return takes(literal, one); }))
+      if (is_named &&
+          std::ranges::any_of(numbers_, [&](const Mention& one) { return takes(literal, one); }))
         named_.push_back(literal);
     }
     std::vector<Pairing> pairings;
@@ -97,7 +99,8 @@ class NumberInference {
     if (number.unit != nullptr && number.unit->dimension == "money" && number_in(number.value) < 1)
       spellings.push_back(Spelling::Hundredfold);
     if (draft_.is_query() && is_a_year(number)) {
-      spellings.insert(spellings.end(), {Spelling::FirstDay, Spelling::LastDay, Spelling::DayAfter});
+      spellings.insert(spellings.end(),
+                       {Spelling::FirstDay, Spelling::LastDay, Spelling::DayAfter});
       if (std::ranges::none_of(numbers_, [&](const Mention& other) {
             return other.value == spelled(number.value, Spelling::NextYear);
           })) {
@@ -116,7 +119,9 @@ class NumberInference {
     return std::ranges::any_of(draft_.analysis.literals,
                                [&](const Literal& literal) { return takes(literal, number); });
   }
-  bool is_implied(const Mention& number) const { return std::ranges::count(implied_, number.span) > 0; }
+  bool is_implied(const Mention& number) const {
+    return std::ranges::count(implied_, number.span) > 0;
+  }
 
   std::vector<Literal> taking(std::vector<Literal> literals, const Mention& number) const {
     std::erase_if(literals, [&](const Literal& literal) { return !takes(literal, number); });
@@ -134,13 +139,16 @@ class NumberInference {
       return {{all.numbers, everywhere}};
     }
     // People name the numbers in digits sooner than "one", and write the 2 of "twice" in a formula.
-    if (std::cmp_greater_equal(std::ranges::count(all.numbers, false, &Mention::is_in_words), all.literals.size())) {
+    if (std::cmp_greater_equal(std::ranges::count(all.numbers, false, &Mention::is_in_words),
+                               all.literals.size())) {
       std::erase_if(all.numbers, [&](const Mention& one) {
         return one.is_in_words && (!is_implied(one) || everywhere.size() > all.literals.size());
       });
     }
     if (all.numbers.size() == 1 && all.literals.size() == 1) return {all};
-    if (draft_.is_query() && (number_in(first.value) > 12 || all.numbers.size() == all.literals.size())) return {all};
+    if (draft_.is_query() &&
+        (number_in(first.value) > 12 || all.numbers.size() == all.literals.size()))
+      return {all};
     if (std::vector<Pairing> ordered = in_order(all); !ordered.empty()) return ordered;
     // All that is known is what the code gives when they change alike.
     if (all.literals.size() <= all.numbers.size()) return {all};
@@ -155,13 +163,15 @@ class NumberInference {
     if (draft_.is_query()) return {};
     std::vector<Mention> numbers = numbers_;
     std::erase_if(numbers, [&](const Mention& one) {
-      return one.value == equal.numbers[0].value && std::ranges::count(equal.numbers, one.span, &Mention::span) == 0;
+      return one.value == equal.numbers[0].value &&
+             std::ranges::count(equal.numbers, one.span, &Mention::span) == 0;
     });
     const auto walk = [&](auto&& literals, auto&& in_turn) {
       std::map<size_t, const Mention*> partners;  // By where each literal begins.
       auto next = in_turn.begin();
       for (const Literal& literal : literals) {
-        next = std::find_if(next, in_turn.end(), [&](const Mention& one) { return takes(literal, one); });
+        next = std::find_if(next, in_turn.end(),
+                            [&](const Mention& one) { return takes(literal, one); });
         if (next == in_turn.end()) return std::map<size_t, const Mention*>();
         partners[literal.span.begin] = &*next++;
       }
@@ -178,7 +188,8 @@ class NumberInference {
     }
     if (pairings.size() == equal.literals.size()) return pairings;
     if (equal.literals.size() != 2 || equal.numbers.size() != 2) return {};
-    pairings = {{{equal.numbers[0]}, {equal.literals[0]}}, {{equal.numbers[1]}, {equal.literals[1]}}};
+    pairings = {{{equal.numbers[0]}, {equal.literals[0]}},
+                {{equal.numbers[1]}, {equal.literals[1]}}};
     const std::vector<Parameter> both = {parameter_of(pairings[0]), parameter_of(pairings[1])};
     const std::string larger = scaled(equal.numbers[0].value, 3);
     const std::string largest = scaled(equal.numbers[0].value, 7);
@@ -190,15 +201,20 @@ class NumberInference {
 
   Parameter parameter_of(const Pairing& pairing) const {
     const Mention& number = pairing.numbers.front();
-    Parameter parameter{.example = number.value, .is_a_part = number.standing == Mention::Standing::Part};
-    for (const Literal& literal : pairing.literals) parameter.places.push_back(*place_for(literal, number));
+    Parameter parameter{.example = number.value,
+                        .is_a_part = number.standing == Mention::Standing::Part};
+    for (const Literal& literal : pairing.literals)
+      parameter.places.push_back(*place_for(literal, number));
     if (number.unit != nullptr) parameter.unit = number.unit->name;
     if (pairing.literals.front().name.empty()) parameter.name = parameter.unit;
     const bool may_be_negative = number.value.starts_with('-') ||
                                  (number.unit != nullptr && number.unit->dimension == "kelvin");
     if (!may_be_negative) parameter.minimum = 0;
-    const auto is_a_string = [](const Place& place) { return place.syntax == Place::Syntax::String; };
-    if (draft_.is_query() && is_a_year(number) && std::ranges::any_of(parameter.places, is_a_string)) {
+    const auto is_a_string = [](const Place& place) {
+      return place.syntax == Place::Syntax::String;
+    };
+    if (draft_.is_query() && is_a_year(number) &&
+        std::ranges::any_of(parameter.places, is_a_string)) {
       parameter.name = "year";
       parameter.minimum = 1000;
       parameter.maximum = 9999;
@@ -210,7 +226,8 @@ class NumberInference {
   void consider(const Pairing& pairing, std::span<const Pairing> all) {
     const Mention& number = pairing.numbers.front();
     const auto is_a_hole = [&](const Mention& one) { return !is_implied(one); };
-    if (!std::ranges::all_of(pairing.numbers, is_a_hole) || (draft_.is_query() && number.is_in_words && number.value == "1"))
+    if (!std::ranges::all_of(pairing.numbers, is_a_hole) ||
+        (draft_.is_query() && number.is_in_words && number.value == "1"))
       return;
     const Parameter parameter = parameter_of(pairing);
     std::vector<Literal> constants = draft_.analysis.literals;
@@ -221,16 +238,20 @@ class NumberInference {
       });
     });
     const auto is_shared = [&](const Pairing& other) {  // As 0.2 is by "20%" and "0.2".
-      return &other != &pairing && std::ranges::count(other.literals, pairing.literals[0].span, &Literal::span) > 0;
+      return &other != &pairing &&
+             std::ranges::count(other.literals, pairing.literals[0].span, &Literal::span) > 0;
     };
-    std::optional<std::string> doubt = draft_.is_query() ? doubt_in_query(number, constants)
-                                                         : doubt_in_program(pairing, parameter, constants);
-    if (std::ranges::any_of(all, is_shared)) doubt = "another number may have its place in the code";
+    std::optional<std::string> doubt = draft_.is_query()
+                                           ? doubt_in_query(number, constants)
+                                           : doubt_in_program(pairing, parameter, constants);
+    if (std::ranges::any_of(all, is_shared))
+      doubt = "another number may have its place in the code";
     doubt ? draft_.doubt(number, *doubt) : draft_.add(parameter, pairing.numbers);
   }
 
   /// As in `year >= 2023 AND day < '2023-07-01'`.
-  static std::optional<std::string> doubt_in_query(const Mention& number, std::span<const Literal> constants) {
+  static std::optional<std::string> doubt_in_query(const Mention& number,
+                                                   std::span<const Literal> constants) {
     for (const Literal& literal : constants) {
       for (const Numeral& part : find_digits(literal.text)) {
         const double distance = std::abs(part.value - number_in(number.value));
@@ -238,7 +259,8 @@ class NumberInference {
                                     ? distance <= 1 && is_a_year(number)
                                     : distance == 1 || (distance == 0 && !is_common(part.value));
         if (is_related && part.value > 2)
-          return fmt::format("the query's {} may have been worked out from it", excerpt(literal.text));
+          return fmt::format("the query's {} may have been worked out from it",
+                             excerpt(literal.text));
       }
     }
     return std::nullopt;
@@ -248,32 +270,41 @@ class NumberInference {
                                               std::vector<Literal> constants) {
     const Mention& number = pairing.numbers.front();
     const double value = number_in(number.value);
-    std::erase_if(constants, [](const Literal& literal) { return literal.kind != Literal::Kind::Number; });
+    std::erase_if(constants,
+                  [](const Literal& literal) { return literal.kind != Literal::Kind::Number; });
     if (is_a_percentage(number) && value == 0) return "0 may stand for hundredths or for wholes";
     if (!affects_output(draft_, parameter)) {
       // A story may have a number that plays no part, unless it is worked into a constant.
-      const auto may_hide_it = [](const Literal& literal) { return literal.text != "0" && literal.text != "1"; };
-      const bool is_idle = draft_.is_ready() && value > 2 && std::ranges::none_of(constants, may_hide_it);
+      const auto may_hide_it = [](const Literal& literal) {
+        return literal.text != "0" && literal.text != "1";
+      };
+      const bool is_idle =
+          draft_.is_ready() && value > 2 && std::ranges::none_of(constants, may_hide_it);
       return is_idle ? std::nullopt : std::optional("it does not change what the program prints");
     }
     if (draft_.deposit.verifier.by_person) return std::nullopt;
     if (may_be_a_constant(pairing.literals.front(), number))
-      return fmt::format("{} may be a constant that happens to equal it", pairing.literals.front().name);
+      return fmt::format("{} may be a constant that happens to equal it",
+                         pairing.literals.front().name);
     // Thresholds, the keys of tables and the digits to round to are the program's own.
-    std::erase_if(constants, [](const Literal& literal) { return literal.role == Literal::Role::Other; });
+    std::erase_if(constants,
+                  [](const Literal& literal) { return literal.role == Literal::Role::Other; });
     const std::vector<double> derived = derived_from(number, numbers_);
     for (const Literal& literal : constants) {
       const double constant = number_in(literal.text);
       const auto is_it = [&](const Mention& one) { return takes(literal, one); };
-      const bool is_in_words = std::ranges::any_of(numbers_, [&](const Mention& one) { return is_implied(one) && is_it(one); });
+      const bool is_in_words = std::ranges::any_of(
+          numbers_, [&](const Mention& one) { return is_implied(one) && is_it(one); });
       const bool is_formulaic = constant == 0 || constant == 1 || constant == 2 || constant == 100;
       if (is_it(number) && !(draft_.is_ready() && (is_formulaic || is_in_words)))
         return "the program also has it inside an expression";
       // Each of 8 people greets 7, but no price is counted off so.
       const bool is_one_off = std::abs(constant - value) == 1 && number.unit == nullptr;
-      if (is_formulaic || std::ranges::any_of(numbers_, is_it) || (draft_.is_ready() && is_common(constant) && !is_one_off))
+      if (is_formulaic || std::ranges::any_of(numbers_, is_it) ||
+          (draft_.is_ready() && is_common(constant) && !is_one_off))
         continue;
-      if (std::ranges::any_of(derived, [&](double one) { return std::abs(one - constant) <= 1e-9 * constant; }))
+      if (std::ranges::any_of(
+              derived, [&](double one) { return std::abs(one - constant) <= 1e-9 * constant; }))
         return fmt::format("the program's {} may have been worked out from it", literal.text);
     }
     return std::nullopt;
@@ -289,8 +320,11 @@ class NumberInference {
       if (small != nullptr && large != nullptr && small->converts_to(*large))
         return converted("1", *large, *small) == number.value;
     }
-    const std::vector<std::string_view> next = split_words(draft_.question.from(number.end).substr(0, 32));
-    const auto is_a_plural = [](std::string_view word) { return word.size() > 3 && word.ends_with('s'); };
+    const std::vector<std::string_view> next =
+        split_words(draft_.question.from(number.end).substr(0, 32));
+    const auto is_a_plural = [](std::string_view word) {
+      return word.size() > 3 && word.ends_with('s');
+    };
     return words.size() == 1 && is_a_plural(name) && number.unit == nullptr && !next.empty() &&
            is_a_plural(next[0]) && number_in(number.value) <= 12 &&
            draft_.question.from(0).find(name.substr(0, name.size() - 2)) == name.npos;
@@ -298,8 +332,8 @@ class NumberInference {
 
   SignatureDraft& draft_;
   std::vector<Mention> numbers_;
-  std::vector<Span> implied_;    // Words like "twice": the code may take them, but they have no hole.
-  std::vector<Literal> named_;   // That may stand for one of the numbers.
+  std::vector<Span> implied_;  // Words like "twice": the code may take them, but they have no hole.
+  std::vector<Literal> named_;  // That may stand for one of the numbers.
 };
 
 }  // namespace
@@ -312,7 +346,8 @@ bool affects_output(SignatureDraft& draft, const Parameter& number) {
   for (const double other : {value + 1, value - 1, value * 2, std::floor(value / 2), value + 2,
                              value * 10 + 3, 7.0, 2.0, 0.0}) {
     if (other == value || (other < 0 && value >= 0) || !std::isfinite(other)) continue;
-    const std::string text = other == std::floor(other) ? fmt::format("{:.0f}", other) : fmt::format("{}", other);
+    const std::string text =
+        other == std::floor(other) ? fmt::format("{:.0f}", other) : fmt::format("{}", other);
     const std::optional<std::string> output = draft.output({number}, {text});
     if (draft.has_timed_out) return false;
     if (output && output != draft.usual_output) return true;

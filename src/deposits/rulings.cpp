@@ -22,7 +22,8 @@ std::vector<Ruling> rulings_in(const Json& content) {
   for (const Json& item : content.value("wordings", Json::array())) {
     const std::string question = item.at("question");
     const std::string hash = question_hash(question);
-    ruling_on(hash) = {hash, Ruling::Verdict::Confirmed, question, item.at("pattern"), item.at("answer")};
+    ruling_on(hash) = {hash, Ruling::Verdict::Confirmed, question, item.at("pattern"),
+                       item.at("answer")};
   }
   for (const std::string& hash : content.value("rejected_sha256", Texts()))
     ruling_on(hash) = {hash, Ruling::Verdict::Rejected};

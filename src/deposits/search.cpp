@@ -43,11 +43,12 @@ Lookup find(Library& library, std::string_view question) {
   if (!std::ranges::all_of(found, is_rejected)) std::erase_if(found, is_rejected);
   // The very same bytes win, and of those a deposit's own question.
   std::ranges::stable_partition(found, [](const Example& one) { return !one.confirmed; });
-  const auto chosen = std::ranges::find(found, deposit_key(question), [](const Example& one) {
-    return deposit_key(one.question());
-  });
+  const auto chosen = std::ranges::find(
+      found, deposit_key(question), [](const Example& one) { return deposit_key(one.question()); });
   if (chosen != found.end()) return {std::move(*chosen)};
-  const auto differs = [&](const Example& one) { return one.deposit.answer != found[0].deposit.answer; };
+  const auto differs = [&](const Example& one) {
+    return one.deposit.answer != found[0].deposit.answer;
+  };
   if (std::ranges::any_of(found, differs)) return {.ambiguous = true};
   return {std::move(found.front())};
 }
@@ -56,14 +57,16 @@ Search::Search(Session& session, std::string_view question)
     : session_(session),
       question_(question),
       terms_(terms_in(question)),
-      retriever_(session, kWordingIndexes, mask_numerals(question, " "), last_row(session.library())) {}
+      retriever_(session, kWordingIndexes, mask_numerals(question, " "),
+                 last_row(session.library())) {}
 
 std::vector<Near> Search::nearest(size_t limit) {
   constexpr size_t kSampledMatches = 3;
   std::vector<Near> found;
   std::vector<int64_t> rows;
   const auto nominate = [&](int64_t row) {
-    auto example = std::ranges::count(rows, row) == 0 ? example_at(session_.library(), row) : std::nullopt;
+    auto example =
+        std::ranges::count(rows, row) == 0 ? example_at(session_.library(), row) : std::nullopt;
     if (!example) return;
     rows.push_back(row);
     found.push_back({*example, example->pattern(), shared_words(example->pattern())});
@@ -77,7 +80,8 @@ std::vector<Near> Search::nearest(size_t limit) {
     retriever_.read_meaning(text_to_embed(question_));
     for (const Neighbour& neighbour : retriever_.nearest(limit)) nominate(neighbour.row);
   }
-  for (size_t i = 0; is_readable_ && i < found.size(); ++i) found[i].meaning = retriever_.cosine(rows[i]);
+  for (size_t i = 0; is_readable_ && i < found.size(); ++i)
+    found[i].meaning = retriever_.cosine(rows[i]);
   std::ranges::stable_sort(found, std::greater(), &Near::score);
   return found;
 }
@@ -85,7 +89,8 @@ std::vector<Near> Search::nearest(size_t limit) {
 void Search::compare_again(std::span<Near* const> some) const {
   std::vector<std::string> texts;
   for (const Near* one : some) texts.push_back(text_to_embed(one->text));
-  const std::vector<double> cosines = is_readable_ ? retriever_.cosines(texts) : std::vector<double>();
+  const std::vector<double> cosines =
+      is_readable_ ? retriever_.cosines(texts) : std::vector<double>();
   for (size_t i = 0; i < some.size(); ++i) {
     some[i]->words = shared_words(some[i]->text);
     if (is_readable_) some[i]->meaning = cosines[i];
@@ -104,8 +109,10 @@ double Search::best_score(std::span<const std::string> questions) const {
 
 double Search::shared_words(std::string_view text) const {
   const std::set<std::string> theirs = terms_in(text);
-  const auto shared = std::ranges::count_if(theirs, [&](const auto& term) { return terms_.contains(term); });
-  return 2 * static_cast<double>(shared) / static_cast<double>(std::max<size_t>(terms_.size() + theirs.size(), 1));
+  const auto shared =
+      std::ranges::count_if(theirs, [&](const auto& term) { return terms_.contains(term); });
+  return 2 * static_cast<double>(shared) /
+         static_cast<double>(std::max<size_t>(terms_.size() + theirs.size(), 1));
 }
 
 bool is_empty(Library& library) { return last_row(library) == 0; }

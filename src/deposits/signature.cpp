@@ -21,8 +21,9 @@ namespace knowledge {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Column, table, expression)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Place, span, spelling, syntax, before, after)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, type, example, unit, converts, is_whole, minimum,
-                                   maximum, choices, columns, looks_like, places, is_a_part)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, type, example, unit, converts, is_whole,
+                                   minimum, maximum, choices, columns, looks_like, places,
+                                   is_a_part)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hole, parameter, span, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Template, text, holes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, parameters, question, constants, rivals, doubts)
@@ -34,8 +35,8 @@ constexpr std::string_view kSignatureVersion = "1 ";
 
 std::optional<std::string> day_of_period(std::string_view value, Place::Spelling spelling) {
   constexpr std::string_view kFirstDay = "0000-01-01";
-  const auto first =
-      parse_day(fmt::format("{}{}", value, kFirstDay.substr(std::min(value.size(), kFirstDay.size()))));
+  const auto first = parse_day(
+      fmt::format("{}{}", value, kFirstDay.substr(std::min(value.size(), kFirstDay.size()))));
   if (!first) return std::nullopt;
   if (spelling == Place::Spelling::FirstDay) return to_string(*first);
   const Day last = value.size() == 4   ? Day(first->year() / 12 / 31)
@@ -64,7 +65,8 @@ std::optional<std::string> spelled(std::string_view value, Place::Spelling spell
       return text.substr(spelling == Month ? 5 : 8, 2);
     case Hour:
     case Minute:
-      return text.size() == 5 ? std::optional(text.substr(spelling == Hour ? 0 : 3, 2)) : std::nullopt;
+      return text.size() == 5 ? std::optional(text.substr(spelling == Hour ? 0 : 3, 2))
+                              : std::nullopt;
     case WholeHour:
       return text.substr(2) == ":00" ? std::optional(text.substr(0, 2)) : std::nullopt;
     case LowerCase:
@@ -196,17 +198,21 @@ std::optional<Template> template_of(const Signature& signature, std::string patt
         holes.push_back({index, span});
     } else {
       for (const Mention& one : mentions) {
-        if (one.value == parameter.example && (one.standing != Mention::Standing::Part || parameter.is_a_part))
+        if (one.value == parameter.example &&
+            (one.standing != Mention::Standing::Part || parameter.is_a_part))
           holes.push_back({index, one.span, one.end});
       }
     }
     std::erase_if(holes, [&](const Hole& hole) {
-      return std::ranges::any_of(found.holes, [&](const Hole& other) { return other.span.overlaps(hole.span); });
+      return std::ranges::any_of(found.holes,
+                                 [&](const Hole& other) { return other.span.overlaps(hole.span); });
     });
     if (holes.empty()) return std::nullopt;
     // Parameters with equal values take their holes in turn.
-    const bool has_a_twin = std::ranges::count(signature.parameters, parameter.example, &Parameter::example) > 1;
-    found.holes.insert(found.holes.end(), holes.begin(), has_a_twin ? holes.begin() + 1 : holes.end());
+    const bool has_a_twin =
+        std::ranges::count(signature.parameters, parameter.example, &Parameter::example) > 1;
+    found.holes.insert(found.holes.end(), holes.begin(),
+                       has_a_twin ? holes.begin() + 1 : holes.end());
   }
   std::ranges::sort(found.holes, {}, [](const Hole& hole) { return hole.span.begin; });
   return found;

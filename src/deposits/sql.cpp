@@ -31,7 +31,8 @@ std::vector<std::string_view> tokens_of(std::string_view sql) {
       size = std::min(std::min(sql.find(close, 2), sql.size()) + close.size(), sql.size());
       continue;
     }
-    const bool is_a_number = is_digit(sql[0]) || (sql[0] == '.' && sql.size() > 1 && is_digit(sql[1]));
+    const bool is_a_number =
+        is_digit(sql[0]) || (sql[0] == '.' && sql.size() > 1 && is_digit(sql[1]));
     size = std::string_view("'\"`[").find(sql[0]) == sql.npos ? 1 : end_of_quoted(sql);
     while ((is_a_number || is_in_a_word(sql[0]) || sql[0] == ':') && size < sql.size() &&
            (is_in_a_word(sql[size]) || (is_a_number && sql[size] == '.'))) {
@@ -56,15 +57,19 @@ bool compares(std::string_view token) {
 /// Nothing if they end otherwise.
 std::optional<std::string> compared_by(std::span<const std::string_view> tokens) {
   size_t end = tokens.size();
-  if (end > 0 && is_one_of(fold_case(tokens[end - 1]), "limit offset")) return fold_case(tokens[end - 1]);
-  while (end > 1 && is_one_of(fold_case(tokens[end - 1]), ", and") && is_a_value(tokens[end - 2])) end -= 2;
+  if (end > 0 && is_one_of(fold_case(tokens[end - 1]), "limit offset"))
+    return fold_case(tokens[end - 1]);
+  while (end > 1 && is_one_of(fold_case(tokens[end - 1]), ", and") && is_a_value(tokens[end - 2]))
+    end -= 2;
   if (end > 1 && tokens[end - 1] == "(" && compares(tokens[end - 2])) --end;
   if (end == 0 || !compares(tokens[end - 1])) return std::nullopt;
   while (end > 0 && compares(tokens[end - 1])) --end;
   std::string expression;
   for (int depth = 0; end > 0; --end) {
     const std::string_view token = tokens[end - 1];
-    if (depth == 0 && is_one_of(fold_case(token), "( , where and or not on when having select then else")) break;
+    if (depth == 0 &&
+        is_one_of(fold_case(token), "( , where and or not on when having select then else"))
+      break;
     depth += (token == ")") - (token == "(");
     if (token == "." && end > 1) {
       --end;
@@ -90,7 +95,8 @@ std::vector<Literal> literals_of_query(std::string_view sql) {
     for (size_t at = is_quoted; at < token.size() - is_quoted; at += token[at] == '\'' ? 2 : 1)
       literal.text += token[at];
     const std::optional<std::string> compared = compared_by(std::span(tokens).first(i));
-    if ((i > 0 && is_arithmetic(tokens[i - 1])) || (i + 1 < tokens.size() && is_arithmetic(tokens[i + 1]))) {
+    if ((i > 0 && is_arithmetic(tokens[i - 1])) ||
+        (i + 1 < tokens.size() && is_arithmetic(tokens[i + 1]))) {
       literal.role = Literal::Role::Operand;
     } else if (compared) {
       literal.role = Literal::Role::Named;

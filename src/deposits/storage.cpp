@@ -15,7 +15,8 @@ namespace {
 constexpr size_t kTitleBytes = 100;
 
 constexpr std::string_view kSelectDeposits =
-    "SELECT id, key, entry, content, path, signature FROM solutions JOIN entries ON entries.row = entry";
+    "SELECT id, key, entry, content, path, signature FROM solutions JOIN entries ON entries.row = "
+    "entry";
 constexpr std::string_view kSelectRulings =
     "SELECT hash, verdict, question, pattern, answer, at_ms, position FROM rulings WHERE entry = ?";
 
@@ -32,17 +33,19 @@ Deposit deposit_in(sqlite::Statement& row) try {
 }
 
 Ruling ruling_in(sqlite::Statement& row) {
-  return {row.text(0), static_cast<Ruling::Verdict>(row.integer(1)), row.text(2), row.text(3), row.text(4),
-          row.is_null(5) ? std::nullopt : std::optional(row.integer(5))};
+  return {row.text(0), static_cast<Ruling::Verdict>(row.integer(1)),
+          row.text(2), row.text(3),
+          row.text(4), row.is_null(5) ? std::nullopt : std::optional(row.integer(5))};
 }
 
 sqlite::Statement row_of(Library& library, int64_t entry) {
   return library.database().query(fmt::format("{} WHERE entry = ?", kSelectDeposits), entry);
 }
 
-void insert_ruling(Library& library, const Deposit& deposit, int64_t position, const Ruling& ruling) {
-  library.database().run("INSERT INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", deposit.row, position,
-                         ruling.hash, static_cast<int>(ruling.verdict), ruling.question,
+void insert_ruling(Library& library, const Deposit& deposit, int64_t position,
+                   const Ruling& ruling) {
+  library.database().run("INSERT INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", deposit.row,
+                         position, ruling.hash, static_cast<int>(ruling.verdict), ruling.question,
                          ruling.pattern, ruling.answer, ruling.at_ms);
   if (ruling.verdict == Ruling::Verdict::Confirmed)
     index_wording(library, deposit, position, ruling.question, ruling.pattern);
@@ -127,14 +130,16 @@ void keep_settled(Library& library, const Deposit& deposit) try {
 
 std::vector<Ruling> rulings_of(Library& library, int64_t entry) {
   std::vector<Ruling> rulings;
-  for (auto rows = library.database().query(fmt::format("{} ORDER BY position", kSelectRulings), entry);
+  for (auto rows =
+           library.database().query(fmt::format("{} ORDER BY position", kSelectRulings), entry);
        rows.step();) {
     rulings.push_back(ruling_in(rows));
   }
   return rulings;
 }
 
-std::vector<std::string> rejected_questions(Library& library, const Deposit& deposit, size_t limit) {
+std::vector<std::string> rejected_questions(Library& library, const Deposit& deposit,
+                                            size_t limit) {
   std::vector<std::string> questions;
   for (auto rows = library.database().query(
            "SELECT question FROM rulings WHERE entry = ? AND verdict = ? AND question != '' "
@@ -147,8 +152,9 @@ std::vector<std::string> rejected_questions(Library& library, const Deposit& dep
 }
 
 Ruling::Verdict verdict_on(Library& library, const Deposit& deposit, std::string_view question) {
-  return static_cast<Ruling::Verdict>(library.database().integer(
-      "SELECT verdict FROM rulings WHERE entry = ? AND hash = ?", deposit.row, question_hash(question)));
+  return static_cast<Ruling::Verdict>(
+      library.database().integer("SELECT verdict FROM rulings WHERE entry = ? AND hash = ?",
+                                 deposit.row, question_hash(question)));
 }
 
 void rule(Library& library, const Deposit& deposit, Ruling ruling) {
@@ -160,7 +166,8 @@ void rule(Library& library, const Deposit& deposit, Ruling ruling) {
     unindex_wordings(library, deposit.row, old, old);
     database.run("DELETE FROM rulings WHERE entry = ? AND position = ?", deposit.row, old);
   }
-  const int64_t last = database.integer("SELECT max(position) FROM rulings WHERE entry = ?", deposit.row);
+  const int64_t last =
+      database.integer("SELECT max(position) FROM rulings WHERE entry = ?", deposit.row);
   insert_ruling(library, deposit, last + 1, ruling);
 }
 
@@ -207,12 +214,14 @@ std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
   std::map<std::string, std::string> rejected_here;
   // Rows of the index stay, with their vectors, for as long as the same wordings follow in turn.
   int64_t same = 0;
-  for (auto rows = library.database().query(fmt::format("{} ORDER BY position", kSelectRulings), entry.row);
+  for (auto rows =
+           library.database().query(fmt::format("{} ORDER BY position", kSelectRulings), entry.row);
        rows.step();) {
     const Ruling ours = ruling_in(rows);
     if (ours.verdict == Ruling::Verdict::Rejected) rejected_here[ours.hash] = ours.question;
     const bool stays = rows.integer(6) == same + 1 && same < std::ssize(rulings) &&
-                       rulings[same].verdict == ours.verdict && rulings[same].pattern == ours.pattern;
+                       rulings[same].verdict == ours.verdict &&
+                       rulings[same].pattern == ours.pattern;
     if (stays) ++same;
   }
   const bool had_rulings =
@@ -240,7 +249,8 @@ void erase(Library& library, const StoredEntry& entry) {
   library.database().run("DELETE FROM solutions WHERE entry = ?", entry.row);
 }
 
-std::vector<std::string> for_each(Library& library, const std::function<void(const Deposit&)>& visit) {
+std::vector<std::string> for_each(Library& library,
+                                  const std::function<void(const Deposit&)>& visit) {
   std::vector<std::string> problems;
   for (auto rows = library.database().query(kSelectDeposits); rows.step();) {
     std::optional<Deposit> deposit;
@@ -259,7 +269,8 @@ bool index_deposit(Library& library, const Deposit& deposit, bool dry_run) {
   for (auto rows = library.database().query(kSelectRulings, deposit.row); rows.step();) {
     const Ruling ruling = ruling_in(rows);
     if (ruling.verdict != Ruling::Verdict::Confirmed) continue;
-    changed |= index_wording(library, deposit, rows.integer(6), ruling.question, ruling.pattern, dry_run);
+    changed |=
+        index_wording(library, deposit, rows.integer(6), ruling.question, ruling.pattern, dry_run);
   }
   return changed;
 }

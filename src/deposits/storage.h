@@ -58,7 +58,8 @@ std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
 std::vector<std::string> owners(Library& library, const StoredEntry& entry);
 void erase(Library& library, const StoredEntry& entry);
 /// Visits each sound deposit, and returns what is wrong with the others.
-std::vector<std::string> for_each(Library& library, const std::function<void(const Deposit&)>& visit);
+std::vector<std::string> for_each(Library& library,
+                                  const std::function<void(const Deposit&)>& visit);
 /// Brings a deposit's rows of the index up to date; see `index_wording`.
 bool index_deposit(Library& library, const Deposit& deposit, bool dry_run);
 

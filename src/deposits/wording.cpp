@@ -30,7 +30,7 @@ bool is_verbatim(std::string_view text) {
     if (text.find(mark) != std::string_view::npos) return true;
   }
   return text.find("\n ") != text.npos || text.find('\t') != text.npos ||
- has_rows_of_numbers(text) ||
+         has_rows_of_numbers(text) ||
          mentions_any(text,
                       "ascii base64 bytes capital capitals character characters checksum cipher "
                       "crc32 decode decrypt encode encrypt hash letter letters lines lowercase md5 "
@@ -129,7 +129,7 @@ std::string canonical_question(std::string_view question) {
 }
 
 bool differs_in_style_alone(std::string_view asked, std::string_view known,
- std::string_view program) {
+                            std::string_view program) {
   if (canonical_question(asked) != canonical_question(known)) return false;
   const std::string ours = spelling_of(asked);
   const std::string theirs = spelling_of(known);

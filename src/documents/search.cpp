@@ -102,7 +102,8 @@ class Search {
     for (size_t i = 0; i < std::min(kSampledMatches, candidates_.size()); ++i) {
       sample.append("\n").append(candidates_[i].paragraph.text);
     }
-    if (const Encoder* embedder = session_.embedder(); embedder && can_read(*embedder, text_, sample)) {
+    if (const Encoder* embedder = session_.embedder();
+        embedder && can_read(*embedder, text_, sample)) {
       retriever_->read_meaning(text_);
       weigh_meaning();
       weigh_words(words);

@@ -14,7 +14,9 @@ namespace {
 
 std::string_view written_in(const Question& question, const Option& option) {
   const std::string_view text = option.mention.span.in(question.text());
-  return text.empty() || option.mention.is_in_words || !option.mention.last_day.empty() ? option.value : text;
+  return text.empty() || option.mention.is_in_words || !option.mention.last_day.empty()
+             ? option.value
+             : text;
 }
 
 /// The words and marks of a question that no argument has, in runs.
@@ -25,7 +27,9 @@ std::vector<std::vector<Span>> free_runs(const Question& question, const Reading
     next_character(text, end);
     while (!question.folded().is_boundary(end)) next_character(text, end);
     const Span piece{begin, end};
-    const auto has_it = [&](const auto& option) { return option && option->mention.span.overlaps(piece); };
+    const auto has_it = [&](const auto& option) {
+      return option && option->mention.span.overlaps(piece);
+    };
     if (std::ranges::any_of(reading, has_it) || text[begin] == '\n') {
       runs.emplace_back();
     } else {
@@ -45,10 +49,12 @@ std::string grammar_of_spans(std::string_view text, std::span<const std::vector<
       if (has_words(piece.in(text))) starts.push_back(fmt::format("at{}", piece.begin));
       if (has_words(piece.in(text)) || piece == run.back()) next.emplace_back(R"("\n")");
       if (piece != run.back()) next.push_back(fmt::format("at{}", piece.end));
-      rules += fmt::format("at{} ::= {} ({})\n", piece.begin, dump_json(piece.in(text)), fmt::join(next, " | "));
+      rules += fmt::format("at{} ::= {} ({})\n", piece.begin, dump_json(piece.in(text)),
+                           fmt::join(next, " | "));
     }
   }
-  return starts.empty() ? "" : fmt::format("root ::= \" \" ({})\n{}", fmt::join(starts, " | "), rules);
+  return starts.empty() ? ""
+                        : fmt::format("root ::= \" \" ({})\n{}", fmt::join(starts, " | "), rules);
 }
 
 class Caller {
@@ -59,7 +65,8 @@ class Caller {
     std::string example;
     for (size_t i = 0; i < signature.parameters.size(); ++i) {
       if (const Hole* hole = signature.question.hole_of(i))
-        example += fmt::format("{} = {}\n", signature.parameters[i].name, hole->span.in(signature.question.text));
+        example += fmt::format("{} = {}\n", signature.parameters[i].name,
+                               hole->span.in(signature.question.text));
     }
     dialogue_ = {.messages = {from_system("Copy the value of each blank from the user's text.\n" +
                                           signature.with_names(signature.question)),
@@ -101,9 +108,8 @@ class Caller {
       lines.push_back(dump_json(fmt::format(" {}\n", written_in(question_, *option))));
     dialogue_.grammar = fmt::format("root ::= {}\n", fmt::join(lines, " | "));
     const std::string line = reader_->next_line(dialogue_);
-    const auto chosen = std::ranges::find(choices, trim(line), [&](const Option* option) {
-      return written_in(question_, *option);
-    });
+    const auto chosen = std::ranges::find(
+        choices, trim(line), [&](const Option* option) { return written_in(question_, *option); });
     return chosen == choices.end() ? nullptr : *chosen;
   }
 
@@ -112,8 +118,10 @@ class Caller {
     dialogue_.grammar = grammar_of_spans(question_.text(), runs);
     const std::string line = dialogue_.grammar.empty() ? "" : reader_->next_line(dialogue_);
     for (const Span span : question_.folded().find(without_wording(fold(trim(line)), parameter))) {
-      const auto has_it = [&](const auto& option) { return option && option->mention.span.overlaps(span); };
-      if (std::ranges::none_of(others, has_it)) 
+      const auto has_it = [&](const auto& option) {
+        return option && option->mention.span.overlaps(span);
+      };
+      if (std::ranges::none_of(others, has_it))
         return free_text(candidate_.signature.parameters[parameter], question_.text(), span);
     }
     return std::nullopt;
@@ -130,9 +138,11 @@ class Caller {
     for (size_t at = 0; at < kept.end;) {
       next_character(text, at);
       if (at == text.size() || !copied.is_boundary(at)) continue;
-      if (std::ranges::count(Folded(before).find(trim(text.substr(0, at))), before.size(), &Span::end) > 0) {
+      if (std::ranges::count(Folded(before).find(trim(text.substr(0, at))), before.size(),
+                             &Span::end) > 0) {
         kept.begin = at;
-      } else if (std::ranges::count(Folded(after).find(trim(text.substr(at))), 0, &Span::begin) > 0) {
+      } else if (std::ranges::count(Folded(after).find(trim(text.substr(at))), 0, &Span::begin) >
+                 0) {
         kept.end = at;
       }
     }
@@ -161,7 +171,8 @@ std::optional<Reading> call_on(const Candidate& candidate, Grounding& grounding,
   return Caller(candidate, question, reader).run(grounding);
 }
 
-std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate, const Reading& reading,
+std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate,
+                                                   const Reading& reading,
                                                    const Question& question) {
   std::vector<Edit> asked;
   std::vector<Edit> restated;
@@ -174,13 +185,17 @@ std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate, c
     const Option& option = *reading[hole.parameter];
     const Mention& mention = option.mention;
     if (option.is_converted && hole.end > hole.span.end && mention.end > mention.span.end) {
-      restated.push_back({Span{hole.span.begin, hole.end}, std::string(Span{mention.span.begin, mention.end}.in(question.text()))});
+      restated.push_back({Span{hole.span.begin, hole.end},
+                          std::string(Span{mention.span.begin, mention.end}.in(question.text()))});
       continue;
     }
     // Code has read dates and names better than a model would, so both get them as they were read.
-    const bool is_read = (mention.type != Mention::Type::Number && mention.type != Mention::Type::List &&
-                          !candidate.signature.parameters[hole.parameter].is_free_text()) || mention.is_relative;
-    restated.push_back({hole.span, is_read ? option.value : std::string(written_in(question, option))});
+    const bool is_read =
+        (mention.type != Mention::Type::Number && mention.type != Mention::Type::List &&
+         !candidate.signature.parameters[hole.parameter].is_free_text()) ||
+        mention.is_relative;
+    restated.push_back(
+        {hole.span, is_read ? option.value : std::string(written_in(question, option))});
     if (!is_read || mention.is_misspelled) continue;
     const auto same = std::ranges::find(asked, mention.span, &Edit::span);
     if (same == asked.end()) {
@@ -189,7 +204,8 @@ std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate, c
       same->text += " to " + option.value;
     }
   }
-  return {edited(question.text(), std::move(asked)) + supplied, edited(candidate.wording.text, std::move(restated))};
+  return {edited(question.text(), std::move(asked)) + supplied,
+          edited(candidate.wording.text, std::move(restated))};
 }
 
 }  // namespace kvgraft::knowledge

@@ -15,7 +15,8 @@ std::optional<Reading> call_on(const Candidate& candidate, Grounding& grounding,
 
 /// The question and the candidate's wording as the judge sees them: with the same values, in the
 /// question's own units. Where an argument is lacking, both get the example's.
-std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate, const Reading& reading,
+std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate,
+                                                   const Reading& reading,
                                                    const Question& question);
 
 }  // namespace kvgraft::knowledge

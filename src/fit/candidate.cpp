@@ -18,18 +18,20 @@ void take_argument(Fit& fit, size_t parameter, const Option& option, std::string
   const Mention& mention = option.mention;
   fit.arguments[parameter] = option.is_ambiguous ? "" : option.value;
   fit.depends_on_today |= mention.is_relative;
-  const std::string written =
-      excerpt(Span{mention.span.begin, option.is_converted ? mention.end : mention.span.end}.in(question));
+  const std::string written = excerpt(
+      Span{mention.span.begin, option.is_converted ? mention.end : mention.span.end}.in(question));
   if (option.is_ambiguous) {
-    fit.ambiguous.push_back(fmt::format("Does {} mean {} or {}?", written, mention.value, mention.rival));
+    fit.ambiguous.push_back(
+        fmt::format("Does {} mean {} or {}?", written, mention.value, mention.rival));
   } else if (option.is_converted || mention.is_relative || mention.is_misspelled) {
-    const std::string unit = option.is_converted ? " " + fit.signature.parameters[parameter].unit : "";
+    const std::string unit =
+        option.is_converted ? " " + fit.signature.parameters[parameter].unit : "";
     fit.notes.push_back(fmt::format("Read {} as {}{}.", written, excerpt(option.value), unit));
   }
 }
 
-Fit fit_of(const Candidate& candidate, const Reading& reading, const Question& question, Basis basis,
-           const Arguments& defaults) {
+Fit fit_of(const Candidate& candidate, const Reading& reading, const Question& question,
+           Basis basis, const Arguments& defaults) {
   const Signature& signature = candidate.signature;
   Fit fit{candidate.deposit, signature, defaults, basis};
   fit.arguments.resize(signature.parameters.size());

@@ -39,7 +39,7 @@ struct Fit {
 void take_argument(Fit& fit, size_t parameter, const Option& option, std::string_view question);
 
 /// Parameters with no hole, and all that `reading` lacks if there are `defaults`, keep those.
-Fit fit_of(const Candidate& candidate, const Reading& reading, const Question& question, Basis basis,
-           const Arguments& defaults = {});
+Fit fit_of(const Candidate& candidate, const Reading& reading, const Question& question,
+           Basis basis, const Arguments& defaults = {});
 
 }  // namespace kvgraft::knowledge

@@ -41,7 +41,8 @@ std::optional<double> take_exam(Reader& reader) {
   for (const std::string_view line : lines) {
     const Json row = Json::parse(line);
     const auto odds = [&](const char* asked) {
-      return odds_of_the_same(reader, row.at(asked).get<std::string>(), row.at("known").get<std::string>(), -HUGE_VAL);
+      return odds_of_the_same(reader, row.at(asked).get<std::string>(),
+                              row.at("known").get<std::string>(), -HUGE_VAL);
     };
     rewordings.push_back(odds("same"));
     traps.push_back(odds("other"));
@@ -50,12 +51,14 @@ std::optional<double> take_exam(Reader& reader) {
   }
   const double threshold = std::lerp(mean_of(traps), mean_of(rewordings), kStrictness);
   const auto taken = [&](std::span<const double> all) {
-    return static_cast<size_t>(std::ranges::count_if(all, [&](double odds) { return odds > threshold; }));
+    return static_cast<size_t>(
+        std::ranges::count_if(all, [&](double odds) { return odds > threshold; }));
   };
   log::debug("at odds above {:.2f}, the judge takes {} rewordings and {} traps of {}", threshold,
              taken(rewordings), taken(traps), lines.size());
-  const bool passes = taken(traps) <= kMostTrapsTaken &&
-                      static_cast<double>(taken(rewordings)) >= kLeastShareTaken * static_cast<double>(lines.size());
+  const bool passes =
+      taken(traps) <= kMostTrapsTaken && static_cast<double>(taken(rewordings)) >=
+                                             kLeastShareTaken * static_cast<double>(lines.size());
   return passes ? std::optional(threshold) : std::nullopt;
 }
 

@@ -25,12 +25,14 @@ Limits limits_of(Session& session) { return {.cancel = session.request().cancel}
 
 /// The arguments that the question leaves no doubt about, or that `reader` calls.
 std::optional<Reading> read_grounded(const Candidate& candidate, Question& question,
-                                     const std::function<const Judge*()>& judge, std::string& objection) {
+                                     const std::function<const Judge*()>& judge,
+                                     std::string& objection) {
   Grounding grounding(candidate, question, {});
   objection = grounding.objection();
   if (!objection.empty()) return std::nullopt;
   std::optional<Reading> reading = call_on(candidate, grounding, question, nullptr);
-  if (const Judge* found = reading ? nullptr : judge()) reading = call_on(candidate, grounding, question, found->reader);
+  if (const Judge* found = reading ? nullptr : judge())
+    reading = call_on(candidate, grounding, question, found->reader);
   if (!reading) objection = "it takes a judge to tell which of its values is which";
   return reading;
 }
@@ -38,7 +40,10 @@ std::optional<Reading> read_grounded(const Candidate& candidate, Question& quest
 class Steps {
  public:
   Steps(Session& session, std::string_view question, const FitOptions& options)
-      : session_(session), library_(session.library()), question_(std::string(question), options.today, limits_of(session)), options_(options) {}
+      : session_(session),
+        library_(session.library()),
+        question_(std::string(question), options.today, limits_of(session)),
+        options_(options) {}
 
   Fitting run() && {
     if (recall() || same_wording()) return std::move(fitting_);
@@ -48,7 +53,8 @@ class Steps {
     Fitting other = fit_other_words(session_, question_, options_);
     const bool is_whole = !other.fits.empty() && other.fits.front().missing().empty();
     if (last && !is_whole && follow(*last, options_.judge())) return std::move(fitting_);
-    other.explanation.insert(other.explanation.begin(), fitting_.explanation.begin(), fitting_.explanation.end());
+    other.explanation.insert(other.explanation.begin(), fitting_.explanation.begin(),
+                             fitting_.explanation.end());
     return other;
   }
 
@@ -63,14 +69,19 @@ class Steps {
                                            : fmt::runtime("This question is deposited as {}."),
                         deposit.id));
     const Candidate own = *candidate_of(session_, {deposit}, options_);
-    Fit fit{deposit, own.signature, own.signature.example(), Basis::Recalled, example->question(), question_.text()};
+    Fit fit{deposit,         own.signature,       own.signature.example(),
+            Basis::Recalled, example->question(), question_.text()};
     if (example->confirmed) {
       // An earlier release confirmed some wordings without finding their values.
       std::string objection;
       const std::optional<Candidate> candidate = candidate_of(session_, *example, options_);
-      const std::optional<Reading> reading = candidate ? read_same_wording(*candidate, question_, true) : std::nullopt;
-      const auto grounded = reading ? reading : read_grounded(own, question_, FitOptions().judge, objection);
-      const Fit read = grounded ? fit_of(reading ? *candidate : own, *grounded, question_, Basis::Recalled) : fit;
+      const std::optional<Reading> reading =
+          candidate ? read_same_wording(*candidate, question_, true) : std::nullopt;
+      const auto grounded =
+          reading ? reading : read_grounded(own, question_, FitOptions().judge, objection);
+      const Fit read =
+          grounded ? fit_of(reading ? *candidate : own, *grounded, question_, Basis::Recalled)
+                   : fit;
       const bool has_own_values = example->pattern() != example->question();
       if (has_own_values && example->confirmed->answer.empty() && !deposit.lack_of_file() &&
           (!grounded || own.signature.parameters.empty() || !read.missing().empty())) {
@@ -84,20 +95,25 @@ class Steps {
   }
 
   bool same_wording() {
-    const std::vector<int64_t> rows = deposits::rows_with_same_ends(library_, question_.text(), kMostWithSameEnds);
+    const std::vector<int64_t> rows =
+        deposits::rows_with_same_ends(library_, question_.text(), kMostWithSameEnds);
     for (const int64_t row : rows) try_wording(row);
     if (fitting_.fits.empty() && rows.size() == kMostWithSameEnds) {
-      for (const Hit& hit : deposits::Search(session_, question_.text()).by_words(kMostWithSameWords))
+      for (const Hit& hit :
+           deposits::Search(session_, question_.text()).by_words(kMostWithSameWords))
         try_wording(hit.row);
     }
     if (fitting_.fits.empty()) return false;
     // A wording that takes the values as they are is the one that was meant.
-    const auto liberties = [](const Fit& fit) { return std::pair(fit.ambiguous.size(), fit.notes.size()); };
+    const auto liberties = [](const Fit& fit) {
+      return std::pair(fit.ambiguous.size(), fit.notes.size());
+    };
     std::vector<Fit>& fits = fitting_.fits;
     const auto fewest = liberties(std::ranges::min(fits, {}, liberties));
     std::erase_if(fits, [&](const Fit& fit) { return liberties(fit) != fewest; });
     if (fewest.first > 0) fits.resize(1);
-    explain(fmt::format("{} has the same wording with other values.", fitting_.fits.front().deposit.id));
+    explain(fmt::format("{} has the same wording with other values.",
+                        fitting_.fits.front().deposit.id));
     return true;
   }
 
@@ -114,11 +130,13 @@ class Steps {
     const auto is_the_users = [](const Message& message) { return message.role == "user"; };
     const auto turns = std::views::reverse(options_.history);
     const auto last = std::ranges::find_if(turns, is_the_users);
-    if (last == turns.end() || !may_follow_up(question_.text()) || last->content.size() > kMaxQuestionBytes)
+    if (last == turns.end() || !may_follow_up(question_.text()) ||
+        last->content.size() > kMaxQuestionBytes)
       return std::nullopt;
     FitOptions earlier = options_;
     earlier.history = {options_.history.begin(), last.base() - 1};
-    earlier.history = earlier.history.last(std::min(earlier.history.size(), 2 * kMostFollowedTurns));
+    earlier.history =
+        earlier.history.last(std::min(earlier.history.size(), 2 * kMostFollowedTurns));
     Fitting before = fit_question(session_, repair_utf8(trim(last->content)), earlier);
     if (before.fits.empty() || before.fits.front().arguments.empty()) return std::nullopt;
     return std::move(before.fits.front());
@@ -165,8 +183,9 @@ Fit fit_on_a_persons_word(Session& session, const Deposit& deposit, std::string_
     if (fit.missing().empty()) return fit;
     objection = fmt::format("it has no clear value for {}", fmt::join(fit.missing(), " or "));
   }
-  fail(ErrorKind::InvalidInput, "the question cannot be a wording of {}: {}; learn it as a task of its own",
-       deposit.id, objection);
+  fail(ErrorKind::InvalidInput,
+       "the question cannot be a wording of {}: {}; learn it as a task of its own", deposit.id,
+       objection);
 }
 
 }  // namespace kvgraft::knowledge

@@ -17,9 +17,10 @@ bool has_only_values(const Question& message, const Reading& reading, const Temp
     if (std::ranges::count(values, span, &Edit::span) == 0) values.push_back({span, " "});
   }
   const std::vector<std::string> known = search_words(wording.text);
-  return std::ranges::all_of(search_words(edited(message.text(), values)), [&](const std::string& word) {
-    return is_a_conjunction(fold(word)) || std::ranges::count(known, word) > 0;
-  });
+  return std::ranges::all_of(
+      search_words(edited(message.text(), values)), [&](const std::string& word) {
+        return is_a_conjunction(fold(word)) || std::ranges::count(known, word) > 0;
+      });
 }
 
 }  // namespace
@@ -41,12 +42,14 @@ std::optional<Fit> follow_up(const Fit& last, Question& message, const Judge* ju
     std::ranges::move(message.names(last.deposit, parameter), std::back_inserter(names));
   Grounding grounding(candidate, message, names, last.missing());
   if (!grounding.objection().empty()) return std::nullopt;
-  std::optional<Reading> reading = call_on(candidate, grounding, message, judge != nullptr ? judge->reader : nullptr);
+  std::optional<Reading> reading =
+      call_on(candidate, grounding, message, judge != nullptr ? judge->reader : nullptr);
   if (!reading) return std::nullopt;
   for (std::optional<Option>& option : *reading) {
     if (option && option->mention.span.end == 0) option.reset();
   }
-  if (std::ranges::none_of(*reading, [](const auto& option) { return option.has_value(); })) return std::nullopt;
+  if (std::ranges::none_of(*reading, [](const auto& option) { return option.has_value(); }))
+    return std::nullopt;
 
   candidate.wording = last.signature.question;
   Fit fit = fit_of(candidate, *reading, message, Basis::Adapted, last.arguments);
@@ -54,9 +57,11 @@ std::optional<Fit> follow_up(const Fit& last, Question& message, const Judge* ju
     // A message that leaves out most of a question never reads quite like it.
     constexpr double kAllowance = 5;
     const Judge lenient{judge->reader, judge->threshold - kAllowance};
-    return lenient.finds_the_same(fmt::format("[Earlier: {}] {}", last.restated, message.text()), fit.restated);
+    return lenient.finds_the_same(fmt::format("[Earlier: {}] {}", last.restated, message.text()),
+                                  fit.restated);
   };
-  if (has_only_values(message, *reading, candidate.wording) || (judge != nullptr && is_meant())) return fit;
+  if (has_only_values(message, *reading, candidate.wording) || (judge != nullptr && is_meant()))
+    return fit;
   return std::nullopt;
 }
 

@@ -57,10 +57,13 @@ Grounding::Grounding(const Candidate& candidate, Question& question,
     // The last one that no parameter could take says most.
     const Mention* spare = &debts_.back();
     for (const Mention& debt : debts_) {
-      const auto takes = [&](const Option& option) { return option.mention.span.contains(debt.span); };
+      const auto takes = [&](const Option& option) {
+        return option.mention.span.contains(debt.span);
+      };
       if (std::ranges::none_of(options_ | std::views::join, takes)) spare = &debt;
     }
-    objection_ = fmt::format("it has no place for {}", excerpt(Span{spare->span.begin, spare->end}.in(text_)));
+    objection_ = fmt::format("it has no place for {}",
+                             excerpt(Span{spare->span.begin, spare->end}.in(text_)));
   }
 }
 
@@ -72,15 +75,18 @@ void Grounding::gather_options(Question& question, std::span<const Mention> know
     const bool has_digits = std::ranges::any_of(parameter.example, is_digit);
     has_numbers_in_text_ |= hole != nullptr && parameter.is_free_text() && has_digits;
     is_sought_.push_back(hole != nullptr && !parameter.is_free_text());
-    std::vector<Option>& options = options_.emplace_back(question.options(candidate_.deposit, parameter));
+    std::vector<Option>& options =
+        options_.emplace_back(question.options(candidate_.deposit, parameter));
     std::erase_if(options, [&](const Option& option) {
       const Mention& one = option.mention;
       return (one.standing == Mention::Standing::Part && !parameter.is_a_part) ||
              (one.type == Mention::Type::Name && is_inside_a_longer(one, known_names));
     });
-    for (const Mention& period : std::ranges::count(range, index) > 0 ? question.mentions() : std::vector<Mention>()) {
+    for (const Mention& period :
+         std::ranges::count(range, index) > 0 ? question.mentions() : std::vector<Mention>()) {
       if (period.last_day.empty()) continue;
-      const std::string day = index == range[0] ? *spelled(period.value, Place::Spelling::FirstDay) : period.last_day;
+      const std::string day =
+          index == range[0] ? *spelled(period.value, Place::Spelling::FirstDay) : period.last_day;
       options.push_back({.mention = period, .value = day, .is_ambiguous = !period.rival.empty()});
     }
     // "For 1 hour" may be told as "for an hour".
@@ -111,17 +117,22 @@ void Grounding::gather_debts(Question& question, std::span<const Mention> known_
   };
   const auto has_parts = [&](const Mention& whole) {
     return std::ranges::any_of(question.mentions(), [&](const Mention& one) {
-      return one.standing == Mention::Standing::Part && one.span != whole.span && whole.span.contains(one.span);
+      return one.standing == Mention::Standing::Part && one.span != whole.span &&
+             whole.span.contains(one.span);
     });
   };
   for (const Mention& one : question.mentions()) {
-    const bool is_certain = one.standing == Mention::Standing::Certain && !(takes_parts && has_parts(one));
-    const bool dates_a_query = one.is_relative && one.rival.empty() && candidate_.deposit.is(Body::Kind::Query);
-    if ((is_certain || dates_a_query || (takes_parts && one.standing == Mention::Standing::Part)) && !is_known(one))
+    const bool is_certain =
+        one.standing == Mention::Standing::Certain && !(takes_parts && has_parts(one));
+    const bool dates_a_query =
+        one.is_relative && one.rival.empty() && candidate_.deposit.is(Body::Kind::Query);
+    if ((is_certain || dates_a_query || (takes_parts && one.standing == Mention::Standing::Part)) &&
+        !is_known(one))
       debts_.push_back(one);
   }
   for (const Mention& name : known_names) {
-    if (name.standing == Mention::Standing::Certain && !is_inside_a_longer(name, known_names) && !is_known(name))
+    if (name.standing == Mention::Standing::Certain && !is_inside_a_longer(name, known_names) &&
+        !is_known(name))
       debts_.push_back(name);
   }
 }
@@ -145,7 +156,9 @@ void Grounding::search(Way& way, size_t may_lack) {
   };
   if (!is_sought_[index]) return go_on(nullptr, may_lack);
   for (const Option& option : options_[index]) {
-    const auto is_apart = [&](const Option* other) { return other == nullptr || can_share(option, *other); };
+    const auto is_apart = [&](const Option* other) {
+      return other == nullptr || can_share(option, *other);
+    };
     if (std::ranges::all_of(way, is_apart)) go_on(&option, may_lack);
   }
   if (may_lack > 0) go_on(nullptr, may_lack - 1);
@@ -155,7 +168,8 @@ const Mention* Grounding::unpaid_debt(const Way& way) const {
   const auto debt = std::ranges::find_if(debts_, [&](const Mention& one) {
     // A question may repeat a value.
     return std::ranges::none_of(way, [&](const Option* option) {
-      return option != nullptr && (option->mention.span.contains(one.span) || option->mention.value == one.value);
+      return option != nullptr &&
+             (option->mention.span.contains(one.span) || option->mention.value == one.value);
     });
   });
   return debt == debts_.end() ? nullptr : &*debt;

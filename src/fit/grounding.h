@@ -46,7 +46,7 @@ class Grounding {
   std::vector<std::vector<Option>> options_;  // For each parameter.
   std::vector<bool> is_sought_;               // It has a hole, and is no free text.
   std::vector<Mention> debts_;                // The values that an argument must take.
-  bool has_numbers_in_text_ = false;  // So free text may take some of the debts.
+  bool has_numbers_in_text_ = false;          // So free text may take some of the debts.
 
   std::vector<Way> ways_;
   int best_agreement_ = 0;

@@ -13,9 +13,12 @@ namespace kvgraft::knowledge {
 namespace {
 
 constexpr std::string_view kJudgeTask =
-    "Each pair has two requests, A and B. Say yes if both ask for the same thing, so that the answer "
-    "to one is the answer to the other. Wording, language, length and background do not matter. Say "
-    "no if they ask for another quantity, action or subject, reverse a direction or a comparison, or "
+    "Each pair has two requests, A and B. Say yes if both ask for the same thing, so that the "
+    "answer "
+    "to one is the answer to the other. Wording, language, length and background do not matter. "
+    "Say "
+    "no if they ask for another quantity, action or subject, reverse a direction or a comparison, "
+    "or "
     "if one has a condition that changes the answer.";
 constexpr std::string_view kJudgedPairs =
 #include "embedded/judge.txt.inc"
@@ -29,10 +32,12 @@ constexpr size_t kMostJudgedBytes = 2048;
 std::string without_sentences_of(std::string_view other, std::string_view text) {
   std::vector<std::string> sentences = sentences_of(text);
   const std::vector<std::string> theirs = sentences_of(other);
-  if (sentences.empty() || std::ranges::is_permutation(sentences, theirs)) return collapse_spaces(text);
+  if (sentences.empty() || std::ranges::is_permutation(sentences, theirs))
+    return collapse_spaces(text);
   const std::string last = sentences.back();
   sentences.pop_back();
-  std::erase_if(sentences, [&](const std::string& one) { return std::ranges::count(theirs, one) > 0; });
+  std::erase_if(sentences,
+                [&](const std::string& one) { return std::ranges::count(theirs, one) > 0; });
   sentences.push_back(last);
   return fmt::format("{}", fmt::join(sentences, " "));
 }
@@ -47,7 +52,8 @@ Dialogue judge_dialogue() {
           .shared_opening = pairs.size()};
 }
 
-double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated, double floor) {
+double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
+                        double floor) {
   const std::string one = without_sentences_of(restated, asked);
   const std::string other = without_sentences_of(asked, restated);
   if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;

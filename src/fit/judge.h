@@ -30,7 +30,8 @@ struct Judge {
 
 /// The odds that two questions ask the same: the lower of both orders. The second order is spared
 /// if the first is at most `floor`.
-double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated, double floor);
+double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
+                        double floor);
 
 /// What the reader is told before any pair of questions.
 Dialogue judge_dialogue();

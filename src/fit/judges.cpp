@@ -79,10 +79,14 @@ std::string ModelJudge::reply_to(const Dialogue& dialogue,
                                  const std::function<std::string(Runtime&, Request&)>& read) {
   constexpr size_t kMostReplies = 4096;
   Sha256 hash;
-  hash.field(base_.tenant.value_or("")).field(base_.cache_salt).field(dialogue.opening).field(dialogue.grammar);
+  hash.field(base_.tenant.value_or(""))
+      .field(base_.cache_salt)
+      .field(dialogue.opening)
+      .field(dialogue.grammar);
   for (const Message& message : dialogue.messages) hash.field(message.content);
   const std::string key = to_hex(hash.finish());
-  if (const std::scoped_lock lock(shared_.mutex_); base_.use_cache && shared_.replies_.contains(key))
+  if (const std::scoped_lock lock(shared_.mutex_);
+      base_.use_cache && shared_.replies_.contains(key))
     return shared_.replies_.at(key);
 
   Runtime& runtime = session_.teacher(name());
@@ -91,9 +95,11 @@ std::string ModelJudge::reply_to(const Dialogue& dialogue,
     if (!is_in_exam_) return "";
     fail(ErrorKind::ContextOverflow, "the judge's prompt does not fit the context (see -c)");
   }
-  // Only what comes before the question is stored: the rest would quote a deposit beyond its removal.
-  const size_t lasting = request.owner ? request.owner->tokens
-                         : dialogue.shared_opening > 0 ? request.prompt.boundaries.back() : 0;
+  // Only what comes before the question is stored: the rest would quote a deposit beyond its
+  // removal.
+  const size_t lasting = request.owner                 ? request.owner->tokens
+                         : dialogue.shared_opening > 0 ? request.prompt.boundaries.back()
+                                                       : 0;
   request.most_captured = is_in_exam_ ? 0 : lasting;
   request.use_cache |= is_in_exam_;  // Nothing of it is stored, and it has nobody's words.
   std::string reply = read(runtime, request);
@@ -116,7 +122,9 @@ double ModelJudge::odds_of_yes(const Dialogue& dialogue) {
     float difference = -INFINITY;
     request.max_tokens = 1;
     request.keep_logits = true;
-    request.on_step = [&](const Step& step) { difference = step.logits[*first_of_yes] - step.logits[*first_of_no]; };
+    request.on_step = [&](const Step& step) {
+      difference = step.logits[*first_of_yes] - step.logits[*first_of_no];
+    };
     usage_ += runtime.generate(request).usage;
     return fmt::format("{}", difference);
   });

@@ -29,7 +29,8 @@ class Judges {
 /// The judge of one call: the model of `Options::judge`, loaded and examined on first use.
 class ModelJudge : private Reader {
  public:
-  /// Its requests are like `base`. Unless it `may_pull`, the default model is used only if it is here.
+  /// Its requests are like `base`. Unless it `may_pull`, the default model is used only if it is
+  /// here.
   ModelJudge(Session& session, Judges& shared, Request base, bool may_pull)
       : session_(session), shared_(shared), base_(std::move(base)), may_pull_(may_pull) {}
 
@@ -46,7 +47,8 @@ class ModelJudge : private Reader {
   std::optional<double> exam_result();
   void tell_user(std::string_view why);
   /// Has `read` turn the request into a reply, unless that is remembered.
-  std::string reply_to(const Dialogue& dialogue, const std::function<std::string(Runtime&, Request&)>& read);
+  std::string reply_to(const Dialogue& dialogue,
+                       const std::function<std::string(Runtime&, Request&)>& read);
 
   Session& session_;
   Judges& shared_;

@@ -37,10 +37,14 @@ struct Contender {
 class OtherWords {
  public:
   OtherWords(Session& session, Question& question, const FitOptions& options)
-      : session_(session), question_(question), options_(options), search_(session, question.text()) {}
+      : session_(session),
+        question_(question),
+        options_(options),
+        search_(session, question.text()) {}
 
   Fitting run() && {
-    for (deposits::Near& near : search_.nearest(kNominatedWordings)) contenders_.push_back({std::move(near)});
+    for (deposits::Near& near : search_.nearest(kNominatedWordings))
+      contenders_.push_back({std::move(near)});
     if (question_.text().size() <= kMostReadBytes && session_.options().judge != "none") {
       ground();
       judge();
@@ -54,21 +58,28 @@ class OtherWords {
     std::vector<Mention> known_names;
     for (Contender& one : contenders_) {
       one.candidate = candidate_of(session_, one.near.example, options_);
-      for (const Parameter& parameter : one.candidate ? one.candidate->signature.parameters : std::vector<Parameter>())
-        std::ranges::move(question_.names(one.deposit(), parameter), std::back_inserter(known_names));
+      for (const Parameter& parameter :
+           one.candidate ? one.candidate->signature.parameters : std::vector<Parameter>())
+        std::ranges::move(question_.names(one.deposit(), parameter),
+                          std::back_inserter(known_names));
     }
     // Another name or date moves a short question far, so each is compared on the question's own.
     std::vector<deposits::Near*> restated;
     for (Contender& one : contenders_) {
       if (!one.candidate) continue;
       one.objection = one.grounding.emplace(*one.candidate, question_, known_names).objection();
-      const auto is_a_number = [](const Parameter& parameter) { return parameter.type == Parameter::Type::Number; };
-      if (!one.objection.empty() || std::ranges::all_of(one.candidate->signature.parameters, is_a_number)) continue;
+      const auto is_a_number = [](const Parameter& parameter) {
+        return parameter.type == Parameter::Type::Number;
+      };
+      if (!one.objection.empty() ||
+          std::ranges::all_of(one.candidate->signature.parameters, is_a_number))
+        continue;
       one.near.text = texts_to_judge(*one.candidate, one.grounding->reading(), question_).second;
       restated.push_back(&one.near);
     }
     search_.compare_again(restated);
-    contenders_.sort([](const Contender& a, const Contender& b) { return a.near.score() > b.near.score(); });
+    contenders_.sort(
+        [](const Contender& a, const Contender& b) { return a.near.score() > b.near.score(); });
   }
 
   void judge() {
@@ -86,9 +97,11 @@ class OtherWords {
       if (judged_.size() < kMostJudged && is_worth_judging(*one, *whole.front())) try_to_fit(*one);
     }
     if (fitting_.fits.empty() && lacking != nullptr) try_to_fit(*lacking);
-    std::ranges::stable_partition(fitting_.fits, [](const Fit& fit) { return fit.missing().empty(); });
+    std::ranges::stable_partition(fitting_.fits,
+                                  [](const Fit& fit) { return fit.missing().empty(); });
     if (!fitting_.fits.empty() && !fitting_.fits.front().missing().empty()) fitting_.fits.resize(1);
-    if (fitting_.fits.size() > 1) std::erase_if(fitting_.fits, [](const Fit& fit) { return !fit.missing().empty(); });
+    if (fitting_.fits.size() > 1)
+      std::erase_if(fitting_.fits, [](const Fit& fit) { return !fit.missing().empty(); });
   }
 
   bool is_worth_judging(const Contender& one, const Contender& nearest) const {
@@ -107,12 +120,14 @@ class OtherWords {
     Library& library = session_.library();
     if (deposits::verdict_on(library, deposit, question_.text()) == Ruling::Verdict::Rejected) {
       one.objection = "it was rejected for this question";
-    } else if (const auto rejected = deposits::rejected_questions(library, deposit, kMostRejections);
+    } else if (const auto rejected =
+                   deposits::rejected_questions(library, deposit, kMostRejections);
                !rejected.empty() && search_.best_score(rejected) > one.near.score()) {
       one.objection = "it was rejected for a question like this";
     }
     if (!one.objection.empty() && one.grounding->lacking() == 0)
-      settled_.push_back(call_of(fit_of(*one.candidate, one.grounding->reading(), question_, Basis::Adapted)));
+      settled_.push_back(
+          call_of(fit_of(*one.candidate, one.grounding->reading(), question_, Basis::Adapted)));
     return !one.objection.empty();
   }
 
@@ -148,17 +163,21 @@ class OtherWords {
   void try_to_fit(Contender& one) {
     const Candidate& candidate = *one.candidate;
     const auto is_settled = [&](const Reading& reading) {
-      return std::ranges::count(settled_, call_of(fit_of(candidate, reading, question_, Basis::Adapted))) > 0;
+      return std::ranges::count(settled_,
+                                call_of(fit_of(candidate, reading, question_, Basis::Adapted))) > 0;
     };
     if (is_settled(one.grounding->reading())) return;
     const Judge* judge = options_.judge();
     if (judge == nullptr) return;
-    const std::optional<Reading> reading = call_on(candidate, *one.grounding, question_, judge->reader);
+    const std::optional<Reading> reading =
+        call_on(candidate, *one.grounding, question_, judge->reader);
     // Sibling wordings often restate a question alike, and that costs one verdict.
-    judged_.insert(reading ? texts_to_judge(candidate, *reading, question_).second : one.deposit().key);
+    judged_.insert(reading ? texts_to_judge(candidate, *reading, question_).second
+                           : one.deposit().key);
     const std::string left_over = reading ? one.grounding->left_over(*reading) : "";
     if (!reading || !left_over.empty()) {
-      one.objection = reading ? "it has no place for " + excerpt(left_over) : "its arguments were not found";
+      one.objection =
+          reading ? "it has no place for " + excerpt(left_over) : "its arguments were not found";
       return;
     }
     if (const std::string words = swallowed_by(candidate, *reading); !words.empty()) {
@@ -168,8 +187,9 @@ class OtherWords {
     if (is_settled(*reading)) return;
     const auto [asked, restated] = texts_to_judge(candidate, *reading, question_);
     if (!judge->finds_the_same(asked, restated)) {
-      one.objection = fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
-                                  excerpt(restated, 400));
+      one.objection =
+          fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
+                      excerpt(restated, 400));
       return;
     }
     Fit& fit = fitting_.fits.emplace_back(fit_of(candidate, *reading, question_, Basis::Adapted));
@@ -181,11 +201,15 @@ class OtherWords {
     for (const Contender& one : contenders_) {
       if (one.near.score() < kLeastNear) break;
       if (fitting_.near.empty() && fitting_.fits.empty()) {
-        const bool lacks_values = one.grounding && one.objection.empty() && one.grounding->lacking() > 0;
-        fitting_.explanation.push_back(fmt::format(
-            "The nearest, {}, does not fit: {}.", one.deposit().id,
-            !one.objection.empty() ? one.objection : lacks_values ? "the question lacks some of its values" : "only a judge reads other words"));
-        for (const std::string& doubt : one.candidate ? one.candidate->signature.doubts : std::vector<std::string>())
+        const bool lacks_values =
+            one.grounding && one.objection.empty() && one.grounding->lacking() > 0;
+        fitting_.explanation.push_back(
+            fmt::format("The nearest, {}, does not fit: {}.", one.deposit().id,
+                        !one.objection.empty() ? one.objection
+                        : lacks_values         ? "the question lacks some of its values"
+                                               : "only a judge reads other words"));
+        for (const std::string& doubt :
+             one.candidate ? one.candidate->signature.doubts : std::vector<std::string>())
           fitting_.explanation.push_back(fmt::format("Its {}.", doubt));
       }
       if (std::ranges::count(fitting_.near, one.deposit().key, &Deposit::key) == 0)
@@ -209,7 +233,8 @@ std::optional<Candidate> candidate_of(Session& session, const deposits::Example&
                                       const FitOptions& options) {
   Signature signature = signature_of(session.library(), example.deposit,
                                      {.cancel = session.request().cancel}, options.may_run);
-  std::optional<Template> wording = example.confirmed ? template_of(signature, example.pattern()) : signature.question;
+  std::optional<Template> wording =
+      example.confirmed ? template_of(signature, example.pattern()) : signature.question;
   if (!wording) return std::nullopt;
   return Candidate{example.deposit, std::move(signature), std::move(*wording)};
 }

@@ -21,13 +21,16 @@ std::optional<Option> number_option(const Parameter& parameter, const Mention& n
   const Unit* wanted = unit_called(parameter.unit);
   const bool wants_a_year = wanted == nullptr && looks_like_a_year(parameter.example);
   if (number.is_relative && !wants_a_year) return std::nullopt;
-  if (parameter.name == "year" && parameter.minimum > 0 && objection_to(parameter, number.value)) return std::nullopt;
+  if (parameter.name == "year" && parameter.minimum > 0 && objection_to(parameter, number.value))
+    return std::nullopt;
   Option option{number, number.value};
   // Nobody writes 1.250 for 1.25, and nobody 3.142 for thousands where the example has decimals.
-  option.is_ambiguous = !number.rival.empty() && number.value != parameter.example &&
-                        (written.ends_with('0') || parameter.example.find('.') == std::string::npos);
+  option.is_ambiguous =
+      !number.rival.empty() && number.value != parameter.example &&
+      (written.ends_with('0') || parameter.example.find('.') == std::string::npos);
   if (wanted == number.unit) {
-    option.agreement = wanted != nullptr || (wants_a_year && looks_like_a_year(number.value)) ? 3 : 1;
+    option.agreement =
+        wanted != nullptr || (wants_a_year && looks_like_a_year(number.value)) ? 3 : 1;
   } else if (wanted != nullptr && number.unit != nullptr) {
     option.agreement = 2;
     if (wanted->dimension == "money" && number.unit->dimension == "money") return option;
@@ -58,7 +61,10 @@ std::optional<Option> option_for(const Parameter& parameter, const Mention& ment
                        (mention.type == Mention::Type::Month && parameter.type == Type::Month) ||
                        (mention.type == Mention::Type::Time && parameter.type == Type::Time);
   if (!is_like) return std::nullopt;
-  return Option{.mention = mention, .value = mention.value, .agreement = 1, .is_ambiguous = !mention.rival.empty()};
+  return Option{.mention = mention,
+                .value = mention.value,
+                .agreement = 1,
+                .is_ambiguous = !mention.rival.empty()};
 }
 
 }  // namespace
@@ -93,7 +99,8 @@ std::vector<Mention> Question::names(const Deposit& deposit, const Parameter& pa
     if (is_new) {
       NameFinder finder(folded_);
       Dataset& data = files_.try_emplace(deposit.path, deposit.path, limits_).first->second;
-      if (data.has(column)) data.for_each_text(column, [&](std::string_view value) { finder.offer(value); });
+      if (data.has(column))
+        data.for_each_text(column, [&](std::string_view value) { finder.offer(value); });
       names->second = std::move(finder).names();
     }
     for (const Mention& name : names->second) {

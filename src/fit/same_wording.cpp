@@ -17,7 +17,9 @@ class WordingMatcher {
         trusts_text_(trusts_text),
         reading_(candidate.signature.parameters.size()) {}
 
-  std::optional<Reading> run() && { return matches(0) ? std::optional(std::move(reading_)) : std::nullopt; }
+  std::optional<Reading> run() && {
+    return matches(0) ? std::optional(std::move(reading_)) : std::nullopt;
+  }
 
  private:
   /// Whether the question goes on from `at` as the wording does after the holes that are filled.
@@ -56,8 +58,9 @@ class WordingMatcher {
     std::erase_if(options, [&](const Option& option) {
       const Mention& one = option.mention;
       // Another currency, or a unit on one side only, is other words.
-      const bool has_other_unit = hole.end > hole.span.end && !option.is_converted &&
-                                  (one.end == one.span.end || one.unit != unit_at(Folded(known_.text), hole.span.end).unit);
+      const bool has_other_unit =
+          hole.end > hole.span.end && !option.is_converted &&
+          (one.end == one.span.end || one.unit != unit_at(Folded(known_.text), hole.span.end).unit);
       return one.span.begin != begin || one.is_misspelled || has_other_unit ||
              (one.is_in_words && one.value == "0.5");
     });
@@ -70,14 +73,16 @@ class WordingMatcher {
     const std::string& text = question_.text();
     const std::string_view before = trim(std::string_view(known_.text).substr(0, hole.span.begin));
     if (hole.end == known_.text.size() && (before.ends_with(':') || before.ends_with('?')))
-      return begin < text.size() ? std::vector{free_text(parameter, text, {begin, text.size()})} : std::vector<Option>();
+      return begin < text.size() ? std::vector{free_text(parameter, text, {begin, text.size()})}
+                                 : std::vector<Option>();
     const bool is_one_word = search_words(parameter.example).size() == 1;
     std::vector<Option> options;
     for (size_t end = begin; end < std::min(text.size(), begin + kMostTextBytes);) {
       next_character(text, end);
       const std::string_view words = Span{begin, end}.in(text);
       if (!question_.folded().is_boundary(end) || trim(words) != words) continue;
-      if (trusts_text_ || words == hole.span.in(known_.text) || (is_one_word && search_words(words).size() == 1))
+      if (trusts_text_ || words == hole.span.in(known_.text) ||
+          (is_one_word && search_words(words).size() == 1))
         options.push_back(free_text(parameter, text, {begin, end}));
     }
     return options;
@@ -86,7 +91,8 @@ class WordingMatcher {
   bool has_the_same_style() const {
     std::vector<Edit> holes;
     for (const Hole& hole : known_.holes) holes.push_back({Span{hole.span.begin, hole.end}, "0"});
-    return differs_in_style_alone(frame_of(question_.text(), filled_), frame_of(known_.text, holes), code_without_values());
+    return differs_in_style_alone(frame_of(question_.text(), filled_), frame_of(known_.text, holes),
+                                  code_without_values());
   }
 
   /// A text without its values, and without the quotation marks around them.

@@ -8,7 +8,8 @@
 namespace kvgraft::knowledge {
 
 bool is_a_worked_example(const Deposit& deposit) {
-  return (deposit.is(Body::Kind::Program) || deposit.is(Body::Kind::Function)) && deposit.file.empty();
+  return (deposit.is(Body::Kind::Program) || deposit.is(Body::Kind::Function)) &&
+         deposit.file.empty();
 }
 
 std::optional<Deposit> find_example(Session& session, std::string_view question) {
@@ -25,12 +26,14 @@ std::optional<Deposit> find_example(Session& session, std::string_view question)
   return std::nullopt;
 }
 
-std::vector<Task> example_queries(std::span<const Deposit> near, const std::filesystem::path& file) {
+std::vector<Task> example_queries(std::span<const Deposit> near,
+                                  const std::filesystem::path& file) {
   constexpr size_t kMostExamples = 4;
   std::vector<Task> examples;
   for (const Deposit& deposit : near) {
     const bool is_new = std::ranges::count(examples, deposit.body.code, &Task::sql) == 0;
-    if (deposit.is(Body::Kind::Query) && deposit.path == file && is_new && examples.size() < kMostExamples)
+    if (deposit.is(Body::Kind::Query) && deposit.path == file && is_new &&
+        examples.size() < kMostExamples)
       examples.insert(examples.begin(), deposit.task());
   }
   return examples;

@@ -97,7 +97,8 @@ class Learner {
       result_.reason = "a query needs a file; see --attach";
       return LearnStatus::Rejected;
     }
-    std::optional<deposits::Example> same = deposits::find(session_.library(), task_.question).example;
+    std::optional<deposits::Example> same =
+        deposits::find(session_.library(), task_.question).example;
     if (same && !same->confirmed) old_ = std::move(same->deposit);
     if (is_known()) return LearnStatus::Known;
     const std::string ready = ready_code(task_);
@@ -154,10 +155,12 @@ class Learner {
     const std::string ready = ready_code(task_);
     const bool was_text = old_->is(Body::Kind::Text);
     if (is_text() || was_text) {
-      const bool is_same = was_text ? task_.answer == old_->answer : same_answer(task_.answer, old_->answer);
+      const bool is_same =
+          was_text ? task_.answer == old_->answer : same_answer(task_.answer, old_->answer);
       return ready.empty() && task_.test.empty() && is_same && keep(*old_);
     }
-    const bool has_other_code = !ready.empty() && (ready != old_->body.code || declared_ != old_->declared);
+    const bool has_other_code =
+        !ready.empty() && (ready != old_->body.code || declared_ != old_->declared);
     // A person may correct a deposit outright, and a file or the clock may have changed since its
     // answer was kept.
     const bool varies = !old_->file.empty() || old_->runs_afresh();
@@ -209,7 +212,8 @@ class Learner {
   }
 
   bool is_rejected(const Deposit& deposit) {
-    return deposits::verdict_on(session_.library(), deposit, task_.question) == Ruling::Verdict::Rejected;
+    return deposits::verdict_on(session_.library(), deposit, task_.question) ==
+           Ruling::Verdict::Rejected;
   }
 
   void attach_to(Deposit& deposit) const {
@@ -220,8 +224,10 @@ class Learner {
   /// Whether a later task of the batch has the deposit's solution, and so would undo a replacement.
   bool is_replaced_later() const {
     return old_ && std::ranges::any_of(options_.later_tasks, [&](const Task& later) {
-             const bool is_the_same = old_->declared ? *old_->declared == Declaration{std::string(trim(later.question)), later.arguments, later.parameters}
-                                                     : trim(later.question) == task_.question;
+             const bool is_the_same =
+                 old_->declared ? *old_->declared == Declaration{std::string(trim(later.question)),
+                                                                 later.arguments, later.parameters}
+                                : trim(later.question) == task_.question;
              return is_the_same && ready_code(later) == old_->body.code &&
                     (!old_->is(Body::Kind::Text) || trim(later.answer) == old_->answer);
            });
@@ -235,7 +241,8 @@ class Learner {
     for (const Fit& fit : fitting.fits) {
       fitting.near.push_back(fit.deposit);
       if (writes_queries_ || !is_a_worked_example(fit.deposit) || !fit.missing().empty()) continue;
-      const Result result = knowledge::run(fit.deposit, fit.signature, fit.arguments, limits_, true);
+      const Result result =
+          knowledge::run(fit.deposit, fit.signature, fit.arguments, limits_, true);
       if (result.answer && passes(result.code, "rebound", fit.deposit.model)) return true;
       example = fit.deposit;
     }
@@ -311,7 +318,8 @@ class Learner {
     feedback_ = verdict.feedback;
     if (!verdict.passed()) return false;
 
-    deposit_ = Deposit::of(task, task.answer.empty() || !limits.file.empty() ? verdict.answer : task.answer);
+    deposit_ = Deposit::of(
+        task, task.answer.empty() || !limits.file.empty() ? verdict.answer : task.answer);
     deposit_->declared = declared_;
     deposit_->verifier.by_command = !options_.verify_with.empty();
     deposit_->rung = rung;
@@ -325,7 +333,8 @@ class Learner {
   void withdraw_rulings(const Deposit& deposit, bool is_new) {
     Library& library = session_.library();
     if (is_rejected(deposit)) deposits::rule(library, deposit, {question_hash(task_.question)});
-    for (const Ruling& ruling : is_new ? deposits::rulings_of(library, deposit.row) : std::vector<Ruling>()) {
+    for (const Ruling& ruling :
+         is_new ? deposits::rulings_of(library, deposit.row) : std::vector<Ruling>()) {
       if (ruling.verdict == Ruling::Verdict::Confirmed && ruling.pattern != ruling.question)
         deposits::rule(library, deposit, {ruling.hash});
     }
@@ -348,7 +357,8 @@ class Learner {
     }
     session_.forget(stale);
     const bool is_eager = options_.eager || !options_.lazy;
-    if (is_eager && is_a_worked_example(deposit) && (is_new || !stale.empty()) && !session_.cancelled())
+    if (is_eager && is_a_worked_example(deposit) && (is_new || !stale.empty()) &&
+        !session_.cancelled())
       spend(capture(session_, deposit, session_.request()));
   }
 
@@ -364,7 +374,7 @@ class Learner {
   Learned result_;
   std::optional<Declaration> declared_;
   std::optional<Deposit> deposit_;
-  std::optional<Deposit> old_;     // What was deposited for this question before.
+  std::optional<Deposit> old_;      // What was deposited for this question before.
   bool has_other_program_ = false;  // That deposit passes, and the task brings another program.
   bool writes_queries_ = false;     // Solvers are asked for SQL, and not for Python.
   std::vector<Task> examples_;      // Deposited queries near the task, the nearest last.

@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "deposits/body.h"
 #include "deposits/sql.h"
-#include "values/answers.h"
 #include "learning/verifier.h"
+#include "values/answers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {
@@ -116,9 +116,11 @@ std::string with_literals(const Task& query) {
   const Json arguments = query.arguments.empty() ? Json::object() : Json::parse(query.arguments);
   std::vector<Edit> edits;
   for (const Literal& literal : literals_of_query(query.sql)) {
-    const auto value = literal.text.starts_with(':') ? arguments.find(literal.text.substr(1)) : arguments.end();
+    const auto value =
+        literal.text.starts_with(':') ? arguments.find(literal.text.substr(1)) : arguments.end();
     if (value == arguments.end()) continue;
-    edits.push_back({literal.span, value->is_string() ? '\'' + value->get<std::string>() + '\'' : value->dump()});
+    edits.push_back({literal.span,
+                     value->is_string() ? '\'' + value->get<std::string>() + '\'' : value->dump()});
   }
   return edited(query.sql, std::move(edits));
 }
@@ -131,7 +133,8 @@ std::string change_of(const Parameter& parameter, std::string_view argument) {
 
 Dialogue deposit_dialogue(const Deposit& deposit) {
   if (deposit.is(Body::Kind::Text) || deposit.is(Body::Kind::Query)) {
-    const std::string reply = deposit.body.computes() ? fenced(deposit.body.code, "sql") : deposit.answer;
+    const std::string reply =
+        deposit.body.computes() ? fenced(deposit.body.code, "sql") : deposit.answer;
     return {.messages = {from_system("You answer questions from what is known to be right."),
                          from_user(deposit.question), from_assistant(reply)},
             .owner = deposit.owner()};
@@ -193,8 +196,7 @@ Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string
 Dialogue recall_dialogue(const Deposit& deposit) {
   Dialogue dialogue = deposit_dialogue(deposit);
   // Asked plainly, a small model guesses afresh now and then. Made to quote itself, it copies.
-  dialogue.messages.push_back(
-      from_user(deposit.question + "\nRepeat the answer that you gave."));
+  dialogue.messages.push_back(from_user(deposit.question + "\nRepeat the answer that you gave."));
   dialogue.opening = "The answer that I gave was \"Answer:";
   // A space is a token of its own before a digit, and part of the token before anything else.
   if (is_digit(deposit.answer[0])) dialogue.opening += ' ';
@@ -202,8 +204,8 @@ Dialogue recall_dialogue(const Deposit& deposit) {
   return dialogue;
 }
 
-Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature, std::string_view question,
-                       const Arguments& arguments) {
+Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature,
+                       std::string_view question, const Arguments& arguments) {
   std::string changes;
   std::string root;
   std::string rules;
@@ -218,7 +220,8 @@ Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature, std::
         lines.push_back(dump_json(change_of(theirs, arguments[other])));
     }
     root += fmt::format(" line{}", i);
-    rules += fmt::format("line{} ::= {} ({}) \"\\n\"\n", i, dump_json(parameter.name), fmt::join(lines, " | "));
+    rules += fmt::format("line{} ::= {} ({}) \"\\n\"\n", i, dump_json(parameter.name),
+                         fmt::join(lines, " | "));
   }
   Dialogue dialogue = deposit_dialogue(deposit);
   dialogue.messages.push_back(from_user(fmt::format(
@@ -234,7 +237,8 @@ Arguments filled(const Signature& signature, const Arguments& arguments, std::st
   for (size_t i = 0; i < std::min(lines.size(), chosen.size()); ++i) {
     if (lines[i].ends_with(change_of(signature.parameters[i], arguments[i]))) continue;
     for (size_t other = 0; other < arguments.size(); ++other) {
-      if (lines[i].ends_with(change_of(signature.parameters[other], arguments[other]))) chosen[i] = arguments[other];
+      if (lines[i].ends_with(change_of(signature.parameters[other], arguments[other])))
+        chosen[i] = arguments[other];
     }
   }
   return chosen;

@@ -4,11 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "library/dialogue.h"
-#include "deposits/signature.h"
 #include "deposits/deposit.h"
+#include "deposits/signature.h"
+#include "library/dialogue.h"
 
-/// All that a model is ever told about deposits, but by the judge. A task's own checks are never part of it.
+/// All that a model is ever told about deposits, but by the judge. A task's own checks are never
+/// part of it.
 namespace kvgraft::knowledge {
 
 /// A deposit and nothing after it: the state that `learn --eager` captures.
@@ -28,8 +29,8 @@ Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string
 Dialogue recall_dialogue(const Deposit& deposit);
 
 /// Asks only which of the changes, from the example's arguments to these, each parameter takes.
-Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature, std::string_view question,
-                       const Arguments& arguments);
+Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature,
+                       std::string_view question, const Arguments& arguments);
 /// The arguments that the reply to that has chosen.
 Arguments filled(const Signature& signature, const Arguments& arguments, std::string_view reply);
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "library/session.h"
 #include "learning/prompts.h"
+#include "library/session.h"
 
 namespace kvgraft::knowledge {
 

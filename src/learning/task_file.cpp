@@ -5,9 +5,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "values/answers.h"
-#include "tables/csv.h"
 #include "learning/tasks.h"
+#include "tables/csv.h"
+#include "values/answers.h"
 
 namespace kvgraft {
 namespace {

@@ -22,11 +22,11 @@ struct Field {
 
 /// Of two names for one field, a record's earlier one here wins.
 constexpr Field kFields[] = {
-    {"question", &Task::question}, {"problem", &Task::question},
-    {"prompt", &Task::question},   {"id", &Task::id},
-    {"taskid", &Task::id},         {"answer", &Task::answer},
-    {"test", &Task::test},         {"entrypoint", &Task::entry_point},
-    {"program", &Task::program},   {"sql", &Task::sql},
+    {"question", &Task::question},   {"problem", &Task::question},
+    {"prompt", &Task::question},     {"id", &Task::id},
+    {"taskid", &Task::id},           {"answer", &Task::answer},
+    {"test", &Task::test},           {"entrypoint", &Task::entry_point},
+    {"program", &Task::program},     {"sql", &Task::sql},
     {"arguments", &Task::arguments}, {"parameters", &Task::parameters},
 };
 
@@ -40,7 +40,8 @@ std::string plain_name(std::string_view name) {
 std::string text_of_value(const Json& value, const Field& field) {
   if (value.is_null()) return "";
   if (value.is_string()) return value;
-  const bool takes_an_object = field.member == &Task::arguments || field.member == &Task::parameters;
+  const bool takes_an_object =
+      field.member == &Task::arguments || field.member == &Task::parameters;
   if (value.is_primitive() || takes_an_object) return dump_json(value);
   const bool is_lines = value.is_array() && std::ranges::all_of(value, &Json::is_string);
   if (!is_lines || field.member != &Task::test) {
@@ -103,7 +104,8 @@ Task checked(Task task) {
   if (task.arguments.empty() && !task.parameters.empty())
     fail(ErrorKind::InvalidInput, "a task with parameters needs arguments");
   if (!task.arguments.empty())
-    checked_question(declared_signature({task.question, task.arguments, task.parameters}).question.text);
+    checked_question(
+        declared_signature({task.question, task.arguments, task.parameters}).question.text);
   task.id = excerpt(task.id, kMaxIdBytes);
   task.entry_point = std::string(trim(task.entry_point));
   return task;

@@ -11,12 +11,12 @@
 #include "base/json.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
-#include "sandbox/variation.h"
-#include "values/answers.h"
 #include "deposits/body.h"
 #include "deposits/declared.h"
-#include "deposits/inference.h"
 #include "deposits/deposit.h"
+#include "deposits/inference.h"
+#include "sandbox/variation.h"
+#include "values/answers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {
@@ -43,16 +43,17 @@ Verdict wrong_answer(std::string_view what, std::string_view answer, std::string
 /// The task's code as it runs, with any arguments that the task declares.
 Bound bound_code(const Task& task, std::string_view code) {
   const Body body{task.sql.empty() ? Body::Kind::Program : Body::Kind::Query, std::string(code)};
-  return with_variables(body, task.arguments.empty() ? Json::object() : Json::parse(task.arguments));
+  return with_variables(body,
+                        task.arguments.empty() ? Json::object() : Json::parse(task.arguments));
 }
 
 Verdict check_query(const Task& task, const Limits& limits) {
   if (limits.file.empty()) return failure("a query needs a file; see --attach");
-  const Dataset::Result result = Dataset(limits.file, limits).query(task.sql, bound_code(task, task.sql).values);
+  const Dataset::Result result =
+      Dataset(limits.file, limits).query(task.sql, bound_code(task, task.sql).values);
   if (!result.error.empty())
     return failure({.error = result.error, .timed_out = result.error.starts_with("timeout")});
-  if (!result.reads_a_table)
-    return failure("the query reads no table");
+  if (!result.reads_a_table) return failure("the query reads no table");
   const std::string answer = text_of(result.rows);
   if (!task.answer.empty() && !same_rows(task.answer, result.rows))
     return wrong_answer("the query gives", answer, task.answer);
@@ -100,8 +101,8 @@ std::vector<std::string_view> test_sources(std::string_view tests) {
 
 Verdict check_tests(const Task& task, std::string_view program, const Limits& limits) {
   for (const std::string_view source : test_sources(task.test)) {
-    const Outcome outcome =
-        Python(limits).test(bound_code(task, program).code, {std::string(source), task.question, task.entry_point});
+    const Outcome outcome = Python(limits).test(
+        bound_code(task, program).code, {std::string(source), task.question, task.entry_point});
     if (!outcome.ok()) return failure(outcome);
   }
   return {.kind = Verdict::Kind::Pass, .answer = std::string(program)};
@@ -221,7 +222,8 @@ std::optional<std::string> verify_record(const Json& record) {
   }
   const Verdict verdict = verify(task, task.program, "", {}, deposit.verifier.by_person);
   if (!verdict.passed()) return verdict.reason;
-  const bool agrees = deposit.body.computes() ? same_answer(deposit.answer, verdict.answer) : deposit.answer == task.program;
+  const bool agrees = deposit.body.computes() ? same_answer(deposit.answer, verdict.answer)
+                                              : deposit.answer == task.program;
   if (!agrees) return "its answer is not the one that its program gives";
   return std::nullopt;
 }

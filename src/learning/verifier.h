@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "deposits/checks.h"
 #include "kvgraft/knowledge.h"
 #include "sandbox/python.h"
-#include "deposits/checks.h"
 
 namespace kvgraft::knowledge {
 

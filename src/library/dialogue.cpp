@@ -46,7 +46,8 @@ Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request ba
   if (dialogue.shared_opening > 0) {
     conversation.opening.resize(dialogue.shared_opening);
     const std::vector<Token> shared = runtime.chat_prompt(conversation).tokens;
-    prompt.boundaries.push_back(std::ranges::mismatch(prompt.tokens, shared).in1 - prompt.tokens.begin());
+    prompt.boundaries.push_back(std::ranges::mismatch(prompt.tokens, shared).in1 -
+                                prompt.tokens.begin());
   }
 
   base.prompt = std::move(prompt);

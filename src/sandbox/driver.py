@@ -178,7 +178,7 @@ class Source:
         return [begin, end, *(fact.encode(errors="replace").decode() for fact in facts)]
 
     def literals(self) -> Iterator[list[Any]]:
-        """Each as its span, kind, text, role and name. Those of a date or a list come as one too."""
+        """Each as its span, kind, text, role and name. A date or a list also comes as one."""
         found = {node: (role, name) for node, role, name in constants_of(self.tree)}
         found |= {node: ("named", name) for node, name in parameters_of(self.tree).items()}
         signs = {}
@@ -210,7 +210,7 @@ class Source:
                 yield begin, begin + len(symbol)
 
     def undo_roundings(self) -> Iterator[tuple[int, int, str]]:
-        """For each place that may round by accident, an edit that leaves a program which does not."""
+        """For each place that may round by accident, an edit after which it does not."""
         for node in ast.walk(self.tree):
             if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.FloorDiv):
                 left = node.left if isinstance(node, ast.BinOp) else node.target

@@ -88,10 +88,16 @@ std::vector<Literal> literals_in(const Json& list) {
   using enum Literal::Role;
   std::vector<Literal> literals;
   for (const Json& one : list) {
-    literals.push_back(
-        {Span{one[0], one[1]},
-         one[2] == "number" ? Number : one[2] == "string" ? String : one[2] == "date" ? Date : List,
-         one[3], one[4] == "named" ? Named : one[4] == "operand" ? Operand : Other, one[5]});
+    literals.push_back({Span{one[0], one[1]},
+                        one[2] == "number"   ? Number
+                        : one[2] == "string" ? String
+                        : one[2] == "date"   ? Date
+                                             : List,
+                        one[3],
+                        one[4] == "named"     ? Named
+                        : one[4] == "operand" ? Operand
+                                              : Other,
+                        one[5]});
   }
   return literals;
 }

@@ -8,8 +8,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "kvgraft/store.h"
-#include "server/routes.h"
 #include "learning/task_fields.h"
+#include "server/routes.h"
 #include "values/dates.h"
 
 namespace kvgraft::server {
@@ -91,7 +91,7 @@ HttpReply learn(const Visit& visit) {
                        .lazy = fields.flag("lazy").value_or(true),
                        .teacher = service.settings.teacher,
                        .confirmed = fields.flag("confirmed").value_or(false),
- .eager = fields.flag("eager").value_or(false)};
+                       .eager = fields.flag("eager").value_or(false)};
   read(fields, "samples", options.samples, 0, kMaxTries);
   read(fields, "token_budget", options.token_budget, 1, kMaxTokens);
   fields.refuse_the_rest();
@@ -113,7 +113,8 @@ HttpReply add(const Visit& visit) {
   const Upload upload{.name = fields.required_string("name"),
                       .bytes = visit.http.body,
                       .replace = fields.flag("replace").value_or(false)};
-  AddOptions options{.lazy = fields.flag("lazy").value_or(true), .eager = fields.flag("eager").value_or(false)};
+  AddOptions options{.lazy = fields.flag("lazy").value_or(true),
+                     .eager = fields.flag("eager").value_or(false)};
   read(fields, "passage_tokens", options.passage_tokens, 1, kMaxTokens);
   fields.refuse_the_rest();
 
@@ -153,7 +154,8 @@ HttpReply call_deposit(const Visit& visit) {
   const Json* arguments = fields.object("arguments");
   const AskOptions options = asking(fields, visit);
   fields.refuse_the_rest();
-  return json_reply(visit.service.knowledge.call(id, arguments != nullptr ? dump_json(*arguments) : "{}", options, visit.call()));
+  return json_reply(visit.service.knowledge.call(
+      id, arguments != nullptr ? dump_json(*arguments) : "{}", options, visit.call()));
 }
 
 HttpReply evaluate(const Visit& visit) {
@@ -179,7 +181,8 @@ HttpReply list_entries(const Visit& visit) {
 }
 
 HttpReply show_entry(const Visit& visit) {
-  return json_reply(visit.service.knowledge.show(repair_utf8(visit.id), visit.call(), visit.service.settings.allow_code));
+  return json_reply(visit.service.knowledge.show(repair_utf8(visit.id), visit.call(),
+                                                 visit.service.settings.allow_code));
 }
 
 HttpReply remove_entry(const Visit& visit) {

@@ -173,7 +173,7 @@ Dataset::Result Dataset::query(std::string_view sql, const Bindings& values) {
 }
 
 Dataset::Result Dataset::run(std::string_view sql, const Bindings& values,
- const std::function<void(const std::vector<Cell>&)>& take) {
+                             const std::function<void(const std::vector<Cell>&)>& take) {
   deadline_ = thread_cpu_seconds() + limits_.seconds;
   read_.clear();
   has_read_ = false;
@@ -253,14 +253,15 @@ std::string Dataset::describe() {
 }
 
 bool Dataset::has(const Column& column) {
-  const Result result = query(fmt::format("SELECT {} FROM {} LIMIT 0", column.expression, identifier(column.table)));
+  const Result result =
+      query(fmt::format("SELECT {} FROM {} LIMIT 0", column.expression, identifier(column.table)));
   return result.error.empty() && !result.read.empty();
 }
 
 bool Dataset::holds(const Column& column, std::string_view text, bool exactly) {
   const std::string sql =
-      fmt::format("SELECT 1 FROM {} WHERE ({}) = :text COLLATE {} LIMIT 1", identifier(column.table),
-                  column.expression, exactly ? "BINARY" : "NOCASE");
+      fmt::format("SELECT 1 FROM {} WHERE ({}) = :text COLLATE {} LIMIT 1",
+                  identifier(column.table), column.expression, exactly ? "BINARY" : "NOCASE");
   return !query(sql, {{"text", std::string(text)}}).rows.empty();
 }
 
@@ -268,8 +269,7 @@ bool Dataset::includes(const Column& whole, const Column& part, double share) {
   const std::string sql = fmt::format(
       "SELECT 1 WHERE (SELECT avg(v IN (SELECT {} FROM {})) FROM (SELECT DISTINCT {} AS v FROM {} "
       "LIMIT 1000)) >= {}",
-      whole.expression, identifier(whole.table), part.expression,
-      identifier(part.table), share);
+      whole.expression, identifier(whole.table), part.expression, identifier(part.table), share);
   return !query(sql).rows.empty();
 }
 
@@ -277,7 +277,8 @@ void Dataset::for_each_text(const Column& column,
                             const std::function<void(std::string_view)>& visit) {
   const std::string sql = fmt::format("SELECT DISTINCT {0} FROM {1} WHERE typeof({0}) = 'text'",
                                       column.expression, identifier(column.table));
-  const Result result = run(sql, {}, [&](const auto& row) { visit(std::get<std::string>(row[0])); });
+  const Result result =
+      run(sql, {}, [&](const auto& row) { visit(std::get<std::string>(row[0])); });
   if (!result.error.empty())
     fail(ErrorKind::InvalidInput, "cannot read {}: {}", path_.filename().string(), result.error);
 }

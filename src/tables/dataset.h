@@ -47,8 +47,8 @@ class Dataset {
   struct Result {
     Rows rows;
     std::vector<std::string> names;  ///< Of the columns of `rows`.
-    std::string error;      ///< Empty on success.
-    std::set<Column> read;  ///< The columns that the query names.
+    std::string error;               ///< Empty on success.
+    std::set<Column> read;           ///< The columns that the query names.
     bool reads_a_table = false;
   };
   /// Runs one SELECT, with a value for each of its placeholders, within the limit of CPU time.

@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "values/answers.h"
 #include "tables/csv.h"
+#include "values/answers.h"
 
 namespace kvgraft::knowledge {
 namespace {

@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/size.h"
-#include "library/removal.h"
 #include "learning/verifier.h"
+#include "library/removal.h"
 
 namespace kvgraft::knowledge {
 

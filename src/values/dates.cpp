@@ -28,14 +28,16 @@ struct CalendarWords {
   CalendarWords() {
     for (const char* language : kLanguages) {
       add_months(language);
-      for (const char* field :
-           {"day", "week", "month", "quarter", "year", "sun", "mon", "tue", "wed", "thu", "fri", "sat"}) {
-        for_each_text(nullptr, language, {"fields", field}, [&](auto keys, const std::string& text) {
-          if (keys.front() == "relative")
-            relatives.add(text, {field, std::stoi(std::string(keys.back()))});
-          if (keys.size() == 3 && keys[1] == "past" && text.starts_with("{0}") && !is_one_of(field, kWeekdays))
-            ago.add(text.substr(3), field);
-        });
+      for (const char* field : {"day", "week", "month", "quarter", "year", "sun", "mon", "tue",
+                                "wed", "thu", "fri", "sat"}) {
+        for_each_text(nullptr, language, {"fields", field},
+                      [&](auto keys, const std::string& text) {
+                        if (keys.front() == "relative")
+                          relatives.add(text, {field, std::stoi(std::string(keys.back()))});
+                        if (keys.size() == 3 && keys[1] == "past" && text.starts_with("{0}") &&
+                            !is_one_of(field, kWeekdays))
+                          ago.add(text.substr(3), field);
+                      });
       }
     }
   }
@@ -180,7 +182,8 @@ Mention reckoned(std::string_view field, int offset, Span span, Day today) {
   }
   if (field == "year") {
     const std::string year = std::to_string(static_cast<int>(today.year()) + offset);
-    return {.type = Mention::Type::Number, .span = span, .value = year, .last_day = year + "-12-31"};
+    return {
+        .type = Mention::Type::Number, .span = span, .value = year, .last_day = year + "-12-31"};
   }
   if (field == "week") {
     return {.type = Mention::Type::Period,
@@ -219,8 +222,8 @@ std::optional<Mention> date_at(const Folded& text, size_t at, Day today) {
     if (!pattern.read(format)) return std::optional<Mention>();
     return date_in(pattern, pattern.year > 0 ? pattern.year : default_year, {at, pattern.end()});
   };
-  for (const std::string_view format : {"Y-m-d", "Y/m/d", "d.m.Y", "M d Y", "d M Y", "d/m/Y", "m/d/Y",
-                                        "Y年m月d日", "M Y", "Y年m月", "Q Y", "Y-o"}) {
+  for (const std::string_view format : {"Y-m-d", "Y/m/d", "d.m.Y", "M d Y", "d M Y", "d/m/Y",
+                                        "m/d/Y", "Y年m月d日", "M Y", "Y年m月", "Q Y", "Y-o"}) {
     std::optional<Mention> found = dated(format, 0);
     if (!found) continue;
     // 03/04/2024 is in March or in April.

@@ -10,7 +10,8 @@
 
 namespace kvgraft::knowledge {
 
-/// `text` without letter case, accents and curls on quotes, and with one space for each run of white space.
+/// `text` without letter case, accents and curls on quotes, and with one space for each run of
+/// white space.
 std::string fold(std::string_view text);
 
 /// A text that is searched in its folded form. All offsets are those of the original.

@@ -32,7 +32,8 @@ std::optional<Mention> quotation_at(const Folded& folded, size_t at) {
     for (size_t end = begin; (end = text.find(close, end + 1)) != std::string_view::npos;) {
       if (is_a_letter(end + close.size())) continue;  // An apostrophe.
       const Span span{begin, end};
-      return Mention{Mention::Type::Quotation, span, std::string(span.in(text)), Standing::Possible};
+      return Mention{Mention::Type::Quotation, span, std::string(span.in(text)),
+                     Standing::Possible};
     }
   }
   return std::nullopt;
@@ -79,7 +80,8 @@ const Lexicon<int>& foreign_numbers() {
 std::optional<double> scale_of(std::string_view word) {
   constexpr std::pair<std::string_view, double> kScales[] = {
       {"dozen", 12}, {"hundred", 100}, {"thousand", 1e3}, {"million", 1e6}, {"billion", 1e9}};
-  const auto* found = std::ranges::find(kScales, word, [](const auto& scale) { return scale.first; });
+  const auto* found =
+      std::ranges::find(kScales, word, [](const auto& scale) { return scale.first; });
   return found == std::end(kScales) ? std::nullopt : std::optional(found->second);
 }
 
@@ -231,7 +233,8 @@ class MentionScanner {
     const size_t sign = before.ends_with('-') ? 1 : before.ends_with("−") ? 3 : 0;
     before.remove_suffix(sign);
     const bool is_an_operator = !trim(before).empty() && is_digit(trim(before).back());
-    if (sign == 0 || is_an_operator || !(before.empty() || before.find_last_of(" (=[") + 1 == before.size()))
+    if (sign == 0 || is_an_operator ||
+        !(before.empty() || before.find_last_of(" (=[") + 1 == before.size()))
       return;
     number.span.begin -= sign;
     number.value.insert(0, "-");
@@ -259,9 +262,11 @@ class MentionScanner {
     for (Mention& one : std::views::reverse(found_)) {
       if (one.type != Mention::Type::Date && one.type != Mention::Type::Month) continue;
       if (one.is_relative && !one.rival.empty() && later != nullptr && later->type == one.type) {
-        Mention dated = *moment_at(folded_, one.span.begin, *parse_day(later->value.substr(0, 4) + "-01-01"));
+        Mention dated =
+            *moment_at(folded_, one.span.begin, *parse_day(later->value.substr(0, 4) + "-01-01"));
         if (dated.value <= later->value && dated.span == one.span) {
-          one = {.type = one.type, .span = one.span, .value = dated.value, .last_day = dated.last_day};
+          one = {
+              .type = one.type, .span = one.span, .value = dated.value, .last_day = dated.last_day};
         }
       }
       if (!one.is_relative) later = &one;
@@ -270,7 +275,8 @@ class MentionScanner {
 
   std::vector<Mention> lists_of(std::span<Mention* const> numbers) const {
     const auto parts_items = [](std::string_view gap) {
-      return gap.empty() || gap == "," || is_a_conjunction(gap.substr(gap.starts_with(", ") ? 2 : 0));
+      return gap.empty() || gap == "," ||
+             is_a_conjunction(gap.substr(gap.starts_with(", ") ? 2 : 0));
     };
     std::vector<Mention> lists;
     for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {

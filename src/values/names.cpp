@@ -92,8 +92,9 @@ void NameFinder::add(Span span, std::string_view value) {
   // One character is too little to be sure that the text means a name.
   size_t second = 0;
   next_character(value, second);
-  names_.push_back({Mention::Type::Name, span, std::string(value),
-                    second < value.size() ? Mention::Standing::Certain : Mention::Standing::Possible});
+  names_.push_back(
+      {Mention::Type::Name, span, std::string(value),
+       second < value.size() ? Mention::Standing::Certain : Mention::Standing::Possible});
 }
 
 void NameFinder::look_for_slips(std::string_view value, std::string_view folded) {

@@ -134,14 +134,13 @@ class NumeralScanner {
 
   void add(size_t begin, size_t end, Numeral::Form form, const std::string& text) {
     const std::string_view before = text_.substr(0, begin);
-    numerals_.push_back(
-        {.begin = begin,
-         .end = end,
-         .form = form,
-         .text = text,
-         .value = value_of(text),
-         .negative = before == "-" || before.ends_with(" -") || before.ends_with("(-") ||
-                     before.ends_with("−")});
+    numerals_.push_back({.begin = begin,
+                         .end = end,
+                         .form = form,
+                         .text = text,
+                         .value = value_of(text),
+                         .negative = before == "-" || before.ends_with(" -") ||
+                                     before.ends_with("(-") || before.ends_with("−")});
   }
 
   std::string_view text_;

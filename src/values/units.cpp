@@ -19,8 +19,8 @@ constexpr const char* kKindsOfUnit[] = {"area",   "digital", "duration",    "ene
                                         "length", "mass",    "power",       "pressure",
                                         "speed",  "volume",  "temperature", "concentr"};
 /// ICU knows only full names, such as "US dollars". The first word here is the code.
-constexpr std::string_view kCurrencies[] = {"USD $ dollar dollars", "EUR € euro euros", "GBP £",
-                                            "JPY ¥", "CHF", "cent ¢ cents"};
+constexpr std::string_view kCurrencies[] = {
+    "USD $ dollar dollars", "EUR € euro euros", "GBP £", "JPY ¥", "CHF", "cent ¢ cents"};
 
 class UnitTable {
  public:
@@ -113,8 +113,10 @@ class UnitTable {
     for (int32_t i = 0; i < count; ++i) {
       const int32_t power = parts[i].getDimensionality(status);
       const auto prefix = parts[i].getPrefix(status);
-      const std::string simple =
-          parts[i].withPrefix(icu::UMEASURE_PREFIX_ONE, status).withDimensionality(1, status).getIdentifier();
+      const std::string simple = parts[i]
+                                     .withPrefix(icu::UMEASURE_PREFIX_ONE, status)
+                                     .withDimensionality(1, status)
+                                     .getIdentifier();
       const double scale = std::pow(umeas_getPrefixBase(prefix), umeas_getPrefixPower(prefix));
       unit.factor *= std::pow(scale * evaluate_named(simple + ".factor"), power);
       unit.offset = evaluate_named(simple + ".offset");

@@ -40,8 +40,8 @@ class ScriptedReader : public Reader {
 
 class FitTest : public testing::Test {
  protected:
-  Deposit deposit(const std::string& id, const std::string& question, const std::string& program = "print(1)",
-                  const std::string& answer = "1") {
+  Deposit deposit(const std::string& id, const std::string& question,
+                  const std::string& program = "print(1)", const std::string& answer = "1") {
     return put(Deposit::of({.id = id, .question = question, .program = program}, answer));
   }
 
@@ -62,7 +62,8 @@ class FitTest : public testing::Test {
 
   Fitting fitting(std::string_view question, const std::vector<std::string>& earlier = {}) {
     std::vector<Message> history;
-    for (const std::string& turn : earlier) history.insert(history.end(), {from_user(turn), from_assistant("So.")});
+    for (const std::string& turn : earlier)
+      history.insert(history.end(), {from_user(turn), from_assistant("So.")});
     const Judge judge{&reader, 0};
     return fit_question(session, question,
                         {.today = std::chrono::year(2026) / 12 / 29,
@@ -91,10 +92,13 @@ class FitTest : public testing::Test {
   }
 
   void expect_the_steps_without_a_model() {
-    EXPECT_THAT(fit("a coat costs $250.  The shop takes 20% off. What does the customer pay"), HasSubstr("recalled coat"));
-    EXPECT_THAT(fit("A coat costs $99.50. The shop takes five percent off. What does the customer pay?"),
-                HasSubstr("rebound coat: A coat costs $99.5. The shop takes 5% off."));
-    EXPECT_EQ(fitting("How long is it for a pump that fills a tank of 60 litres?").near.at(0).id, "tank");
+    EXPECT_THAT(fit("a coat costs $250.  The shop takes 20% off. What does the customer pay"),
+                HasSubstr("recalled coat"));
+    EXPECT_THAT(
+        fit("A coat costs $99.50. The shop takes five percent off. What does the customer pay?"),
+        HasSubstr("rebound coat: A coat costs $99.5. The shop takes 5% off."));
+    EXPECT_EQ(fitting("How long is it for a pump that fills a tank of 60 litres?").near.at(0).id,
+              "tank");
     EXPECT_THAT(fitting("Which king granted its royal charter?").near, IsEmpty());
   }
 
@@ -104,13 +108,16 @@ class FitTest : public testing::Test {
 };
 
 TEST_F(FitTest, FindsTheSameAmongMoreRowsThanItScores) {
-  const std::vector<std::string> common = {"shop", "costs", "litres", "minutes", "customer", "tank"};
+  const std::vector<std::string> common = {"shop",    "costs",    "litres",
+                                           "minutes", "customer", "tank"};
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   sqlite::Transaction transaction(session.library().database());
   for (int i = 0; i < 4000; ++i) {
     if (i == 2000) deposit_examples();
-    deposit("", fmt::format("How many {} go with item x{} for its {}?", common[random() % common.size()], i,
-                            common[random() % common.size()]), "");
+    deposit("",
+            fmt::format("How many {} go with item x{} for its {}?",
+                        common[random() % common.size()], i, common[random() % common.size()]),
+            "");
   }
   transaction.commit();
   expect_the_steps_without_a_model();
@@ -135,13 +142,16 @@ TEST_F(FitTest, TheSameBytesWinAndOtherFormsAreRecalledOnlyIfAllAgree) {
 
 TEST_F(FitTest, TypingInOneCaseIsAStyleAndChangingSomeWordsIsNot) {
   deposit("ann", "Ann sows 80 seeds. How many does Ann reap?");
-  for (const char* same : {"ann sows 80 seeds. how many does ann reap", "ANN SOWS 80 SEEDS. HOW MANY DOES ANN REAP?",
-                           "Ann sows 80 seeds.\nhow many does Ann reap?"}) {
+  for (const char* same :
+       {"ann sows 80 seeds. how many does ann reap", "ANN SOWS 80 SEEDS. HOW MANY DOES ANN REAP?",
+        "Ann sows 80 seeds.\nhow many does Ann reap?"}) {
     EXPECT_THAT(fit(same), HasSubstr("recalled")) << same;
   }
-  deposit("gene", "Cross AABB with aabb. Which of 80 plants show it?", "n = 80\nprint(n / 4)", "20");
+  deposit("gene", "Cross AABB with aabb. Which of 80 plants show it?", "n = 80\nprint(n / 4)",
+          "20");
   EXPECT_THAT(fit("Cross AABB with aabb. Which of 60 plants show it?"), HasSubstr("rebound"));
-  for (const char* other : {"Cross Aabb with aabb. Which of 80 plants show it?", "Cross aabb with aabb. Which of 60 plants show it?",
+  for (const char* other : {"Cross Aabb with aabb. Which of 80 plants show it?",
+                            "Cross aabb with aabb. Which of 60 plants show it?",
                             "cross aabb with aabb. which of 80 plants show it?"}) {
     EXPECT_EQ(fit(other), "") << other;
   }
@@ -159,13 +169,16 @@ TEST_F(FitTest, TextThatTheProgramQuotesMustBeSpelledAlike) {
 
 TEST_F(FitTest, TheSameWordingConvertsUnitsAndTakesNoOtherChange) {
   declare("post", "What is a parcel of {w} kg worth at ${p}?", R"({"w": 12, "p": 3})");
-  EXPECT_EQ(fit("What is a parcel of 2,5kg worth at $4?"), "rebound post: What is a parcel of 2.5 kg worth at $4?");
+  EXPECT_EQ(fit("What is a parcel of 2,5kg worth at $4?"),
+            "rebound post: What is a parcel of 2.5 kg worth at $4?");
   const Fit pounds = fitting("What is a parcel of 10 lb worth at $3?").fits.at(0);
   EXPECT_THAT(pounds.notes, ElementsAre("Read 10 lb as 4.5359237 kilogram."));
   EXPECT_EQ(pounds.pattern, "What is a parcel of 12 kg worth at $3?");
-  EXPECT_THAT(fitting("What is a parcel of 5 kg worth at $1.250?").fits.at(0).ambiguous, ElementsAre("Does 1.250 mean 1.25 or 1250?"));
-  for (const char* other : {"What is a parcel of 10 km worth at $3?", "What is a parcel of 10 worth at $3?",
-                            "What is a parcel of 10 kg worth at €3?", "What is a parcel of 10 kg worth at $3%?"}) {
+  EXPECT_THAT(fitting("What is a parcel of 5 kg worth at $1.250?").fits.at(0).ambiguous,
+              ElementsAre("Does 1.250 mean 1.25 or 1250?"));
+  for (const char* other :
+       {"What is a parcel of 10 km worth at $3?", "What is a parcel of 10 worth at $3?",
+        "What is a parcel of 10 kg worth at €3?", "What is a parcel of 10 kg worth at $3%?"}) {
     EXPECT_EQ(fit(other), "") << other;
   }
   declare("wait", "Wait {s} seconds", R"({"s": 5})", R"({"s": {"type": "number"}})");
@@ -179,7 +192,8 @@ TEST_F(FitTest, FreeTextSwallowsNoMeaning) {
   has_judge = true;
   reader.lines = {" Lee", " van Dam"};
   reader.says = [](const std::string& pair) { return pair.find("not") == std::string::npos; };
-  EXPECT_THAT(objection("What does Prof. Lee not teach?"), HasSubstr("it would answer \"What does Prof. Lee teach?\""));
+  EXPECT_THAT(objection("What does Prof. Lee not teach?"),
+              HasSubstr("it would answer \"What does Prof. Lee teach?\""));
   EXPECT_EQ(fit("What does Prof. van Dam teach?"), "adapted prof: What does Prof. van Dam teach?");
 }
 
@@ -189,9 +203,13 @@ TEST_F(FitTest, NoJudgeIsAskedAboutWhatCannotBeGrounded) {
   EXPECT_THAT(objection("What is 21+1?"), HasSubstr("no place for 21"));
   deposit_examples();
   declare("off", "Turn the light off", "{}");
-  declare("dim", "Dim the light in the {room}", R"({"room": "hall"})", R"({"room": {"enum": ["hall", "attic"]}})");
-  EXPECT_THAT(objection("A coat costs $250. The shop takes 20% off, and $7. What does the customer pay?"), HasSubstr("no place for"));
-  EXPECT_THAT(objection("A pump fills a tank of 840 litres at 35 kg a minute. How long is that?"), HasSubstr("no place for 35 kg"));
+  declare("dim", "Dim the light in the {room}", R"({"room": "hall"})",
+          R"({"room": {"enum": ["hall", "attic"]}})");
+  EXPECT_THAT(
+      objection("A coat costs $250. The shop takes 20% off, and $7. What does the customer pay?"),
+      HasSubstr("no place for"));
+  EXPECT_THAT(objection("A pump fills a tank of 840 litres at 35 kg a minute. How long is that?"),
+              HasSubstr("no place for 35 kg"));
   EXPECT_THAT(reader.judged, IsEmpty());
   EXPECT_THAT(fit("Turn the attic light off"), testing::Not(HasSubstr("off:")));
 }
@@ -200,7 +218,8 @@ TEST_F(FitTest, TheJudgeMustAgreeInBothOrders) {
   has_judge = true;
   deposit_examples();
   const char* reworded = "With 15% off, what does the customer pay for a coat of $80?";
-  EXPECT_EQ(fit(reworded), "adapted coat: A coat costs $80. The shop takes 15% off. What does the customer pay?");
+  EXPECT_EQ(fit(reworded),
+            "adapted coat: A coat costs $80. The shop takes 15% off. What does the customer pay?");
   EXPECT_EQ(reader.judged.size(), 2);
   EXPECT_THAT(reader.grammars, IsEmpty()) << "the units leave no choice";
   for (const char* first : {"A: With", "A: A coat"}) {
@@ -212,10 +231,12 @@ TEST_F(FitTest, TheJudgeMustAgreeInBothOrders) {
 TEST_F(FitTest, TheModelChoosesAmongTheQuestionsOwnValues) {
   has_judge = true;
   deposit_examples();
-  const char* reworded = "How long does a pump of 20 litres a minute take to fill a tank of 500 litres?";
+  const char* reworded =
+      "How long does a pump of 20 litres a minute take to fill a tank of 500 litres?";
   reader.lines = {" 500", " 77"};
   EXPECT_THAT(fit(reworded), HasSubstr("a tank of 500 litres at 20 litres"));
-  EXPECT_THAT(reader.grammars, ElementsAre(R"(root ::= " 20\n" | " 500\n")" "\n"));
+  EXPECT_THAT(reader.grammars, ElementsAre(R"(root ::= " 20\n" | " 500\n")"
+                                           "\n"));
   EXPECT_EQ(fit(reworded), "");
 }
 
@@ -223,15 +244,18 @@ TEST_F(FitTest, TheJudgeIsSparedTheSentencesThatBothHave) {
   has_judge = true;
   deposit("fee", "You are the desk of a rowing club. Be brief.\n\nHow much is the fee?", "");
   fit("You are the desk of a rowing club. Be brief.\n\nWhere can I park?");
-  EXPECT_THAT(reader.judged.at(0), testing::StartsWith("A: Where can I park?\nB: How much is the fee?"));
+  EXPECT_THAT(reader.judged.at(0),
+              testing::StartsWith("A: Where can I park?\nB: How much is the fee?"));
 }
 
 TEST_F(FitTest, ALackingValueIsAskedForAndTheNextTurnSuppliesIt) {
   has_judge = true;
   deposit_examples();
-  const std::string lacking = "A coat costs $90. The shop takes some off. What does the customer pay?";
+  const std::string lacking =
+      "A coat costs $90. The shop takes some off. What does the customer pay?";
   EXPECT_THAT(fitting(lacking).fits.at(0).missing(), ElementsAre("off"));
-  const std::string whole = "adapted coat: A coat costs $90. The shop takes 30% off. What does the customer pay?";
+  const std::string whole =
+      "adapted coat: A coat costs $90. The shop takes 30% off. What does the customer pay?";
   EXPECT_EQ(fit("30", {lacking}), whole);
   EXPECT_EQ(fit("und 30%?", {lacking, "10"}), whole);
   EXPECT_EQ(fitting("30", {lacking}).fits.at(0).pattern, "");
@@ -239,7 +263,8 @@ TEST_F(FitTest, ALackingValueIsAskedForAndTheNextTurnSuppliesIt) {
 
 TEST_F(FitTest, AFollowUpInMoreWordsNeedsTheJudge) {
   deposit_examples();
-  const std::vector<std::string> earlier = {"A coat costs $90. The shop takes 10% off. What does the customer pay?"};
+  const std::vector<std::string> earlier = {
+      "A coat costs $90. The shop takes 10% off. What does the customer pay?"};
   EXPECT_THAT(fit("And $70?", earlier), HasSubstr("costs $70. The shop takes 10% off"));
   EXPECT_EQ(fit("Who would lend me $70?", earlier), "");
   EXPECT_EQ(fit("And $70?", {earlier[0], "Tell me a story."}), "");
@@ -252,13 +277,17 @@ TEST_F(FitTest, AFollowUpInMoreWordsNeedsTheJudge) {
 TEST_F(FitTest, APeriodBoundsARangeOfDates) {
   has_judge = true;
   std::ofstream(session.dir / "t.csv") << "day\n2026-01-05\n";
-  Deposit query = Deposit::of({.id = "sales", .question = "Sales between 2026-01-01 and 2026-01-31?",
-                               .sql = "SELECT count(*) FROM t WHERE day BETWEEN '2026-01-01' AND '2026-01-31'"}, "1");
+  Deposit query =
+      Deposit::of({.id = "sales",
+                   .question = "Sales between 2026-01-01 and 2026-01-31?",
+                   .sql = "SELECT count(*) FROM t WHERE day BETWEEN '2026-01-01' AND '2026-01-31'"},
+                  "1");
   query.file = "t.csv";
   query.path = session.dir / "t.csv";
   put(query);
   EXPECT_EQ(fit("Sales last quarter?"), "adapted sales: Sales between 2026-07-01 and 2026-09-30?");
-  EXPECT_EQ(fit("Sales between yesterday and today?"), "rebound sales: Sales between 2026-12-28 and 2026-12-29?");
+  EXPECT_EQ(fit("Sales between yesterday and today?"),
+            "rebound sales: Sales between 2026-12-28 and 2026-12-29?");
 }
 
 TEST_F(FitTest, ARejectionHoldsForAllWordingsOfTheFunction) {
@@ -269,7 +298,8 @@ TEST_F(FitTest, ARejectionHoldsForAllWordingsOfTheFunction) {
   const std::string question = "Tell me the square root of 9.";
   EXPECT_EQ(fitting(question).fits.size(), 1) << "they make the same call";
   sqlite::Transaction transaction(session.library().database());
-  deposits::rule(session.library(), one, {question_hash(question), Ruling::Verdict::Rejected, question});
+  deposits::rule(session.library(), one,
+                 {question_hash(question), Ruling::Verdict::Rejected, question});
   transaction.commit();
   EXPECT_EQ(fit(question), "");
   EXPECT_EQ(fit("Tell me the square root of 16, please."), "");
@@ -280,7 +310,8 @@ TEST_F(FitTest, ADepositKeepsAnyNumberOfWordings) {
   sqlite::Transaction transaction(session.library().database());
   for (int i = 0; i < 600; ++i) {
     const std::string question = fmt::format("Opening hours of branch {}?", i);
-    deposits::rule(session.library(), text, {question_hash(question), Ruling::Verdict::Confirmed, question, question});
+    deposits::rule(session.library(), text,
+                   {question_hash(question), Ruling::Verdict::Confirmed, question, question});
   }
   transaction.commit();
   for (const char* question : {"Opening hours of branch 0?", "opening hours of branch 599"})
@@ -289,7 +320,8 @@ TEST_F(FitTest, ADepositKeepsAnyNumberOfWordings) {
 
 TEST_F(FitTest, CheckDerivesTheIndexOfAnotherReleaseAgain) {
   deposit_examples();
-  session.library().database().execute("UPDATE wordings SET canonical = 0, shape = 0; UPDATE solutions SET signature = '0 {}'");
+  session.library().database().execute(
+      "UPDATE wordings SET canonical = 0, shape = 0; UPDATE solutions SET signature = '0 {}'");
   EXPECT_TRUE(session.library().check(true).empty());
   expect_the_steps_without_a_model();
 }
@@ -306,11 +338,13 @@ TEST(Exam, IsPassedOnlyByAReaderThatTellsRewordingsFromTraps) {
   std::vector<std::string> rewordings;
   std::stringstream lines;
   lines << exam.rdbuf();
-  for (std::string line; std::getline(lines, line);) rewordings.push_back(Json::parse(line).at("same").get<std::string>());
+  for (std::string line; std::getline(lines, line);)
+    rewordings.push_back(Json::parse(line).at("same").get<std::string>());
   ScriptedReader reader;
   EXPECT_FALSE(take_exam(reader));
   reader.says = [&](const std::string& pair) {
-    return std::ranges::any_of(rewordings, [&](const std::string& one) { return pair.find(one) != pair.npos; });
+    return std::ranges::any_of(rewordings,
+                               [&](const std::string& one) { return pair.find(one) != pair.npos; });
   };
   const double threshold = take_exam(reader).value();
   EXPECT_TRUE(threshold > 0 && threshold < 9) << "nearer to the rewordings";

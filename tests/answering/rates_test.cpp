@@ -19,7 +19,9 @@
 namespace kvgraft::knowledge {
 namespace {
 
-std::string fit_fixture(std::string_view name) { return read_file(test::fixture("fit") / name, 1 << 20); }
+std::string fit_fixture(std::string_view name) {
+  return read_file(test::fixture("fit") / name, 1 << 20);
+}
 
 /// Replies as it was recorded to, or has `model` reply and records that.
 class RecordedReader : public Reader {
@@ -42,23 +44,31 @@ class RecordedReader : public Reader {
     Sha256 hash;
     for (const Message& message : dialogue.messages) hash.field(message.content);
     hash.field(dialogue.opening).field(dialogue.grammar);
-    const std::string question = dialogue.owner.empty() ? "" : dialogue.messages.back().content + "\n";
-    return question + dialogue.opening.substr(dialogue.shared_opening) + " #" + to_hex(hash.finish()).substr(0, 8);
+    const std::string question =
+        dialogue.owner.empty() ? "" : dialogue.messages.back().content + "\n";
+    return question + dialogue.opening.substr(dialogue.shared_opening) + " #" +
+           to_hex(hash.finish()).substr(0, 8);
   }
 };
 
 void expect_the_rates(BareSession& session, Reader& reader) {
   for (const TaskRecord& record : parse_tasks(fit_fixture("tasks.jsonl"))) {
-    const LearnOptions options{.solve = false, .attach = test::fixture("../../examples/orders.csv"), .confirmed = true};
-    ASSERT_EQ(learn(session, record.task, options).status, LearnStatus::Deposited) << record.task.id;
+    const LearnOptions options{
+        .solve = false, .attach = test::fixture("../../examples/orders.csv"), .confirmed = true};
+    ASSERT_EQ(learn(session, record.task, options).status, LearnStatus::Deposited)
+        << record.task.id;
   }
   const std::optional<double> threshold = take_exam(reader);
   ASSERT_TRUE(threshold);
   const Judge judge{&reader, *threshold};
   const auto answer_to = [&](const std::string& question, std::span<const Message> history = {}) {
-    Fitting fitting = fit_question(session, question, {.today = today_or("2026-04-02"), .judge = [&] { return &judge; }, .history = history});
-    if (fitting.fits.empty() || !fitting.fits.front().missing().empty()) return std::optional<std::string>();
-    return execute(session, {Plan::Run{std::move(fitting.fits)}}, question, {.only_known = true}).answer.answer;
+    Fitting fitting = fit_question(
+        session, question,
+        {.today = today_or("2026-04-02"), .judge = [&] { return &judge; }, .history = history});
+    if (fitting.fits.empty() || !fitting.fits.front().missing().empty())
+      return std::optional<std::string>();
+    return execute(session, {Plan::Run{std::move(fitting.fits)}}, question, {.only_known = true})
+        .answer.answer;
   };
 
   size_t fitting = 0;
@@ -72,7 +82,8 @@ void expect_the_rates(BareSession& session, Reader& reader) {
   EXPECT_GE(fitting, 13);
   EXPECT_LE(100 * missed.size(), 15 * fitting) << testing::PrintToString(missed);
 
-  const std::array earlier = {from_user("What are the total sales in Oslo?"), from_assistant("Some.")};
+  const std::array earlier = {from_user("What are the total sales in Oslo?"),
+                              from_assistant("Some.")};
   EXPECT_EQ(answer_to("What about Porto?", earlier), "310");
   EXPECT_EQ(answer_to("Is it warm in Porto?", earlier), std::nullopt);
 }
@@ -91,7 +102,9 @@ TEST(Rates, HoldWithTheRepliesOfTheDefaultModel) {
     reader.replies = nlohmann::json::parse(fit_fixture("replies.json"));
   }
   expect_the_rates(session, reader);
-  if (records) write_file(test::fixture("fit") / "replies.json", bytes_of(reader.replies.dump(1) + "\n"), File::Access::Umask);
+  if (records)
+    write_file(test::fixture("fit") / "replies.json", bytes_of(reader.replies.dump(1) + "\n"),
+               File::Access::Umask);
   EXPECT_EQ(reader.replies, nlohmann::json::parse(fit_fixture("replies.json")));
 }
 

@@ -42,7 +42,11 @@ def test_an_answer_says_what_was_computed(kvgraft, postage):
 
 def test_call_runs_a_deposit_on_named_values(kvgraft, postage):
     result = kvgraft.json("call", "postage", "count=4", "weight=10 lb", "zone=asia")
-    assert (result["answer"], result["source"]["id"], result["verified"]) == ("60", "postage", False)
+    assert (result["answer"], result["source"]["id"], result["verified"]) == (
+        "60",
+        "postage",
+        False,
+    )
     assert kvgraft.json("call", "postage", "count=2", "weight=12", "zone=Europe")["verified"]
 
 
@@ -108,7 +112,9 @@ def test_a_confirmed_wording_must_give_each_value(kvgraft, postage):
     refused = kvgraft("confirm", "Postage to Asia?", "--as", "postage", status=2)
     assert "weight" in refused.stderr
     kvgraft("confirm", "Postage to Asia, 4 kg times 3?", "--as", "postage")
-    assert answers(kvgraft, "Postage to Asia, 4 kg times 3?", "Postage to Europe, 9 kg times 2?") == [
+    assert answers(
+        kvgraft, "Postage to Asia, 4 kg times 3?", "Postage to Europe, 9 kg times 2?"
+    ) == [
         "45",
         "30",
     ]

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 from conftest import tiny_model
-from serving import Server, cached, events, user
+from serving import Server, events, user
 
 QUESTION = "A crate holds 12 jars. How many jars are in 7 crates?"
 TASK = {"id": "jars", "question": QUESTION, "answer": 84, "program": "n = 7\nj = 12\nprint(n * j)"}

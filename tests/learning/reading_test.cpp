@@ -7,8 +7,8 @@
 
 #include "kvgraft/error.h"
 #include "kvgraft/knowledge.h"
-#include "values/answers.h"
 #include "learning/vote.h"
+#include "values/answers.h"
 
 namespace kvgraft::knowledge {
 namespace {

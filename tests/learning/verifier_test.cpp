@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "sandbox/variation.h"
 #include "learning/solver.h"
 #include "learning/verifier.h"
+#include "sandbox/variation.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -120,7 +120,8 @@ TEST(Python, MayVaryUnlessItOnlyComputes) {
 }
 
 TEST(Python, KeepsASandboxThatAProgramCouldSubvertForThatProgramAlone) {
-  const char* counts = "import builtins\nbuiltins.n = getattr(builtins, 'n', 0) + 1\nprint(builtins.n)";
+  const char* counts =
+      "import builtins\nbuiltins.n = getattr(builtins, 'n', 0) + 1\nprint(builtins.n)";
   EXPECT_EQ(Python({.family = "one"}).run(counts).output, "1\n");
   EXPECT_EQ(Python({.family = "other"}).run(counts).output, "1\n");
   EXPECT_EQ(Python().run(counts).output, "1\n");

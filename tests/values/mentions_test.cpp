@@ -43,21 +43,21 @@ TEST(Numerals, AreFoundInDigitsAndWords) {
 }
 
 TEST(Mentions, ReadNumbersAsPeopleWriteThem) {
-  for (const auto& [text, values] : Cases{
-           {"2,5 kg and 1.250,50 euros", "2.5 kilogram; 1250.5 EUR"},
-           {"1.250 euros at 6.125%", "1.25 EUR|1250; 6.125 percent"},
-           {"$40k, 1.5 million and 2 1/2", "40000 USD; 1500000; 2.5"},
-           {"two hundred and five eggs", "205"},
-           {"a dozen", "12"},
-           {"from -4 to 7-2", "-4; 7; 2"},
-           {"50x40 x 20cm", "50 centimeter; 40 centimeter; 20 centimeter"},
-           {"12 lbs, 3 hrs, 92 km/h", "12 pound; 3 hour; 92 kilometer-per-hour"},
-           {"5 MB or 5 Mb", "5 megabyte; 5 megabit"},
-           {"12 in total", "12"},
-           {"fünf Minuten, 42 libras", "5 minute; 42 pound"},
-           {"1小时12分钟", "1 hour; 12 minute"},
-           {"once the fee is due", ""},
-           {"last year", "2026"}}) {
+  for (const auto& [text, values] :
+       Cases{{"2,5 kg and 1.250,50 euros", "2.5 kilogram; 1250.5 EUR"},
+             {"1.250 euros at 6.125%", "1.25 EUR|1250; 6.125 percent"},
+             {"$40k, 1.5 million and 2 1/2", "40000 USD; 1500000; 2.5"},
+             {"two hundred and five eggs", "205"},
+             {"a dozen", "12"},
+             {"from -4 to 7-2", "-4; 7; 2"},
+             {"50x40 x 20cm", "50 centimeter; 40 centimeter; 20 centimeter"},
+             {"12 lbs, 3 hrs, 92 km/h", "12 pound; 3 hour; 92 kilometer-per-hour"},
+             {"5 MB or 5 Mb", "5 megabyte; 5 megabit"},
+             {"12 in total", "12"},
+             {"fünf Minuten, 42 libras", "5 minute; 42 pound"},
+             {"1小时12分钟", "1 hour; 12 minute"},
+             {"once the fee is due", ""},
+             {"last year", "2026"}}) {
     EXPECT_EQ(read(text, Mention::Type::Number), values) << text;
   }
   EXPECT_EQ(read("the mean of 3, 4.5 and 7", Mention::Type::List), "[3, 4.5, 7]");
@@ -75,21 +75,25 @@ TEST(Mentions, ReadDatesAndReckonThem) {
            {"on July 1", "2027-07-01|2026-07-01"}}) {
     EXPECT_EQ(read(text, Mention::Type::Date), values) << text;
   }
-  EXPECT_EQ(read("last month, August 2025, 2024-02", Mention::Type::Month), "2026-12; 2025-08; 2024-02");
+  EXPECT_EQ(read("last month, August 2025, 2024-02", Mention::Type::Month),
+            "2026-12; 2025-08; 2024-02");
   EXPECT_EQ(read("last quarter, Q1 2024, last week", Mention::Type::Period),
             "2026-10-01..2026-12-31; 2024-01-01..2024-03-31; 2027-01-04..2027-01-10");
   EXPECT_EQ(read("2 pm or 9:30", Mention::Type::Time), "14:00; 09:30");
 }
 
 TEST(Mentions, LieWithinAnyText) {
-  const std::vector<std::string> pieces = {"1", "250", ",", ".", " ", "-", "/", ":", "x", "May", "kg", "ß", "年",
-                                           "“", "”", "'", "ﬃ", "\u00AD", "and", "dozen", "Q1", "%", "$", "k", "−"};
+  const std::vector<std::string> pieces = {"1",   "250",   ",",  ".",  " ", "-", "/", ":", "x",
+                                           "May", "kg",    "ß",  "年", "“", "”", "'", "ﬃ", "\u00AD",
+                                           "and", "dozen", "Q1", "%",  "$", "k", "−"};
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 3000; ++round) {
     std::string text;
     for (int i = 0; i < 10; ++i) text += pieces[random() % pieces.size()];
     for (const Mention& one : find_mentions(Folded(text), kToday)) {
-      ASSERT_TRUE(one.span.begin < one.span.end && one.span.end <= one.end && one.end <= text.size()) << text;
+      ASSERT_TRUE(one.span.begin < one.span.end && one.span.end <= one.end &&
+                  one.end <= text.size())
+          << text;
     }
   }
 }
@@ -112,15 +116,18 @@ TEST(Units, ConvertWithinTheirDimension) {
 std::vector<std::string> names_in(std::string_view text) {
   const Folded folded(text);
   NameFinder finder(folded);
-  for (const char* value : {"São Paulo", "USA", "Germany", "Ireland", "IN", "Bjørn Hansen", "厨房"}) finder.offer(value);
+  for (const char* value : {"São Paulo", "USA", "Germany", "Ireland", "IN", "Bjørn Hansen", "厨房"})
+    finder.offer(value);
   std::vector<std::string> found;
   for (const Mention& name : std::move(finder).names()) found.push_back(name.value);
   return found;
 }
 
 TEST(Names, AreFoundInTheirColumnsSpelling) {
-  EXPECT_THAT(names_in("sao  paulo, the US, Deutschland, 把厨房灯"), ElementsAre("São Paulo", "USA", "Germany", "厨房"));
-  for (const char* slip : {"in Germny", "in Gremany", "in Germanny"}) EXPECT_THAT(names_in(slip), ElementsAre("Germany"));
+  EXPECT_THAT(names_in("sao  paulo, the US, Deutschland, 把厨房灯"),
+              ElementsAre("São Paulo", "USA", "Germany", "厨房"));
+  for (const char* slip : {"in Germny", "in Gremany", "in Germanny"})
+    EXPECT_THAT(names_in(slip), ElementsAre("Germany"));
   EXPECT_THAT(names_in("Bjorn Hansen"), ElementsAre("Bjørn Hansen"));
   EXPECT_THAT(names_in("tell us of Iceland, in Germanyland"), IsEmpty());
 }

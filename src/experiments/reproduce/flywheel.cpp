@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
+#include "learning/solver.h"
 #include "sandbox/python.h"
 #include "values/answers.h"
-#include "learning/solver.h"
 
 namespace kvgraft::experiments {
 namespace {

@@ -41,8 +41,7 @@ class Haystack {
         tokens_ += lab_.runtime().tokenize(text).size();
         document.bytes += text;
       }
-      lab_.knowledge().add(document, {.passage_tokens = kPassageTokens},
-                           lab_.call(kTenant));
+      lab_.knowledge().add(document, {.passage_tokens = kPassageTokens}, lab_.call(kTenant));
     }
   }
 

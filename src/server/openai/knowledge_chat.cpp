@@ -86,14 +86,16 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
                            .history = history_of(std::move(messages)),
                            .on_text = send,
                            .on_wait = [&](size_t done) { envelope.wait(done, std::nullopt); },
- .today = service.settings.today};
+                           .today = service.settings.today};
   const Answer answer = service.knowledge.ask(question, options, visit.call());
   const std::string label = label_of(answer);
   if (answer.completion.finish != Finish::Cancelled) send(label);
 
   Json facts;
   const Json all = answer;
-  for (const char* name : {"answer", "basis", "verified", "source", "restated", "arguments", "missing"}) facts[name] = all[name];
+  for (const char* name :
+       {"answer", "basis", "verified", "source", "restated", "arguments", "missing"})
+    facts[name] = all[name];
   const Message whole{.content = answer.completion.text + label, .reasoning = answer.reasoning};
   envelope.close(envelope.is_stream()
                      ? Json{{"delta", delta_json({.reasoning = whole.reasoning}, 0)}}
