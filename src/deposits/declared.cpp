@@ -136,7 +136,7 @@ Signature declared_signature(const Declaration& declared) {
   Signature signature;
   for (const auto& [name, value] : arguments.items()) {
     const auto is_plain = [](const Json& item) {
-      return item.is_number() || (item.is_string() && item != "");
+      return item.is_number() || (item.is_string() && !item.get_ref<const std::string&>().empty());
     };
     if (!is_a_variable(name) || value.empty() || value.is_object() ||
         !std::ranges::all_of(value, is_plain)) {

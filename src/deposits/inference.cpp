@@ -241,6 +241,7 @@ class TextInference {
 /// chosen between 2 + 2 and 2 * 2.
 void find_rivals(SignatureDraft& draft) {
   std::vector<std::vector<Edit>> trials;
+  trials.reserve(draft.analysis.undo_roundings.size());
   for (const Edit& undoing : draft.analysis.undo_roundings) trials.push_back({undoing});
   // In int(b // a), each rounding covers for the other.
   if (trials.size() > 1) trials.push_back(draft.analysis.undo_roundings);

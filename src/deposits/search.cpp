@@ -23,6 +23,13 @@ std::set<std::string> terms_in(std::string_view text) {
   return terms;
 }
 
+double share_in_common(const std::set<std::string>& ours, const std::set<std::string>& theirs) {
+  const auto shared =
+      std::ranges::count_if(theirs, [&](const auto& term) { return ours.contains(term); });
+  return 2 * static_cast<double>(shared) /
+         static_cast<double>(std::max<size_t>(ours.size() + theirs.size(), 1));
+}
+
 size_t last_row(Library& library) {
   return library.database().integer("SELECT max(number) FROM wordings");
 }
@@ -108,11 +115,11 @@ double Search::best_score(std::span<const std::string> questions) const {
 }
 
 double Search::shared_words(std::string_view text) const {
-  const std::set<std::string> theirs = terms_in(text);
-  const auto shared =
-      std::ranges::count_if(theirs, [&](const auto& term) { return terms_.contains(term); });
-  return 2 * static_cast<double>(shared) /
-         static_cast<double>(std::max<size_t>(terms_.size() + theirs.size(), 1));
+  return share_in_common(terms_, terms_in(text));
+}
+
+double overlap(std::string_view one, std::string_view other) {
+  return share_in_common(terms_in(one), terms_in(other));
 }
 
 bool is_empty(Library& library) { return last_row(library) == 0; }

@@ -56,6 +56,9 @@ class Search {
   bool is_readable_ = false;
 };
 
+/// `Nearness::words`, of any two texts.
+double overlap(std::string_view one, std::string_view other);
+
 bool is_empty(Library& library);
 
 /// The nearest deposits, each once.

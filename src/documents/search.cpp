@@ -163,7 +163,7 @@ class Search {
       const std::optional<double> cosine = retriever_->cosine(paragraph.number);
       evidence.is_data = is_data(paragraph.text);
       if (!cosine || evidence.is_data) continue;
-      evidence.meaning = *cosine;
+      evidence.meaning = cosine;
       const auto [opening, is_new] = openings.try_emplace(paragraph.entry);
       if (is_new) {
         for (const int64_t first :

@@ -64,7 +64,8 @@ std::optional<double> take_exam(Reader& reader) {
 
 std::string exam_hash() {
   Sha256 hash;
-  hash.field(kExam).field(fmt::format("{} {} {}", kStrictness, kMostTrapsTaken, kLeastShareTaken));
+  hash.field(kExam).field(fmt::format("{} {} {} {}", kBiasOfSharedWords, kStrictness,
+                                      kMostTrapsTaken, kLeastShareTaken));
   const Dialogue prompt = judge_dialogue();
   for (const Message& message : prompt.messages) hash.field(message.content);
   hash.field(prompt.opening);

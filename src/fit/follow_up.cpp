@@ -55,7 +55,7 @@ std::optional<Fit> follow_up(const Fit& last, Question& message, const Judge* ju
   Fit fit = fit_of(candidate, *reading, message, Basis::Adapted, last.arguments);
   const auto is_meant = [&] {
     // A message that leaves out most of a question never reads quite like it.
-    constexpr double kAllowance = 5;
+    constexpr double kAllowance = 7;
     const Judge lenient{judge->reader, judge->threshold - kAllowance};
     return lenient.finds_the_same(fmt::format("[Earlier: {}] {}", last.restated, message.text()),
                                   fit.restated);

@@ -103,6 +103,15 @@ void Grounding::gather_debts(Question& question, std::span<const Mention> known_
   const std::string literal = candidate_.wording.filled(blanks);
   const Folded wording(literal);
   const std::vector<Mention> in_wording = find_mentions(wording, question.today());
+  // The "double" that retells the wording's own "twice" is no argument.
+  for (std::vector<Option>& options : options_) {
+    std::erase_if(options, [&](const Option& option) {
+      const Mention& one = option.mention;
+      return one.is_in_words && one.span.end > 0 &&
+             std::ranges::count(question.mentions(), one.value, &Mention::value) <=
+                 std::ranges::count(in_wording, one.value, &Mention::value);
+    });
+  }
   const bool takes_parts = std::ranges::any_of(signature.parameters, &Parameter::is_a_part);
   const auto is_known = [&](const Mention& one) {
     // A rewording may give the 60 of an hour, or the 50% of a half.

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "deposits/search.h"
 #include "library/terms.h"
 
 namespace kvgraft::knowledge {
@@ -57,10 +58,11 @@ double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view
   const std::string one = without_sentences_of(restated, asked);
   const std::string other = without_sentences_of(asked, restated);
   if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;
+  const double bias = kBiasOfSharedWords * deposits::overlap(asked, restated);
   const auto odds = [&](std::string_view first, std::string_view second) {
     Dialogue dialogue = judge_dialogue();
     dialogue.opening += fmt::format("A: {}\nB: {}\nSame intent:", first, second);
-    return reader.odds_of_yes(dialogue);
+    return reader.odds_of_yes(dialogue) - bias;
   };
   const double first = odds(one, other);
   return first <= floor ? first : std::min(first, odds(other, one));

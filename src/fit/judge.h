@@ -28,8 +28,12 @@ struct Judge {
   bool finds_the_same(std::string_view asked, std::string_view restated) const;
 };
 
-/// The odds that two questions ask the same: the lower of both orders. The second order is spared
-/// if the first is at most `floor`.
+/// A model says yes too readily to texts that share their words, as traps do, and too seldom to
+/// others. This is how far the odds move between no shared words and all.
+inline constexpr double kBiasOfSharedWords = 4.5;
+
+/// The odds that two questions ask the same: the lower of both orders, less that bias. The second
+/// order is spared if the first is at most `floor`.
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
                         double floor);
 

@@ -106,10 +106,12 @@ class OtherWords {
 
   bool is_worth_judging(const Contender& one, const Contender& nearest) const {
     const double score = one.near.score();
-    if (score >= std::max(kLeastJudged, nearest.near.score() - kMostBehind)) return true;
+    const bool is_short = question_.text().size() <= kShortQuestionBytes;
+    const double best = (is_short ? nearest : contenders_.front()).near.score();
+    if (score >= std::max(kLeastJudged, best - kMostBehind)) return true;
     // Arguments that fit may be all that a short question has in common with its deposit.
     const auto is_read = [](const std::optional<Option>& option) { return option.has_value(); };
-    return fitting_.fits.empty() && question_.text().size() <= kShortQuestionBytes &&
+    return fitting_.fits.empty() && is_short &&
            std::ranges::any_of(one.grounding->reading(), is_read) &&
            (score >= kLeastNear || &one == &nearest);
   }

@@ -14,7 +14,7 @@ namespace kvgraft::knowledge {
 
 /// A value of a question, as a parameter would take it.
 struct Option {
-  Mention mention;
+  Mention mention = Mention();
   std::string value;  ///< In the parameter's unit, or as its list or column spells it.
   int agreement = 0;  ///< How much its unit and form speak for this parameter.
   bool is_converted = false;

@@ -90,6 +90,7 @@ class WordingMatcher {
 
   bool has_the_same_style() const {
     std::vector<Edit> holes;
+    holes.reserve(known_.holes.size());
     for (const Hole& hole : known_.holes) holes.push_back({Span{hole.span.begin, hole.end}, "0"});
     return differs_in_style_alone(frame_of(question_.text(), filled_), frame_of(known_.text, holes),
                                   code_without_values());

@@ -49,9 +49,10 @@ struct CalendarWords {
     const auto add = [&](Lexicon<int>& lexicon, auto get, auto context, auto width) {
       int32_t count = 0;
       const icu::UnicodeString* names = (symbols.*get)(count, context, width);
-      for (int32_t i = 0; i < count; ++i) {
-        std::string name;
-        lexicon.add(names[i].toUTF8String(name), i + 1);
+      int number = 0;
+      for (const icu::UnicodeString& name : std::span(names, static_cast<size_t>(count))) {
+        std::string utf8;
+        lexicon.add(name.toUTF8String(utf8), ++number);
       }
     };
     using Get = const icu::UnicodeString* (Symbols::*)(int32_t&, Symbols::DtContextType,

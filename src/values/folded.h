@@ -45,8 +45,8 @@ class Lexicon {
     size_t end = 0;
   };
 
-  Meaning& add(std::string_view phrase, Meaning meaning = Meaning()) {
-    const auto entry = meanings_.try_emplace(fold(phrase), std::move(meaning)).first;
+  Meaning& add(std::string_view phrase, const Meaning& meaning = Meaning()) {
+    const auto entry = meanings_.try_emplace(fold(phrase), meaning).first;
     longest_ = std::max(longest_, entry->first.size());
     return entry->second;
   }

@@ -214,6 +214,25 @@ TEST_F(FitTest, NoJudgeIsAskedAboutWhatCannotBeGrounded) {
   EXPECT_THAT(fit("Turn the attic light off"), testing::Not(HasSubstr("off:")));
 }
 
+TEST_F(FitTest, AWordThatRetellsTheWordingsOwnNumberIsNoArgument) {
+  has_judge = true;
+  declare("pay", "Sundays pay twice the rate. What do {hours} shifts bring?", R"({"hours": 5})");
+  EXPECT_THAT(fit("Sundays pay double the rate. What do four shifts bring?"),
+              HasSubstr("do 4 shifts"));
+  EXPECT_THAT(fit("Sundays pay double the rate. What do two shifts bring?"),
+              HasSubstr("do 2 shifts"));
+  EXPECT_THAT(
+      fitting("Sundays pay double the rate. What do the shifts bring?").fits.at(0).missing(),
+      ElementsAre("hours"));
+}
+
+TEST_F(FitTest, ACopiedTextLosesTheWordsBesideItsBlank) {
+  has_judge = true;
+  declare("stop", "Cancel the {name} timer", R"({"name": "tea"})");
+  reader.lines = {" the Big Pizza timer"};
+  EXPECT_THAT(fit("Stop the Big Pizza timer now"), HasSubstr("Cancel the Big Pizza timer"));
+}
+
 TEST_F(FitTest, TheJudgeMustAgreeInBothOrders) {
   has_judge = true;
   deposit_examples();

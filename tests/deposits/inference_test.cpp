@@ -244,7 +244,7 @@ TEST_F(Queries, TakeTheValuesOfWhatTheyCompare) {
            {"Of Queen?", "band IN ('None', 'Queen')", "band"}}) {
     const std::string alias = condition.starts_with("x.") ? " x" : "";
     const Signature signature = infer_signature(
-        query(question, "SELECT sum(total) FROM t" + alias + " WHERE " + condition), {});
+        query(question, fmt::format("SELECT sum(total) FROM t{} WHERE {}", alias, condition)), {});
     ASSERT_EQ(signature.parameters.size(), 1) << condition;
     EXPECT_EQ(signature.parameters[0].columns.at(0).expression, expression);
   }
