@@ -37,6 +37,7 @@ std::optional<double> take_exam(Reader& reader) {
   Progress progress("examining the judge, once", lines.size());
   std::vector<double> rewordings;
   std::vector<double> traps;
+  std::vector<double> biases;
   size_t reversed = 0;
   for (const std::string_view line : lines) {
     const Json row = Json::parse(line);
@@ -46,6 +47,10 @@ std::optional<double> take_exam(Reader& reader) {
     };
     rewordings.push_back(odds("same"));
     traps.push_back(odds("other"));
+    const auto bias = [&](const char* asked) {
+      return bias_towards_yes(row.at(asked).get<std::string>(), row.at("known").get<std::string>());
+    };
+    biases.push_back(std::lerp(bias("other"), bias("same"), kStrictness));
     if (!(rewordings.back() > traps.back()) && ++reversed > kMostReversed) return std::nullopt;
     progress.advance();
   }
@@ -59,7 +64,8 @@ std::optional<double> take_exam(Reader& reader) {
   const bool passes =
       taken(traps) <= kMostTrapsTaken && static_cast<double>(taken(rewordings)) >=
                                              kLeastShareTaken * static_cast<double>(lines.size());
-  return passes ? std::optional(threshold) : std::nullopt;
+  // The bias is allowed for only now, or a model could pass on the overlap of words alone.
+  return passes ? std::optional(threshold - mean_of(biases)) : std::nullopt;
 }
 
 std::string exam_hash() {

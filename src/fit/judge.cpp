@@ -58,18 +58,22 @@ double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view
   const std::string one = without_sentences_of(restated, asked);
   const std::string other = without_sentences_of(asked, restated);
   if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;
-  const double bias = kBiasOfSharedWords * deposits::overlap(asked, restated);
   const auto odds = [&](std::string_view first, std::string_view second) {
     Dialogue dialogue = judge_dialogue();
     dialogue.opening += fmt::format("A: {}\nB: {}\nSame intent:", first, second);
-    return reader.odds_of_yes(dialogue) - bias;
+    return reader.odds_of_yes(dialogue);
   };
   const double first = odds(one, other);
   return first <= floor ? first : std::min(first, odds(other, one));
 }
 
+double bias_towards_yes(std::string_view asked, std::string_view restated) {
+  return kBiasOfSharedWords * deposits::overlap(asked, restated);
+}
+
 bool Judge::finds_the_same(std::string_view asked, std::string_view restated) const {
-  return odds_of_the_same(*reader, asked, restated, threshold) > threshold;
+  const double least = threshold + bias_towards_yes(asked, restated);
+  return odds_of_the_same(*reader, asked, restated, least) > least;
 }
 
 }  // namespace kvgraft::knowledge

@@ -31,9 +31,10 @@ struct Judge {
 /// A model says yes too readily to texts that share their words, as traps do, and too seldom to
 /// others. This is how far the odds move between no shared words and all.
 inline constexpr double kBiasOfSharedWords = 4.5;
+double bias_towards_yes(std::string_view asked, std::string_view restated);
 
-/// The odds that two questions ask the same: the lower of both orders, less that bias. The second
-/// order is spared if the first is at most `floor`.
+/// The odds that two questions ask the same: the lower of both orders. The second order is spared
+/// if the first is at most `floor`.
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
                         double floor);
 

@@ -233,6 +233,13 @@ TEST_F(FitTest, ACopiedTextLosesTheWordsBesideItsBlank) {
   EXPECT_THAT(fit("Stop the Big Pizza timer now"), HasSubstr("Cancel the Big Pizza timer"));
 }
 
+TEST(Judge, MustBeSurerOfQuestionsThatShareTheirWords) {
+  ScriptedReader reader;
+  const Judge judge{&reader, 7};
+  EXPECT_TRUE(judge.finds_the_same("Where is the lift?", "I need an elevator"));
+  EXPECT_FALSE(judge.finds_the_same("Where is the lift?", "Where is the lift key?"));
+}
+
 TEST_F(FitTest, TheJudgeMustAgreeInBothOrders) {
   has_judge = true;
   deposit_examples();
@@ -366,7 +373,9 @@ TEST(Exam, IsPassedOnlyByAReaderThatTellsRewordingsFromTraps) {
                                [&](const std::string& one) { return pair.find(one) != pair.npos; });
   };
   const double threshold = take_exam(reader).value();
-  EXPECT_TRUE(threshold > 0 && threshold < 9) << "nearer to the rewordings";
+  const Judge judge{&reader, threshold};
+  EXPECT_TRUE(judge.finds_the_same(rewordings[0], rewordings[0]));
+  EXPECT_FALSE(judge.finds_the_same("Open it", "Shut that"));
   rewordings.resize(rewordings.size() / 2);
   EXPECT_FALSE(take_exam(reader));
 }
