@@ -22,7 +22,8 @@ double number_in(std::string_view text) { return parse_number(text).value_or(0);
 /// Whether a formula may have this number for reasons of its own.
 bool is_common(double value) {
   constexpr std::array kConversions = {24.0, 30.0, 52.0, 60.0, 100.0, 365.0, 1000.0, 3600.0};
-  return (value <= 12 && value == std::floor(value)) || std::ranges::count(kConversions, value) > 0;
+  return (std::abs(value) <= 12 && value == std::floor(value)) ||
+         std::ranges::count(kConversions, value) > 0;
 }
 
 bool is_a_year(const Mention& number) {
@@ -39,6 +40,7 @@ std::vector<double> derived_from(const Mention& number, std::span<const Mention>
   const double a = number_in(number.value);
   std::vector<double> results = {a + 1, a - 1, 2 * a, a / 2, a * a};
   if (is_a_percentage(number)) results = {100 + a, 100 - a, 1 + a / 100, 1 - a / 100};
+  results.push_back(-a);
   for (const Mention& other : all) {
     const double b = number_in(other.value);
     if (other.span != number.span)
@@ -303,8 +305,9 @@ class NumberInference {
       if (is_formulaic || std::ranges::any_of(numbers_, is_it) ||
           (draft_.is_ready() && is_common(constant) && !is_one_off))
         continue;
-      if (std::ranges::any_of(
-              derived, [&](double one) { return std::abs(one - constant) <= 1e-9 * constant; }))
+      if (std::ranges::any_of(derived, [&](double one) {
+            return std::abs(one - constant) <= 1e-9 * std::abs(constant);
+          }))
         return fmt::format("the program's {} may have been worked out from it", literal.text);
     }
     return std::nullopt;

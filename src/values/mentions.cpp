@@ -234,7 +234,7 @@ class MentionScanner {
     before.remove_suffix(sign);
     const bool is_an_operator = !trim(before).empty() && is_digit(trim(before).back());
     if (sign == 0 || is_an_operator ||
-        !(before.empty() || before.find_last_of(" (=[") + 1 == before.size()))
+        !(before.empty() || before.find_last_of(" (=[{$") + 1 == before.size()))
       return;
     number.span.begin -= sign;
     number.value.insert(0, "-");

@@ -82,6 +82,8 @@ TEST(Inference, TellsEqualNumbersApartOrTiesThem) {
 TEST(Inference, LeavesInTheWordingWhatTheCodeMayHaveWorkedIn) {
   for (const auto& [question, code, why] : std::vector<std::array<std::string, 3>>{
            {"Square 7.", "a = 7\nprint(a * 7)", "inside an expression"},
+           {"Count from minus 50 to 50.", "low = -50\nn = 50\nprint(n - low)",
+            "-50 may have been worked out"},
            {"Sum up to 50.", "n = 50\nprint(n * 51 / 2)", "51 may have been worked out"},
            {"8 people greet each other.", "n = 8\nprint(n * 7)", "7 may have been worked out"},
            {"Add 30 and 15 to it.", "a = 30\nb = 15\nprint(45 + a + b)",

@@ -49,6 +49,7 @@ TEST(Mentions, ReadNumbersAsPeopleWriteThem) {
              {"$40k, 1.5 million and 2 1/2", "40000 USD; 1500000; 2.5"},
              {"two hundred and five eggs", "205"},
              {"a dozen", "12"},
+             {"from $-100$ to $100$", "-100; 100"},
              {"from -4 to 7-2", "-4; 7; 2"},
              {"50x40 x 20cm", "50 centimeter; 40 centimeter; 20 centimeter"},
              {"12 lbs, 3 hrs, 92 km/h", "12 pound; 3 hour; 92 kilometer-per-hour"},
