@@ -23,7 +23,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from flywheel import Bench, Record, make_parser, only, run_parts, share
+from flywheel import Bench, Record, make_parser, only, run_parts, share, unparse
 
 TASK = ("id", "question", "answer", "program")
 
@@ -164,15 +164,18 @@ def geography(bench: Bench) -> None:
     random.Random(0).shuffle(asked)
     flags = ("--attach", str(bench.options.data / "geography.sqlite"), "--confirmed")
     store = f"geography-{time.time_ns()}"
-    outcomes = []
+    outcomes, results = [], []
     with bench.server(store) as ask:
         for _, one in asked:
             # These queries repeat rows at will, so the rows are compared as sets.
-            rows = ask(one["question"], only_known=True)["rows"]
+            results.append(ask(one["question"], only_known=True) | {"asked": one["question"]})
+            rows = results[-1]["rows"]
             is_same = rows is not None and set(map(tuple, rows)) == set(map(tuple, one["rows"]))
             outcomes.append("right" if is_same else "declined" if rows is None else "wrong")
             if not is_same:
                 bench.kvgraft(store, "learn", "-", *flags, records=only([one], "question", "sql"))
+    kept = [result | {"outcome": one} for result, one in zip(results, outcomes, strict=True)]
+    (bench.options.work / "geography.jsonl").write_text(unparse(kept))
     report([Case(i, "", one["question"], text_of(one["rows"])) for i, one in asked], outcomes)
 
 

@@ -76,4 +76,23 @@ bool Judge::finds_the_same(std::string_view asked, std::string_view restated) co
   return odds_of_the_same(*reader, asked, restated, least) > least;
 }
 
+bool Judge::finds_another_kind(std::string_view asked, std::string_view restated,
+                               bool is_a_number) const {
+  constexpr std::string_view kKinds =
+      "Q: Which trains stop in Ulm?\nThe answer is a number: no\n\n"
+      "Q: How heavy is the parcel?\nThe answer is a number: yes\n\n"
+      "Q: fuel used Lyon depot\nThe answer is a number: yes\n\n"
+      "Q: Who sold most?\nThe answer is a number: no\n\n"
+      "Q: what is the price of the cheapest room\nThe answer is a number: yes\n\n";
+  const auto odds_of_its_kind = [&](std::string_view question) {
+    Dialogue dialogue = judge_dialogue();
+    dialogue.shared_opening = dialogue.opening.append(kKinds).size();
+    dialogue.opening += fmt::format("Q: {}\nThe answer is a number:", collapse_spaces(question));
+    return (is_a_number ? 1 : -1) * reader->odds_of_yes(dialogue);
+  };
+  // "Which year" is answered by a number too, so the two questions must differ as well.
+  const double odds = odds_of_its_kind(asked);
+  return odds < 0 && odds_of_its_kind(restated) > std::max(odds + 1, 0.0);
+}
+
 }  // namespace kvgraft::knowledge

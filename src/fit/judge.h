@@ -26,6 +26,10 @@ struct Judge {
   double threshold = 0;
 
   bool finds_the_same(std::string_view asked, std::string_view restated) const;
+  /// Whether `asked` wants a number and `restated` a name, or the reverse. `is_a_number` says which
+  /// of them the answer to `restated` is.
+  bool finds_another_kind(std::string_view asked, std::string_view restated,
+                          bool is_a_number) const;
 };
 
 /// A model says yes too readily to texts that share their words, as traps do, and too seldom to

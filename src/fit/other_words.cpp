@@ -10,6 +10,7 @@
 #include "deposits/inference.h"
 #include "deposits/search.h"
 #include "fit/call.h"
+#include "values/answers.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -192,6 +193,16 @@ class OtherWords {
       one.objection =
           fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
                       excerpt(restated, 400));
+      return;
+    }
+    // "Which cities" and "how many cities" are too alike for one verdict.
+    const std::string row = one.deposit().answer.substr(0, one.deposit().answer.find('\n'));
+    const bool is_a_number = parse_number(row).has_value();
+    const bool has_one_kind = is_a_number || std::ranges::none_of(row, is_digit);
+    if (one.deposit().is(Body::Kind::Query) && has_one_kind &&
+        judge->finds_another_kind(asked, restated, is_a_number)) {
+      one.objection =
+          is_a_number ? "it gives a number, and none is asked for" : "it gives no number";
       return;
     }
     Fit& fit = fitting_.fits.emplace_back(fit_of(candidate, *reading, question_, Basis::Adapted));

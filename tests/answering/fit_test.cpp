@@ -233,6 +233,16 @@ TEST_F(FitTest, ACopiedTextLosesTheWordsBesideItsBlank) {
   EXPECT_THAT(fit("Stop the Big Pizza timer now"), HasSubstr("Cancel the Big Pizza timer"));
 }
 
+TEST(Judge, TellsAQuestionForANumberFromOneForAName) {
+  ScriptedReader reader;
+  reader.says = [](const std::string& question) { return question.starts_with("Q: How many"); };
+  const Judge judge{&reader, 0};
+  EXPECT_TRUE(judge.finds_another_kind("Which ships left?", "How many ships left?", true));
+  EXPECT_TRUE(judge.finds_another_kind("How many ships left?", "Which ships left?", false));
+  EXPECT_FALSE(judge.finds_another_kind("How many left?", "How many ships left?", true));
+  EXPECT_FALSE(judge.finds_another_kind("What year was it?", "Which year was it?", true));
+}
+
 TEST(Judge, MustBeSurerOfQuestionsThatShareTheirWords) {
   ScriptedReader reader;
   const Judge judge{&reader, 7};
