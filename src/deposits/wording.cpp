@@ -72,11 +72,13 @@ std::string spelling_of(std::string_view question) {
 }
 
 /// The words of `text`, without the capitals that open sentences.
-std::vector<std::string> cased_words(std::string_view text) {
+std::vector<std::string> cased_words(std::string_view typed) {
+  const std::string text = collapse_spaces(typed);
   std::vector<std::string> words;
   for (const std::string_view word : split_words(text)) {
-    const size_t before = text.substr(0, word.data() - text.data()).find_last_not_of(" \n");
-    const bool opens_sentence = before != text.npos && is_one_of(text.substr(before, 1), ". ? !");
+    const std::string_view before = trim(std::string_view(text.data(), word.data()));
+    const bool opens_sentence =
+        !before.empty() && is_one_of(before.substr(before.size() - 1), ". ? !");
     words.push_back(opens_sentence ? uncapitalised(word) : std::string(word));
   }
   return words;

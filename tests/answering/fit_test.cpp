@@ -97,6 +97,8 @@ class FitTest : public testing::Test {
     EXPECT_THAT(
         fit("A coat costs $99.50. The shop takes five percent off. What does the customer pay?"),
         HasSubstr("rebound coat: A coat costs $99.5. The shop takes 5% off."));
+    EXPECT_THAT(fit("A coat costs $9.\u00a0The shop takes 5% off. What does the customer pay?"),
+                HasSubstr("rebound coat"));
     EXPECT_EQ(fitting("How long is it for a pump that fills a tank of 60 litres?").near.at(0).id,
               "tank");
     EXPECT_THAT(fitting("Which king granted its royal charter?").near, IsEmpty());
