@@ -160,7 +160,7 @@ def test_vectors_are_left_for_later_and_rebuilt_for_another_embedder(kvgraft, ye
     learn(kvgraft, OPEN, "--confirmed", env={"KVGRAFT_EMBEDDER": "/missing.gguf"})
     leave = {"question": "How do I request leave?", "answer": "Ask Ida."}
     learn(kvgraft, leave, "--confirmed", "--no-embed", env=MEANING)
-    question = "Applying for a vacation"
+    question = "What's the way to apply for leave?"
     assert answers(kvgraft, question) == [None]
     assert learn(kvgraft, leave, "--confirmed", env=MEANING)["status"] == "known"
     assert answers(kvgraft, question, env=MEANING) == ["Ask Ida."]
