@@ -90,7 +90,7 @@ class Confirmation {
   void vouch_for(std::string_view id) {
     sqlite::Transaction transaction(library_.database());
     Deposit own = deposits::called(library_, id);
-    if (deposits::verdict_on(library_, own, question_) == Ruling::Verdict::Rejected)
+    if (deposits::is_rejected(library_, own, question_))
       deposits::rule(library_, own, {question_hash(question_)});
     if (!std::exchange(own.verifier.by_person, true)) {
       own.settled.clear();  // A person's word settles doubts about its parameters.

@@ -28,7 +28,7 @@ bool is_common(double value) {
 
 bool is_a_year(const Mention& number) {
   return number.span.end - number.span.begin == 4 && number.unit == nullptr &&
-         number.value >= "1900" && number.value <= "2100" && number.value.size() == 4;
+         looks_like_a_year(number.value);
 }
 
 bool is_a_percentage(const Mention& number) {

@@ -44,10 +44,10 @@ Lookup find(Library& library, std::string_view question) {
       found.push_back(std::move(*one));
   }
   if (found.empty()) return {};
-  const auto is_rejected = [&](const Example& one) {
-    return verdict_on(library, one.deposit, question) == Ruling::Verdict::Rejected;
+  const auto is_ruled_out = [&](const Example& one) {
+    return is_rejected(library, one.deposit, question);
   };
-  if (!std::ranges::all_of(found, is_rejected)) std::erase_if(found, is_rejected);
+  if (!std::ranges::all_of(found, is_ruled_out)) std::erase_if(found, is_ruled_out);
   // The very same bytes win, and of those a deposit's own question.
   std::ranges::stable_partition(found, [](const Example& one) { return !one.confirmed; });
   const auto chosen = std::ranges::find(

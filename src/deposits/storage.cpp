@@ -151,10 +151,10 @@ std::vector<std::string> rejected_questions(Library& library, const Deposit& dep
   return questions;
 }
 
-Ruling::Verdict verdict_on(Library& library, const Deposit& deposit, std::string_view question) {
-  return static_cast<Ruling::Verdict>(
-      library.database().integer("SELECT verdict FROM rulings WHERE entry = ? AND hash = ?",
-                                 deposit.row, question_hash(question)));
+bool is_rejected(Library& library, const Deposit& deposit, std::string_view question) {
+  return library.database().integer("SELECT verdict FROM rulings WHERE entry = ? AND hash = ?",
+                                    deposit.row, question_hash(question)) ==
+         static_cast<int>(Ruling::Verdict::Rejected);
 }
 
 void rule(Library& library, const Deposit& deposit, Ruling ruling) {

@@ -40,7 +40,7 @@ void keep_settled(Library& library, const Deposit& deposit);
 std::vector<Ruling> rulings_of(Library& library, int64_t entry);
 /// The words of the questions that were rejected on this machine, newest first.
 std::vector<std::string> rejected_questions(Library& library, const Deposit& deposit, size_t limit);
-Ruling::Verdict verdict_on(Library& library, const Deposit& deposit, std::string_view question);
+bool is_rejected(Library& library, const Deposit& deposit, std::string_view question);
 /// Puts `ruling` in place of any other on its question, and dates it.
 void rule(Library& library, const Deposit& deposit, Ruling ruling);
 

@@ -151,7 +151,7 @@ class Steps {
   }
 
   bool is_rejected(const Deposit& deposit) {
-    return deposits::verdict_on(library_, deposit, question_.text()) == Ruling::Verdict::Rejected;
+    return deposits::is_rejected(library_, deposit, question_.text());
   }
   void explain(std::string step) { fitting_.explanation.push_back(std::move(step)); }
 

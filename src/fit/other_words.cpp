@@ -98,11 +98,13 @@ class OtherWords {
       if (judged_.size() < kMostJudged && is_worth_judging(*one, *whole.front())) try_to_fit(*one);
     }
     if (fitting_.fits.empty() && lacking != nullptr) try_to_fit(*lacking);
-    std::ranges::stable_partition(fitting_.fits,
-                                  [](const Fit& fit) { return fit.missing().empty(); });
-    if (!fitting_.fits.empty() && !fitting_.fits.front().missing().empty()) fitting_.fits.resize(1);
-    if (fitting_.fits.size() > 1)
-      std::erase_if(fitting_.fits, [](const Fit& fit) { return !fit.missing().empty(); });
+    std::vector<Fit>& fits = fitting_.fits;
+    const auto lacks_a_value = [](const Fit& fit) { return !fit.missing().empty(); };
+    if (!std::ranges::all_of(fits, lacks_a_value)) {
+      std::erase_if(fits, lacks_a_value);
+    } else if (!fits.empty()) {
+      fits.resize(1);
+    }
   }
 
   bool is_worth_judging(const Contender& one, const Contender& nearest) const {
@@ -121,7 +123,7 @@ class OtherWords {
   bool is_rejected(Contender& one) {
     const Deposit& deposit = one.deposit();
     Library& library = session_.library();
-    if (deposits::verdict_on(library, deposit, question_.text()) == Ruling::Verdict::Rejected) {
+    if (deposits::is_rejected(library, deposit, question_.text())) {
       one.objection = "it was rejected for this question";
     } else if (const auto rejected =
                    deposits::rejected_questions(library, deposit, kMostRejections);
@@ -174,13 +176,16 @@ class OtherWords {
     if (judge == nullptr) return;
     const std::optional<Reading> reading =
         call_on(candidate, *one.grounding, question_, judge->reader);
+    if (!reading) {
+      judged_.insert(one.deposit().key);
+      one.objection = "its arguments were not found";
+      return;
+    }
+    const auto [asked, restated] = texts_to_judge(candidate, *reading, question_);
     // Sibling wordings often restate a question alike, and that costs one verdict.
-    judged_.insert(reading ? texts_to_judge(candidate, *reading, question_).second
-                           : one.deposit().key);
-    const std::string left_over = reading ? one.grounding->left_over(*reading) : "";
-    if (!reading || !left_over.empty()) {
-      one.objection =
-          reading ? "it has no place for " + excerpt(left_over) : "its arguments were not found";
+    judged_.insert(restated);
+    if (const std::string left_over = one.grounding->left_over(*reading); !left_over.empty()) {
+      one.objection = "it has no place for " + excerpt(left_over);
       return;
     }
     if (const std::string words = swallowed_by(candidate, *reading); !words.empty()) {
@@ -188,7 +193,6 @@ class OtherWords {
       return;
     }
     if (is_settled(*reading)) return;
-    const auto [asked, restated] = texts_to_judge(candidate, *reading, question_);
     if (!judge->finds_the_same(asked, restated)) {
       one.objection =
           fmt::format("it would answer \"{}\", and the judge finds that this asks something else",

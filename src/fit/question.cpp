@@ -12,10 +12,6 @@
 namespace kvgraft::knowledge {
 namespace {
 
-bool looks_like_a_year(std::string_view number) {
-  return number.size() == 4 && number >= "1900" && number <= "2100";
-}
-
 std::optional<Option> number_option(const Parameter& parameter, const Mention& number,
                                     std::string_view written) {
   const Unit* wanted = unit_called(parameter.unit);

@@ -19,7 +19,7 @@ std::optional<Deposit> find_example(Session& session, std::string_view question)
   for (const Hit& hit : deposits::Search(session, question).by_words(1)) {
     const std::optional<deposits::Example> example = deposits::example_at(library, hit.row);
     if (example && hit.coverage >= kLeastCoverage && is_a_worked_example(example->deposit) &&
-        deposits::verdict_on(library, example->deposit, question) != Ruling::Verdict::Rejected) {
+        !deposits::is_rejected(library, example->deposit, question)) {
       return example->deposit;
     }
   }

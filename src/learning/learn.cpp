@@ -212,8 +212,7 @@ class Learner {
   }
 
   bool is_rejected(const Deposit& deposit) {
-    return deposits::verdict_on(session_.library(), deposit, task_.question) ==
-           Ruling::Verdict::Rejected;
+    return deposits::is_rejected(session_.library(), deposit, task_.question);
   }
 
   void attach_to(Deposit& deposit) const {

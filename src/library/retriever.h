@@ -35,7 +35,6 @@ class Retriever {
 
   /// Embeds the question as `text`. The rest of this class needs that, and an embedder.
   void read_meaning(std::string_view text);
-  bool has_meaning() const { return vectors_.has_value(); }
 
   /// Best first. Rows that have no vector yet are not found, and the user is told so once.
   std::vector<Neighbour> nearest(size_t limit);

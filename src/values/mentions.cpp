@@ -304,6 +304,10 @@ std::vector<Mention> find_mentions(const Folded& text, Day today) {
   return MentionScanner(text, today).scan();
 }
 
+bool looks_like_a_year(std::string_view number) {
+  return number.size() == 4 && number >= "1900" && number <= "2100";
+}
+
 std::string scaled(std::string_view number, double factor) {
   return fmt::format("{:.15g}", parse_number(number).value_or(0) * factor);
 }

@@ -15,4 +15,6 @@ std::vector<Mention> find_mentions(const Folded& text, Day today);
 /// `number` times `factor`, without the noise of floating point.
 std::string scaled(std::string_view number, double factor);
 
+bool looks_like_a_year(std::string_view number);
+
 }  // namespace kvgraft::knowledge
