@@ -249,9 +249,9 @@ class Execution {
     answer_.basis = basis;
     task.arguments.clear();
     explain(fmt::format("The model wrote a program with {} as its example.", example.id));
-    Dialogue dialogue = adapt_dialogue(example, task, options_.history);
-    // A question that fits no deposit may have numbers for which its program needs no name.
-    if (basis == Basis::Model) dialogue.grammar.clear();
+    const Dialogue dialogue = basis == Basis::Model
+                                  ? solve_dialogue(task, &example)
+                                  : adapt_dialogue(example, task, options_.history);
     return replies_.vote(grafted(example, dialogue), false, [&](Attempt& attempt) {
       const std::string code = code_in(dialogue.opening + attempt.completion.text);
       run_program(attempt, task, whole_program(task, code), example.body.computes());

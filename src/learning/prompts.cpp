@@ -169,8 +169,9 @@ Dialogue adapt_dialogue(const Deposit& deposit, const Task& task,
   return dialogue;
 }
 
-Dialogue solve_dialogue(const Task& task) {
-  Dialogue dialogue{.messages = {from_system(kSystem)}};
+Dialogue solve_dialogue(const Task& task, const Deposit* near) {
+  Dialogue dialogue =
+      near != nullptr ? deposit_dialogue(*near) : Dialogue{.messages = {from_system(kSystem)}};
   if (wants_functions(task)) {
     ask_for_program(dialogue, task, posed(task));
     return dialogue;

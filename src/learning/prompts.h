@@ -19,8 +19,9 @@ Dialogue deposit_dialogue(const Deposit& deposit);
 Dialogue adapt_dialogue(const Deposit& deposit, const Task& task,
                         std::span<const Message> history = {});
 
-/// Asks for a program, with examples of our own.
-Dialogue solve_dialogue(const Task& task);
+/// Asks for a program, with examples of our own. They come after a deposit that is `near`: a model
+/// that copies the style of a terse program, rather than their steps, gets its formula wrong.
+Dialogue solve_dialogue(const Task& task, const Deposit* near = nullptr);
 
 /// `dialogue` again, after the model wrote `program` and was told what is wrong with it.
 Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string_view feedback);
