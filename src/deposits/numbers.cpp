@@ -147,7 +147,10 @@ class NumberInference {
         return one.is_in_words && (!is_implied(one) || everywhere.size() > all.literals.size());
       });
     }
-    if (all.numbers.size() == 1 && all.literals.size() == 1) return {all};
+    // A question may repeat a number, and a program may use one name for two that are equal.
+    const bool has_one_place =
+        everywhere.size() == 1 && std::ranges::count(all.numbers, true, &Mention::is_in_words) == 0;
+    if (all.literals.size() == 1 && (all.numbers.size() == 1 || has_one_place)) return {all};
     if (draft_.is_query() &&
         (number_in(first.value) > 12 || all.numbers.size() == all.literals.size()))
       return {all};

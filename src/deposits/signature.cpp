@@ -31,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Signature, parameters, question, constants, r
 namespace {
 
 /// Raise it whenever signatures are derived or stored in another way.
-constexpr std::string_view kSignatureVersion = "1 ";
+constexpr std::string_view kSignatureVersion = "2 ";
 
 std::optional<std::string> day_of_period(std::string_view value, Place::Spelling spelling) {
   constexpr std::string_view kFirstDay = "0000-01-01";

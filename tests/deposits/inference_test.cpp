@@ -77,6 +77,9 @@ TEST(Inference, TellsEqualNumbersApartOrTiesThem) {
               HasSubstr("more often"));
   EXPECT_EQ(settled(program("5 bags of 3, for three?", "a = 5\nb = 3\nprint(a * b)")),
             "{a} bags of {b}, for three?");
+  // The code's one name may stand for both, whatever the order says.
+  EXPECT_EQ(settled(program("Add 15, 4 and then 15.", "a = 15\nb = 4\nprint(a + b + a)")),
+            "Add {a}, {b} and then {a}.");
 }
 
 TEST(Inference, LeavesInTheWordingWhatTheCodeMayHaveWorkedIn) {
