@@ -1,13 +1,13 @@
 #include "answering/plan.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "deposits/declared.h"
 #include "documents/route.h"
 #include "fit/other_words.h"
 #include "learning/examples.h"
@@ -33,22 +33,16 @@ Plan plan_for(std::vector<Fit> fits, std::vector<std::string> explanation) {
 Option argument_for(const Candidate& candidate, const Parameter& parameter, const Json& given,
                     Question& text) {
   const Span all{0, text.text().size()};
-  if (given.is_array() && parameter.type == Parameter::Type::List) {
-    std::vector<std::string> items;
-    for (const Json& item : given) {
-      if (parameter.is_free_text() ? item.is_string() : item.is_number())
-        items.push_back(dump_json(item));
-    }
-    if (items.size() == given.size()) return {.value = fmt::format("[{}]", fmt::join(items, ", "))};
-  } else if (given.is_number() && parameter.type == Parameter::Type::Number) {
-    return {.value =
-                given.is_number_float() ? fmt::format("{}", given.get<double>()) : given.dump()};
-  } else if (given.is_primitive() && parameter.type == Parameter::Type::Text &&
-             !parameter.is_listed()) {
+  const auto is_an_item = [&](const Json& item) {
+    return parameter.is_free_text() ? item.is_string() : item.is_number();
+  };
+  if ((given.is_array() && parameter.type == Parameter::Type::List &&
+       std::ranges::all_of(given, is_an_item)) ||
+      (given.is_number() && parameter.type == Parameter::Type::Number))
+    return {.value = argument_text(given)};
+  if (given.is_primitive() && parameter.type == Parameter::Type::Text && !parameter.is_listed())
     return {Mention{.span = all}, text.text()};
-  } else if (given.is_string() && parameter.is_free_text()) {
-    return free_text(parameter, text.text(), all);
-  }
+  if (given.is_string() && parameter.is_free_text()) return free_text(parameter, text.text(), all);
   for (Option& option :
        given.is_primitive() ? text.options(candidate.deposit, parameter) : std::vector<Option>()) {
     const Mention& one = option.mention;

@@ -22,15 +22,6 @@ bool is_a_variable(std::string_view name) {
   return !name.empty() && !is_digit(name[0]) && std::ranges::all_of(name, belongs);
 }
 
-std::string argument_text(const Json& value) {
-  if (value.is_string()) return value;
-  if (value.is_number_float()) return fmt::format("{}", value.get<double>());
-  if (!value.is_array()) return dump_json(value);
-  std::string items;
-  for (const Json& item : value) items += (items.empty() ? "" : ", ") + dump_json(item);
-  return '[' + items + ']';
-}
-
 Parameter::Type type_of(const Json& value) {
   using enum Parameter::Type;
   if (!value.is_string()) return value.is_array() ? List : Number;
@@ -122,6 +113,15 @@ void read_holes(Signature& signature) {
 }
 
 }  // namespace
+
+std::string argument_text(const Json& value) {
+  if (value.is_string()) return value;
+  if (value.is_number_float()) return fmt::format("{}", value.get<double>());
+  if (!value.is_array()) return dump_json(value);
+  std::string items;
+  for (const Json& item : value) items += (items.empty() ? "" : ", ") + dump_json(item);
+  return '[' + items + ']';
+}
 
 Signature declared_signature(const Declaration& declared) {
   const Json arguments = parse_json(declared.arguments, "the arguments");

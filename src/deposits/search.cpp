@@ -1,7 +1,6 @@
 #include "deposits/search.h"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "deposits/index.h"
@@ -105,13 +104,11 @@ void Search::compare_again(std::span<Near* const> some) const {
 }
 
 double Search::best_score(std::span<const std::string> questions) const {
-  double best = 0;
-  for (const std::string& question : questions) {
-    Near one{.text = question};
-    compare_again(std::array{&one});
-    best = std::max(best, one.score());
-  }
-  return best;
+  std::vector<Near> all(questions.size());
+  std::vector<Near*> each;
+  for (size_t i = 0; i < all.size(); ++i) each.emplace_back(&all[i])->text = questions[i];
+  compare_again(each);
+  return std::ranges::max(all | std::views::transform(&Near::score));
 }
 
 double Search::shared_words(std::string_view text) const {

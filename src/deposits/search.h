@@ -44,6 +44,7 @@ class Search {
   // These two follow `nearest`.
   /// For those whose `text` has changed.
   void compare_again(std::span<Near* const> some) const;
+  /// Of at least one question.
   double best_score(std::span<const std::string> questions) const;
 
  private:
