@@ -190,17 +190,24 @@ std::pair<std::string, std::string> texts_to_judge(const Candidate& candidate,
       continue;
     }
     // Code has read dates and names better than a model would, so both get them as they were read.
-    const bool is_read =
-        (mention.type != Mention::Type::Number && mention.type != Mention::Type::List &&
-         !candidate.signature.parameters[hole.parameter].is_free_text()) ||
-        mention.is_relative;
-    restated.push_back(
-        {hole.span, is_read ? option.value : std::string(written_in(question, option))});
-    if (!is_read || mention.is_misspelled) continue;
+    const bool is_free = candidate.signature.parameters[hole.parameter].is_free_text();
+    const bool is_read = (mention.type != Mention::Type::Number &&
+                          mention.type != Mention::Type::List && !is_free) ||
+                         mention.is_relative;
+    const std::string_view value = is_read ? option.value : written_in(question, option);
+    // In quotation marks, a name is not taken for a part of the request.
+    const auto marked = [&](std::string_view text, Span span) {
+      const bool is_bare =
+          span.begin == 0 || (text[span.begin - 1] != '"' && text[span.begin - 1] != '\'');
+      const std::string_view mark = mention.type == Mention::Type::Name && is_bare ? "\"" : "";
+      return fmt::format("{0}{1}{0}", mark, value);
+    };
+    restated.push_back({hole.span, marked(candidate.wording.text, hole.span)});
+    if ((!is_read && !is_free) || mention.is_misspelled) continue;
     const auto same = std::ranges::find(asked, mention.span, &Edit::span);
     if (same == asked.end()) {
-      asked.push_back({mention.span, option.value});
-    } else if (same->text != option.value) {
+      asked.push_back({mention.span, marked(question.text(), mention.span)});
+    } else if (mention.type != Mention::Type::Name && same->text != option.value) {
       same->text += " to " + option.value;
     }
   }

@@ -20,7 +20,7 @@ constexpr std::string_view kExam =
 
 /// Where the threshold lies between the mean odds of the traps and those of the rewordings. A wrong
 /// answer is worse than none, so it is nearer to the rewordings.
-constexpr double kStrictness = 0.6;
+constexpr double kStrictness = 0.55;
 constexpr size_t kMostTrapsTaken = 1;
 constexpr double kLeastShareTaken = 0.7;
 /// A model that prefers this many traps to their rewordings need not go on.
@@ -41,16 +41,14 @@ std::optional<double> take_exam(Reader& reader) {
   size_t reversed = 0;
   for (const std::string_view line : lines) {
     const Json row = Json::parse(line);
-    const auto odds = [&](const char* asked) {
-      return odds_of_the_same(reader, row.at(asked).get<std::string>(),
-                              row.at("known").get<std::string>(), -HUGE_VAL);
+    const auto odds = [&](const char* field) {
+      const std::string asked = row.at(field);
+      const std::string known = row.at("known");
+      biases.push_back(bias_towards_yes(asked, known));
+      return odds_of_the_same(reader, asked, known);
     };
     rewordings.push_back(odds("same"));
     traps.push_back(odds("other"));
-    const auto bias = [&](const char* asked) {
-      return bias_towards_yes(row.at(asked).get<std::string>(), row.at("known").get<std::string>());
-    };
-    biases.push_back(std::lerp(bias("other"), bias("same"), kStrictness));
     if (!(rewordings.back() > traps.back()) && ++reversed > kMostReversed) return std::nullopt;
     progress.advance();
   }

@@ -1,7 +1,5 @@
 #include "fit/follow_up.h"
 
-#include <fmt/format.h>
-
 #include "fit/call.h"
 #include "library/terms.h"
 #include "values/languages.h"
@@ -53,14 +51,8 @@ std::optional<Fit> follow_up(const Fit& last, Question& message, const Judge* ju
 
   candidate.wording = last.signature.question;
   Fit fit = fit_of(candidate, *reading, message, Basis::Adapted, last.arguments);
-  const auto is_meant = [&] {
-    // A message that leaves out most of a question never reads quite like it.
-    constexpr double kAllowance = 7;
-    const Judge lenient{judge->reader, judge->threshold - kAllowance};
-    return lenient.finds_the_same(fmt::format("[Earlier: {}] {}", last.restated, message.text()),
-                                  fit.restated);
-  };
-  if (has_only_values(message, *reading, candidate.wording) || (judge != nullptr && is_meant()))
+  if (has_only_values(message, *reading, candidate.wording) ||
+      (judge != nullptr && judge->finds_a_follow_up(last.restated, message.text(), fit.restated)))
     return fit;
   return std::nullopt;
 }

@@ -113,8 +113,13 @@ void Grounding::gather_debts(Question& question, std::span<const Mention> known_
     });
   }
   const bool takes_parts = std::ranges::any_of(signature.parameters, &Parameter::is_a_part);
+  // A rewording may give the 60 of an hour or the 50% of a half, but not for a number that it
+  // drops.
+  const bool drops_a_number = std::ranges::any_of(in_wording, [&](const Mention& one) {
+    return one.standing == Mention::Standing::Certain && !one.is_in_words &&
+           std::ranges::count(question.mentions(), one.value, &Mention::value) == 0;
+  });
   const auto is_known = [&](const Mention& one) {
-    // A rewording may give the 60 of an hour, or the 50% of a half.
     const auto is_it = [&](double constant) {
       const auto value = parse_number(one.value);
       return value == constant || (one.unit != nullptr && one.unit->name == "percent" &&
@@ -122,7 +127,8 @@ void Grounding::gather_debts(Question& question, std::span<const Mention> known_
     };
     return std::ranges::count(in_wording, one.value, &Mention::value) > 0 ||
            !wording.find(fold(one.span.in(text_))).empty() ||
-           (one.type == Mention::Type::Number && std::ranges::any_of(signature.constants, is_it));
+           (one.type == Mention::Type::Number && !drops_a_number &&
+            std::ranges::any_of(signature.constants, is_it));
   };
   const auto has_parts = [&](const Mention& whole) {
     return std::ranges::any_of(question.mentions(), [&](const Mention& one) {

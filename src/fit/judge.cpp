@@ -1,26 +1,23 @@
 #include "fit/judge.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/text.h"
 #include "deposits/search.h"
-#include "library/terms.h"
+#include "fit/differences.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
 constexpr std::string_view kJudgeTask =
     "Each pair has two requests, A and B. Say yes if both ask for the same thing, so that the "
-    "answer "
-    "to one is the answer to the other. Wording, language, length and background do not matter. "
-    "Say "
-    "no if they ask for another quantity, action or subject, reverse a direction or a comparison, "
-    "or "
-    "if one has a condition that changes the answer.";
+    "answer to one is the answer to the other. Wording, language, length and background do not "
+    "matter. Say no if they ask for another quantity, action or subject, reverse a direction or a "
+    "comparison, or if one has a condition that changes the answer.";
 constexpr std::string_view kJudgedPairs =
 #include "embedded/judge.txt.inc"
     ;
@@ -28,19 +25,22 @@ constexpr std::string_view kJudgedPairs =
 /// Of each question, once the sentences that both have are gone.
 constexpr size_t kMostJudgedBytes = 2048;
 
-/// A model finds two long texts alike if most of them is. So it is shown only the sentences that
-/// differ, and the last of each, which mostly holds what is asked.
-std::string without_sentences_of(std::string_view other, std::string_view text) {
-  std::vector<std::string> sentences = sentences_of(text);
-  const std::vector<std::string> theirs = sentences_of(other);
-  if (sentences.empty() || std::ranges::is_permutation(sentences, theirs))
-    return collapse_spaces(text);
-  const std::string last = sentences.back();
-  sentences.pop_back();
-  std::erase_if(sentences,
-                [&](const std::string& one) { return std::ranges::count(theirs, one) > 0; });
-  sentences.push_back(last);
-  return fmt::format("{}", fmt::join(sentences, " "));
+/// A single verdict this far below the threshold settles the matter, and spares the others.
+constexpr double kFirmNo = 3.5;
+
+/// Between the odds of both orders: the lower at a `lean` of 0, and the higher at 1.
+double odds_in_both_orders(Reader& reader, std::string_view one, std::string_view other,
+                           double floor, double lean) {
+  const auto odds = [&](std::string_view first, std::string_view second) {
+    Dialogue dialogue = judge_dialogue();
+    dialogue.opening += fmt::format("A: {}\nB: {}\nSame intent:", first, second);
+    return reader.odds_of_yes(dialogue);
+  };
+  const double first = odds(one, other);
+  if (first <= floor) return first;
+  const double second = odds(other, one);
+  if (second <= floor) return second;
+  return std::lerp(std::min(first, second), std::max(first, second), lean);
 }
 
 }  // namespace
@@ -54,26 +54,37 @@ Dialogue judge_dialogue() {
 }
 
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
-                        double floor) {
+                        double floor, double lean) {
   const std::string one = without_sentences_of(restated, asked);
   const std::string other = without_sentences_of(asked, restated);
   if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;
-  const auto odds = [&](std::string_view first, std::string_view second) {
-    Dialogue dialogue = judge_dialogue();
-    dialogue.opening += fmt::format("A: {}\nB: {}\nSame intent:", first, second);
-    return reader.odds_of_yes(dialogue);
-  };
-  const double first = odds(one, other);
-  return first <= floor ? first : std::min(first, odds(other, one));
+  const double whole = odds_in_both_orders(reader, one, other, floor, lean);
+  const std::string less_of_one = without_phrases_of(other, one);
+  const std::string less_of_other = without_phrases_of(one, other);
+  if (whole <= floor || (less_of_one == one && less_of_other == other)) return whole;
+  return std::midpoint(whole, odds_in_both_orders(reader, less_of_one, less_of_other, floor, lean));
 }
 
 double bias_towards_yes(std::string_view asked, std::string_view restated) {
   return kBiasOfSharedWords * deposits::overlap(asked, restated);
 }
 
-bool Judge::finds_the_same(std::string_view asked, std::string_view restated) const {
+bool Judge::finds_the_same(std::string_view asked, std::string_view restated, bool is_text) const {
+  // A text also answers a question that is put more narrowly than its own, and then one order says
+  // yes far more firmly. So may a trap's, but that shares most of its words.
+  const double lean = is_text ? std::min(0.5, 1 - deposits::overlap(asked, restated)) : 0;
   const double least = threshold + bias_towards_yes(asked, restated);
-  return odds_of_the_same(*reader, asked, restated, least) > least;
+  return odds_of_the_same(*reader, asked, restated, least - kFirmNo, lean) > least;
+}
+
+bool Judge::finds_a_follow_up(std::string_view earlier, std::string_view message,
+                              std::string_view restated) const {
+  // A message that leaves out most of a question never reads quite like it.
+  const double least = threshold - 4;
+  const std::string asked = fmt::format("[Earlier: {}] {}", earlier, message);
+  return asked.size() <= kMostJudgedBytes &&
+         odds_in_both_orders(*reader, without_sentences_of(restated, asked),
+                             without_sentences_of(asked, restated), least, 0) > least;
 }
 
 bool Judge::finds_another_kind(std::string_view asked, std::string_view restated,

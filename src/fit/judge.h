@@ -1,7 +1,6 @@
 #pragma once
 
-#include <optional>
-#include <span>
+#include <cmath>
 #include <string>
 #include <string_view>
 
@@ -25,7 +24,12 @@ struct Judge {
   Reader* reader = nullptr;
   double threshold = 0;
 
-  bool finds_the_same(std::string_view asked, std::string_view restated) const;
+  /// `is_text` says that the answer to `restated` is a text, which nothing computes.
+  bool finds_the_same(std::string_view asked, std::string_view restated,
+                      bool is_text = false) const;
+  /// Whether `message`, after the question `earlier`, asks what `restated` does.
+  bool finds_a_follow_up(std::string_view earlier, std::string_view message,
+                         std::string_view restated) const;
   /// Whether `asked` wants a number and `restated` a name, or the reverse. `is_a_number` says which
   /// of them the answer to `restated` is.
   bool finds_another_kind(std::string_view asked, std::string_view restated,
@@ -34,13 +38,14 @@ struct Judge {
 
 /// A model says yes too readily to texts that share their words, as traps do, and too seldom to
 /// others. This is how far the odds move between no shared words and all.
-inline constexpr double kBiasOfSharedWords = 4.5;
+inline constexpr double kBiasOfSharedWords = 2;
 double bias_towards_yes(std::string_view asked, std::string_view restated);
 
-/// The odds that two questions ask the same: the lower of both orders. The second order is spared
-/// if the first is at most `floor`.
+/// The odds that two questions ask the same: the mean of a verdict on their sentences and one on
+/// the words where they differ. Each is the lower of both orders, moved by `lean` towards the
+/// higher. Odds of at most `floor` spare the verdicts that would follow.
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
-                        double floor);
+                        double floor = -HUGE_VAL, double lean = 0);
 
 /// What the reader is told before any pair of questions.
 Dialogue judge_dialogue();

@@ -10,6 +10,7 @@
 #include "deposits/inference.h"
 #include "deposits/search.h"
 #include "fit/call.h"
+#include "library/terms.h"
 #include "values/answers.h"
 
 namespace kvgraft::knowledge {
@@ -146,7 +147,7 @@ class OtherWords {
   }
 
   /// Free text that a deposit nearby has in its wording, and none as a value, means something else:
-  /// "the timer" is not one that is called "the".
+  /// "the timer" is not one that is called "the". Nor is a whole question the name of anything.
   std::string swallowed_by(const Candidate& candidate, const Reading& reading) const {
     for (size_t i = 0; i < reading.size(); ++i) {
       if (!reading[i] || !candidate.signature.parameters[i].is_free_text()) continue;
@@ -160,7 +161,8 @@ class OtherWords {
         const std::string words = other.candidate->wording.filled(Arguments(examples.size(), "_"));
         is_wording |= !Folded(words).find(text).empty();
       }
-      if (is_wording && !is_a_value) return reading[i]->value;
+      const bool is_all = search_words(text) == search_words(fold(question_.text()));
+      if ((is_wording || is_all) && !is_a_value) return reading[i]->value;
     }
     return "";
   }
@@ -193,10 +195,11 @@ class OtherWords {
       return;
     }
     if (is_settled(*reading)) return;
-    if (!judge->finds_the_same(asked, restated)) {
+    Fit fit = fit_of(candidate, *reading, question_, Basis::Adapted);
+    if (!judge->finds_the_same(asked, restated, one.deposit().is(Body::Kind::Text))) {
       one.objection =
           fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
-                      excerpt(restated, 400));
+                      excerpt(fit.restated, 400));
       return;
     }
     // "Which cities" and "how many cities" are too alike for one verdict.
@@ -204,14 +207,14 @@ class OtherWords {
     const bool is_a_number = parse_number(row).has_value();
     const bool has_one_kind = is_a_number || std::ranges::none_of(row, is_digit);
     if (one.deposit().is(Body::Kind::Query) && has_one_kind &&
-        judge->finds_another_kind(asked, restated, is_a_number)) {
+        judge->finds_another_kind(question_.text(), fit.restated, is_a_number)) {
       one.objection =
           is_a_number ? "it gives a number, and none is asked for" : "it gives no number";
       return;
     }
-    Fit& fit = fitting_.fits.emplace_back(fit_of(candidate, *reading, question_, Basis::Adapted));
     settled_.push_back(call_of(fit));
     fitting_.explanation.push_back(fmt::format("{} asks the same in other words.", fit.deposit.id));
+    fitting_.fits.push_back(std::move(fit));
   }
 
   void name_the_nearest() {

@@ -7,13 +7,12 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <random>
 
 #include "deposits/declared.h"
 #include "deposits/wording.h"
-#include "fit/exam.h"
 #include "fixture.h"
+#include "scripted_reader.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -21,22 +20,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-class ScriptedReader : public Reader {
- public:
-  double odds_of_yes(const Dialogue& dialogue) override {
-    return says(judged.emplace_back(dialogue.opening.substr(dialogue.shared_opening))) ? 9 : -9;
-  }
-  std::string next_line(const Dialogue& dialogue) override {
-    grammars.push_back(dialogue.grammar);
-    return lines.at(grammars.size() - 1);
-  }
-
-  std::function<bool(const std::string&)> says = [](const std::string&) { return true; };
-  std::vector<std::string> lines;
-  std::vector<std::string> judged;
-  std::vector<std::string> grammars;
-};
 
 class FitTest : public testing::Test {
  protected:
@@ -235,30 +218,13 @@ TEST_F(FitTest, ACopiedTextLosesTheWordsBesideItsBlank) {
   EXPECT_THAT(fit("Stop the Big Pizza timer now"), HasSubstr("Cancel the Big Pizza timer"));
 }
 
-TEST(Judge, TellsAQuestionForANumberFromOneForAName) {
-  ScriptedReader reader;
-  reader.says = [](const std::string& question) { return question.starts_with("Q: How many"); };
-  const Judge judge{&reader, 0};
-  EXPECT_TRUE(judge.finds_another_kind("Which ships left?", "How many ships left?", true));
-  EXPECT_TRUE(judge.finds_another_kind("How many ships left?", "Which ships left?", false));
-  EXPECT_FALSE(judge.finds_another_kind("How many left?", "How many ships left?", true));
-  EXPECT_FALSE(judge.finds_another_kind("What year was it?", "Which year was it?", true));
-}
-
-TEST(Judge, MustBeSurerOfQuestionsThatShareTheirWords) {
-  ScriptedReader reader;
-  const Judge judge{&reader, 7};
-  EXPECT_TRUE(judge.finds_the_same("Where is the lift?", "I need an elevator"));
-  EXPECT_FALSE(judge.finds_the_same("Where is the lift?", "Where is the lift key?"));
-}
-
 TEST_F(FitTest, TheJudgeMustAgreeInBothOrders) {
   has_judge = true;
   deposit_examples();
   const char* reworded = "With 15% off, what does the customer pay for a coat of $80?";
   EXPECT_EQ(fit(reworded),
             "adapted coat: A coat costs $80. The shop takes 15% off. What does the customer pay?");
-  EXPECT_EQ(reader.judged.size(), 2);
+  EXPECT_EQ(reader.judged.size(), 4);
   EXPECT_THAT(reader.grammars, IsEmpty()) << "the units leave no choice";
   for (const char* first : {"A: With", "A: A coat"}) {
     reader.says = [&](const std::string& pair) { return pair.starts_with(first); };
@@ -284,6 +250,34 @@ TEST_F(FitTest, TheJudgeIsSparedTheSentencesThatBothHave) {
   fit("You are the desk of a rowing club. Be brief.\n\nWhere can I park?");
   EXPECT_THAT(reader.judged.at(0),
               testing::StartsWith("A: Where can I park?\nB: How much is the fee?"));
+}
+
+TEST_F(FitTest, TheJudgeSeesNamesInQuotationMarks) {
+  has_judge = true;
+  declare("dim", "Dim {room} to {level}%", R"({"room": "Hall", "level": 5})",
+          R"({"room": {"enum": ["Hall", "Attic"]}})");
+  for (const char* question : {"dim attic, 20%", "dim \"attic\", 20%"}) {
+    ASSERT_EQ(fit(question), "adapted dim: Dim Attic to 20%");
+    EXPECT_THAT(reader.judged.back(),
+                testing::StartsWith("A: Dim \"Attic\" to 20%\nB: dim \"Attic\", 20%\n"));
+  }
+}
+
+TEST_F(FitTest, AWholeQuestionIsNoName) {
+  has_judge = true;
+  declare("play", "Play the album {name}", R"({"name": "Blue"})");
+  reader.lines = {" Put on the album Red", " Red"};
+  EXPECT_THAT(objection("Put on the album Red!"), HasSubstr("is no name or text"));
+  EXPECT_EQ(fit("Put on the album Red!"), "adapted play: Play the album Red");
+}
+
+TEST_F(FitTest, AConstantOfTheCodeDoesNotReplaceANumberOfTheWording) {
+  has_judge = true;
+  deposit("jar", "A jar costs $7 less $4. What do 20 jars cost?", "n = 20\nprint(3 * n)", "60");
+  reader.lines = {" 50"};
+  EXPECT_THAT(fit("A jar costs $7 less $4, so $3. What do 50 jars cost?"), HasSubstr("do 50 jars"));
+  EXPECT_THAT(objection("A jar costs $7 less $3. What do 50 jars cost?"),
+              HasSubstr("no place for"));
 }
 
 TEST_F(FitTest, ALackingValueIsAskedForAndTheNextTurnSuppliesIt) {
@@ -369,27 +363,6 @@ TEST_F(FitTest, ForgetsARemovedEntry) {
   session.library().remove(std::array{session.library().find("tank").value()});
   EXPECT_THAT(fitting("A pump fills a tank of 840 litres at 35 litres a minute.").near, IsEmpty());
   EXPECT_TRUE(session.library().check(false).empty());
-}
-
-TEST(Exam, IsPassedOnlyByAReaderThatTellsRewordingsFromTraps) {
-  const auto exam = std::ifstream(test::fixture("../../src/fit/exam.jsonl"));
-  std::vector<std::string> rewordings;
-  std::stringstream lines;
-  lines << exam.rdbuf();
-  for (std::string line; std::getline(lines, line);)
-    rewordings.push_back(Json::parse(line).at("same").get<std::string>());
-  ScriptedReader reader;
-  EXPECT_FALSE(take_exam(reader));
-  reader.says = [&](const std::string& pair) {
-    return std::ranges::any_of(rewordings,
-                               [&](const std::string& one) { return pair.find(one) != pair.npos; });
-  };
-  const double threshold = take_exam(reader).value();
-  const Judge judge{&reader, threshold};
-  EXPECT_TRUE(judge.finds_the_same(rewordings[0], rewordings[0]));
-  EXPECT_FALSE(judge.finds_the_same("Open it", "Shut that"));
-  rewordings.resize(rewordings.size() / 2);
-  EXPECT_FALSE(take_exam(reader));
 }
 
 }  // namespace
