@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/text.h"
 #include "deposits/search.h"
@@ -25,10 +24,14 @@ constexpr std::string_view kJudgedPairs =
 /// Of each question, once the sentences that both have are gone.
 constexpr size_t kMostJudgedBytes = 2048;
 
-/// A single verdict this far below the threshold settles the matter, and spares the others.
-constexpr double kFirmNo = 3.5;
+/// Odds on the sentences this far below or above what is needed spare the look at their words.
+constexpr double kFirmNo = 0.5;
+constexpr double kFirmYes = 4;
+/// One order seldom says yes more firmly than the other by this much.
+constexpr double kWidestGap = 8;
 
-/// Between the odds of both orders: the lower at a `lean` of 0, and the higher at 1.
+/// Between the odds of both orders: the lower at a `lean` of 0, and the higher at 1. The second
+/// order is spared if it would hardly lift them above `floor`.
 double odds_in_both_orders(Reader& reader, std::string_view one, std::string_view other,
                            double floor, double lean) {
   const auto odds = [&](std::string_view first, std::string_view second) {
@@ -37,10 +40,9 @@ double odds_in_both_orders(Reader& reader, std::string_view one, std::string_vie
     return reader.odds_of_yes(dialogue);
   };
   const double first = odds(one, other);
-  if (first <= floor) return first;
-  const double second = odds(other, one);
-  if (second <= floor) return second;
-  return std::lerp(std::min(first, second), std::max(first, second), lean);
+  if (first + lean * kWidestGap <= floor) return first;
+  const auto [lower, higher] = std::minmax({first, odds(other, one)});
+  return std::isfinite(lower) ? std::lerp(lower, higher, lean) : lower;
 }
 
 }  // namespace
@@ -54,15 +56,18 @@ Dialogue judge_dialogue() {
 }
 
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
-                        double floor, double lean) {
+                        std::optional<double> needed, double lean) {
   const std::string one = without_sentences_of(restated, asked);
   const std::string other = without_sentences_of(asked, restated);
   if (std::max(one.size(), other.size()) > kMostJudgedBytes) return -HUGE_VAL;
+  const double floor = needed.value_or(-HUGE_VAL) - kFirmNo;
   const double whole = odds_in_both_orders(reader, one, other, floor, lean);
+  if (whole <= floor || whole > needed.value_or(HUGE_VAL) + kFirmYes) return whole;
   const std::string less_of_one = without_phrases_of(other, one);
   const std::string less_of_other = without_phrases_of(one, other);
-  if (whole <= floor || (less_of_one == one && less_of_other == other)) return whole;
-  return std::midpoint(whole, odds_in_both_orders(reader, less_of_one, less_of_other, floor, lean));
+  if (less_of_one == one && less_of_other == other) return whole;
+  const double still_needed = 2 * needed.value_or(-HUGE_VAL) - whole;
+  return (whole + odds_in_both_orders(reader, less_of_one, less_of_other, still_needed, lean)) / 2;
 }
 
 double bias_towards_yes(std::string_view asked, std::string_view restated) {
@@ -74,7 +79,7 @@ bool Judge::finds_the_same(std::string_view asked, std::string_view restated, bo
   // yes far more firmly. So may a trap's, but that shares most of its words.
   const double lean = is_text ? std::min(0.5, 1 - deposits::overlap(asked, restated)) : 0;
   const double least = threshold + bias_towards_yes(asked, restated);
-  return odds_of_the_same(*reader, asked, restated, least - kFirmNo, lean) > least;
+  return odds_of_the_same(*reader, asked, restated, least, lean) > least;
 }
 
 bool Judge::finds_a_follow_up(std::string_view earlier, std::string_view message,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cmath>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -43,9 +43,10 @@ double bias_towards_yes(std::string_view asked, std::string_view restated);
 
 /// The odds that two questions ask the same: the mean of a verdict on their sentences and one on
 /// the words where they differ. Each is the lower of both orders, moved by `lean` towards the
-/// higher. Odds of at most `floor` spare the verdicts that would follow.
+/// higher. If they need only be compared with `needed`, a firm verdict spares those that
+/// would follow.
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
-                        double floor = -HUGE_VAL, double lean = 0);
+                        std::optional<double> needed = std::nullopt, double lean = 0);
 
 /// What the reader is told before any pair of questions.
 Dialogue judge_dialogue();

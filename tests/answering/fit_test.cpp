@@ -224,7 +224,7 @@ TEST_F(FitTest, TheJudgeMustAgreeInBothOrders) {
   const char* reworded = "With 15% off, what does the customer pay for a coat of $80?";
   EXPECT_EQ(fit(reworded),
             "adapted coat: A coat costs $80. The shop takes 15% off. What does the customer pay?");
-  EXPECT_EQ(reader.judged.size(), 4);
+  EXPECT_EQ(reader.judged.size(), 2);
   EXPECT_THAT(reader.grammars, IsEmpty()) << "the units leave no choice";
   for (const char* first : {"A: With", "A: A coat"}) {
     reader.says = [&](const std::string& pair) { return pair.starts_with(first); };

@@ -32,6 +32,7 @@ TEST(Differences, KeepTheWordsThatDifferWithOneOnEitherSide) {
 
 TEST(Judge, MustAlsoAgreeOnTheWordsThatDiffer) {
   ScriptedReader reader;
+  reader.yes = 3;
   const Judge judge{&reader, 0};
   const auto agrees = [&] {
     return judge.finds_the_same("What is the fare to Bonn and back?", "What is the fare to Bonn?");
@@ -41,11 +42,14 @@ TEST(Judge, MustAlsoAgreeOnTheWordsThatDiffer) {
   EXPECT_FALSE(agrees());
 }
 
-TEST(Judge, StopsAtAFirmNo) {
-  ScriptedReader reader;
-  reader.says = [](const std::string&) { return false; };
-  EXPECT_FALSE(Judge(&reader, 0).finds_the_same("What is the fare to Ulm?", "What is the fare?"));
-  EXPECT_EQ(reader.judged.size(), 1);
+TEST(Judge, SparesTheVerdictsAfterAFirmOne) {
+  for (const auto& [odds, verdicts] : {std::pair(-2, 1), {3, 4}, {9, 2}}) {
+    ScriptedReader reader;
+    reader.yes = odds;
+    const Judge judge{&reader, 0};
+    EXPECT_EQ(judge.finds_the_same("What is the fare to Ulm?", "What is the fare?"), odds > 0);
+    EXPECT_EQ(reader.judged.size(), verdicts);
+  }
 }
 
 TEST(Judge, LetsOneOrderOutweighTheOtherOnlyForATextInOtherWords) {
