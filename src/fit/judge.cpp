@@ -45,6 +45,26 @@ double odds_in_both_orders(Reader& reader, std::string_view one, std::string_vie
   return std::isfinite(lower) ? std::lerp(lower, higher, lean) : lower;
 }
 
+/// Something that holds of one request or not, and that a verdict on a pair overlooks.
+struct Trait {
+  std::string_view label;
+  std::string_view claim;
+  std::vector<std::pair<std::string_view, bool>> examples;
+
+  double odds(Reader& reader, std::string_view request) const {
+    Dialogue dialogue = judge_dialogue();
+    for (const auto& [example, holds] : examples)
+      dialogue.opening +=
+          fmt::format("{}: {}\n{}: {}\n\n", label, example, claim, holds ? "yes" : "no");
+    dialogue.shared_opening = dialogue.opening.size();
+    dialogue.opening += fmt::format("{}: {}\n{}:", label, collapse_spaces(request), claim);
+    return reader.odds_of_yes(dialogue);
+  }
+};
+
+/// Whether `yes` is a yes, and clearly so beside the no.
+bool are_opposed(double no, double yes) { return no < 0 && yes > std::max(no + 1, 0.0); }
+
 }  // namespace
 
 // A small model judges far better when it goes on with a list of its own than when it is asked.
@@ -94,21 +114,38 @@ bool Judge::finds_a_follow_up(std::string_view earlier, std::string_view message
 
 bool Judge::finds_another_kind(std::string_view asked, std::string_view restated,
                                bool is_a_number) const {
-  constexpr std::string_view kKinds =
-      "Q: Which trains stop in Ulm?\nThe answer is a number: no\n\n"
-      "Q: How heavy is the parcel?\nThe answer is a number: yes\n\n"
-      "Q: fuel used Lyon depot\nThe answer is a number: yes\n\n"
-      "Q: Who sold most?\nThe answer is a number: no\n\n"
-      "Q: what is the price of the cheapest room\nThe answer is a number: yes\n\n";
-  const auto odds_of_its_kind = [&](std::string_view question) {
-    Dialogue dialogue = judge_dialogue();
-    dialogue.shared_opening = dialogue.opening.append(kKinds).size();
-    dialogue.opening += fmt::format("Q: {}\nThe answer is a number:", collapse_spaces(question));
-    return (is_a_number ? 1 : -1) * reader->odds_of_yes(dialogue);
-  };
+  const Trait number{"Q",
+                     "The answer is a number",
+                     {{"Which trains stop in Ulm?", false},
+                      {"How heavy is the parcel?", true},
+                      {"fuel used Lyon depot", true},
+                      {"Who sold most?", false},
+                      {"what is the price of the cheapest room", true}}};
+  const double sign = is_a_number ? 1 : -1;
   // "Which year" is answered by a number too, so the two questions must differ as well.
-  const double odds = odds_of_its_kind(asked);
-  return odds < 0 && odds_of_its_kind(restated) > std::max(odds + 1, 0.0);
+  const double odds = sign * number.odds(*reader, asked);
+  return odds < 0 && are_opposed(odds, sign * number.odds(*reader, restated));
+}
+
+bool Judge::finds_one_an_order(std::string_view asked, std::string_view restated) const {
+  const Trait inquiry{"Text",
+                      "It asks for information",
+                      {{"Start the pump in hall 2", false},
+                       {"läuft die Pumpe noch", true},
+                       {"Show me last week's orders", true},
+                       {"水泵关了吗", true},
+                       {"die Schranke bitte öffnen", false},
+                       {"Spell the name backwards", true},
+                       {"sind die Schranken offen", true},
+                       {"把合同发给王伟", false},
+                       {"can you book the room for me?", false},
+                       {"how warm is the cold store", true},
+                       {"Band 2 langsamer", false},
+                       {"lock the gate", false},
+                       {"给仓库上锁", false}}};
+  const auto [lower, higher] =
+      std::minmax({inquiry.odds(*reader, asked), inquiry.odds(*reader, restated)});
+  return are_opposed(lower, higher);
 }
 
 }  // namespace kvgraft::knowledge

@@ -34,6 +34,8 @@ struct Judge {
   /// of them the answer to `restated` is.
   bool finds_another_kind(std::string_view asked, std::string_view restated,
                           bool is_a_number) const;
+  /// Whether one of them gives an order, where the other asks how things are.
+  bool finds_one_an_order(std::string_view asked, std::string_view restated) const;
 };
 
 /// A model says yes too readily to texts that share their words, as traps do, and too seldom to

@@ -36,6 +36,22 @@ struct Contender {
   const Deposit& deposit() const { return near.example.deposit; }
 };
 
+/// "Which cities" and "how many cities" are too alike for one verdict, and so are "is it locked"
+/// and "lock it".
+std::string objection_to_its_kind(const Judge& judge, std::string_view asked, const Fit& fit) {
+  const std::string row = fit.deposit.answer.substr(0, fit.deposit.answer.find('\n'));
+  const bool is_a_number = parse_number(row).has_value();
+  const bool has_one_kind = is_a_number || std::ranges::none_of(row, is_digit);
+  if (fit.deposit.is(Body::Kind::Query) && has_one_kind &&
+      judge.finds_another_kind(asked, fit.restated, is_a_number))
+    return is_a_number ? "it gives a number, and none is asked for" : "it gives no number";
+  const bool may_be_an_order =
+      fit.deposit.is(Body::Kind::Program) && !is_a_number && !is_digit(row[0]);
+  if (may_be_an_order && judge.finds_one_an_order(asked, fit.restated))
+    return "one of the two is an order, and the other a question";
+  return "";
+}
+
 class OtherWords {
  public:
   OtherWords(Session& session, Question& question, const FitOptions& options)
@@ -202,16 +218,8 @@ class OtherWords {
                       excerpt(fit.restated, 400));
       return;
     }
-    // "Which cities" and "how many cities" are too alike for one verdict.
-    const std::string row = one.deposit().answer.substr(0, one.deposit().answer.find('\n'));
-    const bool is_a_number = parse_number(row).has_value();
-    const bool has_one_kind = is_a_number || std::ranges::none_of(row, is_digit);
-    if (one.deposit().is(Body::Kind::Query) && has_one_kind &&
-        judge->finds_another_kind(question_.text(), fit.restated, is_a_number)) {
-      one.objection =
-          is_a_number ? "it gives a number, and none is asked for" : "it gives no number";
-      return;
-    }
+    one.objection = objection_to_its_kind(*judge, question_.text(), fit);
+    if (!one.objection.empty()) return;
     settled_.push_back(call_of(fit));
     fitting_.explanation.push_back(fmt::format("{} asks the same in other words.", fit.deposit.id));
     fitting_.fits.push_back(std::move(fit));

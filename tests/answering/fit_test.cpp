@@ -257,10 +257,24 @@ TEST_F(FitTest, TheJudgeSeesNamesInQuotationMarks) {
   declare("dim", "Dim {room} to {level}%", R"({"room": "Hall", "level": 5})",
           R"({"room": {"enum": ["Hall", "Attic"]}})");
   for (const char* question : {"dim attic, 20%", "dim \"attic\", 20%"}) {
-    ASSERT_EQ(fit(question), "adapted dim: Dim Attic to 20%");
-    EXPECT_THAT(reader.judged.back(),
+    reader.judged.clear();
+    EXPECT_EQ(fit(question), "adapted dim: Dim Attic to 20%");
+    EXPECT_THAT(reader.judged.at(1),
                 testing::StartsWith("A: Dim \"Attic\" to 20%\nB: dim \"Attic\", 20%\n"));
   }
+}
+
+TEST_F(FitTest, AQuestionGivesNoOrderAndAnOrderAsksNoQuestion) {
+  has_judge = true;
+  reader.says = [](const std::string& text) {
+    return !text.starts_with("Text:") || text.starts_with("Text: Is");
+  };
+  declare("lock", "Lock the front door", "{}");
+  EXPECT_THAT(fit("Lock the front door now"), HasSubstr("adapted lock"));
+  EXPECT_THAT(objection("Is the front door locked?"), HasSubstr("is an order"));
+  declare("state", "Is the garage open?", "{}");
+  EXPECT_THAT(fit("Is our garage open?"), HasSubstr("adapted state"));
+  EXPECT_THAT(objection("Open the garage"), HasSubstr("is an order"));
 }
 
 TEST_F(FitTest, AWholeQuestionIsNoName) {
