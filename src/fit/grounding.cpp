@@ -113,8 +113,7 @@ void Grounding::gather_debts(Question& question, std::span<const Mention> known_
     });
   }
   const bool takes_parts = std::ranges::any_of(signature.parameters, &Parameter::is_a_part);
-  // A rewording may give the 60 of an hour or the 50% of a half, but not for a number that it
-  // drops.
+  // A rewording may give the 60 of an hour or the 50% of a half, but not in another's place.
   const bool drops_a_number = std::ranges::any_of(in_wording, [&](const Mention& one) {
     return one.standing == Mention::Standing::Certain && !one.is_in_words &&
            std::ranges::count(question.mentions(), one.value, &Mention::value) == 0;

@@ -105,7 +105,8 @@ bool Judge::finds_the_same(std::string_view asked, std::string_view restated, bo
 bool Judge::finds_a_follow_up(std::string_view earlier, std::string_view message,
                               std::string_view restated) const {
   // A message that leaves out most of a question never reads quite like it.
-  const double least = threshold - 4;
+  constexpr double kAllowance = 4;
+  const double least = threshold - kAllowance;
   const std::string asked = fmt::format("[Earlier: {}] {}", earlier, message);
   return asked.size() <= kMostJudgedBytes &&
          odds_in_both_orders(*reader, without_sentences_of(restated, asked),

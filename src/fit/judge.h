@@ -45,8 +45,7 @@ double bias_towards_yes(std::string_view asked, std::string_view restated);
 
 /// The odds that two questions ask the same: the mean of a verdict on their sentences and one on
 /// the words where they differ. Each is the lower of both orders, moved by `lean` towards the
-/// higher. If they need only be compared with `needed`, a firm verdict spares those that
-/// would follow.
+/// higher. If they need only be compared with `needed`, a firm verdict spares those that follow.
 double odds_of_the_same(Reader& reader, std::string_view asked, std::string_view restated,
                         std::optional<double> needed = std::nullopt, double lean = 0);
 

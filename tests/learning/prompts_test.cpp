@@ -10,6 +10,7 @@ TEST(Prompts, AGuessGraftsTheNearestDepositAndEndsWithWorkedExamples) {
   const Task task{.question = "Triple 5, and add 1."};
   const auto texts = [](const Dialogue& dialogue) {
     std::vector<std::string> all;
+    all.reserve(dialogue.messages.size());
     for (const Message& message : dialogue.messages) all.push_back(message.content);
     return all;
   };
