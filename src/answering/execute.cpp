@@ -249,7 +249,8 @@ class Execution {
     answer_.basis = basis;
     task.arguments.clear();
     explain(fmt::format("The model wrote a program with {} as its example.", example.id));
-    const Dialogue dialogue = basis == Basis::Model
+    // A program that a model wrote goes in steps already, and is then the best example by itself.
+    const Dialogue dialogue = basis == Basis::Model && example.model.empty()
                                   ? solve_dialogue(task, &example)
                                   : adapt_dialogue(example, task, options_.history);
     return replies_.vote(grafted(example, dialogue), false, [&](Attempt& attempt) {
