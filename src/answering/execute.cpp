@@ -250,7 +250,7 @@ class Execution {
     task.arguments.clear();
     explain(fmt::format("The model wrote a program with {} as its example.", example.id));
     // A program that a model wrote goes in steps already, and is then the best example by itself.
-    const Dialogue dialogue = basis == Basis::Model && example.model.empty()
+    const Dialogue dialogue = basis == Basis::Model && example.is_ready()
                                   ? solve_dialogue(task, &example)
                                   : adapt_dialogue(example, task, options_.history);
     return replies_.vote(grafted(example, dialogue), false, [&](Attempt& attempt) {

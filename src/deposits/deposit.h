@@ -75,6 +75,8 @@ struct Deposit {
   Task task() const;
 
   bool is(Body::Kind kind) const { return body.kind == kind; }
+  /// Whether its body came with its task, and no model of ours wrote it.
+  bool is_ready() const { return model.empty(); }
   /// Whether its answer can change though its question does not: it comes from a file, or from a
   /// program that `may_vary`.
   bool runs_afresh() const;

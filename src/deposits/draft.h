@@ -19,7 +19,7 @@ class SignatureDraft {
 
   bool is_query() const { return deposit.is(Body::Kind::Query); }
   /// Whether a person wrote the code. A small model gets less credit.
-  bool is_ready() const { return deposit.model.empty(); }
+  bool is_ready() const { return deposit.is_ready(); }
 
   /// The place of a value, if this literal spells it so.
   std::optional<Place> place_of(const Literal& literal, std::string_view value,

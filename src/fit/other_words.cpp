@@ -148,8 +148,7 @@ class OtherWords {
       one.objection = "it was rejected for a question like this";
     }
     if (!one.objection.empty() && one.grounding->lacking() == 0)
-      settled_.push_back(
-          call_of(fit_of(*one.candidate, one.grounding->reading(), question_, Basis::Adapted)));
+      settled_.push_back(first_call_of(one));
     return !one.objection.empty();
   }
 
@@ -161,6 +160,13 @@ class OtherWords {
     }
     return bound_body(fit.deposit, fit.signature, fit.arguments);
   }
+
+  /// On the arguments that grounding gives it, before the judge has chosen any.
+  Bound first_call_of(const Contender& one) const {
+    return call_of(fit_of(*one.candidate, one.grounding->reading(), question_, Basis::Adapted));
+  }
+
+  bool is_settled(const Bound& call) const { return std::ranges::count(settled_, call) > 0; }
 
   /// Free text that a deposit nearby has in its wording, and none as a value, means something else:
   /// "the timer" is not one that is called "the". Nor is a whole question the name of anything.
@@ -185,11 +191,7 @@ class OtherWords {
 
   void try_to_fit(Contender& one) {
     const Candidate& candidate = *one.candidate;
-    const auto is_settled = [&](const Reading& reading) {
-      return std::ranges::count(settled_,
-                                call_of(fit_of(candidate, reading, question_, Basis::Adapted))) > 0;
-    };
-    if (is_settled(one.grounding->reading())) return;
+    if (is_settled(first_call_of(one))) return;
     const Judge* judge = options_.judge();
     if (judge == nullptr) return;
     const std::optional<Reading> reading =
@@ -210,8 +212,9 @@ class OtherWords {
       one.objection = fmt::format("\"{}\" is no name or text for it to take", excerpt(words));
       return;
     }
-    if (is_settled(*reading)) return;
     Fit fit = fit_of(candidate, *reading, question_, Basis::Adapted);
+    Bound call = call_of(fit);
+    if (is_settled(call)) return;
     if (!judge->finds_the_same(asked, restated, one.deposit().is(Body::Kind::Text))) {
       one.objection =
           fmt::format("it would answer \"{}\", and the judge finds that this asks something else",
@@ -220,7 +223,7 @@ class OtherWords {
     }
     one.objection = objection_to_its_kind(*judge, question_.text(), fit);
     if (!one.objection.empty()) return;
-    settled_.push_back(call_of(fit));
+    settled_.push_back(std::move(call));
     fitting_.explanation.push_back(fmt::format("{} asks the same in other words.", fit.deposit.id));
     fitting_.fits.push_back(std::move(fit));
   }

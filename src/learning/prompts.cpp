@@ -165,7 +165,7 @@ Dialogue adapt_dialogue(const Deposit& deposit, const Task& task,
       break;
     }
   }
-  if (names_numbers && deposit.model.empty()) dialogue.grammar = program_grammar(task.question);
+  if (names_numbers && deposit.is_ready()) dialogue.grammar = program_grammar(task.question);
   return dialogue;
 }
 
