@@ -2,13 +2,21 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from kvgraft import _native
 
 T = TypeVar("T")
 OnText = Callable[[str], None] | None
+
+
+def _next(pieces: SimpleQueue[str | None]) -> str | None:
+    # A signal that reaches another thread does not wake this one, so no wait here is long.
+    while True:
+        with suppress(Empty):
+            return pieces.get(timeout=0.1)
 
 
 def _pieces(work: Callable[[Any, OnText], T]) -> Generator[str, None, T]:
@@ -18,7 +26,7 @@ def _pieces(work: Callable[[Any, OnText], T]) -> Generator[str, None, T]:
         try:
             outcome = thread.submit(work, cancel, pieces.put)
             outcome.add_done_callback(lambda _: pieces.put(None))
-            yield from filter(None, iter(pieces.get, None))
+            yield from filter(None, iter(lambda: _next(pieces), None))
         finally:
             cancel.request()
     return outcome.result()

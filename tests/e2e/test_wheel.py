@@ -139,7 +139,8 @@ def test_ctrl_c_ends_a_call_while_other_threads_run(python):
         def interrupt():
             while not os.path.exists("started"):
                 time.sleep(0.01)
-            os.kill(os.getpid(), signal.SIGINT)
+            # The system may hand Ctrl-C to any thread.
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
         threading.Thread(target=interrupt).start()
         knowledge = kvgraft.Knowledge(runtime)
         try:
