@@ -29,7 +29,7 @@ kvgraft_precompile(kvgraft_headers ${instrument})
 
 # One folder a layer, each a static library that sees only those before it.
 set(KVGRAFT_CORE_LAYERS base kernels device engine hub store chat runtime
-                        library sandbox values tables deposits fit learning documents answering
+                        library sandbox values tables deposits fit review learning documents answering
                         upkeep)
 set(below kvgraft_internals)
 foreach(layer IN LISTS KVGRAFT_CORE_LAYERS)

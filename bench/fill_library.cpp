@@ -5,7 +5,7 @@
 #include <iterator>
 
 #include "answering/kinds.h"
-#include "deposits/storage.h"
+#include "deposits/edits.h"
 
 int main(int argc, char** argv) try {
   using namespace kvgraft;
@@ -18,7 +18,7 @@ int main(int argc, char** argv) try {
   const std::string tasks(std::istreambuf_iterator<char>(std::cin), {});
   for (const TaskRecord& record : parse_tasks(tasks)) {
     knowledge::Deposit deposit = knowledge::Deposit::of(record.task, record.task.answer);
-    knowledge::deposits::put(library, deposit);
+    knowledge::deposits::put(library, deposit, {"bench"});
   }
   transaction.commit();
   std::cout << "deposits: " << library.ledger().solutions << '\n';

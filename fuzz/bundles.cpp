@@ -8,7 +8,7 @@
 
 #include "answering/kinds.h"
 #include "base/temp_dir.h"
-#include "deposits/storage.h"
+#include "deposits/edits.h"
 #include "documents/documents.h"
 #include "library/records.h"
 #include "target.h"
@@ -69,7 +69,11 @@ void parse_bundle(std::string_view input) {
 
   Library& library = empty_library();
   const sqlite::Transaction undone(library.database());
-  merge_records(library, bundle.records(), {});
+  knowledge::Merged merged;
+  for (const knowledge::Tombstone& removal : bundle.removals())
+    merge_removal(library, removal, merged);
+  for (const Json& record : bundle.records())
+    merge_record(library, read_record(library, record), merged);
   for (const knowledge::StoredEntry& entry : library.list()) {
     require(record_of(library, entry).at("key") == entry.key, "an entry that came in can go out");
   }
@@ -80,16 +84,18 @@ void write_sample() {
   const sqlite::Transaction undone(library.database());
   knowledge::Deposit solution =
       knowledge::Deposit::of({.question = "1 + 1?", .answer = "2", .program = "print(2)"}, "2");
-  knowledge::deposits::put(library, solution);
+  knowledge::deposits::put(library, solution, {"ann"});
   const std::string key = knowledge::entry_key(EntryKind::Document, "owls.txt");
-  knowledge::documents::put(library, library.put(EntryKind::Document, key, "", "owls.txt"), {},
-                            {{"Owls", "line 1", "Owls hunt at night."}});
+  const knowledge::StoredEntry owls = library.put(EntryKind::Document, key, "", "owls.txt");
+  library.record(owls, knowledge::documents::event_of("", {"ann", "added"}));
+  knowledge::documents::put(library, owls, {}, {{"Owls", "line 1", "Owls hunt at night."}});
 
   knowledge::BundleWriter bundle(bundle_path());
   for (knowledge::StoredEntry& entry : library.list()) {
     entry.updated_ms = 1;
     bundle.add_entry(entry.key, record_of(library, entry));
   }
+  bundle.add_removal({std::string(knowledge::kKeyDigits, '0'), 1, "ann"});
   const auto scope = store::Scope::of("model", "");
   const store::Block first({scope, scope.root(), 0, {1, 2}});
   bundle.add_block(first, std::array{solution.owner()});

@@ -123,6 +123,7 @@ void bind_options(nb::module_& module) {
       .def_ro("of_model", &Options::model)
       .def_ro("of_store", &Options::store)
       .def_rw("tenant", &Options::tenant)
+      .def_rw("by", &Options::by)
       .def_rw("judge", &Options::judge)
       .def_rw("embedder", &Options::embedder)
       .def_rw("reranker", &Options::reranker);
@@ -208,6 +209,17 @@ void bind_knowledge_options(nb::module_& module) {
       .def_rw("only_known", &AskOptions::only_known)
       .def_rw("within", &AskOptions::within)
       .def_rw("today", &AskOptions::today);
+  bind_struct<ConfirmOptions>(module, "ConfirmOptions")
+      .def_rw("answer", &ConfirmOptions::answer)
+      .def_rw("program", &ConfirmOptions::program)
+      .def_rw("as_id", &ConfirmOptions::as)
+      .def_rw("id", &ConfirmOptions::id);
+  bind_struct<ReviewOptions>(module, "ReviewOptions")
+      .def_rw("limit", &ReviewOptions::limit)
+      .def_rw("solve", &ReviewOptions::solve)
+      .def_rw("id", &ReviewOptions::id)
+      .def_rw("teacher", &ReviewOptions::teacher)
+      .def_rw("teacher_model", &ReviewOptions::teacher_model);
 }
 
 std::string learn(Knowledge& self, std::string_view task, const LearnOptions& options,
@@ -248,15 +260,26 @@ std::string search(Knowledge& self, std::string_view query, size_t limit, std::s
   return dump_json(self.search(query, {limit, std::move(within)}, call_of(cancel)));
 }
 
-std::string confirm(Knowledge& self, std::string_view question, std::string answer, std::string as,
+std::string confirm(Knowledge& self, std::string_view question, const ConfirmOptions& options,
                     const Cancel& cancel) {
-  return dump_json(self.confirm(question, {std::move(answer), std::move(as)}, call_of(cancel)));
+  return dump_json(self.confirm(question, options, call_of(cancel)));
 }
 
 std::string reject(Knowledge& self, std::string_view question, std::string_view as,
-                   const Cancel& cancel) {
-  return dump_json(self.reject(question, as, call_of(cancel)));
+                   std::string_view id, const Cancel& cancel) {
+  return dump_json(id.empty() ? self.reject(question, as, call_of(cancel))
+                              : self.reject_answer(id, call_of(cancel)));
 }
+
+std::string review(Knowledge& self, const ReviewOptions& options, const Cancel& cancel) {
+  return dump_json(self.review(options, call_of(cancel)));
+}
+
+std::string history(Knowledge& self, std::string id, size_t offset, size_t limit) {
+  return dump_json(self.history({std::move(id), offset, limit}));
+}
+
+std::string undo(Knowledge& self, std::string_view change) { return dump_json(self.undo(change)); }
 
 void bind_knowledge(nb::module_& module) {
   nb::class_<Knowledge>(module, "Knowledge")
@@ -270,6 +293,9 @@ void bind_knowledge(nb::module_& module) {
       .def("search", search, WithoutGil())
       .def("confirm", confirm, WithoutGil())
       .def("reject", reject, WithoutGil())
+      .def("review", review, WithoutGil())
+      .def("history", history, WithoutGil())
+      .def("undo", undo, WithoutGil())
       .def(
           "entries", [](Knowledge& self) { return dump_json(self.list()); }, WithoutGil())
       .def(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -30,6 +31,17 @@ struct Call {
   /// Ends the call early; finished work is kept. `ask` then returns what it has, with
   /// `Finish::Cancelled`, and the others throw Cancelled.
   std::stop_token cancel;
+  std::string by;  ///< Overrides `Options::by`.
+};
+
+/// What stands behind a deposit. Where two disagree, the later in this list holds.
+enum class Attester { Import, Agent, Teacher, Check, Person };
+
+struct Attestation {
+  Attester attested_by = Attester::Check;
+  std::string by;  ///< The name. Empty for what an earlier release stored.
+
+  bool operator==(const Attestation&) const = default;
 };
 
 // Learning
@@ -65,6 +77,9 @@ struct LearnOptions {
   /// does not replace a deposit that one of these would bring back.
   std::span<const Task> later_tasks;
   bool eager = false;  ///< Compute the state at once, as `lazy = false` does.
+  /// The tasks that came before. If one of them answered otherwise, that conflict goes to review.
+  std::span<const Task> earlier_tasks;
+  bool by_agent = false;  ///< An agent brings both code and checks, so passing verifies nothing.
 };
 
 enum class LearnStatus { Deposited, Known, Rejected, Unsolved, Unverifiable };
@@ -74,7 +89,7 @@ struct Learned {
   LearnStatus status = LearnStatus::Unsolved;
   std::string entry;   ///< The id of the deposit, if there is one.
   std::string rung;    ///< What solved it: ready, rebound, adapted, greedy, sampled or teacher.
-  std::string reason;  ///< Why there is no deposit, and which old one fails the task's checks.
+  std::string reason;  ///< Why there is no deposit, or which answer it replaces or contradicts.
   Usage usage;
 
   // Of the deposit.
@@ -82,6 +97,7 @@ struct Learned {
   std::string arguments;          ///< Its own, as a JSON object.
   std::string answer;
   std::vector<std::string> doubts;  ///< Why some values of the question are not parameters.
+  std::optional<Attestation> attestation;
 };
 
 // Adding documents
@@ -157,9 +173,10 @@ using Rows = std::vector<std::vector<Cell>>;
 
 struct Source {
   std::string id;
-  std::string name;      ///< A document's path, or a solution's id.
-  std::string text;      ///< The passage, or the question with its program.
-  std::string location;  ///< Within a document, as "lines 10-42" or "page 3".
+  std::string name;                        ///< A document's path, or a solution's id.
+  std::string text;                        ///< The passage, or the question with its program.
+  std::string location;                    ///< Within a document, as "lines 10-42" or "page 3".
+  std::optional<Attestation> attestation;  ///< Of a deposit.
 };
 
 struct Route {
@@ -183,6 +200,10 @@ struct Answer {
   std::vector<std::string> missing;     ///< The parameters that `route.nearest` still needs.
   std::vector<std::string> columns;     ///< The names that go with `rows`.
   std::string tests;                    ///< Those that a deposited function passed.
+
+  std::string id;       ///< Names it for `confirm` and `reject_answer`. Empty if it was not kept.
+  std::string caution;  ///< Why a deposit's label does not hold for it, if that is so.
+  bool needs_a_question = false;  ///< To be confirmed: its own refers to the turns before it.
 };
 
 /// How the deposits did on questions whose answers are known.
@@ -212,17 +233,75 @@ struct SearchResult : Source {
 
 // Confirming and rejecting
 
-/// What a person vouches for. With neither `answer` nor `as`, it is the question's last answer.
+/// What a person vouches for. With no `answer`, `program` or `as`, it is the answer `id`, or else
+/// the question's last.
 struct ConfirmOptions {
   std::string answer;        ///< This text answers the question.
   std::string as;            ///< The question is another wording of the deposit with this id.
   bool run_programs = true;  ///< As in AskOptions.
+  /// Of an answer, or of an item in review. A question is then needed only if that one's does not
+  /// stand alone.
+  std::string id;
+  bool propose = false;  ///< It only waits in review, for a curator to decide.
+  std::string program;   ///< This Python answers the question, as a confirmed task's would.
 };
 
 struct Feedback {
-  std::string id;          ///< Of the deposit that changed.
+  std::string id;          ///< Of the deposit that changed, or of the item in review.
   bool confirmed = false;  ///< Otherwise rejected.
   std::string effect;      ///< What changed, as a sentence.
+  bool proposed = false;   ///< It waits in review, and no deposit has changed.
+};
+
+// Review and history
+
+struct ReviewOptions {
+  size_t limit = 100;
+  /// First has a model propose an answer for each listed question that has no proposal.
+  bool solve = false;
+  std::string id;             ///< Solve this item alone.
+  std::string teacher;        ///< As in LearnOptions; empty for the model of `Options`.
+  std::string teacher_model;  ///< As in LearnOptions.
+  bool run_programs = true;   ///< As in AskOptions.
+};
+
+/// Something that waits for a person. `confirm` takes its answer, and `reject_answer` drops it.
+struct ReviewItem {
+  enum class Why { Unanswered, Guessed, Proposed, Conflict };
+
+  std::string id;
+  Why why = Why::Unanswered;
+  std::string question;
+  std::string answer;  ///< Empty if there is none.
+  uint64_t asked = 0;  ///< How often it and the questions `like` it were.
+  std::vector<std::string> like;
+
+  std::string code;                        ///< The program or query that gave `answer`, if any.
+  std::optional<Attestation> attestation;  ///< Of a proposal, or of `answer` in a conflict.
+  std::string entry;                       ///< The deposit that it concerns, or that is nearest.
+  std::string note;                        ///< What `answer` conflicts with, as a sentence.
+  bool needs_a_question = false;  ///< Its own followed other turns, and does not stand alone.
+};
+
+struct HistoryOptions {
+  std::string id;  ///< Of an entry; empty for all.
+  size_t offset = 0;
+  size_t limit = 1000;
+};
+
+/// One change to the knowledge. Texts that do not apply are empty.
+struct Change {
+  std::string id;
+  std::string entry;
+  std::string action;  ///< One word; see docs/team.md.
+  std::string by;
+  int64_t at_ms = 0;  ///< Since 1970.
+  std::string question;
+  std::string before;  ///< The answer; for a wording, "confirmed" or "rejected".
+  std::string after;
+  std::string code_before;
+  std::string code_after;
+  bool can_undo = false;
 };
 
 // Looking after it
@@ -234,6 +313,22 @@ struct Entry {
   EntryKind kind = EntryKind::Solution;
   std::string title;       ///< The start of a solution's question, or a document's path.
   int64_t updated_ms = 0;  ///< Since 1970.
+  std::optional<Attestation> attestation;  ///< Of a deposit.
+  uint64_t uses = 0;                       ///< Questions that it has answered in this store.
+};
+
+/// How the questions of one week were answered.
+struct Week {
+  std::string monday;  ///< As "2027-03-15".
+  uint64_t asked = 0;
+  uint64_t from_library = 0;  ///< From a deposit or a document.
+};
+
+/// Whether the library pays off.
+struct Demand {
+  std::array<uint64_t, 6> questions{};  ///< By `Basis`.
+  std::vector<Week> weeks;              ///< Up to the last 52 with any question, oldest first.
+  std::vector<Entry> most_used;         ///< Up to 1,000, the most used first.
 };
 
 /// What learning cost, against what it has saved since.
@@ -286,12 +381,25 @@ class Knowledge {
   Feedback confirm(std::string_view question, const ConfirmOptions& options = {},
                    const Call& call = {});
   /// Never again routes the question to the deposit `as`; if that is empty, to the one that
-  /// answered it last, or would now. Throws NotFound if there is none.
+  /// answered it last. If none did, it takes the question out of review, or else rejects the
+  /// deposit that would answer it now. Throws NotFound if there is none.
   Feedback reject(std::string_view question, std::string_view as = "", const Call& call = {});
+  /// The same for the answer, or the item in review, with this id.
+  Feedback reject_answer(std::string_view id, const Call& call = {});
 
-  /// Gives `file` to the deposits that read a file of its name and have none, as after an import.
-  /// Returns how many there are.
-  size_t attach(const std::filesystem::path& file, const Call& call = {});
+  /// What waits for a person, the most asked first.
+  std::vector<ReviewItem> review(const ReviewOptions& options = {}, const Call& call = {});
+  /// Changes, newest first. Throws NotFound for an entry that never was.
+  std::vector<Change> history(const HistoryOptions& options = {}, const Call& call = {});
+  /// Takes a change back by a further one, which it returns. Throws NotFound, or InvalidInput if
+  /// a later change has replaced it.
+  Change undo(std::string_view change, const Call& call = {});
+
+  /// Gives `file` to the deposits that were written for it and have none, as after an import.
+  /// Returns how many there are. If their results do not show that, `as` must name one of them, or
+  /// be "*" for all that read a file of its name, provided that they read the same one.
+  size_t attach(const std::filesystem::path& file, const Call& call = {},
+                std::string_view as = "*");
 
   /// Computes the vectors that entries lack, so that they are found by meaning.
   void embed(const Call& call = {});
@@ -303,7 +411,8 @@ class Knowledge {
   Json show(std::string_view id, const Call& call = {}, bool run_programs = true);
   /// Removes an entry with its routes, text and state. Throws NotFound.
   Entry remove(std::string_view id, const Call& call = {});
-  /// The same for many, all or none, at far less cost for each.
+  /// The same for many, all or none, at far less cost for each. Copies of their answers under other
+  /// spellings go too, and come last in the result.
   std::vector<Entry> remove_all(std::span<const std::string> ids, const Call& call = {});
   Ledger ledger(const Call& call = {});
 
@@ -336,6 +445,8 @@ std::string_view to_string(AddStatus status);
 std::string_view to_string(Basis basis);
 std::string_view to_string(Check check);
 std::string_view to_string(EntryKind kind);
+std::string_view to_string(Attester attester);
+std::string_view to_string(ReviewItem::Why why);
 /// "auto", "graft", "paste" or "bare". Throws InvalidInput.
 Via parse_via(std::string_view name);
 
@@ -347,7 +458,10 @@ void to_json(Json& json, const Answer& answer);
 void to_json(Json& json, const Evaluation& evaluation);
 void to_json(Json& json, const SearchResult& result);
 void to_json(Json& json, const Feedback& feedback);
+void to_json(Json& json, const ReviewItem& item);
+void to_json(Json& json, const Change& change);
 void to_json(Json& json, const Entry& entry);
+void to_json(Json& json, const Demand& demand);
 void to_json(Json& json, const Ledger& ledger);
 
 }  // namespace kvgraft

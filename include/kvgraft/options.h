@@ -65,6 +65,7 @@ struct Options {
   size_t max_models = 0;  ///< Language models that a `Host` keeps loaded. 0: no limit.
   /// The model that reads a question against a deposit, or "none". Empty is that of `model`.
   std::string judge;
+  std::string by;  ///< Who makes changes to the knowledge. Empty is the login name.
 };
 
 }  // namespace kvgraft

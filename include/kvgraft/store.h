@@ -35,7 +35,9 @@ struct StoreStatus {
   uint64_t damaged_blocks = 0;
   uint64_t fetched_blocks = 0;  ///< From the remote tier.
 
-  Ledger ledger;  ///< Of `Options::tenant`.
+  // Of `Options::tenant`.
+  Ledger ledger;
+  Demand demand = Demand();
 };
 
 /// Reads no block and no entry's text, and creates no store.
@@ -78,10 +80,14 @@ CheckReport check_store(const Options& options, size_t recompute = 0,
 enum class StateChoice { All, Knowledge, None };
 
 struct TransferOptions {
-  /// Unless it is given, an export and a sync move that of knowledge, and an import all there is.
+  /// Unless it is given, an export and a sync move that of knowledge, and a trusted import all.
   std::optional<StateChoice> state;
   size_t audit = 4;  ///< Blocks that an import recomputes before it accepts any.
   std::stop_token cancel;
+  /// An import takes the bundle's labels, history, removals and state. Otherwise its knowledge is
+  /// unverified and replaces nothing.
+  bool trust = false;
+  bool revive = false;  ///< An import brings back what was removed here.
 };
 
 /// What went one way.

@@ -9,6 +9,7 @@ from kvgraft.knowledge import Knowledge
 from kvgraft.results import (
     Added,
     Answer,
+    Change,
     ChatReply,
     Completion,
     Entry,
@@ -17,6 +18,7 @@ from kvgraft.results import (
     Feedback,
     Hit,
     Learned,
+    ReviewItem,
     Source,
 )
 from kvgraft.runtime import Runtime
@@ -24,6 +26,7 @@ from kvgraft.runtime import Runtime
 __all__ = [
     "Added",
     "Answer",
+    "Change",
     "ChatReply",
     "Completion",
     "Entry",
@@ -33,6 +36,7 @@ __all__ = [
     "Hit",
     "Knowledge",
     "Learned",
+    "ReviewItem",
     "Runtime",
     "Source",
     "Stream",

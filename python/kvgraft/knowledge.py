@@ -7,8 +7,27 @@ from typing import Any, Unpack
 
 from kvgraft import _native
 from kvgraft.calls import Stream, call
-from kvgraft.options import Adding, Asking, Learning, Settings, StrPath, fill, native_options
-from kvgraft.results import Added, Answer, Entry, Evaluation, Feedback, Hit, Learned
+from kvgraft.options import (
+    Adding,
+    Asking,
+    Learning,
+    Reviewing,
+    Settings,
+    StrPath,
+    fill,
+    native_options,
+)
+from kvgraft.results import (
+    Added,
+    Answer,
+    Change,
+    Entry,
+    Evaluation,
+    Feedback,
+    Hit,
+    Learned,
+    ReviewItem,
+)
 from kvgraft.runtime import Runtime
 
 
@@ -92,15 +111,42 @@ class Knowledge:
         hits = call(lambda cancel: self._native.search(query, k, within, cancel))
         return [Hit.of(hit) for hit in json.loads(hits)]
 
-    def confirm(self, question: str, answer: str = "", as_id: str = "") -> Feedback:
-        """Vouches for the last answer, for `answer`, or that this is a wording of `as_id`."""
-        done = call(lambda cancel: self._native.confirm(question, answer, as_id, cancel))
+    def confirm(
+        self,
+        question: str = "",
+        answer: str = "",
+        as_id: str = "",
+        *,
+        id: str = "",
+        program: str = "",
+    ) -> Feedback:
+        """Vouches for the last answer or for the one with this `id`; or in its place for `answer`,
+        for `program`, or that the question is a wording of `as_id`."""
+        given = {"answer": answer, "program": program, "as_id": as_id, "id": id}
+        choices = fill(given, _native.ConfirmOptions())
+        return Feedback.of(
+            json.loads(call(lambda stop: self._native.confirm(question, choices, stop)))
+        )
+
+    def reject(self, question: str = "", as_id: str = "", *, id: str = "") -> Feedback:
+        """Never again routes the question to the deposit that answered it, or to `as_id`. An `id`
+        names an answer, or an item of `review` to dismiss."""
+        done = call(lambda cancel: self._native.reject(question, as_id, id, cancel))
         return Feedback.of(json.loads(done))
 
-    def reject(self, question: str, as_id: str = "") -> Feedback:
-        """Never again routes the question to the deposit that answered it, or to `as_id`."""
-        done = call(lambda cancel: self._native.reject(question, as_id, cancel))
-        return Feedback.of(json.loads(done))
+    def review(self, **options: Unpack[Reviewing]) -> list[ReviewItem]:
+        """What waits for a person, the most asked first."""
+        choices = fill(options, _native.ReviewOptions())
+        items = call(lambda cancel: self._native.review(choices, cancel))
+        return [ReviewItem.of(item) for item in json.loads(items)]
+
+    def history(self, id: str = "", offset: int = 0, limit: int = 1000) -> list[Change]:
+        """The changes to one entry or to all, newest first."""
+        return [Change.of(change) for change in json.loads(self._native.history(id, offset, limit))]
+
+    def undo(self, change: str) -> Change:
+        """Takes a change back by a further one, which it returns."""
+        return Change.of(json.loads(self._native.undo(change)))
 
     def entries(self) -> list[Entry]:
         return [Entry.of(entry) for entry in json.loads(self._native.entries())]

@@ -28,6 +28,7 @@ class Settings(TypedDict, total=False):
     draft_model: str
     remote: str
     tenant: str
+    by: str
     judge: str
     embedder: str
     reranker: str
@@ -93,6 +94,14 @@ class Asking(TypedDict, total=False):
     today: date | str
 
 
+class Reviewing(TypedDict, total=False):
+    limit: int
+    solve: bool
+    id: str
+    teacher: str
+    teacher_model: str
+
+
 def _native_messages(messages: list[Message]) -> list[Any]:
     return [fill(message, _native.Message()) for message in messages]
 
@@ -135,7 +144,7 @@ def fill(values: Mapping[str, Any], *structs: Any) -> Any:
 
 
 def native_options(model: StrPath | None, store: StrPath | None, settings: Settings) -> Any:
-    names = ("model", "store", "budget", "judge", "embedder", "reranker")
+    names = ("model", "store", "budget", "by", "judge", "embedder", "reranker")
     variables = {name: os.environ.get(f"KVGRAFT_{name.upper()}") or None for name in names}
     options = _native.Options()
     for values in (variables, {"model": model, "store": store, **settings}):

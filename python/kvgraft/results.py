@@ -84,7 +84,12 @@ class ChatReply(Completion):
         }
 
 
-class Source(Result):
+class Attested(Result):
+    attested_by: Literal["person", "check", "teacher", "agent", "import"] | None = None
+    by: str | None = None
+
+
+class Source(Attested):
     id: str
     name: str
     text: str
@@ -96,10 +101,13 @@ class Hit(Source):
 
 
 class Answer(Completion):
+    id: str | None
     answer: str | None
     basis: Literal["recalled", "rebound", "adapted", "document", "model", "none"]
     verified: bool
     checked_by: Literal["answer", "test", "command", "person"] | None
+    caution: str | None
+    needs_a_question: bool
     source: Source | None
     nearest: Source | None
     restated: str | None
@@ -112,7 +120,7 @@ class Answer(Completion):
     reasoning: str | None
 
 
-class Learned(Result):
+class Learned(Attested):
     id: str
     status: Literal["deposited", "known", "rejected", "unsolved", "unverifiable"]
     usage: Usage
@@ -157,11 +165,39 @@ class Feedback(Result):
     effect: str
 
 
-class Entry(Result):
+class ReviewItem(Attested):
+    id: str
+    why: Literal["unanswered", "guessed", "proposed", "conflict"]
+    question: str
+    answer: str | None
+    asked: int
+    like: list[str]
+    code: str | None
+    entry: str | None
+    note: str | None
+    needs_a_question: bool
+
+
+class Change(Result):
+    change: str
+    entry: str
+    action: str
+    by: str | None
+    at: str
+    question: str | None
+    before: str | None
+    after: str | None
+    code_before: str | None
+    code_after: str | None
+    can_undo: bool
+
+
+class Entry(Attested):
     id: str
     kind: Literal["solution", "document"]
     title: str
     updated_ms: int
+    uses: int
 
 
 _NESTED: dict[str, type[Result]] = {

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "deposits/declared.h"
 #include "learning/tasks.h"
+#include "review/waiting.h"
 #include "values/answers.h"
 #include "values/numerals.h"
 
@@ -43,14 +44,25 @@ Executed answer_to(Session& session, Judges& judges, const std::string& question
   return done;
 }
 
-void charge(Session& session, const Executed& done) {
-  const Answer& answer = done.answer;
-  if (!answer.route.source) return;
-  session.library().charge(
-      {.tokens_saved = done.worth > 0 ? done.worth : answer.completion.usage.grafted_tokens,
-       .recalled = answer.basis == Basis::Recalled,
-       .rebound = answer.basis == Basis::Rebound,
-       .adapted = answer.basis == Basis::Adapted});
+/// Counts an answer, and unless it is to leave no prompt, keeps it for `confirm` and for review.
+void record(Session& session, std::string_view asked, const AskOptions& options, Executed& done) {
+  Library& library = session.library();
+  Answer& answer = done.answer;
+  const std::optional<Source>& source = answer.route.source;
+  const std::optional<StoredEntry> entry = source ? library.find(source->id) : std::nullopt;
+  library.ledger_file().count(answer.basis, entry ? entry->key : "");
+  if (source) {
+    library.charge(
+        {.tokens_saved = done.worth > 0 ? done.worth : answer.completion.usage.grafted_tokens,
+         .recalled = answer.basis == Basis::Recalled,
+         .rebound = answer.basis == Basis::Rebound,
+         .adapted = answer.basis == Basis::Adapted});
+  }
+  if (!options.use_cache || asked.empty()) return;
+  answer.id = done.told.id();
+  if (done.is_a_miss) note_miss(session, done.told);
+  if (source) stop_waiting(library, asked, false);
+  remember_answer(library, asked, done.told);
 }
 
 /// People write what they expect to a few decimals.
@@ -75,10 +87,7 @@ Route route(Session& session, Judges& judges, std::string_view question,
 Answer ask(Session& session, Judges& judges, std::string_view asked, const AskOptions& options) {
   const std::string question = checked_question(asked);
   Executed done = answer_to(session, judges, question, options);
-  if (done.answer.completion.finish != Finish::Cancelled) {
-    charge(session, done);
-    if (options.use_cache) remember_answer(session.library(), question, done.last);
-  }
+  if (done.answer.completion.finish != Finish::Cancelled) record(session, question, options, done);
   return std::move(done.answer);
 }
 
@@ -92,11 +101,7 @@ Answer call_deposit(Session& session, std::string_view id, std::string_view argu
       execute(session, plan_call(session, deposits::called(session.library(), id), values, options),
               "", options);
   throw_if_cancelled(session.request().cancel);
-  charge(session, done);
-  if (options.use_cache && done.answer.restated) {
-    done.last.restated = *done.answer.restated;
-    remember_answer(session.library(), *done.answer.restated, done.last);
-  }
+  record(session, done.answer.restated.value_or(""), options, done);
   return std::move(done.answer);
 }
 

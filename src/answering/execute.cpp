@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "answering/label.h"
 #include "answering/replies.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -46,15 +47,9 @@ class Execution {
     if (options_.on_text && !replies_.has_streamed() && !last.completion.text.empty()) {
       options_.on_text(last.completion.text);
     }
-    const std::optional<Source>& source = answer_.route.source;
-    done_.last.answer = last.answer.value_or("");
-    done_.last.source = source ? source->id : "";
-    done_.last.deposit = answer_.basis == Basis::Document ? "" : done_.last.source;
-    done_.last.program = last.code.program;
-    done_.last.sql = last.code.sql;
+    note_what_was_told(last);
     answer_.answer = std::move(last.answer);
-    answer_.checked_by = checked_by(last.checks);
-    answer_.verified = answer_.checked_by.has_value();
+    label(session_.library(), fit_, std::move(last.checks), answer_);
     answer_.completion = std::move(last.completion);
     answer_.completion.usage += captured_;
     answer_.rows = std::move(last.rows);
@@ -64,7 +59,32 @@ class Execution {
   }
 
  private:
+  void note_what_was_told(const Attempt& last) {
+    Told& told = done_.told;
+    const Route& route = answer_.route;
+    if (told.question.empty()) told.question = task_.question;
+    const bool stands_alone = fit_ && fit_->basis != Basis::Adapted;
+    told.leans = !stands_alone && told.asked.empty() &&
+                 std::ranges::count(options_.history, "user", &Message::role) > 0 &&
+                 refers_back(told.question);
+    answer_.needs_a_question = told.leans;
+    told.is_cut_off = last.completion.finish == Finish::Length;
+    // Of prose, `answer` may be only its last number, and a person vouches for what they read.
+    const bool is_prose = !fit_ && last.code.program.empty() && last.code.sql.empty();
+    const bool has_one = last.answer || (is_prose && told.is_cut_off);
+    if (has_one) told.answer = is_prose ? trim(last.completion.text) : *last.answer;
+    told.task = last.code;
+    if (route.source || route.nearest)
+      told.source = route.source ? route.source->id : route.nearest->id;
+    if (route.source && answer_.basis != Basis::Document) told.deposit = told.source;
+    if (fit_ && route.source) told.stamp = fit_->deposit.stamp();
+    done_.is_a_miss &= !route.source;
+  }
+
   Attempt follow(Plan plan) {
+    answer_.caution = std::move(plan.caution);
+    done_.is_a_miss = plan.is_a_miss;
+    done_.told.path = plan.file;
     answer_.route = std::move(plan.route);
     return std::visit([this](const auto& step) { return take(step); }, plan.step);
   }
@@ -125,9 +145,13 @@ class Execution {
     answer_.basis = fit.basis;
     answer_.restated = fit.restated;
     answer_.arguments = dump_json(fit.signature.json_of(fit.arguments));
-    done_.last.pattern = fit.pattern;
-    done_.last.restated = fit.pattern.empty() ? fit.restated : "";
-    if (deposit.is(Body::Kind::Query)) done_.last.path = deposit.path;
+    fit_ = fit;
+    done_.told.pattern = fit.pattern;
+    if (fit.pattern.empty()) {
+      done_.told.asked = task_.question;
+      done_.told.question = fit.restated;
+    }
+    if (deposit.is(Body::Kind::Query)) done_.told.path = deposit.path;
     if (task_.question.empty()) task_.question = fit.restated;
     if (options_.via != Via::Auto) return through_the_model(fit, std::move(result));
 
@@ -135,8 +159,6 @@ class Execution {
     if (!options_.history.empty()) {
       answer_.basis = Basis::Adapted;
       explain("It was checked without this conversation.");
-    } else if (fit.basis == Basis::Recalled) {
-      attempt.checks = checks_of(fit, *attempt.answer);
     }
     if (!checker_accepts(result.code, attempt)) {
       answer_.restated.reset();
@@ -161,16 +183,6 @@ class Execution {
             .answer = result.answer,
             .rows = result.rows,
             .columns = result.columns};
-  }
-
-  /// The checks that hold for a deposit's own question, now that it gives `answer`.
-  Checks checks_of(const Fit& fit, const std::string& answer) {
-    const Deposit& deposit = fit.deposit;
-    if (fit.confirmed) return {{Check::Person, true}};
-    if (!deposit.runs_afresh() || same_answer(deposit.answer, answer)) return deposit.checks();
-    explain(fmt::format("The answer has changed since it was {}.", excerpt(deposit.answer)));
-    // A person vouched for the code, whatever it gives; the other checks were of the old answer.
-    return deposit.verifier.by_person ? Checks{{Check::Person, true}} : Checks{};
   }
 
   /// Runs the user's checker, if there is one, and records its result.
@@ -219,7 +231,8 @@ class Execution {
   Attempt read_answer(const Deposit& deposit, bool is_own, const Result& result) {
     explain("The model read the answer from the deposit.");
     Request request = grafted(deposit, recall_dialogue(deposit));
-    const bool is_read = deposit.is(Body::Kind::Program) && !deposit.runs_afresh();
+    const bool is_read =
+        deposit.is(Body::Kind::Program) && !deposit.runs_afresh() && deposit.correction.empty();
     request.max_tokens =
         is_read ? static_cast<int>(session_.runtime().tokenize(deposit.answer).size() + 2) : 1;
     return replies_.vote(std::move(request), false, [&](Attempt& attempt) {
@@ -324,12 +337,12 @@ class Execution {
     });
     if (!reads_a_table) return take(Plan::Bare());  // The question is not about the data.
     explain("The model guessed a query, after the nearest ones.");
-    done_.last.path = file;
     return guessed;
   }
 
   Attempt take(const Plan::Read& read) {
     answer_.basis = Basis::Document;
+    done_.told.passage = read.passages.front().owner;
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
     if (options_.via == Via::Graft && options_.use_cache) {
       const Request alone = documents::capture_request(session_.runtime(), read.passages.front(),
@@ -367,6 +380,7 @@ class Execution {
   Limits limits_;
   Replies replies_;
   Usage captured_;
+  std::optional<Fit> fit_;  // That answered.
   Executed done_;
   Answer& answer_ = done_.answer;
 };

@@ -3,15 +3,16 @@
 #include <string>
 #include <string_view>
 
-#include "answering/last_answer.h"
 #include "answering/plan.h"
+#include "review/told.h"
 
 namespace kvgraft::knowledge {
 
 struct Executed {
   Answer answer;
-  LastAnswer last;     ///< What `confirm` would need of it.
-  uint64_t worth = 0;  ///< The tokens that its deposit spared, if no model wrote it.
+  Told told;
+  bool is_a_miss = false;  ///< Nothing in the library answered.
+  uint64_t worth = 0;      ///< The tokens that its deposit spared, if no model wrote it.
 };
 
 /// Answers a question as planned, and records nothing. A deposit that turns out to be in doubt

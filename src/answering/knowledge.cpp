@@ -9,11 +9,15 @@
 #include "answering/ask.h"
 #include "answering/feedback.h"
 #include "answering/kinds.h"
+#include "answering/results.h"
+#include "answering/review.h"
 #include "answering/search.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "deposits/attachment.h"
 #include "deposits/inference.h"
+#include "deposits/offer.h"
 #include "deposits/search.h"
 #include "deposits/storage.h"
 #include "documents/add.h"
@@ -21,7 +25,7 @@
 #include "kvgraft/host.h"
 #include "learning/learn.h"
 #include "learning/tasks.h"
-#include "library/records.h"
+#include "library/changes.h"
 #include "library/removal.h"
 #include "library/session.h"
 #include "runtime/resources.h"
@@ -61,6 +65,7 @@ class Knowledge::Impl {
   }
 
   void give_back(const std::string& tenant, std::unique_ptr<Library> library) {
+    library->take_stale_owners();  // Any that are left are of changes that were rolled back.
     if (!library->database().is_writable()) return;  // The disk may have room by the next call.
     const std::scoped_lock lock(idle_mutex_);
     if (idle_.size() == kMaxIdle) idle_.erase(idle_.begin());
@@ -87,6 +92,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
       : shared_(shared),
         tenant_(call.tenant.value_or(shared.options().tenant)),
         cancel_(call.cancel),
+        by_(call.by.empty() ? shared.options().by : call.by),
         begun_(begun) {}
   ~Session() override {
     if (library_) shared_.give_back(tenant_, std::move(library_));
@@ -105,6 +111,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
     return embedder_.get();
   }
   knowledge::VectorCache& vectors() override { return shared_.vectors(); }
+  std::string by() const override { return knowledge::author_called(by_); }
   Request request() const override {
     return {.tenant = tenant_, .begun = begun_, .cancel = cancel_};
   }
@@ -134,6 +141,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
   Impl& shared_;
   std::string tenant_;
   std::stop_token cancel_;
+  std::string by_;
   std::optional<store::Moment> begun_;
   std::map<std::string, std::shared_ptr<Runtime>> models_;  ///< Kept loaded until the call ends.
   std::shared_ptr<const engine::Encoder> embedder_;
@@ -208,10 +216,34 @@ Feedback Knowledge::reject(std::string_view question, std::string_view as, const
   return knowledge::reject(session, impl_->judges(), question, as);
 }
 
-size_t Knowledge::attach(const std::filesystem::path& file, const Call& call) {
-  const std::filesystem::path path = knowledge::attachable(file);
+Feedback Knowledge::reject_answer(std::string_view id, const Call& call) {
   Impl::Session session(*impl_, call);
-  return session.has_library() ? knowledge::deposits::attach(session.library(), path) : 0;
+  return knowledge::reject_answer(session, id);
+}
+
+std::vector<ReviewItem> Knowledge::review(const ReviewOptions& options, const Call& call) {
+  Impl::Session session(*impl_, call, store::Moment::clock::now());
+  if (!session.has_library() && (!options.solve || options.id.empty())) return {};
+  return knowledge::review(session, options);
+}
+
+std::vector<Change> Knowledge::history(const HistoryOptions& options, const Call& call) {
+  Impl::Session session(*impl_, call);
+  if (session.has_library()) return list_changes(session.library(), options);
+  if (!options.id.empty()) session.entry(options.id);
+  return {};
+}
+
+Change Knowledge::undo(std::string_view change, const Call& call) {
+  Impl::Session session(*impl_, call);
+  return knowledge::undo(session, trim(change));
+}
+
+size_t Knowledge::attach(const std::filesystem::path& file, const Call& call, std::string_view as) {
+  const std::filesystem::path path = knowledge::deposits::attachable(file);
+  Impl::Session session(*impl_, call);
+  if (!session.has_library()) return 0;
+  return knowledge::deposits::attach(session.library(), path, as, {.cancel = call.cancel});
 }
 
 void Knowledge::embed(const Call& call) {
@@ -224,16 +256,25 @@ void Knowledge::embed(const Call& call) {
 std::vector<Entry> Knowledge::list(size_t offset, size_t limit, const Call& call) {
   Impl::Session session(*impl_, call);
   if (!session.has_library()) return {};
-  const std::vector<knowledge::StoredEntry> entries = session.library().list(offset, limit);
+  std::vector<knowledge::StoredEntry> entries = session.library().list(offset, limit);
+  const auto used = session.library().ledger_file().most_used(SIZE_MAX);
+  const std::map<std::string, uint64_t> uses(used.begin(), used.end());
+  for (knowledge::StoredEntry& entry : entries) {
+    if (const auto found = uses.find(entry.key); found != uses.end()) entry.uses = found->second;
+  }
   return {entries.begin(), entries.end()};
 }
 
 Json Knowledge::show(std::string_view id, const Call& call, bool run_programs) {
   Impl::Session session(*impl_, call);
-  const knowledge::StoredEntry entry = session.entry(id);
-  Json shown = static_cast<const Entry&>(entry);
+  constexpr size_t kMostShownChanges = 100;
+  knowledge::StoredEntry entry = session.entry(id);
   Library& library = session.library();
-  shown.update(record_of(library, entry).at("content"));
+  entry.uses = library.ledger_file().uses_of(entry.key);
+  Json shown = static_cast<const Entry&>(entry);
+  shown.update(entry.withdrawn ? Json{{"withdrawn", true}}
+                               : library.kind(entry.kind).content(library, entry));
+  knowledge::add_attestation(shown, entry.withdrawn ? std::nullopt : entry.attestation);
   if (const auto deposit = knowledge::deposits::at(library, entry)) {
     for (const std::string& question :
          knowledge::deposits::rejected_questions(library, *deposit, SIZE_MAX))
@@ -244,6 +285,7 @@ Json Knowledge::show(std::string_view id, const Call& call, bool run_programs) {
     shown["arguments"] = signature.json_of(signature.example());
     shown["parameters"] = signature.schemas();
   }
+  shown["history"] = list_changes(library, {.id = entry.id, .limit = kMostShownChanges});
   return shown;
 }
 
@@ -256,23 +298,16 @@ std::vector<Entry> Knowledge::remove_all(std::span<const std::string> ids, const
   Impl::Session session(*impl_, call);
   std::vector<knowledge::StoredEntry> entries;
   std::set<int64_t> rows;
-  std::vector<std::string> questions;
-  for (const std::string& id : ids) {
-    const knowledge::StoredEntry entry = session.entry(id);
-    if (!rows.insert(entry.row).second) continue;
-    entries.push_back(entry);
-    if (auto deposit = knowledge::deposits::at(session.library(), entry)) {
-      questions.push_back(std::move(deposit->question));
-    }
-  }
+  const auto add = [&](const knowledge::StoredEntry& entry) {
+    if (rows.insert(entry.row).second) entries.push_back(entry);
+  };
+  for (const std::string& id : ids) add(session.entry(id));
+  for (size_t i = 0; i < entries.size(); ++i)
+    std::ranges::for_each(knowledge::deposits::remnants_of(session.library(), entries[i]), add);
   remove_entries(session, entries);
   for (const knowledge::StoredEntry& entry : entries) {
     for (const Entry& twin : session.library().titled(EntryKind::Document, entry.title))
       log::warn("the document {} has the same name, and stays", twin.id);
-  }
-  for (const std::string& question : questions) {
-    const auto twin = knowledge::deposits::find(session.library(), question).example;
-    if (twin) log::warn("{} has the same question, and is still recalled", twin->deposit.id);
   }
   return {entries.begin(), entries.end()};
 }

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "answering/label.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -16,8 +17,31 @@
 namespace kvgraft::knowledge {
 namespace {
 
-Plan plan_for(std::vector<Fit> fits, std::vector<std::string> explanation) {
-  Plan chosen{.route = Route{.explanation = std::move(explanation)}};
+Plan plan_for(Session& session, std::string_view question, const AskOptions& options,
+              Fitting fitting) {
+  std::vector<Fit>& fits = fitting.fits;
+  std::optional<Bar> bar;
+  std::optional<Source> barred;
+  std::erase_if(fits, [&](const Fit& fit) {
+    std::optional<Bar> its = bar_to(session.library(), fit);
+    if (!its) return false;
+    bar = std::move(its);
+    barred = fit.deposit.source();
+    return true;
+  });
+  if (fits.empty()) {
+    const bool goes_on = !bar || (bar->has_lapsed && !question.empty());
+    Plan other = goes_on
+                     ? plan_without_deposit(session, question, options, std::move(fitting.near),
+                                            std::move(fitting.explanation))
+                     : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
+    if (!bar) return other;
+    other.caution = bar->why;
+    other.route.nearest = barred;
+    if (std::holds_alternative<Plan::Decline>(other.step)) other.step = Plan::Decline{bar->why};
+    return other;
+  }
+  Plan chosen{.route = Route{.explanation = std::move(fitting.explanation)}};
   std::ranges::copy(fits.front().notes, std::back_inserter(chosen.route.explanation));
   const bool is_whole = fits.front().missing().empty();
   (is_whole ? chosen.route.source : chosen.route.nearest) = fits.front().deposit.source();
@@ -75,19 +99,24 @@ Plan plan(Session& session, ModelJudge& judge, std::string_view question,
   if (options.via == Via::Bare) {
     return options.only_known ? Plan{Plan::Decline{"No deposit answers this question."}} : Plan();
   }
-  Fitting fitting = options.within.empty() ? fit_question(session, question, how) : Fitting();
-  if (!fitting.fits.empty())
-    return plan_for(std::move(fitting.fits), std::move(fitting.explanation));
-  return plan_without_deposit(session, question, options, std::move(fitting.near),
-                              std::move(fitting.explanation));
+  return plan_for(session, question, options,
+                  options.within.empty() ? fit_question(session, question, how) : Fitting());
+}
+
+Plan plan_by_wording(Session& session, std::string_view question, const AskOptions& options) {
+  const FitOptions how{
+      .today = today_or(options.today), .may_run = options.run_programs, .by_wording_alone = true};
+  return plan_for(session, question, options, fit_question(session, question, how));
 }
 
 Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
                           std::vector<Deposit> near, std::vector<std::string> explanation) {
   Plan chosen{Plan::Decline{"No deposit answers this question."},
               Route{.explanation = std::move(explanation)}};
+  chosen.is_a_miss = true;
   Route& route = chosen.route;
   if (!near.empty()) route.nearest = near.front().source();
+  if (!near.empty() && near.front().is(Body::Kind::Query)) chosen.file = near.front().path;
   // Without its file, a deposit cannot even tell which of a question's words are values.
   const std::optional<std::string> lack = near.empty() ? std::nullopt : near.front().lack_of_file();
   if (lack) chosen.step = Plan::Decline{*lack};
@@ -148,7 +177,7 @@ Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,
   }
   fit.restated = signature.restated(signature.question, fit.arguments);
   if (fit.arguments == signature.example()) fit.basis = Basis::Recalled;
-  return plan_for({std::move(fit)}, {});
+  return plan_for(session, "", options, {.fits = {std::move(fit)}});
 }
 
 }  // namespace kvgraft::knowledge

@@ -41,6 +41,9 @@ struct Plan {
 
   std::variant<Bare, Run, AskBack, Read, Imitate, GuessQuery, Decline> step;
   Route route;
+  std::string caution;         ///< Why a deposit that fits was passed over.
+  bool is_a_miss = false;      ///< No deposit fits.
+  std::filesystem::path file;  ///< That the nearest deposit queries, if none fits.
 };
 
 FitOptions fit_options(const AskOptions& options, ModelJudge& judge);
@@ -48,6 +51,9 @@ FitOptions fit_options(const AskOptions& options, ModelJudge& judge);
 /// Chooses the cheapest way that `options` allow. It changes no knowledge, and keeps no answer.
 Plan plan(Session& session, ModelJudge& judge, std::string_view question,
           const AskOptions& options);
+
+/// The same, as far as recall and the same wording go. No model runs.
+Plan plan_by_wording(Session& session, std::string_view question, const AskOptions& options);
 
 /// The plan for a question that no deposit answers, though these are `near`.
 Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,

@@ -1,11 +1,14 @@
 // The names and JSON forms of what `Knowledge` returns.
 
+#include "answering/results.h"
+
+#include <fmt/chrono.h>
+
 #include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "kvgraft/knowledge.h"
 
 namespace kvgraft {
 namespace {
@@ -35,7 +38,18 @@ void add_if_any(Json& json, const char* key, const std::string& text) {
   if (!text.empty()) json[key] = text;
 }
 
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 }  // namespace
+
+void knowledge::add_attestation(Json& json, const std::optional<Attestation>& attestation) {
+  json["attested_by"] = attestation ? Json(to_string(attestation->attested_by)) : Json();
+  json["by"] = attestation ? or_null(attestation->by) : Json();
+}
+
+std::string_view to_string(ReviewItem::Why why) {
+  return std::array{"unanswered", "guessed", "proposed", "conflict"}.at(static_cast<size_t>(why));
+}
 
 std::string_view to_string(LearnStatus status) {
   return std::array{"deposited", "known", "rejected", "unsolved", "unverifiable"}.at(
@@ -73,15 +87,14 @@ void to_json(Json& json, const Learned& learned) {
     json["template"] = learned.question_template;
     json["arguments"] = Json::parse(learned.arguments);
     json["answer"] = learned.answer;
+    knowledge::add_attestation(json, learned.attestation);
   }
   if (!learned.doubts.empty()) json["doubts"] = learned.doubts;
   json["usage"] = learned.usage;
 }
 
 void to_json(Json& json, const Added& added) {
-  json = {{"id", added.id.empty() ? Json() : Json(added.id)},
-          {"name", added.name},
-          {"status", to_string(added.status)}};
+  json = {{"id", or_null(added.id)}, {"name", added.name}, {"status", to_string(added.status)}};
   add_if_any(json, "reason", added.reason);
   add_if_any(json, "encoding", added.encoding);
   json["passages"] = added.passages;
@@ -91,6 +104,7 @@ void to_json(Json& json, const Added& added) {
 void to_json(Json& json, const Source& source) {
   json = {{"id", source.id}, {"name", source.name}, {"text", source.text}};
   add_if_any(json, "location", source.location);
+  knowledge::add_attestation(json, source.attestation);
 }
 
 void to_json(Json& json, const Route& route) {
@@ -99,19 +113,22 @@ void to_json(Json& json, const Route& route) {
 }
 
 void to_json(Json& json, const Answer& answer) {
-  json = {{"answer", or_null(answer.answer)},
+  json = {{"id", or_null(answer.id)},
+          {"answer", or_null(answer.answer)},
           {"basis", to_string(answer.basis)},
           {"verified", answer.verified},
-          {"checked_by", answer.checked_by ? Json(to_string(*answer.checked_by)) : Json()}};
+          {"checked_by", answer.checked_by ? Json(to_string(*answer.checked_by)) : Json()},
+          {"caution", or_null(answer.caution)}};
   json.update(Json(answer.route));
   json["nearest"] = or_null(answer.route.nearest);
   json["restated"] = or_null(answer.restated);
   json["arguments"] = answer.arguments.empty() ? Json() : Json::parse(answer.arguments);
   json["missing"] = answer.missing.empty() ? Json() : Json(answer.missing);
-  json["tests"] = answer.tests.empty() ? Json() : Json(answer.tests);
+  json["needs_a_question"] = answer.needs_a_question;
+  json["tests"] = or_null(answer.tests);
   json["columns"] = answer.rows ? Json(answer.columns) : Json();
   json["rows"] = answer.rows ? json_of(*answer.rows) : Json();
-  json["reasoning"] = answer.reasoning.empty() ? Json() : Json(answer.reasoning);
+  json["reasoning"] = or_null(answer.reasoning);
   json.update(Json(answer.completion));
 }
 
@@ -145,15 +162,57 @@ void to_json(Json& json, const Evaluation& evaluation) {
 
 void to_json(Json& json, const Feedback& feedback) {
   json = {{"id", feedback.id},
-          {"status", feedback.confirmed ? "confirmed" : "rejected"},
+          {"status", feedback.proposed    ? "proposed"
+                     : feedback.confirmed ? "confirmed"
+                                          : "rejected"},
           {"effect", feedback.effect}};
+}
+
+void to_json(Json& json, const ReviewItem& item) {
+  json = {{"id", item.id},
+          {"why", to_string(item.why)},
+          {"question", item.question},
+          {"answer", or_null(item.answer)},
+          {"asked", item.asked},
+          {"like", item.like},
+          {"code", or_null(item.code)},
+          {"entry", or_null(item.entry)},
+          {"note", or_null(item.note)},
+          {"needs_a_question", item.needs_a_question}};
+  knowledge::add_attestation(json, item.attestation);
+}
+
+void to_json(Json& json, const Change& change) {
+  using Time = std::chrono::sys_time<std::chrono::milliseconds>;
+  json = {{"change", change.id},
+          {"entry", change.entry},
+          {"action", change.action},
+          {"by", or_null(change.by)},
+          {"at", fmt::format("{:%FT%TZ}", Time(std::chrono::milliseconds(change.at_ms)))},
+          {"question", or_null(change.question)},
+          {"before", or_null(change.before)},
+          {"after", or_null(change.after)},
+          {"code_before", or_null(change.code_before)},
+          {"code_after", or_null(change.code_after)},
+          {"can_undo", change.can_undo}};
+}
+
+void to_json(Json& json, const Demand& demand) {
+  json = {{"questions", Json::object()}, {"weeks", Json::array()}, {"uses", Json::object()}};
+  for (size_t basis = 0; basis < demand.questions.size(); ++basis)
+    json["questions"][to_string(static_cast<Basis>(basis))] = demand.questions[basis];
+  for (const auto& [monday, asked, from_library] : demand.weeks)
+    json["weeks"].push_back({{"week", monday}, {"asked", asked}, {"from_library", from_library}});
+  for (const Entry& entry : demand.most_used) json["uses"][entry.id] = entry.uses;
 }
 
 void to_json(Json& json, const Entry& entry) {
   json = {{"id", entry.id},
           {"kind", to_string(entry.kind)},
           {"title", entry.title},
-          {"updated_ms", entry.updated_ms}};
+          {"updated_ms", entry.updated_ms},
+          {"uses", entry.uses}};
+  knowledge::add_attestation(json, entry.attestation);
 }
 
 void to_json(Json& json, const Ledger& ledger) {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "answering/results.h"
 #include "base/error.h"
 #include "deposits/search.h"
 #include "documents/search.h"
@@ -32,6 +33,7 @@ void to_json(Json& json, const SearchResult& result) {
           {"location", result.location.empty() ? Json() : Json(result.location)},
           {"text", result.text},
           {"score", result.score}};
+  if (result.attestation) knowledge::add_attestation(json, result.attestation);
 }
 
 }  // namespace kvgraft

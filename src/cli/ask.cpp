@@ -54,7 +54,7 @@ int for_each_question(const Globals& globals, const AskFlags& flags, const std::
       globals, {.path = flags.batch,
                 .label = label,
                 .questions_only = true,
-                .handle = [&](const Task& task, auto /*later*/) { return handle(task.question); },
+                .handle = [&](const Task& task, auto /*all*/) { return handle(task.question); },
                 .on_bad = print_error});
 }
 

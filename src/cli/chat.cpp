@@ -27,6 +27,7 @@ namespace {
 constexpr std::string_view kChatHelp = R"(/confirm        the last answer is right: deposit it
 /correct TEXT   this is the right answer, or the right SELECT: deposit it
 /reject         the deposit that answered is not about this question
+/question TEXT  what the last message asked, if it needs the turns before it
 /source         show what the last answer was read from
 /new            start afresh; this conversation stays saved
 /quit           leave, as Ctrl-D does
@@ -141,6 +142,10 @@ class Chat {
       confirm(cancel);
     } else if (word == "/correct") {
       correct(std::string(trim(line.substr(word.size()))), cancel);
+    } else if (word == "/question") {
+      last_answer();
+      meant_ = trim(line.substr(word.size()));
+      if (meant_.empty()) fail(ErrorKind::InvalidInput, "give the whole question after /question");
     } else if (word == "/reject") {
       reject(cancel);
     } else if (!line.empty()) {
@@ -161,6 +166,7 @@ class Chat {
       transcript_.add({message, reply, answer.route.source ? answer.route.source->id : ""}, shown);
       last_ = answer;
       last_question_ = message;
+      meant_.clear();
     }
     if (globals_.json) {
       Json result = answer;
@@ -195,12 +201,14 @@ class Chat {
         answer.completion.finish == Finish::Cancelled) {
       fail(ErrorKind::InvalidInput, "the last answer was cut off; give it with /correct");
     }
-    // The library keeps a last answer with its program, but none that is only prose.
-    const bool is_kept = answer.answer && flags_.options.use_cache;
     if (answer.basis == Basis::None)
       fail(ErrorKind::InvalidInput, "there is no answer to confirm; see /correct");
-    const std::string text = is_kept ? "" : answer.answer.value_or(answer.completion.text);
-    deposit(text, answer.completion.text, cancel);
+    // The library keeps an answer with its code or source, unless it keeps no prompt.
+    const bool is_a_guess =
+        answer.basis == Basis::Model && answer.completion.text.find("```") == std::string::npos;
+    const std::string shown =
+        is_a_guess ? answer.completion.text : answer.answer.value_or(answer.completion.text);
+    deposit(answer.id.empty() ? shown : "", answer.completion.text, cancel);
   }
 
   void correct(const std::string& text, const std::stop_token& cancel) {
@@ -211,8 +219,15 @@ class Chat {
 
   /// The last turn then has `reply`, and quotes the deposit.
   void deposit(const std::string& answer, const std::string& reply, const std::stop_token& cancel) {
+    if (last_->needs_a_question && meant_.empty()) {
+      fail(ErrorKind::InvalidInput,
+           "{:?} needs the turns before it; first say what it asks, with /question TEXT",
+           excerpt(last_question_));
+    }
+    const bool is_named = !meant_.empty() || !last_->id.empty();
     const Feedback feedback =
-        knowledge_.confirm(last_question_, {.answer = answer}, {.cancel = cancel});
+        knowledge_.confirm(is_named ? meant_ : last_->restated.value_or(last_question_),
+                           {.answer = answer, .id = last_->id}, {.cancel = cancel});
     transcript_.correct_last({last_question_, reply, feedback.id});
     show(feedback);
   }
@@ -248,6 +263,7 @@ class Chat {
   Transcript transcript_;
   std::optional<Answer> last_;
   std::string last_question_;
+  std::string meant_;  ///< What the user says that it asked, if they have.
   bool finished_ = false;
 };
 

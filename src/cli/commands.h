@@ -20,6 +20,9 @@ Command search_command();
 Command route_command();
 Command confirm_command();
 Command reject_command();
+Command review_command();
+Command history_command();
+Command undo_command();
 Command ls_command();
 Command show_command();
 Command rm_command();
@@ -41,12 +44,12 @@ inline std::filesystem::path own_path() { return std::filesystem::read_symlink("
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {
   return {
-      pull_command(),   models_command(),    run_command(),    learn_command(), add_command(),
-      ask_command(),    call_command(),      eval_command(),   chat_command(),  search_command(),
-      route_command(),  confirm_command(),   reject_command(), ls_command(),    show_command(),
-      rm_command(),     status_command(),    gc_command(),     check_command(), export_command(),
-      import_command(), sync_command(),      serve_command(),  mcp_command(),   prove_command(),
-      bench_command(),  reproduce_command(),
+      pull_command(),  models_command(),  run_command(),    learn_command(),  add_command(),
+      ask_command(),   call_command(),    eval_command(),   chat_command(),   search_command(),
+      route_command(), confirm_command(), reject_command(), review_command(), history_command(),
+      undo_command(),  ls_command(),      show_command(),   rm_command(),     status_command(),
+      gc_command(),    check_command(),   export_command(), import_command(), sync_command(),
+      serve_command(), mcp_command(),     prove_command(),  bench_command(),  reproduce_command(),
   };
 }
 

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "kvgraft/knowledge.h"
+#include "cli/provenance.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -23,8 +23,10 @@ int list(const Globals& globals) {
     if (globals.json) {
       print_json(entry);
     } else {
-      std::cout << fmt::format("{:<{}}  {}  {}\n", entry.id, width, to_string(entry.kind),
-                               excerpt(entry.title, 400));
+      std::cout << fmt::format("{:<{}}  {}  {}  [{}{}]\n", entry.id, width, to_string(entry.kind),
+                               excerpt(entry.title, 400),
+                               entry.attestation ? attribution(*entry.attestation) + "; " : "",
+                               count_of(entry.uses, "use", "uses"));
     }
   }
   return 0;
@@ -34,7 +36,7 @@ int list(const Globals& globals) {
 void print_outline(const Json& json, const std::string& indent) {
   for (const auto& [key, value] : json.items()) {
     const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-    if (text.empty() || value.empty()) continue;
+    if (text.empty() || value.empty() || value == false) continue;
     std::cout << indent << key << ':';
     if (value.is_structured()) {
       std::cout << '\n';
@@ -95,15 +97,17 @@ int remove(const Globals& globals, const std::vector<std::string>& names) {
   const auto unknown = std::ranges::stable_partition(
       ids, [&](const std::string& id) { return present.contains(id); });
 
-  for (const Entry& removed : knowledge.remove_all({ids.begin(), unknown.begin()})) {
+  const auto print = [&](const Entry& removed) {
     if (globals.json) {
       print_json(removed);
     } else {
       const bool by_path = removed.kind == EntryKind::Document;
       std::cout << "removed " << (by_path ? excerpt(removed.title, 400) : removed.id) << '\n';
     }
-  }
-  knowledge.remove_all(unknown);  // This fails, so it goes last and keeps no other from its turn.
+  };
+  std::ranges::for_each(knowledge.remove_all({ids.begin(), unknown.begin()}), print);
+  // Unless they are withdrawn these fail, so they go last and keep no other from its turn.
+  std::ranges::for_each(knowledge.remove_all(unknown), print);
   return 0;
 }
 

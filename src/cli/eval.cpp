@@ -40,7 +40,7 @@ void print(const Evaluation& evaluation, bool explain) {
 int eval(const Globals& globals, const EvalFlags& flags) {
   Knowledge knowledge(globals.options);
   Evaluation all;
-  const auto ask_one = [&](const Task& task, auto /*later*/) {
+  const auto ask_one = [&](const Task& task, auto /*all*/) {
     all += knowledge.eval(std::span(&task, 1), flags.options, {.cancel = globals.interrupted});
     return [] {};
   };

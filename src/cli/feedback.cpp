@@ -31,13 +31,19 @@ std::string refuse_blank(const std::string& value) {
   return trim(value).empty() ? "it is empty" : "";
 }
 
+CLI::Option* add_id_flag(CLI::App& app, FeedbackFlags& flags) {
+  return app.add_option("--id", flags.options.id, "The answer that is meant, or an item in review")
+      ->type_name("ANSWER")
+      ->check(refuse_blank);
+}
+
 }  // namespace
 
 Command confirm_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto flags = std::make_shared<FeedbackFlags>();
-    app.add_option("question", flags->question, "The question whose last answer was right")
-        ->required();
+    app.add_option("question", flags->question, "The question whose last answer was right");
+    add_id_flag(app, *flags);
     CLI::Option* answer =
         app.add_option("--answer", flags->options.answer, "This text is the answer")
             ->type_name("TEXT")
@@ -46,6 +52,9 @@ Command confirm_command() {
         ->type_name("ID")
         ->check(refuse_blank)
         ->excludes(answer);
+    app.add_option("--program", flags->options.program, "This Python computes the answer")
+        ->type_name("CODE")
+        ->check(refuse_blank);
     return [flags](const Globals& globals) {
       Knowledge knowledge(globals.options);
       return print_feedback(globals, knowledge.confirm(flags->question, flags->options,
@@ -59,19 +68,23 @@ Command confirm_command() {
 Command reject_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto flags = std::make_shared<FeedbackFlags>();
-    app.add_option("question", flags->question, "The question that went to the wrong deposit")
-        ->required();
+    app.add_option("question", flags->question, "The question that went to the wrong deposit");
+    CLI::Option* id = add_id_flag(app, *flags);
     app.add_option("--as", flags->options.as,
                    "That deposit; by default, the one that answered last")
         ->type_name("ID")
-        ->check(refuse_blank);
+        ->check(refuse_blank)
+        ->excludes(id);
     return [flags](const Globals& globals) {
       Knowledge knowledge(globals.options);
-      return print_feedback(globals, knowledge.reject(flags->question, flags->options.as,
-                                                      {.cancel = globals.interrupted}));
+      const Call call{.cancel = globals.interrupted};
+      const ConfirmOptions& options = flags->options;
+      return print_feedback(globals, options.id.empty()
+                                         ? knowledge.reject(flags->question, options.as, call)
+                                         : knowledge.reject_answer(options.id, call));
     };
   };
-  return {"reject", "Stop a deposit from answering a question",
+  return {"reject", "Stop a deposit from answering a question, or dismiss what is in review",
           "kvgraft reject 'When is the shop open?'", setup};
 }
 

@@ -18,10 +18,12 @@ namespace {
 struct LearnFlags {
   std::string file;
   LearnOptions options;
+  std::string as;
 };
 
 void print(const Learned& learned) {
-  const std::string& detail = learned.rung.empty() ? learned.reason : learned.rung;
+  const std::string detail =
+      learned.rung + (learned.rung.empty() || learned.reason.empty() ? "" : "; ") + learned.reason;
   std::cout << fmt::format("{:<12}  {}", to_string(learned.status), learned.id);
   if (!learned.entry.empty() && learned.entry != learned.id) std::cout << " as " << learned.entry;
   if (!detail.empty()) std::cout << "  (" << detail << ')';
@@ -37,7 +39,9 @@ void print(const Learned& learned) {
 int learn(const Globals& globals, const LearnFlags& flags) {
   Knowledge knowledge(globals.options);
   if (!flags.options.attach.empty()) {
-    const size_t attached = knowledge.attach(flags.options.attach);
+    const size_t attached =
+        knowledge.attach(flags.options.attach, {.cancel = globals.interrupted},
+                         flags.as.empty() && flags.file.empty() ? "*" : flags.as);
     if (attached > 0 || flags.file.empty())
       log::info("attached the file to {}", count_of(attached, "deposit", "deposits"));
     if (flags.file.empty()) return 0;
@@ -47,8 +51,9 @@ int learn(const Globals& globals, const LearnFlags& flags) {
   Usage usage;
   LearnOptions options = flags.options;
   options.embed = false;  // It is quicker for all tasks at once.
-  const auto learn_one = [&](const Task& task, std::span<const Task> later) {
-    options.later_tasks = later;
+  const auto learn_one = [&](const Task& task, std::span<const Task> all) {
+    options.earlier_tasks = all.first(&task - all.data());
+    options.later_tasks = all.subspan(options.earlier_tasks.size() + 1);
     const Learned learned = knowledge.learn(task, options, {.cancel = globals.interrupted});
     ++counts[learned.status];
     usage += learned.usage;
@@ -75,12 +80,12 @@ Command learn_command() {
     app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or TSV; - for stdin");
     app.add_option("--attach", options.attach, "SQLite, CSV or JSON file that the tasks may read")
         ->type_name("FILE");
+    app.add_option("--as", flags->as, "Attach it to this deposit, and those with the same file")
+        ->type_name("ID")
+        ->needs("--attach");
     app.add_flag("--confirmed", options.confirmed, "You vouch for each answer, program or query");
     app.add_flag("!--no-embed", options.embed, "Leave the vectors for a later learn or add");
-    app.add_option("--teacher", options.teacher,
-                   "Larger model, or OpenAI-compatible URL, to try last")
-        ->type_name("MODEL_OR_URL");
-    app.add_option("--teacher-model", options.teacher_model, "Model to ask that URL for");
+    add_teacher_flags(app, options.teacher, options.teacher_model, "to try last");
     app.add_option("--verify-with", options.verify_with, "Your own checker; exit code 0 passes")
         ->type_name("COMMAND");
     app.add_flag("!--no-solve", options.solve, "Check ready programs only");

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "library/entry.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -80,6 +81,10 @@ void add_global_flags(CLI::App& app, Globals& globals) {
       ->type_name("NAME")
       ->group(kGroup);
   app.add_option("--tenant", options.tenant, "Keep state and knowledge apart under this name")
+      ->group(kGroup);
+  app.add_option("--by", options.by, "Who makes a change (default: the login name)")
+      ->envname("KVGRAFT_BY")
+      ->type_name("NAME")
       ->group(kGroup);
   app.add_option("--encoding", globals.encoding, "Of text files, as windows-1251 (default: guess)")
       ->each([](const std::string& name) { to_utf8("", name); })  // Refuses an unknown one.
@@ -159,6 +164,7 @@ int run(int argc, char** argv) {
     std::cerr << app.help();
     return kBadInput;
   }
+  if (!globals.options.by.empty()) knowledge::author_called(globals.options.by);  // Or refuses it.
   // Unless told otherwise, llama.cpp starts every Vulkan driver, which takes tens of megabytes.
   if (globals.options.model.gpu_layers == 0) ::setenv("GGML_DISABLE_VULKAN", "1", 0);
   const int status = actions.at(app.get_subcommands().front())(globals);

@@ -21,7 +21,7 @@ constexpr std::string_view kMcpTools = R"json([
    "in": {"type": "string", "description": "Search only the documents under this name or folder"}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "ask",
- "description": "Answer a question from the user's library. Rely on the answer only if `verified` is true or `basis` is `rebound`: those come from a checked solution. With `adapted`, check that `restated` is what you asked. If `missing` names parameters, give them to `call`. With any other basis a small local model may have written it, so read `source` yourself.",
+ "description": "Answer a question from the user's library. Rely on the answer only if `verified` is true, or if `basis` is `rebound` and `caution` is null: those come from a checked solution. With `adapted`, check that `restated` is what you asked. If `missing` names parameters, give them to `call`. With any other basis a small local model may have written it, so read `source` yourself.",
  "inputSchema": {"type": "object", "required": ["question"], "properties": {
    "question": {"type": "string"},
    "only_known": {"type": "boolean", "description": "Give a null answer rather than let the local model guess"},
@@ -39,7 +39,7 @@ constexpr std::string_view kMcpTools = R"json([
    "tasks": {"type": "array", "description": "Each has a `question` and its `answer`; one with no answer must be declined", "items": {"type": "object", "required": ["question"], "properties": {"question": {"type": "string"}}}}}},
  "annotations": {"readOnlyHint": true, "openWorldHint": false}},
 {"name": "remember",
- "description": "Keep a solved question for later. Give a `program` with the `answer` that it must print, or with a `test`: it is run in a sandbox, kept only if it passes, and then also answers the question with other values. A text `answer` alone is kept as an unverified note.",
+ "description": "Keep a solved question for later. Give a `program` with the `answer` that it must print, or with a `test`: it is run in a sandbox, kept only if it passes, and then also answers the question with other values. A text `answer` alone is kept as a note. Neither is verified until a person confirms it, and neither replaces a verified answer.",
  "inputSchema": {"type": "object", "required": ["question"], "properties": {
    "question": {"type": "string"},
    "answer": {"type": "string"},
@@ -49,7 +49,13 @@ constexpr std::string_view kMcpTools = R"json([
    "arguments": {"type": "object", "description": "Values by name. The question then has {name} in their places, and the program has each as a variable"},
    "parameters": {"type": "object", "description": "A JSON schema for any of the arguments"},
    "id": {"type": "string", "description": "A short name"}}},
- "annotations": {"idempotentHint": true, "openWorldHint": false}}
+ "annotations": {"idempotentHint": true, "openWorldHint": false}},
+{"name": "history",
+ "description": "List who changed the stored solutions and documents, when, and from what to what, newest first.",
+ "inputSchema": {"type": "object", "properties": {
+   "id": {"type": "string", "description": "Of one entry; by default all"},
+   "limit": {"type": "integer", "minimum": 1, "maximum": 1000, "description": "Most changes; default 20"}}},
+ "annotations": {"readOnlyHint": true, "openWorldHint": false}}
 ])json";
 
 Json search_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
@@ -61,8 +67,9 @@ Json search_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
 /// Token ids and timings would only fill the agent's context.
 Json brief(const Json& answer) {
   Json result;
-  for (const char* field : {"answer", "text", "basis", "verified", "checked_by", "restated",
-                            "arguments", "missing", "source", "nearest", "columns", "rows"}) {
+  for (const char* field :
+       {"id", "answer", "text", "basis", "verified", "checked_by", "caution", "restated",
+        "arguments", "missing", "source", "nearest", "columns", "rows"}) {
     result[field] = answer.at(field);
   }
   return result;
@@ -99,11 +106,17 @@ Json remember_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
     if (task.answer.empty()) fail(ErrorKind::InvalidInput, "give an `answer`, or a `program`");
     return remember_note(knowledge, task, call);
   }
-  const Learned learned = knowledge.learn(task, {.solve = false}, call);
+  const Learned learned = knowledge.learn(task, {.solve = false, .by_agent = true}, call);
   if (learned.status != LearnStatus::Deposited && learned.status != LearnStatus::Known) {
     fail(ErrorKind::InvalidInput, "{}: {}", to_string(learned.status), learned.reason);
   }
-  return {{"status", to_string(learned.status)}, {"entry", learned.entry}, {"verified", true}};
+  return {{"status", to_string(learned.status)}, {"entry", learned.entry}, {"verified", false}};
+}
+
+Json history_tool(Knowledge& knowledge, Fields& arguments, const Call& call) {
+  HistoryOptions options{.id = arguments.string("id").value_or("")};
+  options.limit = arguments.integer("limit", 1, 1000).value_or(20);
+  return {{"changes", knowledge.history(options, call)}};
 }
 
 }  // namespace
@@ -119,6 +132,7 @@ Json call_mcp_tool(Knowledge& knowledge, std::string_view name, const Json& argu
   Fields fields(arguments);
   if (name == "search") return search_tool(knowledge, fields, call);
   if (name == "call") return call_tool(knowledge, fields, call);
+  if (name == "history") return history_tool(knowledge, fields, call);
   if (name == "eval") return knowledge.eval(knowledge::read_tasks(fields), {}, call);
   return name == "ask" ? ask_tool(knowledge, fields, call) : remember_tool(knowledge, fields, call);
 }

@@ -13,6 +13,11 @@ std::string citation(const std::optional<Source>& source) {
   return source->location.empty() ? source->name : source->name + ", " + source->location;
 }
 
+std::string attribution(const Attestation& attestation) {
+  return std::string(
+      trim(fmt::format("{} {}", to_string(attestation.attested_by), excerpt(attestation.by))));
+}
+
 namespace {
 
 std::string provenance(const Answer& answer, Via via) {
@@ -42,6 +47,8 @@ void print_provenance(const Answer& answer, Via via) {
   std::cout.flush();
   if (answer.restated && answer.basis != Basis::Recalled)
     std::cerr << "This answers: " << excerpt(*answer.restated, kShownBytes) << '\n';
+  if (!answer.caution.empty() && answer.caution != answer.completion.text)
+    std::cerr << answer.caution << '\n';
   std::cerr << '[' << provenance(answer, via) << "]\n";
 }
 

@@ -13,4 +13,7 @@ std::string citation(const std::optional<Source>& source);
 /// Says on standard error which question was answered, from where, and at what cost.
 void print_provenance(const Answer& answer, Via via);
 
+/// Such as "person alice".
+std::string attribution(const Attestation& attestation);
+
 }  // namespace kvgraft::cli

@@ -38,7 +38,7 @@ int for_each_record(const Globals& globals, const RecordJob& job) {
     TaskRecord& record = records[i];
     std::function<void()> print;
     try {
-      if (record.error.empty()) print = job.handle(tasks[i], std::span(tasks).subspan(i + 1));
+      if (record.error.empty()) print = job.handle(tasks[i], tasks);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Cancelled) stop_at(record);
       // Other failures, such as a missing model, would only repeat for every record.

@@ -13,8 +13,8 @@ struct RecordJob {
   std::string path;   ///< Of a task file, or "-" for standard input.
   std::string label;  ///< For the progress display.
   bool questions_only = false;
-  /// Does one record's work, and returns what prints its result.
-  std::function<std::function<void()>(const Task&, std::span<const Task> later)> handle;
+  /// Does the work of one of `all`, and returns what prints its result.
+  std::function<std::function<void()>(const Task&, std::span<const Task> all)> handle;
   /// Prints what stands in for the result of a bad record, if anything should.
   std::function<void(size_t line, const std::string& error)> on_bad;
 };

@@ -63,9 +63,10 @@ void add_access_flags(CLI::App& app, ServeFlags& flags) {
   server::ServerOptions& server = flags.server;
   CLI::App& group = *app.add_option_group("Access");
   group
-      .add_option("--api-key", server.keys, "Admit only this key, as this tenant; may be repeated")
+      .add_option("--api-key", server.keys,
+                  "Admit this key; ROLE is curate or ask; may be repeated")
       ->envname("KVGRAFT_API_KEY")
-      ->type_name("KEY[:TENANT]")
+      ->type_name("KEY[:TENANT[:NAME[:ROLE]]]")
       ->delimiter(',');
   group.add_option("--api-key-file", flags.key_file, "Read such keys from a file, one a line")
       ->type_name("FILE")

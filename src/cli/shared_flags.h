@@ -28,6 +28,15 @@ inline void add_today_flag(CLI::App& app, std::string& today) {
       ->type_name("DATE");
 }
 
+inline CLI::Option* add_teacher_flags(CLI::App& app, std::string& teacher, std::string& model,
+                                      const std::string& purpose) {
+  CLI::Option* flag =
+      app.add_option("--teacher", teacher, "Larger model, or OpenAI-compatible URL, " + purpose)
+          ->type_name("MODEL_OR_URL");
+  app.add_option("--teacher-model", model, "Model to ask that URL for");
+  return flag;
+}
+
 /// `what` is the kind of thing that has state.
 inline void add_state_flags(CLI::App& app, bool& eager, const std::string& what) {
   CLI::Option* at_once =

@@ -1,13 +1,15 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "kvgraft/store.h"
 
@@ -52,10 +54,27 @@ void print_status(const StoreStatus& status) {
                             status.evicted_blocks, status.damaged_blocks, status.fetched_blocks));
   row("knowledge", count_of(ledger.solutions, "solution", "solutions") + ", " +
                        count_of(ledger.documents, "document", "documents"));
-  row("answers", fmt::format("{} recalled, {} rebound, {} adapted", ledger.recalled, ledger.rebound,
-                             ledger.adapted));
   row("ledger", fmt::format("{} tokens spent on learning, {} saved since", ledger.tokens_spent,
                             ledger.tokens_saved));
+
+  constexpr size_t kMostShown = 8;
+  const Demand& demand = status.demand;
+  std::vector<std::string> parts;
+  for (size_t basis = 0; basis < demand.questions.size(); ++basis)
+    parts.push_back(
+        fmt::format("{} {}", demand.questions[basis], to_string(static_cast<Basis>(basis))));
+  row("questions", fmt::to_string(fmt::join(parts, ", ")));
+  std::string_view name = "weeks";
+  for (const Week& week : std::span(demand.weeks).last(std::min(demand.weeks.size(), kMostShown))) {
+    row(std::exchange(name, ""), fmt::format("{}  {} from the library", week.monday,
+                                             share_of(week.from_library, week.asked)));
+  }
+  name = "uses";
+  for (const Entry& entry : demand.most_used | std::views::take(kMostShown)) {
+    row(std::exchange(name, ""),
+        fmt::format("{}  {}", entry.uses,
+                    excerpt(entry.kind == EntryKind::Document ? entry.title : entry.id)));
+  }
 }
 
 void print_check(const CheckReport& report) {
@@ -153,7 +172,9 @@ Action set_up_export(CLI::App& app) {
 }
 
 Action set_up_import(CLI::App& app) {
-  const auto flags = TransferFlags::declare(app, "FILE", "The bundle to read", "all");
+  const auto flags = TransferFlags::declare(app, "FILE", "The bundle to read", "all, with --trust");
+  app.add_flag("--trust", flags->choices.trust, "Take its labels, history, removals and state too");
+  app.add_flag("--revive", flags->choices.revive, "Bring back the entries that were removed here");
   add_block_count(
       app, "--audit", flags->choices.audit,
       fmt::format("Random blocks to recompute first (default {})", flags->choices.audit));
@@ -182,7 +203,8 @@ Action set_up_sync(CLI::App& app) {
 }  // namespace
 
 Command status_command() {
-  return {"status", "Show the store's size and hit rates", "kvgraft status --json", set_up_status};
+  return {"status", "Show the store's size, its hit rates, and how questions were answered",
+          "kvgraft status --json", set_up_status};
 }
 
 Command gc_command() {
@@ -201,7 +223,7 @@ Command export_command() {
 
 Command import_command() {
   return {"import", "Verify a bundle and add it to the store",
-          "kvgraft import team.tar --audit all", set_up_import};
+          "kvgraft import team.tar --trust --audit all", set_up_import};
 }
 
 Command sync_command() {

@@ -171,8 +171,8 @@ Bound bound_body(const Deposit& deposit, const Signature& signature, const Argum
 Result run(const Deposit& deposit, const Signature& signature, const Arguments& arguments,
            Limits limits, bool may_run) try {
   using enum Result::Failure;
-  if (!deposit.runs_afresh() && arguments == signature.example())
-    return {.answer = deposit.answer, .code = deposit.body.code};
+  if ((!deposit.runs_afresh() || !deposit.correction.empty()) && arguments == signature.example())
+    return {.answer = deposit.told(), .code = deposit.body.code};
   if (auto lack = deposit.lack_of_file()) return {.failure = Refusal, .explanation = *lack};
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (const auto objection = objection_to(signature.parameters[i], arguments[i]))

@@ -25,6 +25,7 @@ Json hashes_of(const Deposit& deposit) {
                  {"verifier", to_hex(verifier.finish())}};
   if (!task.sql.empty()) hashes["sql"] = hex_sha256(task.sql);
   if (!deposit.file.empty()) hashes["file"] = hex_sha256(deposit.file);
+  if (!deposit.correction.empty()) hashes["correction"] = hex_sha256(deposit.correction);
   if (const auto& declared = deposit.declared) {
     Sha256 hash;
     hash.field(declared->question).field(declared->arguments).field(declared->parameters);
@@ -88,11 +89,20 @@ Checks Deposit::checks() const {
 
 Source Deposit::source() const {
   const std::string& text = is(Body::Kind::Text) ? answer : body.code;
-  return {id, id, text.starts_with(question) ? text : question + "\n\n" + text};
+  return {id, id, text.starts_with(question) ? text : question + "\n\n" + text, "", attestation};
 }
 
 std::string Deposit::digest() const {
   return hex_sha256(dump_json(hashes_of(*this))).substr(0, 32);
+}
+
+std::string Deposit::stamp() const {
+  const Declaration none;
+  const Declaration& names = declared ? *declared : none;
+  Sha256 hash;
+  hash.field(question).field(is(Body::Kind::Text) ? answer : "").field(body.code).field(file);
+  hash.field(names.question).field(names.arguments).field(names.parameters);
+  return to_hex(hash.finish()).substr(0, kKeyDigits);
 }
 
 std::string Deposit::owner() const { return owner_of(key, digest()); }
@@ -112,7 +122,13 @@ Json json_of(const Deposit& deposit) {
                  {"model", deposit.model},
                  {"tokens_spent", deposit.tokens_spent},
                  {"sha256", hashes_of(deposit)}}}};
-  // These are left out where unused, so that a record of the first release keeps its hash.
+  json["attested_by"] = to_string(deposit.attestation.attested_by);
+  json["by"] = deposit.attestation.by;
+  if (!deposit.correction.empty()) json["correction"] = deposit.correction;
+  if (const auto& other = deposit.contradicts)
+    json["contradicts"] = {{"stamp", other->stamp}, {"result", other->result}};
+  if (!deposit.passage.empty()) json["passage"] = deposit.passage;
+  if (!deposit.file_mark.empty()) json["file_mark"] = deposit.file_mark;
   if (!task.sql.empty()) json["sql"] = task.sql;
   if (!deposit.file.empty()) json["file"] = deposit.file;
   if (deposit.verifier.by_person) json["verifier"]["person"] = true;
@@ -140,6 +156,14 @@ Deposit deposit_from_json(const Json& content) try {
   deposit.model = evidence.at("model");
   deposit.tokens_spent = evidence.at("tokens_spent");
   deposit.file = content.value("file", "");
+  deposit.file_mark = content.value("file_mark", "");
+  deposit.attestation = {attester_called(content.value(
+                             "attested_by", deposit.verifier.by_person ? "person" : "check")),
+                         content.value("by", "")};
+  deposit.correction = content.value("correction", "");
+  deposit.passage = content.value("passage", "");
+  if (const auto other = content.find("contradicts"); other != content.end())
+    deposit.contradicts = {other->at("stamp"), other->at("result")};
   if (const auto declared = content.find("declared"); declared != content.end()) {
     deposit.declared = {declared->at("question"), declared->at("arguments"),
                         declared->at("parameters")};

@@ -47,6 +47,12 @@ struct Verifier {
   bool by_person = false;
 };
 
+/// A program or query that gives another result than a person did.
+struct Contradiction {
+  std::string stamp;  ///< See `Deposit::stamp`.
+  std::string result;
+};
+
 /// One verified example of a function: a question, the body that answers it, and the evidence. Its
 /// parameters are derived from these; see signature.h.
 struct Deposit {
@@ -64,10 +70,19 @@ struct Deposit {
   std::string model;  ///< That wrote the body; empty if it came ready.
   uint64_t tokens_spent = 0;
 
-  std::string file;  ///< The name of the file that it reads, if any.
-  /// Where the user attached that file. It never leaves this machine, and is empty after an import.
-  std::filesystem::path path;
-  std::string settled;  ///< Its signature as it is stored, or empty before its first use.
+  Attestation attestation = Attestation();
+  /// What a person answered to its own question, in place of the result of its code.
+  std::string correction;
+  std::optional<Contradiction> contradicts;  ///< Until a person has looked at that.
+  std::string passage;  ///< The owner of the passage that a text was confirmed from, if any.
+
+  std::string file;       ///< The name of the file that it reads, if any.
+  std::string file_mark;  ///< Tells files of one name apart: a short hash of its first path.
+
+  // These never leave this machine.
+  std::filesystem::path path;  ///< Where the user attached the file. Empty after an import.
+  bool is_its_file = true;     ///< False if nothing shows that it was written for that file.
+  std::string settled;         ///< Its signature as it is stored, or empty before its first use.
 
   /// With the task's question, code and checks.
   static Deposit of(const Task& task, std::string answer);
@@ -85,10 +100,17 @@ struct Deposit {
   /// Says that it cannot read its file, and how to mend that. Nothing if it can, or has none.
   std::optional<std::string> lack_of_file() const;
 
+  /// Whether nobody but its author vouches for it.
+  bool is_hearsay() const { return attestation.attested_by < Attester::Check; }
+  const std::string& told() const { return correction.empty() ? answer : correction; }
+  /// Those that it passed, whoever brought them; see answering/label.h.
   Checks checks() const;
   Source source() const;
   /// A hash of its question, code, answer, checks and file name.
   std::string digest() const;
+  /// A hash of what it answers with: its question, and its text or its code and file name. What a
+  /// person says of a deposit holds for as long as this does.
+  std::string stamp() const;
   /// Of its state. It lasts as long as the digest does.
   std::string owner() const;
 };

@@ -118,6 +118,18 @@ std::vector<int64_t> rows_like(Library& library, std::string_view question) {
   return found;
 }
 
+std::vector<int64_t> rows_with_namesakes(Library& library, size_t limit) {
+  std::vector<int64_t> found;
+  for (auto rows = library.database().query(
+           "SELECT number FROM wordings WHERE +position = 0 AND canonical IN "
+           "(SELECT canonical FROM wordings GROUP BY canonical HAVING count(*) > 1) LIMIT ?",
+           limit);
+       rows.step();) {
+    found.push_back(rows.integer(0));
+  }
+  return found;
+}
+
 std::vector<int64_t> rows_with_same_ends(Library& library, std::string_view question,
                                          size_t limit) {
   const std::string text = fold(without_closing_mark(question));

@@ -4,10 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/error.h"
+#include "deposits/edits.h"
 #include "deposits/index.h"
 #include "deposits/storage.h"
+#include "library/records.h"
 
 namespace kvgraft::knowledge::deposits {
 namespace {
@@ -46,22 +47,27 @@ std::string wordings_schema() {
          VectorIndex::schema(kWordingIndexes.vectors, "wordings");
 }
 
-// A record with feedback now travels without the rejected questions. As a later version, it
-// replaces the one in a bucket that has them.
-constexpr std::string_view kFeedbackByHash = R"sql(
-UPDATE entries SET updated_ms = updated_ms + 1, hash = NULL
-  WHERE row IN (SELECT entry FROM solutions WHERE instr(content, '"feedback_ms":'));
-)sql";
-
-// A record no longer holds the parameters that were inferred for it, so it too is a later version.
 constexpr std::string_view kRulingsApart = R"sql(
 CREATE TABLE rulings (
   entry INTEGER NOT NULL REFERENCES entries, position INTEGER NOT NULL, hash TEXT NOT NULL,
   verdict INTEGER NOT NULL, question TEXT NOT NULL, pattern TEXT NOT NULL, answer TEXT NOT NULL,
   at_ms INTEGER, PRIMARY KEY (entry, position), UNIQUE (entry, hash)) WITHOUT ROWID;
 ALTER TABLE solutions ADD COLUMN signature TEXT NOT NULL DEFAULT '';
-UPDATE entries SET updated_ms = updated_ms + 1, hash = NULL
-  WHERE row IN (SELECT entry FROM solutions WHERE instr(content, '"parameters":['));
+)sql";
+
+// An attached file stays with the very code that it was attached for, so it goes by the stamp.
+constexpr std::string_view kStamps = R"sql(
+ALTER TABLE rulings ADD COLUMN stamp TEXT NOT NULL DEFAULT '';
+ALTER TABLE rulings ADD COLUMN by_person INTEGER NOT NULL DEFAULT 1;
+CREATE TABLE attachments (
+  entry INTEGER NOT NULL REFERENCES entries, stamp TEXT NOT NULL, path TEXT NOT NULL,
+  is_its_file INTEGER NOT NULL, PRIMARY KEY (entry, stamp)) WITHOUT ROWID;
+INSERT INTO attachments SELECT entry, '', path, 1 FROM solutions WHERE path != '';
+ALTER TABLE solutions DROP COLUMN path;
+ALTER TABLE solutions ADD COLUMN stamp TEXT NOT NULL DEFAULT '';
+ALTER TABLE solutions ADD COLUMN contradicts TEXT;
+CREATE INDEX solution_stamps ON solutions (stamp);
+CREATE INDEX solution_contradictions ON solutions (contradicts) WHERE contradicts IS NOT NULL;
 )sql";
 
 void rebuild_text_index(Library& library) {
@@ -72,16 +78,24 @@ void rebuild_text_index(Library& library) {
   }
 }
 
-void move_rulings_apart(Library& library) {
-  std::vector<int64_t> rows;
-  for_each(library, [&](const Deposit& deposit) { rows.push_back(deposit.row); });
-  for (const int64_t row : rows) {
-    std::string stored;
-    if (auto old = library.database().query("SELECT content FROM solutions WHERE entry = ?", row);
-        old.step())
-      stored = old.text(0);
-    put_content(library, library.at(row), Json::parse(stored));
+/// Each deposit gets the events that its record would bring from a bundle or a bucket.
+void begin_history(Library& library) {
+  std::vector<std::pair<int64_t, std::string>> stamps;
+  for_each(library,
+           [&](const Deposit& deposit) { stamps.emplace_back(deposit.row, deposit.stamp()); });
+  sqlite::Database& database = library.database();
+  for (const auto& [row, stamp] : stamps) {
+    const StoredEntry entry = library.at(row);
+    Json stored;
+    if (auto old = database.query("SELECT content FROM solutions WHERE entry = ?", row); old.step())
+      stored = Json::parse(old.text(0));
+    database.run("UPDATE rulings SET stamp = ? WHERE entry = ?", stamp, row);
+    stored.update(content(library, entry));
+    database.run("UPDATE attachments SET stamp = ? WHERE entry = ?", stamp, row);
+    unindex_wordings(library, row, 1, INT64_MAX);
+    library.merge(entry, events_without_history(library.kind(entry.kind), entry, stored));
   }
+  library.take_stale_owners();
 }
 
 bool update_index(Library& library, bool dry_run) {
@@ -94,7 +108,15 @@ bool update_index(Library& library, bool dry_run) {
 std::vector<std::string> texts(Library& library, const StoredEntry& entry) {
   const Deposit deposit = at(library, entry).value_or(Deposit());
   std::vector<std::string> all = {deposit.question, deposit.body.code, deposit.answer};
-  for (const Ruling& ruling : rulings_of(library, entry.row)) all.push_back(ruling.answer);
+  try {
+    for (const Event& event : library.history().of(entry.key)) {
+      for (const char* part : {"program", "sql", "answer", "correction"}) {
+        if (event.value.contains(part)) all.push_back(event.value[part]);
+      }
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Corrupt) throw;  // What is damaged can still be removed.
+  }
   return all;
 }
 
@@ -105,38 +127,31 @@ void forget_prompts(Library& library) {
     library.database().run("UPDATE rulings SET question = '' WHERE " + rejections);
 }
 
-std::string describe_change(const Json& was, const Json& now) {
-  const std::string before = was.at("answer");
-  const std::string after = now.at("answer");
-  if (before == after) return "";
-  return fmt::format("changed its answer from {:?} to {:?}", excerpt(before), excerpt(after));
-}
-
 }  // namespace
 
 Kind kind() {
-  return {
-      .type = EntryKind::Solution,
-      .table = "solutions",
-      .schema = schema(),
-      .migrations = {{.format = 3, .sql = wordings_schema(), .then = rebuild_text_index},
-                     {.format = 5, .sql = std::string(kFeedbackByHash)},
-                     {.format = 6, .sql = std::string(kRulingsApart), .then = move_rulings_apart}},
-      .content = content,
-      .put_content = put_content,
-      .owners = owners,
-      .texts = texts,
-      .erase = erase,
-      .reindex =
-          [](Library& library) {
-            rebuild_text_index(library);
-            update_index(library, false);
-          },
-      .problems = [](Library& library) { return for_each(library, [](const Deposit&) {}); },
-      .forget_prompts = forget_prompts,
-      .has_stale_index = [](Library& library) { return update_index(library, true); },
-      .describe_change = describe_change,
-      .combine = combine_records};
+  return {.type = EntryKind::Solution,
+          .table = "solutions",
+          .schema = schema(),
+          .migrations = {{.format = 3, .sql = wordings_schema(), .then = rebuild_text_index},
+                         {.format = 6, .sql = std::string(kRulingsApart)},
+                         {.format = 7, .sql = std::string(kStamps), .then = begin_history}},
+          .content = content,
+          .events_in = events_in,
+          .show = show,
+          .apply = apply,
+          .owners = owners,
+          .texts = texts,
+          .erase = erase,
+          .reindex =
+              [](Library& library) {
+                rebuild_text_index(library);
+                update_index(library, false);
+              },
+          .problems = [](Library& library) { return for_each(library, [](const Deposit&) {}); },
+          .forget_prompts = forget_prompts,
+          .has_stale_index = [](Library& library) { return update_index(library, true); },
+          .disagree = disagree};
 }
 
 }  // namespace kvgraft::knowledge::deposits

@@ -5,12 +5,43 @@
 #include <set>
 
 #include "base/hash.h"
-#include "deposits/deposit.h"
 #include "deposits/wording.h"
 
 namespace kvgraft::knowledge {
 
-std::vector<Ruling> rulings_in(const Json& content) {
+Event event_of(const Ruling& ruling) {
+  Event event;
+  event.subject = ruling.hash;
+  event.rank = ruling.by_person ? Attester::Person : Attester::Import;
+  event.at_ms = ruling.at_ms;
+  event.act.action = "withdrawn";
+  if (ruling.verdict == Ruling::Verdict::Withdrawn) return event;
+  const bool is_confirmed = ruling.verdict == Ruling::Verdict::Confirmed;
+  event.act.action = is_confirmed ? "confirmed" : "rejected";
+  event.value = {{"confirmed", is_confirmed}, {"stamp", ruling.stamp}};
+  if (is_confirmed) {
+    event.value.update(
+        {{"question", ruling.question}, {"pattern", ruling.pattern}, {"answer", ruling.answer}});
+  } else {
+    event.prompt = ruling.question;
+  }
+  return event;
+}
+
+Ruling ruling_of(const Event& event) {
+  Ruling ruling{
+      .hash = event.subject, .by_person = event.rank == Attester::Person, .at_ms = event.at_ms};
+  if (event.value.is_null()) return ruling;
+  const bool is_confirmed = event.value.at("confirmed");
+  ruling.verdict = is_confirmed ? Ruling::Verdict::Confirmed : Ruling::Verdict::Rejected;
+  ruling.question = event.value.value("question", event.prompt);
+  ruling.pattern = event.value.value("pattern", "");
+  ruling.answer = event.value.value("answer", "");
+  ruling.stamp = event.value.at("stamp");
+  return ruling;
+}
+
+std::vector<Ruling> rulings_in(const Json& content, const std::string& stamp) {
   using Texts = std::vector<std::string>;
   using Times = std::map<std::string, int64_t>;
   std::vector<Ruling> rulings;
@@ -22,14 +53,18 @@ std::vector<Ruling> rulings_in(const Json& content) {
   for (const Json& item : content.value("wordings", Json::array())) {
     const std::string question = item.at("question");
     const std::string hash = question_hash(question);
-    ruling_on(hash) = {hash, Ruling::Verdict::Confirmed, question, item.at("pattern"),
-                       item.at("answer")};
+    ruling_on(hash) = {hash,
+                       Ruling::Verdict::Confirmed,
+                       question,
+                       item.at("pattern"),
+                       item.at("answer"),
+                       item.value("lapsed", false) ? "" : stamp};
   }
   for (const std::string& hash : content.value("rejected_sha256", Texts()))
-    ruling_on(hash) = {hash, Ruling::Verdict::Rejected};
+    ruling_on(hash) = {hash, Ruling::Verdict::Rejected, "", "", "", stamp};
   for (const std::string& question : content.value("rejected", Texts())) {
     const std::string hash = question_hash(question);
-    ruling_on(hash) = {hash, Ruling::Verdict::Rejected, question};
+    ruling_on(hash) = {hash, Ruling::Verdict::Rejected, question, "", "", stamp};
   }
   for (const auto& [hash, time_ms] : content.value("feedback_sha256_ms", Times()))
     ruling_on(hash).at_ms = time_ms;
@@ -39,45 +74,16 @@ std::vector<Ruling> rulings_in(const Json& content) {
   return rulings;
 }
 
-void add_rulings(Json& content, std::span<const Ruling> rulings) {
+void add_rulings(Json& content, std::span<const Ruling> rulings, const std::string& stamp) {
   std::set<std::string> rejected;
-  std::map<std::string, int64_t> times;
   for (const Ruling& ruling : rulings) {
-    if (ruling.at_ms) times[ruling.hash] = *ruling.at_ms;
     if (ruling.verdict == Ruling::Verdict::Rejected) rejected.insert(ruling.hash);
     if (ruling.verdict != Ruling::Verdict::Confirmed) continue;
     content["wordings"].push_back(
         {{"question", ruling.question}, {"pattern", ruling.pattern}, {"answer", ruling.answer}});
+    if (ruling.stamp != stamp) content["wordings"].back()["lapsed"] = true;
   }
   if (!rejected.empty()) content["rejected_sha256"] = rejected;
-  if (!times.empty()) content["feedback_sha256_ms"] = times;
-}
-
-Json combine_records(const Json& later, const Json& earlier) {
-  Deposit kept = deposit_from_json(later);
-  const Deposit other = deposit_from_json(earlier);
-  const bool same_answer = kept.digest() == other.digest();
-  bool changed = same_answer && other.verifier.by_person && !kept.verifier.by_person;
-  kept.verifier.by_person |= changed;
-
-  std::vector<Ruling> rulings = rulings_in(later);
-  for (const Ruling& theirs : rulings_in(earlier)) {
-    const auto ours = std::ranges::find(rulings, theirs.hash, &Ruling::hash);
-    if (!theirs.at_ms || (ours != rulings.end() && ours->at_ms >= theirs.at_ms)) continue;
-    // A wording was paired with one program's values, and to reject a deposit's own question is to
-    // reject its answer. Neither says anything of another answer.
-    const bool carries_over = theirs.hash != question_hash(kept.question) &&
-                              (theirs.verdict == Ruling::Verdict::Rejected ||
-                               (kept.is(Body::Kind::Text) && other.is(Body::Kind::Text)));
-    if (!same_answer && !carries_over) continue;
-    if (ours != rulings.end()) rulings.erase(ours);
-    rulings.push_back(theirs);
-    changed = true;
-  }
-  if (!changed) return later;
-  Json combined = json_of(kept);
-  add_rulings(combined, rulings);
-  return combined;
 }
 
 }  // namespace kvgraft::knowledge

@@ -14,14 +14,6 @@ namespace {
 /// To the embedder all numbers look alike, since they say nothing about which method fits.
 std::string text_to_embed(std::string_view question) { return mask_numerals(question, "7"); }
 
-std::set<std::string> terms_in(std::string_view text) {
-  std::set<std::string> terms;
-  for (const std::string& word : search_words(mask_numerals(text, " "))) {
-    for (std::string& term : terms_of(word)) terms.insert(std::move(term));
-  }
-  return terms;
-}
-
 double share_in_common(const std::set<std::string>& ours, const std::set<std::string>& theirs) {
   const auto shared =
       std::ranges::count_if(theirs, [&](const auto& term) { return ours.contains(term); });
@@ -35,25 +27,40 @@ size_t last_row(Library& library) {
 
 }  // namespace
 
-Lookup find(Library& library, std::string_view question) {
+std::set<std::string> terms_in(std::string_view text) {
+  std::set<std::string> terms;
+  for (const std::string& word : search_words(mask_numerals(text, " "))) {
+    for (std::string& term : terms_of(word)) terms.insert(std::move(term));
+  }
+  return terms;
+}
+
+std::vector<Example> examples_of(Library& library, std::string_view question) {
   std::vector<Example> found;
   for (const int64_t row : rows_like(library, question)) {
     std::optional<Example> one = example_at(library, row);
     if (one && differs_in_style_alone(question, one->question(), one->deposit.task().program))
       found.push_back(std::move(*one));
   }
+  return found;
+}
+
+Lookup find(Library& library, std::string_view question) {
+  std::vector<Example> found = examples_of(library, question);
   if (found.empty()) return {};
   const auto is_ruled_out = [&](const Example& one) {
     return is_rejected(library, one.deposit, question);
   };
   if (!std::ranges::all_of(found, is_ruled_out)) std::erase_if(found, is_ruled_out);
+  if (!std::ranges::all_of(found, &Example::is_hearsay))
+    std::erase_if(found, std::mem_fn(&Example::is_hearsay));
   // The very same bytes win, and of those a deposit's own question.
   std::ranges::stable_partition(found, [](const Example& one) { return !one.confirmed; });
   const auto chosen = std::ranges::find(
       found, deposit_key(question), [](const Example& one) { return deposit_key(one.question()); });
   if (chosen != found.end()) return {std::move(*chosen)};
   const auto differs = [&](const Example& one) {
-    return one.deposit.answer != found[0].deposit.answer;
+    return one.deposit.told() != found[0].deposit.told();
   };
   if (std::ranges::any_of(found, differs)) return {.ambiguous = true};
   return {std::move(found.front())};
@@ -117,6 +124,18 @@ double Search::shared_words(std::string_view text) const {
 
 double overlap(std::string_view one, std::string_view other) {
   return share_in_common(terms_in(one), terms_in(other));
+}
+
+double likeness(Session& session, std::string_view one, std::string_view other) {
+  Near near;
+  near.words = overlap(one, other);
+  const engine::Encoder* embedder = session.embedder();
+  if (embedder && can_read(*embedder, mask_numerals(one, " "), mask_numerals(other, " "))) {
+    Retriever retriever(session, kWordingIndexes, "", 0);
+    retriever.read_meaning(text_to_embed(one));
+    near.meaning = retriever.nearest_of(std::array{text_to_embed(other)});
+  }
+  return near.score();
 }
 
 bool is_empty(Library& library) { return last_row(library) == 0; }

@@ -17,8 +17,10 @@ struct Lookup {
   std::optional<Example> example;
   bool ambiguous = false;  ///< Deposits of the same canonical form have different answers.
 };
-/// The example that is this very question, or else one that differs in style alone if all those
-/// agree. A deposit's own question counts even if it has been rejected.
+/// All that are this question, or differ from it in style alone.
+std::vector<Example> examples_of(Library& library, std::string_view question);
+/// Of those, the one that is this very question, or else any if all agree. Hearsay gives way to the
+/// others. A deposit's own question counts even if it has been rejected.
 Lookup find(Library& library, std::string_view question);
 
 /// An example, and how near a question it is.
@@ -57,8 +59,11 @@ class Search {
   bool is_readable_ = false;
 };
 
-/// `Nearness::words`, of any two texts.
+/// What questions are compared by. Numbers give none.
+std::set<std::string> terms_in(std::string_view text);
+/// `Near::words` and `Near::score`, of any two texts.
 double overlap(std::string_view one, std::string_view other);
+double likeness(Session& session, std::string_view one, std::string_view other);
 
 bool is_empty(Library& library);
 

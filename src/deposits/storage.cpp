@@ -12,13 +12,12 @@
 namespace kvgraft::knowledge::deposits {
 namespace {
 
-constexpr size_t kTitleBytes = 100;
-
 constexpr std::string_view kSelectDeposits =
-    "SELECT id, key, entry, content, path, signature FROM solutions JOIN entries ON entries.row = "
-    "entry";
+    "SELECT id, key, entry, content, path, signature, is_its_file FROM solutions "
+    "JOIN entries ON entries.row = entry LEFT JOIN attachments USING (entry, stamp)";
 constexpr std::string_view kSelectRulings =
-    "SELECT hash, verdict, question, pattern, answer, at_ms, position FROM rulings WHERE entry = ?";
+    "SELECT hash, verdict, question, pattern, answer, stamp, by_person, position FROM rulings "
+    "WHERE entry = ?";
 
 Deposit deposit_in(sqlite::Statement& row) try {
   Deposit deposit = deposit_from_json(try_parse_json(row.text(3)).value_or(Json()));
@@ -27,66 +26,149 @@ Deposit deposit_in(sqlite::Statement& row) try {
   deposit.row = row.integer(2);
   deposit.path = row.text(4);
   deposit.settled = row.text(5);
+  deposit.is_its_file = row.is_null(6) || row.integer(6) != 0;
   return deposit;
 } catch (const Error& error) {
   fail(error.kind(), "{}: {}; learn or import it again", row.text(0), error.what());
 }
 
-Ruling ruling_in(sqlite::Statement& row) {
-  return {row.text(0), static_cast<Ruling::Verdict>(row.integer(1)),
-          row.text(2), row.text(3),
-          row.text(4), row.is_null(5) ? std::nullopt : std::optional(row.integer(5))};
+/// The sound ones.
+template <class... Args>
+std::vector<Deposit> deposits_where(Library& library, std::string_view condition,
+                                    const Args&... args) {
+  std::vector<Deposit> found;
+  for (auto rows = library.database().query(fmt::format("{} WHERE {}", kSelectDeposits, condition),
+                                            args...);
+       rows.step();) {
+    try {
+      found.push_back(deposit_in(rows));
+    } catch (const Error& error) {
+      log::debug("{}", error.what());
+    }
+  }
+  return found;
+}
+
+std::optional<Deposit> first_deposit(std::vector<Deposit> found) {
+  if (found.empty()) return std::nullopt;
+  return std::move(found.front());
+}
+
+Ruling ruling_in(sqlite::Statement& row, const std::string& stamp) {
+  return {row.text(0),        static_cast<Ruling::Verdict>(row.integer(1)), row.text(2),
+          row.text(3),        row.text(5) == stamp ? row.text(4) : "",      row.text(5),
+          row.integer(6) != 0};
+}
+
+/// To reject a deposit's own question is to reject its answer, which says nothing of another.
+bool has_lapsed(const Ruling& rejection, const Deposit& deposit) {
+  return rejection.verdict == Ruling::Verdict::Rejected && rejection.stamp != deposit.stamp() &&
+         rejection.hash == question_hash(deposit.question);
 }
 
 sqlite::Statement row_of(Library& library, int64_t entry) {
   return library.database().query(fmt::format("{} WHERE entry = ?", kSelectDeposits), entry);
 }
 
-void insert_ruling(Library& library, const Deposit& deposit, int64_t position,
-                   const Ruling& ruling) {
-  library.database().run("INSERT INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?, ?)", deposit.row,
-                         position, ruling.hash, static_cast<int>(ruling.verdict), ruling.question,
-                         ruling.pattern, ruling.answer, ruling.at_ms);
+/// A row of the index stays, with its vector, for as long as its wording does.
+void apply_ruling(Library& library, const Deposit& deposit, std::string_view hash) {
+  sqlite::Database& database = library.database();
+  const std::optional<Event> event = library.history().standing(deposit.key, hash);
+  const Ruling ruling = event ? ruling_of(*event) : Ruling();
+  int64_t position = 0;
+  if (auto old = database.query(fmt::format("{} AND hash = ?", kSelectRulings), deposit.row, hash);
+      old.step()) {
+    position = old.integer(7);
+    if (old.text(3) != ruling.pattern) unindex_wordings(library, deposit.row, position, position);
+  }
+  database.run("DELETE FROM rulings WHERE entry = ? AND hash = ?", deposit.row, hash);
+  if (ruling.verdict == Ruling::Verdict::Withdrawn) return;
+  if (position == 0)
+    position =
+        database.integer("SELECT max(position) FROM rulings WHERE entry = ?", deposit.row) + 1;
+  database.run("INSERT INTO rulings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", deposit.row, position,
+               hash, static_cast<int>(ruling.verdict), ruling.question, ruling.pattern,
+               ruling.answer, ruling.at_ms, ruling.stamp, ruling.by_person);
   if (ruling.verdict == Ruling::Verdict::Confirmed)
     index_wording(library, deposit, position, ruling.question, ruling.pattern);
 }
 
-/// Returns the owners of state that is now stale.
-std::vector<std::string> write(Library& library, const StoredEntry& entry, Deposit& deposit) {
-  deposit.id = entry.id;
+bool is_a_ruling(std::string_view subject) {
+  return !subject.empty() && !subject.starts_with(kVouched);
+}
+
+void erase_rows(Library& library, const StoredEntry& entry) {
+  unindex_wordings(library, entry.row, 0, INT64_MAX);
+  library.database().run("DELETE FROM rulings WHERE entry = ?", entry.row);
+  library.database().run("DELETE FROM solutions WHERE entry = ?", entry.row);
+}
+
+/// The content that stands, on the word of whoever has vouched for it since.
+std::optional<Deposit> standing_deposit(Library& library, const StoredEntry& entry) {
+  const std::optional<Event> event = library.history().standing(entry.key);
+  if (!event || event->value.is_null()) return std::nullopt;
+  Deposit deposit = deposit_from_json(event->value);
   deposit.key = entry.key;
   deposit.row = entry.row;
-  std::vector<std::string> stale = owners(library, entry);
-  // An attached file stays only with the very code that it was attached for.
-  library.database().run(
-      "INSERT INTO solutions (entry, digest, content, file, path, signature) "
-      "VALUES (?, ?, ?, nullif(?, ''), ?, ?) "
-      "ON CONFLICT (entry) DO UPDATE SET digest = excluded.digest, content = excluded.content, "
-      "file = excluded.file, signature = excluded.signature, "
-      "path = iif(excluded.path = '' AND digest = excluded.digest, path, excluded.path)",
-      entry.row, deposit.digest(), dump_json(json_of(deposit)), deposit.file, deposit.path.string(),
-      deposit.settled);
-  index_wording(library, deposit, 0, deposit.question, deposit.question);
-  std::erase(stale, deposit.owner());
-  return stale;
+  const std::optional<Event> vouch =
+      library.history().standing(entry.key, std::string(kVouched) + deposit.stamp());
+  if (vouch && !vouch->value.is_null() && !std::exchange(deposit.verifier.by_person, true))
+    deposit.attestation = {Attester::Person, vouch->value.at("by")};
+  return deposit;
 }
 
 }  // namespace
 
-std::vector<std::string> put(Library& library, Deposit& deposit) {
-  const StoredEntry entry = library.put(EntryKind::Solution, deposit_key(deposit.question),
-                                        deposit.id, excerpt(deposit.question, kTitleBytes));
-  std::vector<std::string> stale = write(library, entry, deposit);
-  if (!stale.empty()) index_deposit(library, deposit, false);
+std::vector<std::string> apply(Library& library, const StoredEntry& entry,
+                               std::string_view subject) {
+  const std::optional<Deposit> deposit = standing_deposit(library, entry);
+  if (is_a_ruling(subject)) {
+    if (deposit) apply_ruling(library, *deposit, subject);
+    return {};
+  }
+  std::vector<std::string> stale = owners(library, entry);
+  const bool was_absent = stale.empty();
+  library.set_attestation(entry, deposit ? std::optional(deposit->attestation) : std::nullopt);
+  if (!deposit) {
+    erase_rows(library, entry);
+    return stale;
+  }
+  library.database().run(
+      "INSERT INTO solutions (entry, digest, content, file, stamp, contradicts) "
+      "VALUES (?1, ?2, ?3, nullif(?4, ''), ?5, nullif(?6, '')) "
+      "ON CONFLICT (entry) DO UPDATE SET digest = ?2, content = ?3, file = excluded.file, "
+      "stamp = ?5, contradicts = excluded.contradicts, signature = iif(content = ?3, signature, "
+      "'')",
+      entry.row, deposit->digest(), dump_json(json_of(*deposit)), deposit->file, deposit->stamp(),
+      deposit->contradicts ? deposit->contradicts->stamp : "");
+  for (const std::string& other :
+       was_absent ? library.history().subjects_of(entry.key) : std::set<std::string>()) {
+    if (is_a_ruling(other)) apply_ruling(library, *deposit, other);
+  }
+  index_deposit(library, *deposit, false);
+  std::erase(stale, deposit->owner());
   return stale;
 }
 
-std::optional<Deposit> at(Library& library, const StoredEntry& entry) try {
-  auto row = row_of(library, entry.row);
-  return row.step() ? std::optional(deposit_in(row)) : std::nullopt;
-} catch (const Error& error) {
-  if (error.kind() != ErrorKind::Corrupt) throw;
-  return std::nullopt;
+std::optional<Deposit> at(Library& library, const StoredEntry& entry) {
+  return first_deposit(deposits_where(library, "entry = ?", entry.row));
+}
+
+std::optional<Deposit> stamped(Library& library, std::string_view stamp) {
+  return first_deposit(deposits_where(library, "solutions.stamp = ?", stamp));
+}
+
+std::optional<Deposit> contradicting(Library& library, std::string_view stamp) {
+  return first_deposit(deposits_where(library, "contradicts = ? LIMIT 1", stamp));
+}
+
+std::vector<Deposit> contradictions(Library& library, size_t limit) {
+  return deposits_where(
+      library, "contradicts > '' AND contradicts IN (SELECT stamp FROM solutions) LIMIT ?", limit);
+}
+
+std::vector<Deposit> reading(Library& library, std::string_view file_name) {
+  return deposits_where(library, "file = ?", file_name);
 }
 
 Deposit called(Library& library, std::string_view id) {
@@ -112,7 +194,7 @@ std::optional<Example> example_at(Library& library, int64_t row) {
   auto ruling = database.query(fmt::format("{} AND position = ?", kSelectRulings),
                                wording.integer(0), wording.integer(1));
   if (!ruling.step()) return std::nullopt;
-  example->confirmed = ruling_in(ruling);
+  example->confirmed = ruling_in(ruling, example->deposit.stamp());
   return example;
 }
 
@@ -128,64 +210,28 @@ void keep_settled(Library& library, const Deposit& deposit) try {
   log::debug("the parameters of {} were not kept: {}", deposit.id, error.what());
 }
 
-std::vector<Ruling> rulings_of(Library& library, int64_t entry) {
-  std::vector<Ruling> rulings;
-  for (auto rows =
-           library.database().query(fmt::format("{} ORDER BY position", kSelectRulings), entry);
-       rows.step();) {
-    rulings.push_back(ruling_in(rows));
-  }
-  return rulings;
-}
-
 std::vector<std::string> rejected_questions(Library& library, const Deposit& deposit,
                                             size_t limit) {
   std::vector<std::string> questions;
   for (auto rows = library.database().query(
-           "SELECT question FROM rulings WHERE entry = ? AND verdict = ? AND question != '' "
-           "ORDER BY position DESC",
-           deposit.row, static_cast<int>(Ruling::Verdict::Rejected));
+           fmt::format("{} AND verdict = 2 AND question != '' ORDER BY at_ms DESC", kSelectRulings),
+           deposit.row);
        questions.size() < limit && rows.step();) {
-    questions.push_back(rows.text(0));
+    if (!has_lapsed(ruling_in(rows, ""), deposit)) questions.push_back(rows.text(2));
   }
   return questions;
 }
 
 bool is_rejected(Library& library, const Deposit& deposit, std::string_view question) {
-  return library.database().integer("SELECT verdict FROM rulings WHERE entry = ? AND hash = ?",
-                                    deposit.row, question_hash(question)) ==
-         static_cast<int>(Ruling::Verdict::Rejected);
+  auto row =
+      library.database().query(fmt::format("{} AND hash = ? AND verdict = 2", kSelectRulings),
+                               deposit.row, question_hash(question));
+  return row.step() && !has_lapsed(ruling_in(row, ""), deposit);
 }
 
-void rule(Library& library, const Deposit& deposit, Ruling ruling) {
-  sqlite::Database& database = library.database();
-  const StoredEntry entry = library.at(deposit.row);
-  ruling.at_ms = library.put(entry.kind, entry.key, entry.id, entry.title).updated_ms;
-  if (const int64_t old = database.integer(
-          "SELECT position FROM rulings WHERE entry = ? AND hash = ?", deposit.row, ruling.hash)) {
-    unindex_wordings(library, deposit.row, old, old);
-    database.run("DELETE FROM rulings WHERE entry = ? AND position = ?", deposit.row, old);
-  }
-  const int64_t last =
-      database.integer("SELECT max(position) FROM rulings WHERE entry = ?", deposit.row);
-  insert_ruling(library, deposit, last + 1, ruling);
-}
-
-size_t attach(Library& library, const std::filesystem::path& path) {
-  sqlite::Database& database = library.database();
-  const std::string name = repair_utf8(path.filename().string());
-  std::vector<std::string> gone;
-  for (auto rows = database.query("SELECT DISTINCT path FROM solutions WHERE file = ?", name);
-       rows.step();) {
-    if (std::error_code error; !std::filesystem::is_regular_file(rows.text(0), error))
-      gone.push_back(rows.text(0));
-  }
-  size_t attached = 0;
-  for (const std::string& old : gone) {
-    attached += database.run("UPDATE solutions SET path = ? WHERE file = ? AND path = ?",
-                             path.string(), name, old);
-  }
-  return attached;
+void keep_path(Library& library, const Deposit& deposit) {
+  library.database().run("INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?)", deposit.row,
+                         deposit.stamp(), deposit.path.string(), deposit.is_its_file);
 }
 
 void note_failure(Library& library, std::string_view attempt) {
@@ -199,42 +245,18 @@ bool has_failed(Library& library, std::string_view attempt) {
 Json content(Library& library, const StoredEntry& entry) {
   auto row = row_of(library, entry.row);
   if (!row.step()) fail(ErrorKind::NotFound, "'{}' has just been removed", entry.id);
-  Json json = json_of(deposit_in(row));
-  add_rulings(json, rulings_of(library, entry.row));
-  return json;
-}
-
-std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
-                                     const Json& content) {
-  Deposit deposit = deposit_from_json(content);
-  if (deposit_key(deposit.question) != entry.key) {
-    fail(ErrorKind::Corrupt, "the key of '{}' is not that of its question", excerpt(entry.id));
-  }
-  std::vector<Ruling> rulings = rulings_in(content);
-  std::map<std::string, std::string> rejected_here;
-  // Rows of the index stay, with their vectors, for as long as the same wordings follow in turn.
-  int64_t same = 0;
-  for (auto rows =
-           library.database().query(fmt::format("{} ORDER BY position", kSelectRulings), entry.row);
+  const Deposit deposit = deposit_in(row);
+  const std::string stamp = deposit.stamp();
+  std::vector<Ruling> rulings;
+  for (auto rows = library.database().query(fmt::format("{} ORDER BY at_ms, hash", kSelectRulings),
+                                            entry.row);
        rows.step();) {
-    const Ruling ours = ruling_in(rows);
-    if (ours.verdict == Ruling::Verdict::Rejected) rejected_here[ours.hash] = ours.question;
-    const bool stays = rows.integer(6) == same + 1 && same < std::ssize(rulings) &&
-                       rulings[same].verdict == ours.verdict &&
-                       rulings[same].pattern == ours.pattern;
-    if (stays) ++same;
+    if (Ruling ruling = ruling_in(rows, stamp); !has_lapsed(ruling, deposit))
+      rulings.push_back(std::move(ruling));
   }
-  const bool had_rulings =
-      library.database().run("DELETE FROM rulings WHERE entry = ?", entry.row) > 0;
-  if (had_rulings) unindex_wordings(library, entry.row, same + 1, INT64_MAX);
-  std::vector<std::string> stale = write(library, entry, deposit);
-  int64_t position = 0;
-  for (Ruling& ruling : rulings) {
-    if (ruling.verdict == Ruling::Verdict::Rejected && ruling.question.empty())
-      ruling.question = rejected_here[ruling.hash];
-    insert_ruling(library, deposit, ++position, ruling);
-  }
-  return stale;
+  Json json = json_of(deposit);
+  add_rulings(json, rulings, stamp);
+  return json;
 }
 
 std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
@@ -244,9 +266,8 @@ std::vector<std::string> owners(Library& library, const StoredEntry& entry) {
 }
 
 void erase(Library& library, const StoredEntry& entry) {
-  unindex_wordings(library, entry.row, 0, INT64_MAX);
-  library.database().run("DELETE FROM rulings WHERE entry = ?", entry.row);
-  library.database().run("DELETE FROM solutions WHERE entry = ?", entry.row);
+  erase_rows(library, entry);
+  library.database().run("DELETE FROM attachments WHERE entry = ?", entry.row);
 }
 
 std::vector<std::string> for_each(Library& library,
@@ -267,10 +288,10 @@ std::vector<std::string> for_each(Library& library,
 bool index_deposit(Library& library, const Deposit& deposit, bool dry_run) {
   bool changed = index_wording(library, deposit, 0, deposit.question, deposit.question, dry_run);
   for (auto rows = library.database().query(kSelectRulings, deposit.row); rows.step();) {
-    const Ruling ruling = ruling_in(rows);
+    const Ruling ruling = ruling_in(rows, "");
     if (ruling.verdict != Ruling::Verdict::Confirmed) continue;
     changed |=
-        index_wording(library, deposit, rows.integer(6), ruling.question, ruling.pattern, dry_run);
+        index_wording(library, deposit, rows.integer(7), ruling.question, ruling.pattern, dry_run);
   }
   return changed;
 }

@@ -10,23 +10,28 @@
 #include "deposits/rulings.h"
 #include "library/library.h"
 
-/// The deposits' tables in a library. Functions that write need a transaction of the caller's.
+/// The deposits' tables in a library, which hold what their events add up to; see edits.h.
 namespace kvgraft::knowledge::deposits {
-
-/// Adds or replaces the deposit for its question, which keeps its rulings. `deposit.id` suggests
-/// an id; the id, key and row that it gets are written back. Returns the owners of stale state.
-std::vector<std::string> put(Library& library, Deposit& deposit);
 
 /// Nothing if the entry is no deposit, or is damaged.
 std::optional<Deposit> at(Library& library, const StoredEntry& entry);
 /// Throws NotFound.
 Deposit called(Library& library, std::string_view id);
 
+/// The deposit that has this `stamp`, and one that `contradicts` it.
+std::optional<Deposit> stamped(Library& library, std::string_view stamp);
+std::optional<Deposit> contradicting(Library& library, std::string_view stamp);
+/// Those that contradict any.
+std::vector<Deposit> contradictions(Library& library, size_t limit);
+std::vector<Deposit> reading(Library& library, std::string_view file_name);
+
 /// One wording of a deposit.
 struct Example {
   Deposit deposit;
-  std::optional<Ruling> confirmed;  ///< Nothing for the deposit's own question.
+  /// Nothing for the deposit's own question. If it was given for other code, it has no answer.
+  std::optional<Ruling> confirmed;
 
+  bool is_hearsay() const { return confirmed ? !confirmed->by_person : deposit.is_hearsay(); }
   const std::string& question() const { return confirmed ? confirmed->question : deposit.question; }
   const std::string& pattern() const { return confirmed ? confirmed->pattern : deposit.question; }
 };
@@ -37,24 +42,25 @@ std::optional<Example> example_at(Library& library, int64_t row);
 /// It needs no transaction, and never waits.
 void keep_settled(Library& library, const Deposit& deposit);
 
-std::vector<Ruling> rulings_of(Library& library, int64_t entry);
 /// The words of the questions that were rejected on this machine, newest first.
 std::vector<std::string> rejected_questions(Library& library, const Deposit& deposit, size_t limit);
 bool is_rejected(Library& library, const Deposit& deposit, std::string_view question);
-/// Puts `ruling` in place of any other on its question, and dates it.
-void rule(Library& library, const Deposit& deposit, Ruling ruling);
 
-/// Gives `path` to the deposits that read a file of its name and lack it. Returns how many.
-size_t attach(Library& library, const std::filesystem::path& path);
+/// Keeps `deposit.path` for as long as it has this stamp, and for whenever it has it again.
+void keep_path(Library& library, const Deposit& deposit);
 
 /// A solver's whole effort on a task, named by a hash, can be noted as having been in vain.
 void note_failure(Library& library, std::string_view attempt);
 bool has_failed(Library& library, std::string_view attempt);
 
+/// Besides its content and the hash of each question that was ruled on, a deposit's events have
+/// this subject with a stamp behind it: that a person vouches for the content with that stamp.
+inline constexpr std::string_view kVouched = "vouched ";
+
 // What `kind` is made of.
 Json content(Library& library, const StoredEntry& entry);
-std::vector<std::string> put_content(Library& library, const StoredEntry& entry,
-                                     const Json& content);
+std::vector<std::string> apply(Library& library, const StoredEntry& entry,
+                               std::string_view subject);
 std::vector<std::string> owners(Library& library, const StoredEntry& entry);
 void erase(Library& library, const StoredEntry& entry);
 /// Visits each sound deposit, and returns what is wrong with the others.

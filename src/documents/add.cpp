@@ -155,6 +155,8 @@ class Ingestion {
     sqlite::Transaction transaction(library.database());
     StoredEntry entry = library.put(EntryKind::Document, key_of(name, from.first_sha256), "", name);
     library.mark_added_here(entry);
+    library.record(
+        entry, event_of(from.sha256, {session_.by(), entry.updated_ms > 0 ? "updated" : "added"}));
     const std::vector<std::string> stale = put(library, entry, from, pieces);
     // State goes first: after the commit, nothing would know of it any more.
     session_.forget(stale);

@@ -57,6 +57,9 @@ Kind kind();
 /// Their tables in format 1. Later changes are the migrations of `kind`.
 std::string schema();
 
+/// That a document now has the bytes with this hash. Its history holds no text.
+Event event_of(const std::string& sha256, Act act);
+
 /// Makes `pieces` the entry's passages, and returns the owners of state that is now stale.
 std::vector<std::string> put(Library& library, const StoredEntry& entry, const Origin& origin,
                              const std::vector<Piece>& pieces);

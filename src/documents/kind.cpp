@@ -1,4 +1,5 @@
 #include "documents/documents.h"
+#include "library/records.h"
 #include "library/text_index.h"
 #include "library/vector_index.h"
 
@@ -13,7 +14,31 @@ UPDATE entries SET added_here = 1
   WHERE row IN (SELECT entry FROM documents WHERE encoding != '' OR hash IS NULL);
 )sql";
 
+std::vector<Event> events_in(const Json& content) {
+  return {event_of(content.at("sha256"), {.action = "added"})};
+}
+
+Shown show(const Event& event) {
+  return {.text = "version " + event.value.at("sha256").get<std::string>().substr(0, 12)};
+}
+
+void begin_history(Library& library) {
+  for (const StoredEntry& entry : library.all()) {
+    if (const std::optional<Origin> from = origin(library, entry)) {
+      library.merge(entry, events_without_history(library.kind(entry.kind), entry,
+                                                  {{"sha256", from->sha256}}));
+    }
+  }
+}
+
 }  // namespace
+
+Event event_of(const std::string& sha256, Act act) {
+  Event event;
+  event.value = {{"sha256", sha256}};
+  event.act = std::move(act);
+  return event;
+}
 
 Kind kind() {
   return {
@@ -27,8 +52,11 @@ Kind kind() {
                       .sql = "DROP TABLE paragraph_index;" + TextIndex::schema(kParagraphWords) +
                              VectorIndex::schema(kParagraphVectors, "paragraphs"),
                       .then = reindex},
-                     {.format = 5, .sql = std::string(kWhoseDocuments)}},
+                     {.format = 5, .sql = std::string(kWhoseDocuments)},
+                     {.format = 7, .then = begin_history}},
       .content = content,
+      .events_in = events_in,
+      .show = show,
       .put_content = put_content,
       .owners = owners,
       .texts = texts,

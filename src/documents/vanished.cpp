@@ -1,11 +1,14 @@
 #include "documents/vanished.h"
 
+#include <chrono>
 #include <map>
 #include <ranges>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "documents/documents.h"
+#include "documents/load.h"
 
 namespace kvgraft::knowledge::documents {
 
@@ -26,6 +29,21 @@ std::vector<StoredEntry> vanished_documents(Session& session, const Walk& walked
   }
   const auto entries = std::views::values(gone);
   return {entries.begin(), entries.end()};
+}
+
+bool has_changed_on_disk(Library& library, const StoredEntry& entry) try {
+  std::error_code error;
+  if (!entry.added_here || !entry.title.starts_with('/') ||
+      !fs::is_regular_file(entry.title, error))
+    return false;
+  const auto written = std::chrono::file_clock::to_sys(fs::last_write_time(entry.title, error));
+  constexpr int64_t kCoarsestTimeMs = 2000;  // Of any file system.
+  if (written.time_since_epoch() < std::chrono::milliseconds(entry.updated_ms - kCoarsestTimeMs))
+    return false;
+  const Origin from = origin(library, entry).value_or(Origin());
+  return to_hex(sha256(bytes_of(load_document(entry.title, from.encoding)))) != from.sha256;
+} catch (const Error&) {
+  return true;  // It was a document when it was added.
 }
 
 void refuse_empty_folders(std::span<const StoredEntry> vanished) {

@@ -16,4 +16,7 @@ std::vector<StoredEntry> vanished_documents(Session& session, const Walk& walked
 /// disk is while the disk is away.
 void refuse_empty_folders(std::span<const StoredEntry> vanished);
 
+/// Whether this store added the document from a file that now has other bytes.
+bool has_changed_on_disk(Library& library, const StoredEntry& entry);
+
 }  // namespace kvgraft::knowledge::documents

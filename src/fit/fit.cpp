@@ -37,6 +37,15 @@ std::optional<Reading> read_grounded(const Candidate& candidate, Question& quest
   return reading;
 }
 
+bool is_hearsay(const Fit& fit) {
+  return deposits::Example{fit.deposit, fit.confirmed}.is_hearsay();
+}
+
+/// Unless there is nothing else.
+void drop_hearsay(std::vector<Fit>& fits) {
+  if (!std::ranges::all_of(fits, is_hearsay)) std::erase_if(fits, is_hearsay);
+}
+
 class Steps {
  public:
   Steps(Session& session, std::string_view question, const FitOptions& options)
@@ -46,11 +55,18 @@ class Steps {
         options_(options) {}
 
   Fitting run() && {
-    if (recall() || same_wording()) return std::move(fitting_);
+    if (recall()) {
+      // Hearsay on this very question gives way to a deposit that has been checked for its wording.
+      if (fitting_.fits.empty() || !is_hearsay(fitting_.fits[0])) return std::move(fitting_);
+      Fitting recalled = std::exchange(fitting_, {});
+      return same_wording() && !is_hearsay(fitting_.fits[0]) ? std::move(fitting_) : recalled;
+    }
+    if (same_wording() || options_.by_wording_alone) return std::move(fitting_);
     explain("No deposit has this wording.");
     const std::optional<Fit> last = last_turn();
     if (last && follow(*last, nullptr)) return std::move(fitting_);
     Fitting other = fit_other_words(session_, question_, options_);
+    drop_hearsay(other.fits);
     const bool is_whole = !other.fits.empty() && other.fits.front().missing().empty();
     if (last && !is_whole && follow(*last, options_.judge())) return std::move(fitting_);
     other.explanation.insert(other.explanation.begin(), fitting_.explanation.begin(),
@@ -109,6 +125,7 @@ class Steps {
       return std::pair(fit.ambiguous.size(), fit.notes.size());
     };
     std::vector<Fit>& fits = fitting_.fits;
+    drop_hearsay(fits);
     const auto fewest = liberties(std::ranges::min(fits, {}, liberties));
     std::erase_if(fits, [&](const Fit& fit) { return liberties(fit) != fewest; });
     if (fewest.first > 0) fits.resize(1);

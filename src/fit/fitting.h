@@ -17,6 +17,7 @@ struct FitOptions {
   /// Called only when other words have to be read. Null if there is no judge.
   std::function<const Judge*()> judge = [] { return nullptr; };
   std::span<const Message> history;  ///< A short question may follow on from these turns.
+  bool by_wording_alone = false;     ///< Ends the search after the same wording.
 };
 
 struct Fitting {

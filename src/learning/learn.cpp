@@ -10,17 +10,22 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "deposits/attachment.h"
 #include "deposits/body.h"
 #include "deposits/declared.h"
+#include "deposits/edits.h"
 #include "deposits/inference.h"
 #include "deposits/search.h"
 #include "deposits/wording.h"
 #include "fit/fit.h"
 #include "learning/examples.h"
+#include "learning/keeping.h"
 #include "learning/prompts.h"
 #include "learning/solver.h"
 #include "learning/tasks.h"
 #include "learning/verifier.h"
+#include "review/conflicts.h"
+#include "review/waiting.h"
 #include "values/answers.h"
 
 namespace kvgraft::knowledge {
@@ -36,9 +41,10 @@ class Learner {
   Learner(Session& session, const Task& task, const LearnOptions& options)
       : session_(session),
         task_(checked(task)),
+        given_(task_.question),
         options_(options),
         limits_{.cancel = session.request().cancel} {
-    if (!options.attach.empty()) limits_.file = attachable(options.attach);
+    if (!options.attach.empty()) limits_.file = deposits::attachable(options.attach);
     declare();
     task_.answer = is_text() ? std::string(trim(task_.answer)) : expected_answer(task_.answer);
     result_.id = task_.id.empty() ? default_id(deposit_key(task_.question)) : task_.id;
@@ -53,11 +59,14 @@ class Learner {
     if (deposit_) store(*deposit_);
     throw_if_cancelled(limits_.cancel);
     if (options_.embed && !result_.entry.empty()) deposits::embed(session_);
-    if (!result_.entry.empty()) describe(deposit_ ? *deposit_ : *old_);
-    if (!refuted_.empty() && refuted_ != result_.entry) {
-      result_.reason +=
-          fmt::format("{0}{1} fails this check but is still recalled, until `kvgraft rm {1}`",
-                      result_.reason.empty() ? "" : "; ", refuted_);
+    if (!result_.entry.empty()) describe(deposits::called(session_.library(), result_.entry));
+    if (is_refuted_ && !deposit_) {
+      add_reason(fmt::format("its check conflicts with {}, which stays", describe_answer(*old_)));
+      if (!task_.answer.empty()) {
+        Deposit expected = Deposit::of({.question = task_.question}, task_.answer);
+        expected.attestation.by = session_.by();
+        note_conflict(session_.library(), expected, *old_);
+      }
     }
     return std::move(result_);
   }
@@ -74,11 +83,28 @@ class Learner {
 
   void describe(const Deposit& deposit) {
     const Signature signature = signature_of(session_.library(), deposit, limits_, true);
-    result_.reason.clear();
     result_.question_template = signature.with_names(signature.question);
     result_.arguments = dump_json(signature.json_of(signature.example()));
     result_.answer = deposit.answer;
     result_.doubts = signature.doubts;
+    result_.attestation = deposit.attestation;
+  }
+
+  void add_reason(const std::string& reason) {
+    result_.reason += (result_.reason.empty() ? "" : "; ") + reason;
+  }
+
+  /// A task that only spells a deposit's question otherwise is about that deposit, unless it asks
+  /// for another id. What hearsay has passed counts for nothing, nor does what an agent brings.
+  void find_old() {
+    std::optional<deposits::Example> same =
+        deposits::find(session_.library(), task_.question).example;
+    if (!same || same->confirmed) return;
+    const Deposit& old = same->deposit;
+    if (!declared_ && (task_.id.empty() || task_.id == old.id) &&
+        differs_in_style_alone(task_.question, old.question, task_.program))
+      task_.question = old.question;
+    if (!old.is_hearsay() && !options_.by_agent) old_ = old;
   }
 
   /// Whether the task is just a text that the user vouches for.
@@ -97,9 +123,7 @@ class Learner {
       result_.reason = "a query needs a file; see --attach";
       return LearnStatus::Rejected;
     }
-    std::optional<deposits::Example> same =
-        deposits::find(session_.library(), task_.question).example;
-    if (same && !same->confirmed) old_ = std::move(same->deposit);
+    find_old();
     if (is_known()) return LearnStatus::Known;
     const std::string ready = ready_code(task_);
     const bool is_vouched_for = is_text() || (options_.confirmed && !ready.empty());
@@ -117,13 +141,16 @@ class Learner {
     if (is_text() || !ready.empty()) {
       if (!(is_text() ? accept_text() : passes(ready, "ready", ""))) return LearnStatus::Rejected;
       deposit_->verifier.by_person = options_.confirmed;
+      if (options_.confirmed) deposit_->attestation.attested_by = Attester::Person;
+      if (options_.by_agent) deposit_->attestation.attested_by = Attester::Agent;
       if (!is_replaced_later()) return LearnStatus::Deposited;
+      if (!deposits::agree(*deposit_, *old_)) name_conflict_in_batch(*deposit_, *old_);
       deposit_.reset();
-      refuted_.clear();
+      is_refuted_ = false;
       result_.entry = old_->id;
       return LearnStatus::Known;
     }
-    if (!options_.solve) {
+    if (!options_.solve || options_.by_agent) {
       result_.reason = "it has no ready program";
       return LearnStatus::Unsolved;
     }
@@ -148,8 +175,7 @@ class Learner {
     return true;
   }
 
-  /// A task is not known if its deposit fails its checks, or if it brings another solution. A new
-  /// solution replaces the old if their questions are the very same, and else stands beside it.
+  /// A task is not known if its deposit fails its checks, or if it brings another solution or file.
   bool is_known() {
     if (!old_) return false;
     const std::string ready = ready_code(task_);
@@ -157,7 +183,9 @@ class Learner {
     if (is_text() || was_text) {
       const bool is_same =
           was_text ? task_.answer == old_->answer : same_answer(task_.answer, old_->answer);
-      return ready.empty() && task_.test.empty() && is_same && keep(*old_);
+      is_refuted_ = !is_same && !task_.answer.empty();
+      const bool renews = is_text() && !old_->passage.empty();
+      return ready.empty() && task_.test.empty() && is_same && !renews && update_known(*old_);
     }
     const bool has_other_code =
         !ready.empty() && (ready != old_->body.code || declared_ != old_->declared);
@@ -165,11 +193,18 @@ class Learner {
     // answer was kept.
     const bool varies = !old_->file.empty() || old_->runs_afresh();
     if (has_other_code && (options_.confirmed || varies)) return false;
+    if (options_.confirmed && old_->contradicts) return false;
+    const bool has_moved =
+        !old_->file.empty() && !limits_.file.empty() && limits_.file != old_->path;
+    if (has_moved && (limits_.file.filename() != old_->file ||
+                      !deposits::is_borne_out(*old_, limits_.file, limits_)))
+      return false;
 
     const Task old_task = old_->task();
     const Task kept = with_checks_of(task_, old_task);
     Deposit updated = *old_;
-    if (!updated.file.empty() && !limits_.file.empty()) attach_to(updated);
+    if (has_moved) updated.path = limits_.file;
+    updated.is_its_file |= has_moved || options_.confirmed;
     updated.verifier.answer = kept.answer;
     updated.verifier.test = kept.test;
     updated.verifier.entry_point = kept.entry_point;
@@ -188,45 +223,62 @@ class Learner {
       if (!verdict.passed()) {
         log::warn("{} is deposited for this question but fails its new check: {}", old_->id,
                   verdict.reason);
-        refuted_ = old_->id;
+        is_refuted_ = true;
         return false;
       }
       updated.verifier.by_command |= !options_.verify_with.empty();
       if (varies) updated.verifier.answer = task_.answer;
       if (varies || !old_->body.computes()) updated.answer = verdict.answer;
     }
-    if (!has_other_code) return keep(std::move(updated));
+    if (!has_other_code) return update_known(updated);
     // The task takes on the old checks, so that no evidence is lost.
     has_other_program_ = true;
     task_ = with_checks_of(old_task, task_);
     return false;
   }
 
-  /// The task is known. Its deposit is written again only if the task has added to it.
-  bool keep(Deposit updated) {
+  /// The task is known. Its checks, its file and the user's word are added to the deposit.
+  bool update_known(const Deposit& updated) {
     result_.entry = updated.id;
-    updated.verifier.by_person |= options_.confirmed;
-    if (json_of(updated) != json_of(*old_) || updated.path != old_->path || is_rejected(updated))
-      deposit_ = std::move(updated);
+    const bool has_checks = json_of(updated) != json_of(*old_);
+    const bool has_file = updated.path != old_->path || updated.is_its_file != old_->is_its_file;
+    if (!has_checks && !has_file && !options_.confirmed) return true;
+    Library& library = session_.library();
+    sqlite::Transaction transaction(library.database());
+    if (deposits::called(library, updated.id).digest() != old_->digest())
+      fail(ErrorKind::Busy, "{} has just been changed; try again", updated.id);
+    if (has_checks) {
+      deposits::amend(library, updated, {session_.by(), "checked"}, [&](Deposit& same) {
+        const bool by_person = same.verifier.by_person;
+        same.verifier = updated.verifier;
+        same.verifier.by_person = by_person;
+        same.body = updated.body;
+        same.answer = updated.answer;
+      });
+    }
+    if (has_file) deposits::keep_path(library, updated);
+    if (options_.confirmed) deposits::vouch(library, updated, session_.by());
+    transaction.commit();
+    session_.forget_stale();
     return true;
   }
 
-  bool is_rejected(const Deposit& deposit) {
-    return deposits::is_rejected(session_.library(), deposit, task_.question);
-  }
-
-  void attach_to(Deposit& deposit) const {
-    deposit.path = limits_.file;
-    deposit.file = repair_utf8(limits_.file.filename().string());
+  void name_conflict_in_batch(Deposit earlier, const Deposit& later) {
+    add_reason(fmt::format(
+        "two tasks conflict on this question: the later one's {:?} holds, and {:?} waits in review",
+        excerpt(later.told()), excerpt(earlier.told())));
+    earlier.attestation.by = session_.by();
+    note_conflict(session_.library(), earlier, later);
   }
 
   /// Whether a later task of the batch has the deposit's solution, and so would undo a replacement.
   bool is_replaced_later() const {
     return old_ && std::ranges::any_of(options_.later_tasks, [&](const Task& later) {
              const bool is_the_same =
-                 old_->declared ? *old_->declared == Declaration{std::string(trim(later.question)),
-                                                                 later.arguments, later.parameters}
-                                : trim(later.question) == task_.question;
+                 old_->declared
+                     ? *old_->declared == Declaration{std::string(trim(later.question)),
+                                                      later.arguments, later.parameters}
+                     : trim(later.question) == given_ || trim(later.question) == old_->question;
              return is_the_same && ready_code(later) == old_->body.code &&
                     (!old_->is(Body::Kind::Text) || trim(later.answer) == old_->answer);
            });
@@ -324,40 +376,44 @@ class Learner {
     deposit_->rung = rung;
     deposit_->model = model;
     deposit_->tokens_spent = cost_of(result_.usage);
-    if (!limits.file.empty()) attach_to(*deposit_);
+    if (!limits.file.empty()) deposits::write_for(*deposit_, limits.file);
     return true;
   }
 
-  /// What people have said of a question outlives its solution, but not the answers that it gave.
-  void withdraw_rulings(const Deposit& deposit, bool is_new) {
-    Library& library = session_.library();
-    if (is_rejected(deposit)) deposits::rule(library, deposit, {question_hash(task_.question)});
-    for (const Ruling& ruling :
-         is_new ? deposits::rulings_of(library, deposit.row) : std::vector<Ruling>()) {
-      if (ruling.verdict == Ruling::Verdict::Confirmed && ruling.pattern != ruling.question)
-        deposits::rule(library, deposit, {ruling.hash});
-    }
-  }
-
   void store(Deposit& deposit) {
-    const bool is_new = result_.status != LearnStatus::Known;
-    // Ctrl-C must not lose a solution that is paid for, so this goes to its end.
-    if (deposit.body.computes()) deposit.settled = to_string(infer_signature(deposit, {}));
-    sqlite::Transaction transaction(session_.library().database());
-    const std::vector<std::string> stale = deposits::put(session_.library(), deposit);
-    withdraw_rulings(deposit, is_new);
-    transaction.commit();
-    result_.entry = deposit.id;
-    if (is_new) result_.rung = deposit.rung;
-    if (has_other_program_ && old_->id == deposit.id) {
-      log::info("replaced the program of {}", deposit.id);
-    } else if (has_other_program_) {
-      log::warn("{} has the same question, and is still recalled", old_->id);
+    const deposits::Offered offered = keep(session_, deposit);
+    if (const std::optional<Deposit>& other = offered.outranked_by) {
+      const bool is_borne_out = options_.by_agent && deposits::agree(deposit, *other);
+      result_.status = is_borne_out ? LearnStatus::Known : LearnStatus::Rejected;
+      if (is_borne_out) result_.entry = other->id;
+      if (is_borne_out) return;
+      return add_reason(fmt::format(
+          "it conflicts with {}, which is attested by a {}; it waits in review",
+          describe_answer(*other),
+          options_.by_agent ? to_string(std::max(other->attestation.attested_by, Attester::Check))
+                            : "person"));
     }
-    session_.forget(stale);
+    result_.entry = deposit.id;
+    if (offered.event.empty()) {
+      result_.status = LearnStatus::Known;
+      return;
+    }
+    result_.rung = deposit.rung;
+    if (const std::optional<Deposit>& old = offered.replaced) {
+      const auto is_its_task = [&](const Task& task) {
+        return trim(task.question) == given_ || trim(task.question) == old->question;
+      };
+      if (std::ranges::any_of(options_.earlier_tasks, is_its_task)) {
+        name_conflict_in_batch(*old, deposit);
+      } else {
+        add_reason(fmt::format("it replaces {}; change {} can be undone", describe_answer(*old),
+                               offered.event));
+      }
+    } else if (has_other_program_) {
+      log::info("replaced the program of {}", old_->id);
+    }
     const bool is_eager = options_.eager || !options_.lazy;
-    if (is_eager && is_a_worked_example(deposit) && (is_new || !stale.empty()) &&
-        !session_.cancelled())
+    if (is_eager && is_a_worked_example(deposit) && !session_.cancelled())
       spend(capture(session_, deposit, session_.request()));
   }
 
@@ -368,6 +424,7 @@ class Learner {
 
   Session& session_;
   Task task_;
+  const std::string given_;  // Its question as it came, with any holes.
   const LearnOptions& options_;
   Limits limits_;
   Learned result_;
@@ -377,19 +434,12 @@ class Learner {
   bool has_other_program_ = false;  // That deposit passes, and the task brings another program.
   bool writes_queries_ = false;     // Solvers are asked for SQL, and not for Python.
   std::vector<Task> examples_;      // Deposited queries near the task, the nearest last.
-  std::string refuted_;             // The id of the deposit that fails the task's checks.
+  bool is_refuted_ = false;         // The old deposit fails the task's checks.
   std::map<std::string, Verdict> verdicts_;  // Of the programs tried so far.
   std::string feedback_;                     // On the last of them.
 };
 
 }  // namespace
-
-std::filesystem::path attachable(const std::filesystem::path& file) {
-  if (std::error_code error; !std::filesystem::is_regular_file(file, error)) {
-    fail(ErrorKind::NotFound, "there is no file {} to attach", file.string());
-  }
-  return std::filesystem::absolute(file).lexically_normal();
-}
 
 Learned learn(Session& session, const Task& task, const LearnOptions& options) {
   return Learner(session, task, options).run();

@@ -10,7 +10,4 @@ namespace kvgraft::knowledge {
 /// seeded samples with the failure fed back; the teacher.
 Learned learn(Session& session, const Task& task, const LearnOptions& options);
 
-/// The path by which deposits remember `file`. Throws NotFound unless it is a file.
-std::filesystem::path attachable(const std::filesystem::path& file);
-
 }  // namespace kvgraft::knowledge

@@ -268,11 +268,14 @@ Dialogue bare_dialogue(std::string_view question, std::span<const Message> histo
   return dialogue;
 }
 
-std::string code_in(std::string_view reply) {
+std::string_view without_thoughts(std::string_view reply) {
   constexpr std::string_view kEndOfThought = "</think>";
-  if (const size_t end = reply.find(kEndOfThought); end != std::string_view::npos) {
-    reply.remove_prefix(end + kEndOfThought.size());
-  }
+  const size_t end = reply.find(kEndOfThought);
+  return end == reply.npos ? reply : reply.substr(end + kEndOfThought.size());
+}
+
+std::string code_in(std::string_view reply) {
+  reply = without_thoughts(reply);
   if (const size_t fence = reply.find(kFence); fence != std::string_view::npos) {
     reply.remove_prefix(std::min(reply.find('\n', fence), reply.size()));
   }

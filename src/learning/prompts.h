@@ -42,6 +42,8 @@ Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
 /// Asks with no knowledge.
 Dialogue bare_dialogue(std::string_view question, std::span<const Message> history);
 
+std::string_view without_thoughts(std::string_view reply);
+
 /// The code in a reply: its first fenced block, or else all of it.
 std::string code_in(std::string_view reply);
 

@@ -41,7 +41,7 @@ class LocalSolver : public Solver {
     const Completion completion = runtime.generate(request);
     throw_if_cancelled(request.cancel);
     return {code_in(dialogue.opening + completion.text), completion.finish == Finish::Length,
-            completion.usage};
+            completion.usage, std::string(without_thoughts(completion.text))};
   }
 
  private:
@@ -107,6 +107,7 @@ class RemoteSolver : public Solver {
     const std::string text = content.is_null() ? "" : content.get<std::string>();
     const Json finish = choice.value("finish_reason", Json());
     Draft draft{code_in(text), finish == "length" || finish == "content_filter"};
+    draft.reply = without_thoughts(text);
     const Json usage = reply.value("usage", Json());
     const auto count = [&](const char* key, size_t guess) {
       return usage.contains(key) && usage[key].is_number_unsigned() ? usage[key].get<uint32_t>()

@@ -13,6 +13,7 @@ struct Draft {
   std::string code;
   bool cut_off = false;  ///< It ran out of tokens or context, and must not be used.
   Usage usage;
+  std::string reply;  ///< All of it, but for any thoughts.
 };
 
 /// A model that writes programs, here or behind a URL.

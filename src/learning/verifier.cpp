@@ -203,12 +203,15 @@ std::string whole_program(const Task& task, std::string_view program) {
 
 std::optional<std::string> verify_record(const Json& record) {
   if (!record.is_object() || !record.contains("content")) return "it is malformed";
-  if (record.value("kind", Json()) != "solution") return std::nullopt;
+  if (record.value("kind", Json()) != "solution" || record["content"].is_null())
+    return std::nullopt;
   const Deposit deposit = deposit_from_json(record["content"]);
   const Task task = deposit.task();
   const bool is_text = deposit.is(Body::Kind::Text);
-  if (!checked_by(deposit.checks())) return "it has no verifier";
-  if (is_text && !deposit.verifier.by_person) return "it has no program";
+  // Hearsay claims no label, so it need only run.
+  const bool needs_no_proof = deposit.verifier.by_person || deposit.is_hearsay();
+  if (!needs_no_proof && !checked_by(deposit.checks())) return "it has no verifier";
+  if (!needs_no_proof && is_text) return "it has no program";
   if (deposit.declared && declared_signature(*deposit.declared).question.text != deposit.question)
     return "its arguments are not those of its question";
   // A text rests on a person's word. What reads a file is checked each time that it runs.
@@ -220,7 +223,7 @@ std::optional<std::string> verify_record(const Json& record) {
     const Verdict verdict = verify(unanswered, task.program, "", {}, true);
     return verdict.passed() ? std::nullopt : std::optional(verdict.reason);
   }
-  const Verdict verdict = verify(task, task.program, "", {}, deposit.verifier.by_person);
+  const Verdict verdict = verify(task, task.program, "", {}, needs_no_proof);
   if (!verdict.passed()) return verdict.reason;
   const bool agrees = deposit.body.computes() ? same_answer(deposit.answer, verdict.answer)
                                               : deposit.answer == task.program;

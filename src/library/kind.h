@@ -6,10 +6,18 @@
 
 #include "base/sqlite.h"
 #include "library/entry.h"
+#include "library/history.h"
 
 namespace kvgraft::knowledge {
 
 class Library;
+
+/// An event's value, as people read it.
+struct Shown {
+  std::string question;  ///< Empty if it is the entry's own, or is not known.
+  std::string text;
+  std::string code;
+};
 
 /// All that a library knows of one kind of entry, which keeps tables of its own in the library's
 /// file. The functions run in the library's transaction.
@@ -22,9 +30,16 @@ struct Kind {
   /// Every change to them since. All kinds share one series of formats.
   std::vector<sqlite::Migration<Library&>> migrations;
 
-  /// The entry as it travels. Throws Corrupt if it fails its hashes.
+  /// The entry as it stands. Throws Corrupt if it fails its hashes.
   Json (*content)(Library&, const StoredEntry&) = nullptr;
-  /// The inverse. Returns the owners of state that is now stale.
+  /// The events that add up to the content of a record of format 1. They lack key and times.
+  std::vector<Event> (*events_in)(const Json& content) = nullptr;
+  /// Throws Corrupt or Json::exception if the event's value is malformed.
+  Shown (*show)(const Event&) = nullptr;
+  // A kind has one of these two. Both return the owners of state that is now stale.
+  /// Brings its tables up to the event that stands for one subject.
+  std::vector<std::string> (*apply)(Library&, const StoredEntry&, std::string_view) = nullptr;
+  /// The inverse of `content`, for a kind whose events do not hold that.
   std::vector<std::string> (*put_content)(Library&, const StoredEntry&, const Json&) = nullptr;
   /// Who owns the entry's state in the store; see `Owner`.
   std::vector<std::string> (*owners)(Library&, const StoredEntry&) = nullptr;
@@ -40,11 +55,7 @@ struct Kind {
   void (*forget_prompts)(Library&) = nullptr;
   /// Optional: whether this release would derive other indexes than those stored.
   bool (*has_stale_index)(Library&) = nullptr;
-  /// Optional: what a user should hear when the content `now` replaces `was`, or nothing.
-  std::string (*describe_change)(const Json& was, const Json& now) = nullptr;
-  /// Optional: the content `later`, with what it should keep of an `earlier` one from elsewhere.
-  /// Given its own result and the same `earlier`, it changes nothing.
-  Json (*combine)(const Json& later, const Json& earlier) = nullptr;
+  History::Disagree disagree = nullptr;  ///< Optional.
 };
 
 }  // namespace kvgraft::knowledge

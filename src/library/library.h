@@ -3,14 +3,17 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/sqlite.h"
 #include "kvgraft/error.h"
 #include "library/entry.h"
+#include "library/history.h"
 #include "library/kind.h"
 #include "library/ledger.h"
 
@@ -36,6 +39,7 @@ class Library {
   static std::vector<std::filesystem::path> files(const std::filesystem::path& store_dir);
 
   sqlite::Database& database() { return database_; }
+  History history() { return History(database_); }
   std::string tenant();
 
   /// Throws Corrupt for an unknown name.
@@ -48,24 +52,38 @@ class Library {
   std::vector<StoredEntry> titled(EntryKind type, std::string_view title);
   std::optional<StoredEntry> find_key(std::string_view key);
   StoredEntry at(int64_t row);
+  /// Those that are not withdrawn.
   std::vector<StoredEntry> list(size_t offset = 0, size_t limit = SIZE_MAX);
+  std::vector<StoredEntry> all();
   std::vector<std::string> owners(const StoredEntry& entry) {
     return kind(entry.kind).owners(*this, entry);
   }
 
-  /// Creates the entry with `key`, or marks it as updated, and lifts its tombstone. A new entry is
-  /// called `id` if that is given and free, and otherwise after its key. Whatever changes an
-  /// entry's content calls this.
+  /// Finds or creates the entry with `key`. A new one is called `id` if that is given and free, and
+  /// otherwise after its key. The caller then records or merges an event for it.
   StoredEntry put(EntryKind type, std::string_view key, std::string_view id,
                   std::string_view title);
+
+  /// Makes a change now. Unless `event` says what it replaces, it replaces all that stands or
+  /// competes for its subject. A `since_ms` of 0 becomes the time of the change.
+  Event record(const StoredEntry& entry, Event event);
+  /// Adds events from elsewhere, and returns whether any was new. With `mend`, the entry is derived
+  /// from its events again in any case.
+  bool merge(const StoredEntry& entry, std::span<const Event> events, bool mend = false);
+  /// The owners of the state that changes have made stale since the last call.
+  std::vector<std::string> take_stale_owners() { return std::exchange(stale_owners_, {}); }
+  void make_stale(std::vector<std::string> owners);
+
+  /// Keeps what listings show of a deposit. With nothing, it is withdrawn.
+  void set_attestation(const StoredEntry& entry, const std::optional<Attestation>& attestation);
 
   /// Notes that this store has the entry from its own user, and not only from a bundle or a bucket.
   void mark_added_here(const StoredEntry& entry);
 
   /// Removes entries in a transaction of its own, leaves tombstones, and scrubs their text from
   /// the file. All else is the caller's to remove; see removal.h.
-  void remove(std::span<const StoredEntry> entries);
-  /// Records a removal, and erases the entry if it is here.
+  void remove(std::span<const StoredEntry> entries, const std::string& by);
+  /// Records a removal, and erases what it covers: the entry, unless that has been answered anew.
   void bury(const Tombstone& tombstone);
   std::vector<Tombstone> tombstones();
   /// When the entry with `key` was removed, or -1.
@@ -75,12 +93,13 @@ class Library {
   void scrub();
 
   Ledger ledger();
+  Demand demand();
   /// Adds to the ledger's counters, whoever is writing to the library. A failure is a warning.
   void charge(const Ledger& change) { ledger_file_.charge(change); }
   LedgerFile& ledger_file() { return ledger_file_; }
 
-  /// Erases all that is kept of what people asked: last answers, chats, and the words of rejected
-  /// questions. It takes transactions of its own.
+  /// Erases all that is kept of what people asked: last answers, questions in review, chats, and
+  /// the words of rejected questions. It takes transactions of its own.
   void forget_prompts();
 
   /// Drops the hashes that `hashed_entries` keeps. The next sync then reads every entry, and takes
@@ -95,7 +114,11 @@ class Library {
   sqlite::Schema schema(std::string_view tenant);
   template <class... Args>
   std::vector<StoredEntry> select(std::string_view condition, const Args&... args);
+  /// Finds anew which events stand for these subjects, and applies them.
+  void recount(const StoredEntry& entry, const std::set<std::string>& subjects);
+  void apply(const StoredEntry& entry, std::string_view subject);
 
+  std::vector<std::string> stale_owners_;
   std::span<const Kind> kinds_;
   sqlite::Database database_;
   LedgerFile ledger_file_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <tuple>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -12,7 +11,7 @@
 namespace kvgraft::knowledge {
 namespace {
 
-constexpr int kRecordFormat = 1;
+constexpr int kRecordFormat = 2;
 
 void require_version(std::string_view key, int64_t time_ms) {
   if (key.size() != kKeyDigits || key.find_first_not_of("0123456789abcdef") != std::string::npos) {
@@ -21,114 +20,51 @@ void require_version(std::string_view key, int64_t time_ms) {
   if (time_ms < 0 || time_ms > INT64_MAX / 2) fail(ErrorKind::Corrupt, "{} is no time", time_ms);
 }
 
-/// All of a record but its content. Throws Json::exception or Error.
-StoredEntry head_of(const Library& library, const Json& record) {
-  if (record.at("format") != kRecordFormat) {
-    fail(ErrorKind::Corrupt, "a record has format {}, and this release reads {}",
-         excerpt(record["format"].dump()), kRecordFormat);
-  }
-  const Kind& kind = library.kind(record.at("kind").get<std::string>());
-  StoredEntry head{Entry{record.at("id"), kind.type, record.at("title"), record.at("updated_ms")},
-                   0, record.at("key")};
-  require_version(head.key, head.updated_ms);
-  return head;
+[[noreturn]] void refuse_malformed(const Json::exception& error) {
+  fail(ErrorKind::Corrupt, "a record is malformed: {}", excerpt(error.what(), 160));
 }
 
-class Merger {
- public:
-  Merger(Library& library, bool revive) : library_(library), revive_(revive) {}
+std::string named(const std::string& by) { return by.empty() ? "someone" : excerpt(by); }
 
-  void apply(const Tombstone& tombstone) {
-    require_version(tombstone.key, tombstone.removed_ms);
-    if (const auto entry = library_.find_key(tombstone.key)) {
-      if (!tombstone.removes(*entry)) return;
-      make_stale(library_.owners(*entry));
-      ++merged_.removed;
-    }
-    library_.bury(tombstone);
+/// The entry's own content, and how many events dispute anything of it.
+struct Standing {
+  Event event;
+  size_t rivals = 0;
+
+  static Standing of(Library& library, const StoredEntry& entry) {
+    return {library.history().standing(entry.key).value_or(Event()),
+            library.history().rivals_of(entry.key).size()};
   }
-
-  void apply(const Json& record) {
-    const StoredEntry head = head_of(library_, record);
-    const bool buried = library_.removed_ms(head.key) >= head.updated_ms;
-    const auto ours = library_.find_key(head.key);
-    if (buried && !revive_) return;
-    if (ours) return reconcile(record, head, *ours);
-    if (buried) note("brought back {}, which had been removed", name_of(head));
-    // A revived entry is dated now, to beat the tombstone's copies too.
-    store(head, record.at("content"), buried ? std::nullopt : std::optional(head.updated_ms));
-  }
-
-  Merged take() { return std::move(merged_); }
-
- private:
-  void reconcile(const Json& record, const StoredEntry& head, const StoredEntry& ours) {
-    if (ours.kind != head.kind) fail(ErrorKind::Corrupt, "a record has another's key");
-    const std::string our_hash = hash_of(library_, ours);
-    const std::string their_hash = content_hash(record);
-    const bool wins = std::tie(head.updated_ms, their_hash) > std::tie(ours.updated_ms, our_hash);
-    const Json& theirs = record.at("content");
-    if (our_hash.empty() || our_hash == their_hash) {
-      if (wins) store(head, theirs, head.updated_ms);
-      return;
-    }
-
-    const Kind& kind = library_.kind(ours.kind);
-    const Json mine = kind.content(library_, ours);
-    if (const auto change = wins && kind.describe_change ? kind.describe_change(mine, theirs) : "";
-        !change.empty()) {
-      note("a later {} {}", name_of(ours), change);
-    }
-    const Json& later = wins ? theirs : mine;
-    const Json combined = kind.combine ? kind.combine(later, wins ? mine : theirs) : later;
-    if (combined != later) {  // Any machine that combines these two gives it the same time.
-      store(wins ? head : ours, combined, std::max(head.updated_ms, ours.updated_ms) + 1);
-    } else if (wins) {
-      store(head, theirs, head.updated_ms);
-    } else if (revive_) {
-      note("kept the later {}; rm it first to take the other", name_of(ours));
-    }
-  }
-
-  void store(const StoredEntry& head, const Json& content, std::optional<int64_t> time_ms) {
-    const StoredEntry entry = library_.put(head.kind, head.key, head.id, head.title);
-    const Kind& kind = library_.kind(head.kind);
-    make_stale(kind.put_content(library_, entry, content));
-    // What an earlier release wrote otherwise is a new version here, and so replaces its copies.
-    if (time_ms && kind.content(library_, entry) != content) ++*time_ms;
-    library_.database().run("UPDATE entries SET updated_ms = ifnull(?, updated_ms) WHERE row = ?",
-                            time_ms, entry.row);
-    ++merged_.added;
-  }
-
-  std::string name_of(const Entry& entry) const {
-    return excerpt(library_.kind(entry.kind).named_by_title ? entry.title : entry.id, 400);
-  }
-
-  template <class... Args>
-  void note(fmt::format_string<Args...> format, Args&&... args) {
-    merged_.notes.push_back(fmt::format(format, std::forward<Args>(args)...));
-  }
-
-  void make_stale(std::vector<std::string> owners) {
-    std::ranges::move(owners, std::back_inserter(merged_.stale_owners));
-  }
-
-  Library& library_;
-  bool revive_;
-  Merged merged_;
 };
+
+void describe_change(Library& library, const StoredEntry& entry, const Standing& was,
+                     const Standing& now, Merged& merged) {
+  const Kind& kind = library.kind(entry.kind);
+  const std::string before = kind.show(was.event).text;
+  const std::string after = kind.show(now.event).text;
+  if (kind.apply != nullptr && before != after) {
+    merged.notes.push_back(fmt::format("{} changed the answer of {} from {:?} to {:?}",
+                                       named(now.event.act.by), name_of(library, entry),
+                                       excerpt(before), excerpt(after)));
+  }
+  if (now.rivals > was.rivals) {
+    merged.notes.push_back(fmt::format("changes to {} conflict, and wait for `kvgraft review`",
+                                       name_of(library, entry)));
+  }
+}
 
 }  // namespace
 
 Json record_of(Library& library, const StoredEntry& entry) {
-  return {{"format", kRecordFormat},
-          {"kind", to_string(entry.kind)},
-          {"key", entry.key},
-          {"id", entry.id},
-          {"title", entry.title},
-          {"updated_ms", entry.updated_ms},
-          {"content", library.kind(entry.kind).content(library, entry)}};
+  const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
+  Json record = {{"format", kRecordFormat}, {"kind", to_string(entry.kind)},
+                 {"key", entry.key},        {"id", entry.id},
+                 {"title", entry.title},    {"updated_ms", entry.updated_ms},
+                 {"content", nullptr},      {"events", Json::array()}};
+  if (!entry.withdrawn) record["content"] = library.kind(entry.kind).content(library, entry);
+  for (const Event& event : library.history().of(entry.key))
+    record["events"].push_back(json_of(event));
+  return record;
 }
 
 bool is_too_new(const Json& record) {
@@ -137,7 +73,11 @@ bool is_too_new(const Json& record) {
 }
 
 std::string content_hash(const Json& record) {
-  return to_hex(sha256(bytes_of(dump_json(record.value("content", Json())))));
+  std::string text;
+  for (const char* part : {"content", "events"}) {
+    if (record.contains(part)) text += dump_json(record[part]);
+  }
+  return to_hex(sha256(bytes_of(text)));
 }
 
 std::string hash_of(Library& library, const StoredEntry& entry) try {
@@ -154,7 +94,7 @@ std::vector<std::pair<StoredEntry, std::string>> hashed_entries(Library& library
   {
     const sqlite::Transaction snapshot(database, sqlite::Transaction::Mode::Read);
     auto kept = database.query("SELECT hash FROM entries ORDER BY row");
-    for (const StoredEntry& entry : library.list()) {
+    for (const StoredEntry& entry : library.all()) {
       const bool known = kept.step() && !kept.is_null(0);
       const std::string hash = known ? kept.text(0) : hash_of(library, entry);
       if (!known) fresh.push_back(hashed.size());
@@ -178,20 +118,90 @@ std::vector<std::pair<StoredEntry, std::string>> hashed_entries(Library& library
   return hashed;
 }
 
-Merged merge_records(Library& library, std::span<const Json> records,
-                     std::span<const Tombstone> tombstones, bool revive) {
-  Merger merger(library, revive);
-  sqlite::Transaction transaction(library.database());
-  for (const Tombstone& tombstone : tombstones) merger.apply(tombstone);
-  try {
-    for (const Json& record : records) merger.apply(record);
-  } catch (const Json::exception& error) {
-    fail(ErrorKind::Corrupt, "a record is malformed: {}", excerpt(error.what(), 160));
+std::vector<Event> events_without_history(const Kind& kind, const StoredEntry& entry,
+                                          const Json& content) {
+  std::vector<Event> events = kind.events_in(content);
+  for (Event& event : events) {
+    event.key = entry.key;
+    event.since_ms = entry.updated_ms;
+    if (event.at_ms <= 0 || event.at_ms > entry.updated_ms) event.at_ms = entry.updated_ms;
+    event.id = id_of(event);
   }
-  transaction.commit();
-  Merged merged = merger.take();
-  if (!merged.stale_owners.empty() && !transaction.is_nested()) library.scrub();
-  return merged;
+  return events;
+}
+
+Incoming read_record(Library& library, const Json& record) try {
+  const Json& format = record.at("format");
+  if (format != 1 && format != kRecordFormat) {
+    fail(ErrorKind::Corrupt, "a record has format {}, and this release reads up to {}",
+         excerpt(format.dump()), kRecordFormat);
+  }
+  const Kind& kind = library.kind(record.at("kind").get<std::string>());
+  StoredEntry head;
+  head.id = record.at("id");
+  head.kind = kind.type;
+  head.title = record.at("title");
+  head.updated_ms = record.at("updated_ms");
+  head.key = record.at("key");
+  require_version(head.key, head.updated_ms);
+  if (const auto ours = library.find_key(head.key); ours && ours->kind != head.kind)
+    fail(ErrorKind::Corrupt, "a record has another's key");
+
+  const Json& content = record.at("content");
+  std::vector<Event> events;
+  if (format == 1) {
+    events = events_without_history(kind, head, content);
+  } else {
+    for (const Json& event : record.at("events").get_ref<const Json::array_t&>())
+      kind.show(events.emplace_back(event_from_json(event, head.key)));
+  }
+  const auto is_content = [](const Event& event) { return event.subject.empty(); };
+  if (std::ranges::none_of(events, is_content)) fail(ErrorKind::Corrupt, "a record has no history");
+  const int64_t removed_ms = library.removed_ms(head.key);
+  std::erase_if(events, [&](const Event& event) { return event.since_ms <= removed_ms; });
+  if (std::ranges::none_of(events, is_content)) events.clear();
+  return {StoredEntry(std::move(head)), content, std::move(events)};
+} catch (const Json::exception& error) {
+  refuse_malformed(error);
+}
+
+void merge_removal(Library& library, const Tombstone& tombstone, Merged& merged) {
+  require_version(tombstone.key, tombstone.removed_ms);
+  const std::optional<StoredEntry> entry = library.find_key(tombstone.key);
+  if (entry && tombstone.removed_ms > library.removed_ms(tombstone.key)) {
+    const bool stays = library.history().outlives(tombstone);
+    merged.notes.push_back(
+        fmt::format("{} removed {}, so {}", named(tombstone.by), name_of(library, *entry),
+                    stays ? "only its later changes stay" : "it is erased with all changes to it"));
+    if (!stays) library.make_stale(library.owners(*entry));
+    ++merged.removed;
+  }
+  library.bury(tombstone);
+}
+
+void merge_record(Library& library, const Incoming& record, Merged& merged) try {
+  if (record.events.empty()) return;
+  const StoredEntry& head = record.head;
+  const std::optional<StoredEntry> ours = library.find_key(head.key);
+  const bool is_damaged = ours && hash_of(library, *ours).empty();
+  const Standing was = ours && !is_damaged ? Standing::of(library, *ours) : Standing();
+  const StoredEntry entry = library.put(head.kind, head.key, head.id, head.title);
+  if (!library.merge(entry, record.events, is_damaged)) return;
+
+  const Kind& kind = library.kind(head.kind);
+  const Standing now = Standing::of(library, entry);
+  if (now.event.id.empty()) fail(ErrorKind::Corrupt, "a record's changes replace one another");
+  const bool is_theirs = std::ranges::count(record.events, now.event.id, &Event::id) > 0;
+  if (kind.put_content != nullptr && is_theirs && now.event.id != was.event.id)
+    library.make_stale(kind.put_content(library, entry, record.content));
+  if (!was.event.id.empty()) describe_change(library, entry, was, now, merged);
+  ++merged.added;
+} catch (const Json::exception& error) {
+  refuse_malformed(error);
+}
+
+std::string name_of(const Library& library, const Entry& entry) {
+  return excerpt(library.kind(entry.kind).named_by_title ? entry.title : entry.id, 400);
 }
 
 }  // namespace kvgraft::knowledge

@@ -10,32 +10,46 @@
 /// Entries as they move between libraries.
 namespace kvgraft::knowledge {
 
-/// The entry, self-contained: {"format": 1, "kind", "key", "id", "title", "updated_ms",
-/// "content"}. Equal entries give equal JSON. Throws Corrupt if it fails its hashes.
+/// The entry, self-contained: {"format": 2, "kind", "key", "id", "title", "updated_ms", "content",
+/// "events"}. Entries with the same events give the same JSON, but for their ids. Throws Corrupt if
+/// it fails its hashes.
 Json record_of(Library& library, const StoredEntry& entry);
 
 /// Whether a later release wrote the record, which then cannot be judged.
 bool is_too_new(const Json& record);
 
-/// The SHA-256 of a record's content. Of two records with one key and time, the greater wins.
+/// The SHA-256 of a record's content and events.
 std::string content_hash(const Json& record);
-/// The `content_hash` of an entry's record; empty, which loses to any, if it is damaged.
+/// The `content_hash` of an entry's record; empty if it is damaged.
 std::string hash_of(Library& library, const StoredEntry& entry);
 /// Every entry with its hash. Hashes are kept, so only entries that changed since are read.
 std::vector<std::pair<StoredEntry, std::string>> hashed_entries(Library& library);
 
+/// A record of either format, as far as this library's removals leave it.
+struct Incoming {
+  StoredEntry head;
+  const Json& content;        ///< Null if the entry is withdrawn.
+  std::vector<Event> events;  ///< Empty if a removal here covers all of its content.
+};
+/// Throws Corrupt if it is malformed.
+Incoming read_record(Library& library, const Json& record);
+
+/// The events that stand for content which was stored at that time, with no history.
+std::vector<Event> events_without_history(const Kind& kind, const StoredEntry& entry,
+                                          const Json& content);
+
 struct Merged {
-  size_t added = 0;  ///< New, or newer than ours.
+  size_t added = 0;  ///< Entries that got events.
   size_t removed = 0;
-  std::vector<std::string> notes;         ///< Conflicts that the user should hear of.
-  std::vector<std::string> stale_owners;  ///< State that the caller now removes from the store.
+  std::vector<std::string> notes;  ///< What the user should hear of.
 };
 
-/// Applies records and tombstones, all or nothing, in a transaction of its own. The later time
-/// wins, and then the greater hash, though
-/// a Kind may `combine` the two. With `revive`, a record also beats our tombstone. Throws
-/// Corrupt on a malformed record. Pass a stranger's records through `verify_record` first.
-Merged merge_records(Library& library, std::span<const Json> records,
-                     std::span<const Tombstone> tombstones, bool revive = false);
+// These need a transaction. Pass a record through `verify_record` first.
+void merge_removal(Library& library, const Tombstone& tombstone, Merged& merged);
+/// Takes the events that the library lacks. Throws Corrupt if the record is malformed.
+void merge_record(Library& library, const Incoming& record, Merged& merged);
+
+/// What to call an entry in a note.
+std::string name_of(const Library& library, const Entry& entry);
 
 }  // namespace kvgraft::knowledge

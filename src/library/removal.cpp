@@ -20,6 +20,7 @@ class Traces {
   Traces(Library& library, std::span<const StoredEntry> entries) : ledger_(library.ledger_file()) {
     for (const StoredEntry& entry : entries) {
       ids_.insert(entry.id);
+      keys_.push_back(entry.key);
       std::ranges::move(library.owners(entry), std::back_inserter(owners_));
       for (const std::string& text : library.kind(entry.kind).texts(library, entry)) add(text);
     }
@@ -49,6 +50,7 @@ class Traces {
     erase_state(owners_, quotes_);
     chats.erase(turns);
     ledger_.forget_answers();
+    ledger_.forget_entries(ids_, keys_);
     ledger_.scrub();
     for (const std::string& note : notes) log::warn("erased {} that quoted a removed entry", note);
   }
@@ -75,6 +77,7 @@ class Traces {
 
   LedgerFile& ledger_;
   std::set<std::string> ids_;
+  std::vector<std::string> keys_;
   std::vector<std::string> owners_;
   store::Quotes quotes_;
   Phrases telling_;
@@ -100,7 +103,7 @@ void remove_entries(Session& session, std::span<const StoredEntry> entries) {
     session.resources().blocks().remove_owners(*session.request().tenant, owners, quotes);
   };
   Library& library = session.library();
-  remove_with_traces(library, entries, erase_state, [&] { library.remove(entries); });
+  remove_with_traces(library, entries, erase_state, [&] { library.remove(entries, session.by()); });
 }
 
 bool was_removed(Library& library, std::string_view source) {

@@ -29,6 +29,9 @@ class Session {
   virtual const engine::Encoder* embedder() = 0;
   virtual VectorCache& vectors() = 0;
 
+  /// Who makes this call's changes.
+  virtual std::string by() const = 0;
+
   /// An empty request for this call's tenant, which ends when the call is cancelled.
   virtual Request request() const = 0;
   bool cancelled() const { return request().cancel.stop_requested(); }
@@ -37,6 +40,8 @@ class Session {
   virtual bool has_room(size_t tokens) = 0;
   /// Removes these owners' state from the store. It loads no model.
   virtual void forget(std::span<const std::string> owners) = 0;
+  /// That of all that changes to the library have replaced. Call it after their transaction.
+  void forget_stale() { forget(library().take_stale_owners()); }
 };
 
 }  // namespace kvgraft::knowledge

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "library/entry.h"
 
 namespace kvgraft::server {
 namespace {
@@ -38,22 +40,36 @@ std::string presented_key(const HttpRequest& request) {
   return std::string(trim(std::string_view(header).substr(kScheme.size())));
 }
 
+/// `fields` are those of a key after the key itself. With no name it is called by its `number`.
+Caller caller_with(std::span<const std::string_view> fields, const Caller& owner, size_t number) {
+  Caller caller{owner.tenant, fmt::format("key {}", number)};
+  if (fields.size() == 1 || (!fields.empty() && !fields[0].empty())) caller.tenant = fields[0];
+  if (fields.size() > 1 && !fields[1].empty()) caller.name = knowledge::author_called(fields[1]);
+  if (fields.size() > 2 && fields[2] != "curate" && fields[2] != "ask")
+    fail(ErrorKind::InvalidInput, "a key's role is curate or ask, not '{}'", excerpt(fields[2]));
+  caller.curates = fields.size() < 3 || fields[2] == "curate";
+  return caller;
+}
+
 }  // namespace
 
-Access::Access(const ServerOptions& options, std::string default_tenant)
-    : default_tenant_(std::move(default_tenant)), on_loopback_(is_loopback(options.host)) {
+Access::Access(const ServerOptions& options, Caller owner)
+    : owner_(std::move(owner)), on_loopback_(is_loopback(options.host)) {
   for (const std::string_view entry : options.keys) {
-    const size_t colon = entry.find(':');
-    const std::string_view key = entry.substr(0, colon);
-    if (key.empty() || key.find_first_of(" \t") != key.npos) {
-      fail(ErrorKind::InvalidInput, "an API key is KEY or KEY:TENANT, with no space in KEY");
+    std::vector<std::string_view> fields;
+    for (const auto field : std::views::split(entry, ':'))
+      fields.emplace_back(field.begin(), field.end());
+    if (fields.empty() || fields.size() > 4 || fields[0].empty() ||
+        fields[0].find_first_of(" \t") != entry.npos) {
+      fail(ErrorKind::InvalidInput,
+           "an API key is KEY[:TENANT[:NAME[:ROLE]]], with no space in KEY");
     }
-    const std::string tenant(colon == entry.npos ? default_tenant_ : entry.substr(colon + 1));
-    if (tenants_.emplace(sha256(bytes_of(key)), tenant).first->second != tenant) {
-      fail(ErrorKind::InvalidInput, "one API key is given for two tenants");
-    }
+    const size_t number = std::ranges::find(options.keys, entry) - options.keys.begin() + 1;
+    const Caller caller = caller_with(std::span(fields).subspan(1), owner_, number);
+    if (callers_.emplace(sha256(bytes_of(fields[0])), caller).first->second != caller)
+      fail(ErrorKind::InvalidInput, "one API key is given for two tenants, names or roles");
   }
-  if (!on_loopback_ && tenants_.empty()) {
+  if (!on_loopback_ && callers_.empty()) {
     fail(ErrorKind::InvalidInput, "serving on '{}' reaches beyond this machine: give an --api-key",
          excerpt(options.host));
   }
@@ -85,14 +101,14 @@ void Access::check_source(const HttpRequest& request) const {
   }
 }
 
-const std::string& Access::tenant_of(const HttpRequest& request) const {
+const Caller& Access::caller_of(const HttpRequest& request) const {
   if (goes_by_user()) {
-    if (request.user == geteuid()) return default_tenant_;
+    if (request.user == geteuid()) return owner_;
     throw HttpError(403, "user_not_allowed",
                     "this server answers only the user who started it; see --api-key");
   }
-  const auto found = tenants_.find(sha256(bytes_of(presented_key(request))));
-  if (found == tenants_.end()) {
+  const auto found = callers_.find(sha256(bytes_of(presented_key(request))));
+  if (found == callers_.end()) {
     throw HttpError(401, "invalid_api_key", "send a valid API key, as 'Authorization: Bearer KEY'");
   }
   return found->second;

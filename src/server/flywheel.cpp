@@ -22,17 +22,6 @@ constexpr int kMaxTokens = 1 << 20;
 constexpr int kDefaultListed = 100;
 constexpr int kMaxListed = 1000;
 
-/// The query string as an object. Values are numbers or flags where they read so, but for `name`.
-Json query_of(const HttpRequest& request) {
-  Json query = Json::object();
-  for (const auto& [key, text] : request.query) {
-    if (!is_utf8(key) || !is_utf8(text)) fail(ErrorKind::InvalidInput, "the query is not UTF-8");
-    const bool is_scalar = key != "name" && text.find_first_of("[{\"") == text.npos;
-    query[key] = is_scalar && Json::accept(text) ? Json::parse(text) : Json(text);
-  }
-  return query;
-}
-
 template <class Number>
 void read(Fields& fields, std::string_view name, Number& value, int least, int most) {
   value = static_cast<Number>(fields.integer(name, least, most).value_or(value));
@@ -99,6 +88,7 @@ HttpReply learn(const Visit& visit) {
   Json results = Json::array();
   options.later_tasks = tasks;
   for (const Task& task : tasks) {
+    options.earlier_tasks = std::span(tasks).first(results.size());
     options.later_tasks = options.later_tasks.subspan(1);
     const Learned learned = service.knowledge.learn(task, options, visit.call());
     service.metrics.count_usage(learned.usage);
@@ -108,7 +98,7 @@ HttpReply learn(const Visit& visit) {
 }
 
 HttpReply add(const Visit& visit) {
-  const Json query = query_of(visit.http);
+  const Json query = visit.query();
   Fields fields(query);
   const Upload upload{.name = fields.required_string("name"),
                       .bytes = visit.http.body,
@@ -168,7 +158,7 @@ HttpReply evaluate(const Visit& visit) {
 }
 
 HttpReply list_entries(const Visit& visit) {
-  const Json query = query_of(visit.http);
+  const Json query = visit.query();
   Fields fields(query);
   const size_t offset = fields.integer("offset", 0, kMaxInt).value_or(0);
   const size_t limit = fields.integer("limit", 1, kMaxListed).value_or(kDefaultListed);
@@ -181,8 +171,11 @@ HttpReply list_entries(const Visit& visit) {
 }
 
 HttpReply show_entry(const Visit& visit) {
-  return json_reply(visit.service.knowledge.show(repair_utf8(visit.id), visit.call(),
-                                                 visit.service.settings.allow_code));
+  Json shown = visit.service.knowledge.show(repair_utf8(visit.id), visit.call(),
+                                            visit.service.settings.allow_code);
+  if (!visit.caller.curates) shown.erase("rejected");
+  visit.hide_prompts(shown["history"]);
+  return json_reply(shown);
 }
 
 HttpReply remove_entry(const Visit& visit) {
@@ -192,13 +185,15 @@ HttpReply remove_entry(const Visit& visit) {
 HttpReply show_status(const Visit& visit) {
   const Service& service = visit.service;
   Options options = service.options;
-  options.tenant = visit.tenant;
+  options.tenant = visit.caller.tenant;
   const Model model = visit.default_model();
   model.runtime->flush();
   Json status = {{"model", model.id},
                  {"exactness", to_string(model.runtime->model().exactness)},
                  {"allow_code", service.settings.allow_code},
-                 {"use_cache", service.settings.use_cache}};
+                 {"use_cache", service.settings.use_cache},
+                 {"by", visit.caller.name},
+                 {"role", visit.caller.curates ? "curate" : "ask"}};
   status.update(Json(store_status(options)));
   status.erase("store");  // A path on the server.
   return json_reply(status);

@@ -14,7 +14,7 @@ struct ServerOptions {
   std::string alias;                    ///< The model's id. Empty: its hub name or its file's name.
   bool use_cache = true;                ///< False overrules every request.
   Sampling sampling;                    ///< For what a request leaves out.
-  std::vector<std::string> keys;        ///< Each "KEY:TENANT", or "KEY" for `Options::tenant`.
+  std::vector<std::string> keys;        ///< Each "KEY[:TENANT[:NAME[:ROLE]]]"; see docs/http.md.
   std::vector<std::string> hosts;       ///< Host names to accept on loopback, besides its own.
   std::vector<std::string> origins;     ///< Other web origins whose pages may call the API.
   bool allow_code = false;              ///< Run programs, in the sandbox, for `learn` and `ask`.

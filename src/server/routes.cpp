@@ -3,12 +3,31 @@
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 
 namespace kvgraft::server {
 
 Json Visit::json() const { return parse_json(http.body, "the request's body"); }
+
+Json Visit::query() const {
+  Json query = Json::object();
+  for (const auto& [key, text] : http.query) {
+    if (!is_utf8(key) || !is_utf8(text)) fail(ErrorKind::InvalidInput, "the query is not UTF-8");
+    const bool is_scalar = key != "name" && key != "id" && text.find_first_of("[{\"") == text.npos;
+    query[key] = is_scalar && Json::accept(text) ? Json::parse(text) : Json(text);
+  }
+  return query;
+}
+
+void Visit::hide_prompts(Json& changes) const {
+  for (Json& change : changes) {
+    if (!caller.curates && (change["before"] == "rejected" || change["after"] == "rejected"))
+      change["question"] = nullptr;
+  }
+}
 
 Model Visit::plain_model(Fields& fields) const {
   const std::string name = fields.string("model").value_or("");

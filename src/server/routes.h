@@ -7,6 +7,7 @@
 #include "kvgraft/knowledge.h"
 #include "kvgraft/options.h"
 #include "kvgraft/runtime.h"
+#include "server/access.h"
 #include "server/exchange.h"
 #include "server/metrics.h"
 #include "server/models.h"
@@ -31,13 +32,18 @@ struct Service {
 struct Visit {
   const Service& service;
   const HttpRequest& http;
-  std::string tenant;
+  const Caller& caller;
   std::string_view id;  ///< What stands in the path for the route's `{id}`.
 
   /// The body as JSON. Throws InvalidInput.
   Json json() const;
+  /// The query string as an object. Values are numbers or flags where they read so, but for names.
+  Json query() const;
 
-  Call call() const { return {.tenant = tenant, .cancel = http.cancel}; }
+  Call call() const { return {.tenant = caller.tenant, .cancel = http.cancel, .by = caller.name}; }
+
+  /// Keeps from an asker the words of rejected questions in these changes, which others asked.
+  void hide_prompts(Json& changes) const;
 
   /// The model that the field `model` names. Refuses the one that answers from knowledge.
   Model plain_model(Fields& fields) const;
@@ -65,8 +71,6 @@ HttpReply anthropic_error_reply(const std::exception& error);
 
 // flywheel.cpp
 HttpReply learn(const Visit& visit);
-HttpReply confirm(const Visit& visit);
-HttpReply reject(const Visit& visit);
 HttpReply add(const Visit& visit);
 HttpReply ask(const Visit& visit);
 HttpReply call_deposit(const Visit& visit);
@@ -75,6 +79,13 @@ HttpReply list_entries(const Visit& visit);
 HttpReply show_entry(const Visit& visit);
 HttpReply remove_entry(const Visit& visit);
 HttpReply show_status(const Visit& visit);
+
+// feedback.cpp
+HttpReply confirm(const Visit& visit);
+HttpReply reject(const Visit& visit);
+HttpReply review(const Visit& visit);
+HttpReply list_history(const Visit& visit);
+HttpReply undo(const Visit& visit);
 
 // search.cpp
 HttpReply search(const Visit& visit);

@@ -10,6 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "kvgraft/hub.h"
+#include "library/entry.h"
 #include "runtime/recommended.h"
 #include "server/access.h"
 #include "server/listener.h"
@@ -25,6 +26,9 @@ enum class Gate {
   Open,    ///< Needs no key.
   Keyed,   ///< Needs a key, if any is configured.
   Queued,  ///< Also needs a place in the queue.
+  // As the last two, for a curator alone.
+  Curated,
+  CuratedQueued,
 };
 
 struct Endpoint {
@@ -61,17 +65,23 @@ constexpr auto kEndpoints = std::to_array<Endpoint>({
     {"GET", "/v1/models/{id}", Gate::Keyed, show_model},
     {"POST", "/tokenize", Gate::Queued, tokenize},
     {"POST", "/detokenize", Gate::Queued, detokenize},
-    {"POST", "/v1/learn", Gate::Queued, learn},
-    {"POST", "/v1/add", Gate::Queued, add},
+    {"POST", "/v1/learn", Gate::CuratedQueued, learn},
+    {"POST", "/v1/add", Gate::CuratedQueued, add},
     {"POST", "/v1/ask", Gate::Queued, ask},
     {"POST", "/v1/call", Gate::Queued, call_deposit},
     {"POST", "/v1/eval", Gate::Queued, evaluate},
     {"POST", "/v1/search", Gate::Queued, search},
     {"POST", "/v1/confirm", Gate::Queued, confirm},
-    {"POST", "/v1/reject", Gate::Queued, reject},
+    {"POST", "/v1/reject", Gate::CuratedQueued, reject},
+    {"GET", "/v1/review", Gate::Curated, review},
+    {"POST", "/v1/review", Gate::CuratedQueued, review},
+    {"GET", "/v1/history", Gate::Keyed, list_history},
+    {"GET", "/v1/history/{id}", Gate::Keyed, list_history},
+    {"POST", "/v1/history", Gate::Keyed, list_history},
+    {"POST", "/v1/undo", Gate::Curated, undo},
     {"GET", "/v1/knowledge", Gate::Keyed, list_entries},
     {"GET", "/v1/knowledge/{id}", Gate::Keyed, show_entry},
-    {"DELETE", "/v1/knowledge/{id}", Gate::Keyed, remove_entry},
+    {"DELETE", "/v1/knowledge/{id}", Gate::Curated, remove_entry},
     {"GET", "/v1/status", Gate::Keyed, show_status},
     {"GET", "/health", Gate::Open, health},
     {"GET", "/metrics", Gate::Keyed, show_metrics},
@@ -135,18 +145,25 @@ class Api : public Site {
     if (is_preflight(request)) return;
     const Endpoint* endpoint = find_endpoint(request);
     if (endpoint == nullptr) throw no_endpoint(request);
-    if (endpoint->gate != Gate::Open) access_.tenant_of(request);
+    if (endpoint->gate == Gate::Open) return;
+    if (!access_.caller_of(request).curates && endpoint->gate >= Gate::Curated) {
+      throw HttpError(403, "role_not_allowed",
+                      "this takes a curator's key; an asker may ask, and propose by /v1/confirm");
+    }
   }
 
   HttpReply answer(const HttpRequest& request) override {
     if (is_preflight(request)) return {.status = 204};
     const Endpoint& endpoint = *find_endpoint(request);
     std::optional<Place> place;
-    if (endpoint.gate == Gate::Queued) place.emplace(service_.metrics.in_progress(), places_);
-    return endpoint.handle({.service = service_,
-                            .http = request,
-                            .tenant = endpoint.gate == Gate::Open ? "" : access_.tenant_of(request),
-                            .id = *endpoint.match(request.path)});
+    if (endpoint.gate == Gate::Queued || endpoint.gate == Gate::CuratedQueued)
+      place.emplace(service_.metrics.in_progress(), places_);
+    const Caller anyone;
+    return endpoint.handle(
+        {.service = service_,
+         .http = request,
+         .caller = endpoint.gate == Gate::Open ? anyone : access_.caller_of(request),
+         .id = *endpoint.match(request.path)});
   }
 
   HttpReply explain(const HttpRequest& request, const std::exception& error) override {
@@ -190,7 +207,7 @@ void try_out(Host& host, const ServerOptions& server, const std::stop_token& sto
 void serve(const Options& options, const ServerOptions& server, const std::stop_token& stop,
            const std::function<void(const std::string&)>& on_ready) {
   // Whatever is wrong with the flags shows now, not at the first request.
-  const Access access(server, options.tenant);
+  const Access access(server, {options.tenant, knowledge::author_called(options.by)});
   Listener listener(server.host, server.port);
   if (!server.teacher.empty() && !http::is_url(server.teacher)) {
     pull_model(server.teacher, {.cancel = stop});

@@ -119,7 +119,7 @@ Request read_settings(Fields& fields, const Visit& visit, const Runtime& runtime
                   .stop = read_strings(fields, stop),
                   .ignore_eos = fields.flag("ignore_eos").value_or(false),
                   .use_cache = fields.flag("cache_prompt").value_or(true) && server.use_cache,
-                  .tenant = visit.tenant,
+                  .tenant = visit.caller.tenant,
                   .cache_salt = fields.string("cache_salt").value_or(""),
                   .cancel = visit.http.cancel};
   fields.blame("logit_bias", [&] { runtime.check({.logit_bias = request.sampling.logit_bias}); });

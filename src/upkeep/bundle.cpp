@@ -59,9 +59,7 @@ bool is_bundle(const std::filesystem::path& path) try {
   return false;
 }
 
-BundleWriter::BundleWriter(const std::filesystem::path& path) : archive_(path) {
-  archive_.add(kIndex, dump_json({{"format", kFormat}}));
-}
+BundleWriter::BundleWriter(const std::filesystem::path& path) : archive_(path) {}
 
 void BundleWriter::add_entry(const std::string& key, const Json& record) {
   archive_.add(fmt::format("{}{}.json", kKnowledge, key), record_text(record));
@@ -76,6 +74,10 @@ bool BundleWriter::add_block(const store::Block& block, std::span<const std::str
 }
 
 void BundleWriter::commit() {
+  Json index = {{"format", kFormat}};
+  for (const auto& [key, removed_ms, by] : removals_)
+    index["removals"].push_back(Json::array({key, removed_ms, by}));
+  archive_.add(kIndex, dump_json(index));
   Json claims = Json::array();
   for (const auto& [id, owners] : owners_) {
     for (const std::string& owner : owners) claims.push_back(Json::array({to_hex(id), owner}));
@@ -85,7 +87,7 @@ void BundleWriter::commit() {
 }
 
 Bundle::Bundle(const std::filesystem::path& path) : archive_(path) {
-  require_format();
+  read_index();
   std::vector<BlockId> ids;
   for (const std::string& name : archive_.names()) {
     BlockId id;
@@ -105,7 +107,7 @@ Bundle::~Bundle() = default;
 
 std::span<const Json> Bundle::records() const { return records_; }
 
-void Bundle::require_format() const {
+void Bundle::read_index() try {
   const Json index = read_json(archive_, kIndex);
   const Json format = index.is_object() ? index.value("format", Json()) : Json();
   if (format.is_number_unsigned() && format > kFormat) {
@@ -114,6 +116,10 @@ void Bundle::require_format() const {
          format.get<uint64_t>(), kFormat);
   }
   if (format != kFormat) fail(ErrorKind::Corrupt, "{} names no format", kIndex);
+  for (const Json& removal : index.value("removals", Json::array()))
+    removals_.push_back({removal.at(0), removal.at(1), removal.at(2)});
+} catch (const Json::exception&) {
+  fail(ErrorKind::Corrupt, "{} is malformed", kIndex);
 }
 
 void Bundle::index_blocks(std::span<const BlockId> ids) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kvgraft/json.h"
+#include "library/entry.h"
 #include "store/archive.h"
 #include "store/block.h"
 
@@ -27,12 +28,14 @@ class BundleWriter {
   explicit BundleWriter(const std::filesystem::path& path);
 
   void add_entry(const std::string& key, const Json& record);
+  void add_removal(const Tombstone& tombstone) { removals_.push_back(tombstone); }
   /// Its parent must have been added. Otherwise it is left out, and the result is false.
   bool add_block(const store::Block& block, std::span<const std::string> owners);
   void commit();
 
  private:
   store::ArchiveWriter archive_;
+  std::vector<Tombstone> removals_;
   std::map<store::BlockId, std::vector<std::string>> owners_;
 };
 
@@ -51,16 +54,18 @@ class Bundle {
   ~Bundle();
 
   std::span<const Json> records() const;
+  std::span<const Tombstone> removals() const { return removals_; }
   /// Parents first. Every block's parent is among them.
   std::span<const BundledBlock> blocks() const { return blocks_; }
   store::Block read(const store::BlockId& id) const;
 
  private:
-  void require_format() const;
+  void read_index();
   void index_blocks(std::span<const store::BlockId> ids);
 
   store::ArchiveReader archive_;
   std::vector<Json> records_;
+  std::vector<Tombstone> removals_;
   std::vector<BundledBlock> blocks_;
 };
 

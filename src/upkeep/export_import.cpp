@@ -18,10 +18,14 @@ using store::BlockId;
 void export_knowledge(Transfer& transfer, BundleWriter& bundle) {
   Library& library = transfer.library();
   const sqlite::Transaction snapshot(library.database(), sqlite::Transaction::Mode::Read);
-  for (const StoredEntry& entry : library.list()) {
+  for (const StoredEntry& entry : library.all()) {
     transfer.throw_if_cancelled();
     bundle.add_entry(entry.key, record_of(library, entry));
     ++transfer.report().sent.entries;
+  }
+  for (const Tombstone& tombstone : library.tombstones()) {
+    bundle.add_removal(tombstone);
+    ++transfer.report().sent.removals;
   }
 }
 
@@ -58,6 +62,7 @@ Headers verify_state(Transfer& transfer, const Bundle& bundle, const ModelOption
   for (const BundledBlock& block : bundle.blocks()) {
     if (transfer.wants(!block.owners.empty())) blocks[block.id] = block.header;
   }
+  if (!choices.trust) transfer.skip(std::exchange(blocks, {}).size(), "that takes --trust");
   if (blocks.empty()) return blocks;
 
   std::optional<runtime::Recomputer> recomputer;
@@ -171,7 +176,7 @@ TransferReport export_bundle(const Options& options, const std::filesystem::path
     fail(ErrorKind::InvalidInput, "{} exists and is no bundle, so it is not replaced",
          file.string());
   }
-  Transfer transfer(options, choices, StateChoice::Knowledge);
+  Transfer transfer(options, choices);
   require_tenant(options, replaces, transfer.wants(/*owned=*/false));
   BundleWriter bundle(file);
   if (Library::exists(options.store.dir, options.tenant)) export_knowledge(transfer, bundle);
@@ -186,14 +191,19 @@ TransferReport import_bundle(const Options& options, const std::filesystem::path
                              const TransferOptions& choices) {
   require_plain_file(file);
   const auto bundle = refusing_damage(file, [&] { return Bundle(file); });
-  Transfer transfer(options, choices, StateChoice::All);
+  Transfer transfer(options, choices, Transfer::From::Bundle);
   transfer.open();
   const Headers accepted = refusing_damage(file, [&] {
     verify_knowledge(transfer, bundle);
     Headers blocks = verify_state(transfer, bundle, options.model, choices);
-    transfer.merge(bundle.records(), {}, /*revive=*/true);
+    transfer.merge(bundle.records(),
+                   choices.trust ? bundle.removals() : std::span<const Tombstone>());
     return blocks;
   });
+  if (!choices.trust && transfer.report().received.entries > 0) {
+    transfer.report().notes.emplace_back(
+        "what came is unverified; if you trust the bundle's author, import it with --trust");
+  }
   try {
     import_state(transfer, bundle, accepted);
   } catch (const Error& error) {

@@ -85,7 +85,9 @@ StoreStatus store_status(const Options& options) {
   status.budget = options.store.budget.value_or(store::kBudget.read(dir).value_or(kDefaultBudget));
   status.prompts_wiped_ms = store::kPromptsWiped.read(dir).value_or(0);
   if (Library::exists(dir, options.tenant)) {
-    status.ledger = Library(dir, options.tenant, knowledge::all_kinds()).ledger();
+    Library library(dir, options.tenant, knowledge::all_kinds());
+    status.ledger = library.ledger();
+    status.demand = library.demand();
   }
   if (!store::Paths(dir).exist()) return status;
 
@@ -164,6 +166,7 @@ void to_json(Json& json, const StoreStatus& status) {
           {"damaged_blocks", status.damaged_blocks},
           {"fetched_blocks", status.fetched_blocks},
           {"knowledge", status.ledger}};
+  json.update(Json(status.demand));
 }
 
 void to_json(Json& json, const Freed& freed) {

@@ -9,7 +9,7 @@
 /// the same time, and one that is interrupted only leaves work for the next.
 namespace kvgraft::knowledge {
 
-/// Brings both sides to the latest version of each entry, which may be its removal.
+/// Gives both sides all changes and removals that either has.
 void sync_knowledge(Transfer& transfer, store::Bucket& bucket);
 
 class StateSync {

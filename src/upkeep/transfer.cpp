@@ -10,6 +10,7 @@
 #include "base/size.h"
 #include "learning/verifier.h"
 #include "library/removal.h"
+#include "upkeep/adoption.h"
 
 namespace kvgraft::knowledge {
 
@@ -61,9 +62,13 @@ void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant
   if (!dead.empty()) disk.remove_owners(tenant, dead);
 }
 
-Transfer::Transfer(const Options& options, const TransferOptions& choices, StateChoice usual)
+Transfer::Transfer(const Options& options, const TransferOptions& choices, From from)
     : options_(options),
-      state_(choices.state.value_or(usual)),
+      from_(from),
+      is_trusted_(from == From::OwnBucket || choices.trust),
+      revives_(from == From::Bundle && choices.revive),
+      state_(
+          choices.state.value_or(from == From::Bundle ? StateChoice::All : StateChoice::Knowledge)),
       cancel_(choices.cancel),
       tenant_(store::tenant_digest(options.tenant)) {}
 
@@ -103,28 +108,56 @@ std::optional<std::string> Transfer::objection_to(const Json& record) {
   if (!record.is_object() || !record.contains("key") || !record["key"].is_string()) {
     return "it is not an entry";
   }
-  const std::optional<StoredEntry> ours = library().find_key(record["key"].get<std::string>());
-  if (ours && hash_of(library(), *ours) == content_hash(record)) return std::nullopt;
+  // What is not going to be answered from need not be run.
+  const Incoming incoming = read_record(library(), record);
+  const auto is_news = [&](const Event& event) {
+    return event.subject.empty() && !library().history().has(event);
+  };
+  if (is_trusted_ && !revives_ && std::ranges::none_of(incoming.events, is_news))
+    return std::nullopt;
   return verify_record(record);
 }
 
-void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones,
-                     bool revive) {
+void Transfer::take(const Json& record, Merged& merged) {
+  const Incoming incoming = read_record(library(), record);
+  const StoredEntry& head = incoming.head;
+  // A stranger's dates prove nothing.
+  const bool was_removed = library().removed_ms(head.key) >= 0 && !library().find_key(head.key) &&
+                           (incoming.events.empty() || !is_trusted_);
+  if (was_removed && from_ == From::Bundle && !incoming.content.is_null()) {
+    merged.notes.push_back(fmt::format(
+        revives_ ? fmt::runtime("brought back {}, which had been removed")
+                 : fmt::runtime("left out {}, which was removed; --revive brings it back"),
+        name_of(library(), head)));
+  }
+  if (was_removed && !revives_) return;
+  if (is_trusted_ && !was_removed) return merge_record(library(), incoming, merged);
+  adopt(library(), incoming, author_called(options_.by), is_trusted_, merged);
+}
+
+void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones) {
   std::vector<StoredEntry> doomed;
   for (const Tombstone& tombstone : tombstones) {
     const std::optional<StoredEntry> entry = library().find_key(tombstone.key);
-    if (entry && tombstone.removes(*entry)) doomed.push_back(*entry);
+    if (entry && !library().history().outlives(tombstone)) doomed.push_back(*entry);
   }
   const auto erase_state = [&](auto owners, const store::Quotes& quotes) {
     disk().remove_owners(tenant_, owners, quotes);
   };
   Merged merged;
-  remove_with_traces(library(), doomed, erase_state,
-                     [&] { merged = merge_records(library(), records, tombstones, revive); });
+  library().take_stale_owners();  // Any that are left are of a merge that was rolled back.
+  remove_with_traces(library(), doomed, erase_state, [&] {
+    sqlite::Transaction transaction(library().database());
+    for (const Tombstone& tombstone : tombstones) merge_removal(library(), tombstone, merged);
+    for (const Json& record : records) take(record, merged);
+    transaction.commit();
+  });
   report_.received.entries += merged.added;
   report_.received.removals += merged.removed;
   report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());
-  if (!merged.stale_owners.empty()) disk().remove_owners(tenant_, merged.stale_owners);
+  const std::vector<std::string> stale = library().take_stale_owners();
+  if (!stale.empty() || merged.removed > 0) library().scrub();
+  if (!stale.empty()) disk().remove_owners(tenant_, stale);
 }
 
 bool Transfer::receive(const store::Block& block, std::span<const std::string> owners) {

@@ -48,8 +48,10 @@ void remove_dead_state(Library& library, store::Disk& disk, const Digest& tenant
 /// buckets have in common.
 class Transfer {
  public:
-  /// `usual` is the state to move if the `choices` name none.
-  Transfer(const Options& options, const TransferOptions& choices, StateChoice usual);
+  /// Where knowledge comes in from.
+  enum class From { OwnBucket, Bundle };
+
+  Transfer(const Options& options, const TransferOptions& choices, From from = From::OwnBucket);
 
   /// Each is opened on first use, so that one can be read while the other is broken or absent.
   Library& library();
@@ -70,8 +72,9 @@ class Transfer {
   /// Why a stranger's record may not enter the library, or nothing. Throws Unavailable if it is too
   /// new to say.
   std::optional<std::string> objection_to(const Json& record);
-  /// Library::merge, and the removal of all that it makes stale.
-  void merge(std::span<const Json> records, std::span<const Tombstone> tombstones, bool revive);
+  /// Applies tombstones and then records, all or nothing, and removes all that they make stale.
+  /// Throws Corrupt on a malformed record.
+  void merge(std::span<const Json> records, std::span<const Tombstone> tombstones);
 
   /// Stores a block, but never at the cost of knowledge's state. False if there is no room.
   bool receive(const store::Block& block, std::span<const std::string> owners);
@@ -79,7 +82,12 @@ class Transfer {
   void skip(uint64_t blocks, std::string_view why);
 
  private:
+  void take(const Json& record, Merged& merged);
+
   Options options_;
+  From from_;
+  bool is_trusted_;
+  bool revives_;
   StateChoice state_;
   std::stop_token cancel_;
   Digest tenant_;

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "deposits/declared.h"
+#include "deposits/edits.h"
 #include "deposits/wording.h"
 #include "fixture.h"
 #include "scripted_reader.h"
@@ -38,7 +39,7 @@ class FitTest : public testing::Test {
 
   Deposit put(Deposit one) {
     sqlite::Transaction transaction(session.library().database());
-    deposits::put(session.library(), one);
+    deposits::put(session.library(), one, {"tester"});
     transaction.commit();
     return one;
   }
@@ -345,7 +346,7 @@ TEST_F(FitTest, ARejectionHoldsForAllWordingsOfTheFunction) {
   EXPECT_EQ(fitting(question).fits.size(), 1) << "they make the same call";
   sqlite::Transaction transaction(session.library().database());
   deposits::rule(session.library(), one,
-                 {question_hash(question), Ruling::Verdict::Rejected, question});
+                 {question_hash(question), Ruling::Verdict::Rejected, question}, {"tester"});
   transaction.commit();
   EXPECT_EQ(fit(question), "");
   EXPECT_EQ(fit("Tell me the square root of 16, please."), "");
@@ -357,7 +358,8 @@ TEST_F(FitTest, ADepositKeepsAnyNumberOfWordings) {
   for (int i = 0; i < 600; ++i) {
     const std::string question = fmt::format("Opening hours of branch {}?", i);
     deposits::rule(session.library(), text,
-                   {question_hash(question), Ruling::Verdict::Confirmed, question, question});
+                   {question_hash(question), Ruling::Verdict::Confirmed, question, question},
+                   {"tester"});
   }
   transaction.commit();
   for (const char* question : {"Opening hours of branch 0?", "opening hours of branch 599"})
@@ -374,7 +376,7 @@ TEST_F(FitTest, CheckDerivesTheIndexOfAnotherReleaseAgain) {
 
 TEST_F(FitTest, ForgetsARemovedEntry) {
   deposit_examples();
-  session.library().remove(std::array{session.library().find("tank").value()});
+  session.library().remove(std::array{session.library().find("tank").value()}, "tester");
   EXPECT_THAT(fitting("A pump fills a tank of 840 litres at 35 litres a minute.").near, IsEmpty());
   EXPECT_TRUE(session.library().check(false).empty());
 }

@@ -21,6 +21,7 @@ class BareSession : public Session {
   runtime::Resources& resources() override { return host_.resources(); }
   const engine::Encoder* embedder() override { return nullptr; }
   VectorCache& vectors() override { return vectors_; }
+  std::string by() const override { return "tester"; }
   Request request() const override { return {.tenant = ""}; }
   bool has_room(size_t /*tokens*/) override { return false; }
   void forget(std::span<const std::string> /*owners*/) override {}

@@ -56,3 +56,15 @@ def yes_judge(tmp_path_factory):
     from judges import judge_who_says
 
     return judge_who_says("yes", tmp_path_factory.mktemp("judge"))
+
+
+TALK = "Wrap 3 layers, and box them 2 times."
+
+
+@pytest.fixture(scope="session")
+def talker(tmp_path_factory):
+    """The environment in which the model's every reply is `TALK`."""
+    from actors import tiny_models, write_agent
+
+    path = tmp_path_factory.mktemp("talker") / "talker.gguf"
+    return {"KVGRAFT_MODEL": str(write_agent(path, tiny_models.CHATML, TALK, "Done."))}

@@ -27,7 +27,7 @@ def test_a_program_that_may_vary_is_run_for_each_question(kvgraft, tmp_path):
     kvgraft("export", tmp_path / "bundle.tar")
     for store in (kvgraft.store, tmp_path / "elsewhere"):
         kvgraft.env["KVGRAFT_STORE"] = str(store)
-        kvgraft("import", tmp_path / "bundle.tar")
+        kvgraft("import", "--trust", tmp_path / "bundle.tar")
         start = time.time_ns()
         asked = [CLOCK["question"], "Tell me the hour.", *[DICE["question"]] * 2]
         *results, other = known(kvgraft, *asked, "Pick a number below 1.")

@@ -139,7 +139,7 @@ def test_what_a_later_release_wrote_stays_in_the_bucket(team):
     run(a)
     a("sync", team.url, "--state", "all")
     (record,) = team.keys("knowledge")
-    team.s3.put(record, b'{"format": 2}')
+    team.s3.put(record, b'{"format": 3}')
     block = next(key for key in team.keys("state") if ".256.512." in key)
     team.s3.put(block, b"KVGRAFTB\2" + team.s3.get(block)[9:])
     before = team.s3.keys(team.prefix)

@@ -55,19 +55,19 @@ def test_a_bundle_is_a_plain_tar_file_with_a_manifest(source):
 @pytest.mark.parametrize("tenant", ["", "renamed"])
 def test_knowledge_evidence_and_state_arrive(source, kvgraft, tenant):
     flags = ["--tenant", tenant]
-    report = kvgraft.json("import", source.bundle, "--audit", "all", *flags)
+    report = kvgraft.json("import", "--trust", source.bundle, "--audit", "all", *flags)
     assert report["received"] == source.sent
     assert report["recomputed"] == source.sent["blocks"]
     assert kvgraft.json("show", "crates-1", *flags) == source.json("show", "crates-1")
     assert kvgraft.json("status")["owned_bytes"] == source.json("status")["owned_bytes"]
     grafted = run(kvgraft, *flags)
     assert is_grafted(grafted) and grafted["logits_sha256"] == source.cold["logits_sha256"]
-    again = kvgraft.json("import", source.bundle, "--audit", 0, *flags)
+    again = kvgraft.json("import", "--trust", source.bundle, "--audit", 0, *flags)
     assert not any(again["received"].values())
 
 
 def test_state_of_another_model_is_skipped_with_a_note(source, kvgraft):
-    result = kvgraft("import", source.bundle, "-m", tiny_model("qwen3"))
+    result = kvgraft("import", "--trust", source.bundle, "-m", tiny_model("qwen3"))
     assert "another model" in result.stderr
     assert block_files(kvgraft) == []
     assert kvgraft.json("ask", task(2)["question"])["verified"]
@@ -79,17 +79,20 @@ def test_prompts_are_left_out_and_the_budget_holds(source, kvgraft, tmp_path):
     assert as_tokens(PROMPT[:16]) not in (tmp_path / "small.tar").read_bytes()
     assert 0 < sent["blocks"] < source.sent["blocks"]
     assert source.json("export", tmp_path / "small.tar", "--state", "none")["sent"]["blocks"] == 0
-    report = kvgraft.json("import", source.bundle, "--budget", "600K")
+    report = kvgraft.json("import", "--trust", source.bundle, "--budget", "600K")
     assert report["skipped_blocks"] > 0 and report["received"]["entries"] == 3
     assert kvgraft.json("status")["state_bytes"] <= 600 << 10
 
 
 @pytest.mark.parametrize("damage", [DAMAGE_SOLUTIONS, "UPDATE passages SET text = 'Bats sleep.'"])
 def test_a_damaged_entry_is_not_exported_and_an_import_mends_it(source, kvgraft, tmp_path, damage):
-    kvgraft("import", source.bundle, "--state", "none")
+    kvgraft("import", "--trust", source.bundle, "--state", "none")
     alter_library(kvgraft, damage)
     assert "its hash" in kvgraft("export", tmp_path / "bad.tar", status=1).stderr
-    assert kvgraft.json("import", source.bundle, "--state", "none")["received"]["entries"] > 0
+    assert (
+        kvgraft.json("import", "--trust", source.bundle, "--state", "none")["received"]["entries"]
+        > 0
+    )
     assert kvgraft.json("check")["ok"]
     assert kvgraft.json("route", "When do owls hunt?")["source"]["text"].endswith("at night.")
 
@@ -101,9 +104,9 @@ def test_knowledge_is_exported_while_state_is_broken(kvgraft, tmp_path):
 
 
 def test_blocks_beyond_the_context_stop_no_audit(source, kvgraft):
-    report = kvgraft.json("import", source.bundle, "--audit", "all", "-c", 512)
+    report = kvgraft.json("import", "--trust", source.bundle, "--audit", "all", "-c", 512)
     assert report["received"]["blocks"] == report["recomputed"] > 0 < report["skipped_blocks"]
-    kvgraft("import", source.bundle, "--audit", source.sent["blocks"] - 1, "-c", 512)
+    kvgraft("import", "--trust", source.bundle, "--audit", source.sent["blocks"] - 1, "-c", 512)
     assert len(block_files(kvgraft)) == source.sent["blocks"]
     assert "beyond the context" in kvgraft("check", "--recompute", "all", "-c", 512).stderr
 
@@ -154,7 +157,7 @@ def test_an_altered_bundle_adds_nothing(source, kvgraft, tmp_path, alter, new_ma
     members = read_bundle(source.bundle)
     alter(members)
     bundle = write_bundle(tmp_path / "altered.tar", members, new_manifest)
-    assert message in kvgraft("import", bundle, "--audit", "all", status=2).stderr
+    assert message in kvgraft("import", "--trust", bundle, "--audit", "all", status=2).stderr
     assert ids(kvgraft) == [] and block_files(kvgraft) == []
 
 
@@ -168,27 +171,33 @@ def test_what_is_no_bundle_gets_one_line_and_touches_nothing(source, kvgraft, tm
         link.type, link.linkname = tarfile.SYMTYPE, "text"
         tar.addfile(link)
     for name in ["cut", "empty", "text", "link", "missing", "."]:
-        assert kvgraft("import", tmp_path / name, status=2).stderr.count("\n") == 1
+        assert kvgraft("import", "--trust", tmp_path / name, status=2).stderr.count("\n") == 1
     newer = write_bundle(tmp_path / "newer", {"bundle.json": b'{"format": 2}'})
-    assert "upgrade" in kvgraft("import", newer, status=1).stderr
+    assert "upgrade" in kvgraft("import", "--trust", newer, status=1).stderr
     assert not kvgraft.store.exists()
 
 
-def test_an_import_names_what_it_overrules_keeps_and_brings_back(kvgraft, tmp_path):
+def test_an_import_names_what_it_overrules_leaves_out_and_brings_back(kvgraft, tmp_path):
     learn(kvgraft, 1)
     kvgraft("export", tmp_path / "old.tar")
     later = Kvgraft(tmp_path / "later")
     later("learn", "-", stdin=json.dumps(task(1) | {"answer": 9, "program": "n = 6\nprint(n + 3)"}))
     later("export", tmp_path / "later.tar")
 
-    def notes(bundle):
-        return kvgraft.json("import", tmp_path / bundle, "--state", "none")["notes"]
+    def notes(bundle, *flags):
+        return kvgraft.json("import", "--trust", tmp_path / bundle, "--state", "none", *flags)[
+            "notes"
+        ]
 
     assert notes("old.tar") == []
-    assert notes("later.tar") == ['a later crates-1 changed its answer from "18" to "9"']
-    assert notes("old.tar") == ["kept the later crates-1; rm it first to take the other"]
+    changed, conflict = notes("later.tar")
+    assert changed.endswith('changed the answer of crates-1 from "18" to "9"')
+    assert "conflict" in conflict and notes("old.tar") == []
     kvgraft("rm", "crates-1")
-    assert notes("old.tar") == ["brought back crates-1, which had been removed"]
+    assert notes("old.tar") == ["left out crates-1, which was removed; --revive brings it back"]
+    assert ids(kvgraft) == []
+    assert notes("old.tar", "--revive") == ["brought back crates-1, which had been removed"]
+    assert kvgraft.json("ask", task(1)["question"])["verified"]
 
 
 def test_an_export_says_when_it_holds_prompts(source, tmp_path):

@@ -125,16 +125,16 @@ class Terminal:
             self.unread += os.read(self.descriptor, 4096)
         self.unread = self.unread.split(text.encode(), 1)[1]
 
-    def type(self, keys):
-        self.expect("> ")
+    def type(self, keys, prompt="> "):
+        self.expect(prompt)
         os.write(self.descriptor, keys.encode())
 
 
 @contextmanager
-def terminal(kvgraft, *flags):
+def terminal(kvgraft, *flags, command="chat"):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
-        [BINARY, "chat", *map(str, flags)],
+        [BINARY, command, *map(str, flags)],
         env=kvgraft.env | {"TERM": "xterm"},
         preexec_fn=lambda: os.login_tty(theirs),
     )

@@ -176,10 +176,10 @@ def test_a_confirmed_wording_widens_a_deposit_and_a_rejection_narrows_it(kvgraft
     assert kvgraft.json("reject", "Take 5% off $40.")["id"] == "pay"
 
     kvgraft("export", tmp_path / "bundle.tar")
-    kvgraft("import", tmp_path / "bundle.tar", "--tenant", "copy")
+    kvgraft("import", "--trust", tmp_path / "bundle.tar", "--tenant", "copy")
     kvgraft("export", tmp_path / "copy.tar", "--tenant", "copy")
     kvgraft.env["KVGRAFT_STORE"] = str(tmp_path / "elsewhere")
-    kvgraft("import", tmp_path / "copy.tar")
+    kvgraft("import", "--trust", tmp_path / "copy.tar")
     confirmed, widened, rejected = known(kvgraft, wording, other, "Take 5% off $40.")
     assert (confirmed["answer"], confirmed["checked_by"]) == ("60", "person")
     assert (widened["answer"], widened["basis"], widened["verified"]) == ("54", "rebound", False)

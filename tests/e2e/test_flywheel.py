@@ -161,13 +161,6 @@ def test_no_number_is_read_or_written_through_the_locale():
     assert [path.name for path in sources if by_locale.search(path.read_text())] == []
 
 
-def test_a_deposit_in_another_spelling_is_pointed_out(kvgraft):
-    learn(kvgraft, TASK | {"answer": 63, "program": PROGRAM.replace("*", "+")})
-    right = learn(kvgraft, READY | {"id": "right", "question": TASK["question"].lower()})
-    assert right["status"] == "deposited" and "until `kvgraft rm pens`" in right["reason"]
-    assert "pens has the same question" in kvgraft("rm", "right").stderr
-
-
 def test_a_damaged_deposit_is_passed_over_until_it_is_learned_again(kvgraft):
     learn(kvgraft, READY)
     alter_library(kvgraft, "UPDATE solutions SET content = replace(content, '962', '963')")

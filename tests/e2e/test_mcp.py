@@ -16,7 +16,8 @@ def call_tools(kvgraft, *calls):
         async with stdio_client(server) as streams, ClientSession(*streams) as client:
             await client.initialize()
             tools = (await client.list_tools()).tools
-            assert [tool.name for tool in tools] == ["search", "ask", "call", "eval", "remember"]
+            names = ["search", "ask", "call", "eval", "remember", "history"]
+            assert [tool.name for tool in tools] == names
             assert (await client.list_resources()).resources == []
             assert (await client.list_resource_templates()).resourceTemplates == []
             assert (await client.list_prompts()).prompts == []
@@ -36,10 +37,11 @@ def test_an_agent_keeps_what_passes_its_check_and_finds_it_again(kvgraft):
         ("ask", {"question": "Who wrote Emma?", "only_known": True}),
     )
     assert wrong.isError and "rejected" in wrong.content[0].text
-    assert kept.structuredContent == {"status": "deposited", "entry": "crates-1", "verified": True}
+    assert kept.structuredContent == {"status": "deposited", "entry": "crates-1", "verified": False}
     assert found.structuredContent["results"][0]["id"] == "crates-1"
     answer = json.loads(known.content[0].text)
-    assert (answer["answer"], answer["verified"]) == ("18", True)
+    assert (answer["answer"], answer["verified"]) == ("18", False)
+    assert answer["source"]["attested_by"] == "agent" and "agent" in answer["caution"]
     assert unknown.structuredContent["basis"] == "none"
 
 

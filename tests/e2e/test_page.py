@@ -105,7 +105,7 @@ def test_a_correction_answers_a_rewording_until_that_is_rejected(page, judging_s
     page.click("#new")
     page.say(rewording)
     assert page.text(f"{LAST} .basis") == "adapted"
-    assert page.text(f"{LAST} .reply strong") == "Fridays"
+    assert page.text(f"{LAST} .reply") == answer
     page.click(f"{LAST} .reject")
     page.text(f"{LAST} .verdict")
     assert server.post("/v1/ask", question=rewording, only_known=True)["basis"] == "none"

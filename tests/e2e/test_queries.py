@@ -198,7 +198,7 @@ def test_an_imported_query_reads_nothing_until_its_file_is_attached(kvgraft, sho
     kvgraft("export", tmp_path / "bundle.tar")
     assert str(tmp_path).encode() not in (tmp_path / "bundle.tar").read_bytes()
     kvgraft.env["KVGRAFT_STORE"] = str(tmp_path / "elsewhere")
-    kvgraft("import", tmp_path / "bundle.tar")
+    kvgraft("import", "--trust", tmp_path / "bundle.tar")
     for question in (SALES["question"], "What were the sales in New York?"):
         result = kvgraft.json("ask", question, env=NO_MODEL)
         assert result["answer"] is None and "shop.sqlite, which is not attached" in result["text"]

@@ -19,7 +19,7 @@ either = pytest.mark.parametrize("fixture", ["store.tar.gz", "bundle.tar"])
 
 def load(kvgraft, path):
     if path.name == "bundle.tar":
-        kvgraft("import", path, "--audit", "all")
+        kvgraft("import", "--trust", path, "--audit", "all")
     else:
         with tarfile.open(path) as tar:
             tar.extractall(kvgraft.store, filter="data")

@@ -76,7 +76,7 @@ def test_bundles_join_feedback_with_a_corrected_answer(tmp_path):
     teach(b, "Mondays.")
     for source, target in itertools.permutations([a, b]):
         source("export", tmp_path / "bundle", "--state", "none")
-        target("import", tmp_path / "bundle")
+        target("import", "--trust", tmp_path / "bundle")
         assert feedback(target) == ({VISIT}, set())
         assert target.json("ask", VISIT, "--only-known")["answer"] == "Mondays."
 
@@ -96,7 +96,7 @@ def test_only_the_hash_of_a_rejected_question_travels_or_outlives_gc(tmp_path, y
     assert private in a.json("show", "office")["rejected"]
     a("export", tmp_path / "bundle", "--state", "all")
     assert not holds((tmp_path / "bundle").read_bytes(), "chemo")
-    b("import", tmp_path / "bundle")
+    b("import", "--trust", tmp_path / "bundle")
     a("gc", "--prompts")
     for machine in (a, b):
         assert not traces(machine.store, "chemo")

@@ -66,7 +66,10 @@ def test_gc_erases_prompts_from_a_catalog_whose_blocks_were_deleted(kvgraft):
 def test_a_deposit_that_fails_a_new_check_is_named(kvgraft):
     learn(kvgraft, 1, flags=["--lazy"])
     wrong = task(1) | {"answer": 19}
-    assert "rm crates-1" in kvgraft.json("learn", "-", stdin=json.dumps(wrong))["reason"]
+    assert '"18" in crates-1' in kvgraft.json("learn", "-", stdin=json.dumps(wrong))["reason"]
+    assert [(item["why"], item["answer"]) for item in kvgraft.lines("review")] == [
+        ("conflict", "19")
+    ]
 
 
 def test_the_budget_holds_across_models_and_tenants(kvgraft):
@@ -280,7 +283,7 @@ def test_kills_at_random_moments_lose_nothing(kvgraft, tmp_path):
         arguments = {
             "learn": [tmp_path / "tasks.json"],
             "run": ["-p", f"{PROMPT[: chance.randrange(400)]} {attempts} {PROMPT}", "-n", 2],
-            "import": [tmp_path / "bundle.tar", "--audit", 0, "--tenant", attempts % 4],
+            "import": ["--trust", tmp_path / "bundle.tar", "--audit", 0, "--tenant", attempts % 4],
             "gc": ["--prompts"],
         }
         process = start(kvgraft, command, *arguments[command])

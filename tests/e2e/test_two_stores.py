@@ -17,6 +17,7 @@ class Model:
     """A store. An entry is (kind, name, first text), and its version is (time, text or None)."""
 
     entries: dict = field(default_factory=dict)
+    removals: dict = field(default_factory=dict)  # The time of each entry's last.
     own_files: set = field(default_factory=set)
     prompts: set = field(default_factory=set)
     turns: list = field(default_factory=list)  # Of its chat: the message, and the entry it quotes.
@@ -25,6 +26,8 @@ class Model:
         return {entry: text for entry, (_, text) in self.entries.items() if text}
 
     def take(self, entry, version):
+        if version[1] is None:
+            self.removals[entry] = max(version[0], self.removals.get(entry, -1))
         if version[0] <= self.entries.get(entry, (-1,))[0]:
             return
         self.entries[entry] = version
@@ -100,7 +103,8 @@ class World:
     def sync(self, kvgraft, model):
         kvgraft("sync", self.team.url)
         for source, target in [(self.bucket, model), (model, self.bucket)]:
-            for entry, version in list(source.entries.items()):
+            removals = [(entry, (time, None)) for entry, time in source.removals.items()]
+            for entry, version in [*removals, *source.entries.items()]:
                 target.take(entry, version)
 
     def check(self, kvgraft, model):

@@ -6,6 +6,7 @@
 #include "kvgraft/error.h"
 #include "kvgraft/runtime.h"
 #include "kvgraft/store.h"
+#include "review/told.h"
 #include "store/disk.h"
 #include "support/faults.h"
 #include "support/paths.h"
@@ -90,7 +91,8 @@ TEST_P(UpkeepFaultTest, ABundleAppearsWholeOrNotAtAll) {
           export_bundle(in(source), dir / "bundle", {.state = StateChoice::All}).sent.entries == 2;
     });
     if (acknowledged || !fs::is_empty(dir.path())) {
-      EXPECT_EQ(import_bundle(in(dir), dir / "bundle", {.audit = 0}).received.entries, 2);
+      EXPECT_EQ(
+          import_bundle(in(dir), dir / "bundle", {.audit = 0, .trust = true}).received.entries, 2);
     }
   });
   expect_clean(in(source));
@@ -104,7 +106,7 @@ TEST_P(UpkeepFaultTest, AnImportAddsAllEntriesOrNone) {
     const TempDir dir;
     bool acknowledged = false;
     faulty([&] {
-      import_bundle(in(dir), source / "bundle", {.audit = 0});
+      import_bundle(in(dir), source / "bundle", {.audit = 0, .trust = true});
       acknowledged = true;
     });
     expect_clean(in(dir));
@@ -130,11 +132,11 @@ TEST(UpkeepTest, GcSaysSoIfAPromptRemains) {
 TEST(UpkeepTest, GcOfPromptsWipesTheLastAnswers) {
   const TempDir dir;
   knowledge::Library library(dir.path(), "", knowledge::all_kinds());
-  library.ledger_file().remember("question", "a secret", "");
+  knowledge::remember_answer(library, "question", {.answer = "a secret"});
   collect_garbage({.store = StoreOptions{.dir = dir.path()}});
-  EXPECT_EQ(library.ledger_file().recollect("question"), "a secret");
+  EXPECT_EQ(last_answer(library, "question").value().answer, "a secret");
   collect_garbage({.store = StoreOptions{.dir = dir.path()}}, {.prompts = true});
-  EXPECT_EQ(library.ledger_file().recollect("question"), std::nullopt);
+  EXPECT_FALSE(last_answer(library, "question"));
   for (const char* file : {"knowledge/default.ledger", "knowledge/default.ledger-wal"}) {
     EXPECT_EQ(read_file(dir / file, SIZE_MAX).find("a secret"), std::string::npos);
   }

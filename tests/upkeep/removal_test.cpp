@@ -121,7 +121,7 @@ TEST_F(Removal, ErasesWhatTheEntryAnsweredUntilTheMomentItWent) {
     say(chat, std::string(kCode), id);
     paste([] {});
     EXPECT_GT(blocks(), 0);
-    library.remove(entries);
+    library.remove(entries, "tester");
   });
   EXPECT_EQ(blocks(), 0);
   EXPECT_FALSE(any_file_holds_the_code());

@@ -22,6 +22,7 @@ std::string label_of(const Answer& answer) {
   }
   if (answer.restated && answer.basis != Basis::Recalled)
     label += fmt::format("; it answers \"{}\"", excerpt(*answer.restated, kRestatedBytes));
+  if (!answer.caution.empty()) label += "; " + answer.caution.substr(0, answer.caution.size() - 1);
   return label + (answer.verified ? "; verified]" : "; not verified]");
 }
 
@@ -94,8 +95,9 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
   Json facts;
   const Json all = answer;
   for (const char* name :
-       {"answer", "basis", "verified", "source", "restated", "arguments", "missing"})
+       {"answer", "basis", "verified", "caution", "source", "restated", "arguments", "missing"})
     facts[name] = all[name];
+  facts["answer_id"] = all["id"];
   const Message whole{.content = answer.completion.text + label, .reasoning = answer.reasoning};
   envelope.close(envelope.is_stream()
                      ? Json{{"delta", delta_json({.reasoning = whole.reasoning}, 0)}}

@@ -147,46 +147,113 @@ paths:
   /v1/confirm:
     post:
       operationId: confirm
-      summary: Vouch for a question's last answer, for a text, or for a wording
+      summary: Vouch for an answer, a text, a program or a wording
+      description: It needs `question` or `id`. With an asker's key it only proposes, for review.
       requestBody:
         required: true
         content:
           application/json:
             schema:
               type: object
-              required: [question]
               additionalProperties: false
+              examples: [{question: "When is the office open?"}]
               properties:
-                question: {type: string}
+                question: {type: string, description: "Its last answer is meant. Beside `id`, the question to keep that under."}
+                id: {type: string, description: "Of an answer, or of an item in review."}
                 answer: {type: string, description: This text answers the question.}
+                program: {type: string, description: This Python computes the answer. It needs --allow-code.}
                 as: {type: string, description: The question is another wording of this deposit.}
       responses:
-        "200":
-          description: What changed.
-          content:
-            application/json: {schema: {$ref: "#/components/schemas/Feedback"}}
+        "200": {$ref: "#/components/responses/Feedback"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/reject:
     post:
       operationId: reject
-      summary: Stop a deposit from answering a question
+      summary: Stop a deposit from answering a question, or dismiss an item in review
+      description: It needs `question` or `id`, and a curator's key.
       requestBody:
         required: true
         content:
           application/json:
             schema:
               type: object
-              required: [question]
               additionalProperties: false
+              examples: [{question: "When is the office open?"}]
               properties:
                 question: {type: string}
+                id: {type: string, description: "Of an answer, or of an item in review."}
                 as: {type: string, description: The deposit; by default the one that answered last.}
       responses:
+        "200": {$ref: "#/components/responses/Feedback"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/review:
+    get:
+      operationId: review
+      summary: What waits for a curator, the most asked first
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+      responses:
+        "200": {$ref: "#/components/responses/Review"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: solveReview
+      summary: The same, after the teacher or the model has proposed answers
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                solve: {type: boolean, default: false}
+                id: {type: string, description: Solve this item alone.}
+                limit: {type: integer, minimum: 1, maximum: 1000, default: 100}
+      responses:
+        "200": {$ref: "#/components/responses/Review"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/history:
+    get:
+      operationId: history
+      summary: Changes to the knowledge, newest first
+      parameters:
+        - {name: id, in: query, schema: {type: string}, description: "Of one entry, which may also follow the path."}
+        - {name: offset, in: query, schema: {type: integer, minimum: 0, default: 0}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 1000}}
+      responses:
         "200":
-          description: What changed.
+          description: One page.
           content:
-            application/json: {schema: {$ref: "#/components/schemas/Feedback"}}
+            application/json:
+              schema:
+                type: object
+                required: [data, has_more]
+                properties:
+                  data: {type: array, items: {$ref: "#/components/schemas/Change"}}
+                  has_more: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/undo:
+    post:
+      operationId: undo
+      summary: Take a change back, by a further one
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [change]
+              additionalProperties: false
+              properties:
+                change: {type: string}
+      responses:
+        "200":
+          description: The further change.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Change"}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/learn:
@@ -493,6 +560,19 @@ components:
       description: It selects the tenant. A server with no key answers only the user who started it.
 
   responses:
+    Feedback:
+      description: What changed.
+      content:
+        application/json: {schema: {$ref: "#/components/schemas/Feedback"}}
+    Review:
+      description: The items. /v1/confirm takes an item's answer, and /v1/reject drops it.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [data]
+            properties:
+              data: {type: array, items: {$ref: "#/components/schemas/ReviewItem"}}
     Entry:
       description: The entry.
       content:
@@ -834,7 +914,10 @@ components:
       type: object
       required: [answer, basis, verified, source, explanation, text, tokens, logits_sha256, usage, timings]
       properties:
+        id: {type: [string, "null"], description: "For /v1/confirm and /v1/reject; null under --no-cache."}
         answer: {type: [string, "null"]}
+        caution: {type: [string, "null"], description: Why a deposit's label does not hold for it.}
+        needs_a_question: {type: boolean, description: To be confirmed; its own refers to earlier turns.}
         basis: {enum: [recalled, rebound, adapted, document, model, none]}
         verified: {type: boolean, description: A check passed on this very question.}
         checked_by: {enum: [answer, test, command, person, null], description: Null exactly when it is not verified.}
@@ -846,6 +929,8 @@ components:
             name: {type: string}
             text: {type: string}
             location: {type: string, description: Lines or page within a document.}
+            attested_by: {$ref: "#/components/schemas/Attester"}
+            by: {type: [string, "null"], description: The name.}
         nearest: {type: [object, "null"], description: "The closest deposit that does not fit, shaped like source."}
         restated: {type: [string, "null"], description: The question that the deposit really answered.}
         arguments: {type: [object, "null"], description: The values that were bound.}
@@ -867,9 +952,44 @@ components:
       type: object
       required: [id, status, effect]
       properties:
-        id: {type: string, description: Of the deposit that changed.}
-        status: {enum: [confirmed, rejected]}
+        id: {type: string, description: "Of the deposit that changed, or of the item in review."}
+        status: {enum: [confirmed, rejected, proposed]}
         effect: {type: string}
+
+    Attester: {enum: [person, check, teacher, agent, import, null], description: Null for a document.}
+
+    ReviewItem:
+      type: object
+      required: [id, why, question, answer, asked]
+      properties:
+        id: {type: string}
+        why: {enum: [unanswered, guessed, proposed, conflict]}
+        question: {type: string}
+        answer: {type: [string, "null"]}
+        asked: {type: integer, description: How often it and the questions like it were.}
+        like: {type: array, items: {type: string}}
+        code: {type: [string, "null"], description: The program or query that gave the answer.}
+        entry: {type: [string, "null"], description: "The deposit that it concerns, or the nearest."}
+        note: {type: [string, "null"], description: What the answer conflicts with or corrects.}
+        needs_a_question: {type: boolean}
+        attested_by: {$ref: "#/components/schemas/Attester"}
+        by: {type: [string, "null"], description: The name.}
+
+    Change:
+      type: object
+      required: [change, entry, action, by, at, before, after]
+      properties:
+        change: {type: string}
+        entry: {type: string}
+        action: {type: string}
+        by: {type: [string, "null"], description: Null for what an earlier release stored.}
+        at: {type: string, format: date-time}
+        question: {type: [string, "null"]}
+        before: {type: [string, "null"]}
+        after: {type: [string, "null"]}
+        code_before: {type: [string, "null"]}
+        code_after: {type: [string, "null"]}
+        can_undo: {type: boolean}
 
     Task:
       type: object
@@ -920,6 +1040,9 @@ components:
         kind: {enum: [solution, document]}
         title: {type: string}
         updated_ms: {type: integer, description: Since 1970.}
+        uses: {type: integer, description: Questions that it has answered in this store.}
+        attested_by: {$ref: "#/components/schemas/Attester"}
+        by: {type: [string, "null"], description: The name.}
 
     Status:
       type: object
@@ -929,6 +1052,11 @@ components:
         exactness: {enum: [portable, pinned]}
         allow_code: {type: boolean}
         use_cache: {type: boolean, description: False under --no-cache.}
+        by: {type: string, description: The caller's name.}
+        role: {enum: [curate, ask]}
+        questions: {type: object, additionalProperties: {type: integer}, description: "How many were asked, by basis."}
+        weeks: {type: array, items: {type: object}, description: "Each has its Monday as week, asked and from_library."}
+        uses: {type: object, additionalProperties: {type: integer}, description: "Of the 1,000 most used entries, by id."}
         budget: {type: integer}
         state_bytes: {type: integer}
         prompts_wiped_ms: {type: integer, description: "When `gc --prompts` last ran, since 1970; or 0."}

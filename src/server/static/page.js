@@ -2,17 +2,25 @@
 
 import { dropTurnsFrom, loadConversations, open, send, stop } from "./page/chat.js";
 import { $, guarded, showView, tag, terms } from "./page/dom.js";
-import { addFiles, listFrom, search } from "./page/library.js";
+import { addFiles, listFrom, search, showChanges } from "./page/library.js";
+import { refreshReview } from "./page/review.js";
 import { refreshStatus } from "./page/status.js";
 import { BASES } from "./page/turn.js";
 
 const start = guarded(async () => {
   loadConversations(await refreshStatus());
-  await search();
+  await Promise.all([search(), refreshReview()]);
 });
 
 $("bases").append(...terms(Object.entries(BASES).map(([name, text]) => [tag(name), text])));
-for (const view of $("views").children) view.onclick = () => showView(view.value);
+for (const view of $("views").children) {
+  view.onclick = guarded(() => showView(view.value) === "review" && refreshReview());
+}
+document.addEventListener("changed", guarded(refreshReview));
+$("who").onclick = () => {
+  sessionStorage.clear();
+  location.reload();
+};
 $("sign-in").onsubmit = (event) => {
   sessionStorage.setItem("key", $("key").value.trim());
   started = start(event);
@@ -33,6 +41,7 @@ $("entry").addEventListener("removed", ({ detail: id }) => dropTurnsFrom(id));
 $("search").onsubmit = guarded(search);
 $("query").oninput = guarded(() => $("query").value || search());
 $("more").onclick = guarded(() => listFrom($("entries").children.length));
+$("changes").onclick = guarded(showChanges);
 $("add").onclick = () => $("files").click();
 $("files").onchange = guarded(() => addFiles([...$("files").files]).finally(() => ($("files").value = "")));
 

@@ -11,7 +11,7 @@ export async function call(path, options = {}) {
   $("sign-in").hidden = response.status !== 401;
   if (response.ok) return response;
   if (response.status === 401) throw new Error(key ? "That key is not valid." : "");
-  throw new Error((await response.json()).error.message);
+  throw Object.assign(new Error((await response.json()).error.message), { status: response.status });
 }
 
 const posting = (body, signal) => ({ method: "POST", body: JSON.stringify(body), signal });
@@ -40,7 +40,7 @@ async function* events(path, body, signal) {
 }
 
 async function* fromLibrary(question, history, via, signal) {
-  const body = { question, history, via, max_tokens: MOST_TOKENS };
+  const body = { question, history, max_tokens: MOST_TOKENS, ...(via === "known" ? { only_known: true } : { via }) };
   for await (const { type, delta, tokens, ...result } of events("ask", body, signal)) {
     if (type === "delta") yield { text: delta };
     if (type === "answer") yield { result };

@@ -2,7 +2,7 @@
 
 import { fetchJson, reply } from "./api.js";
 import { $, button, element, showView } from "./dom.js";
-import { refreshStatus } from "./status.js";
+import { refreshLibrary } from "./library.js";
 import { TurnView } from "./turn.js";
 
 /** Fewer tokens than this say more of a request's overhead than of the model's speed. */
@@ -123,7 +123,7 @@ export async function send() {
       { role: "user", content: turn.question },
       { role: "assistant", content: turn.text },
     ]);
-  const turn = { question, text: "", reasoning: "", promptsWipedMs };
+  const turn = { question, text: "", reasoning: "", promptsWipedMs, follows: history.length > 0 };
   const view = new TurnView(turn, save);
   turns.push(turn);
   saved.conversations = [turns, ...saved.conversations.filter((other) => other !== turns)];
@@ -150,5 +150,5 @@ export async function send() {
   keepingInView(() => view.showEnd());
   $("question").focus();
   save();
-  await refreshStatus();
+  await refreshLibrary();
 }

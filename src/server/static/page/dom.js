@@ -12,11 +12,11 @@ export function element(tag, properties, ...children) {
 /** An event handler that shows its failure. */
 export const guarded = (action) => async (event) => {
   event?.preventDefault();
-  $("error").hidden = true;
+  if (event?.type !== "changed") $("error").hidden = $("entry-error").hidden = true;
   try {
     await action(event);
   } catch (error) {
-    Object.assign($("error"), { textContent: error.message, hidden: !error.message });
+    Object.assign($($("entry").open ? "entry-error" : "error"), { textContent: error.message, hidden: !error.message });
   }
 };
 
@@ -26,7 +26,17 @@ export const button = (label, action, properties = {}) =>
 export const tag = (text, tone = text) => element("span", { className: `tag ${tone}` }, text);
 export const quiet = (...children) => element("span", { className: "quiet" }, ...children);
 
-/** Chooses the one column that a narrow screen shows. */
+export const attribution = ({ attested_by: attester, by }) => (by ? `${by} (${attester})` : attester);
+
+/** A form that hands its named fields to `save`. */
+export function formCard(label, save, cancel, ...fields) {
+  const buttons = element("div", { className: "row" }, button("Cancel", cancel), element("button", { className: "primary" }, label));
+  const form = element("form", { className: "correction card" }, ...fields, buttons);
+  form.onsubmit = guarded(() => save(Object.fromEntries(new FormData(form))));
+  return form;
+}
+
+/** Chooses the one column that a narrow screen shows, or the middle one of a wide screen. */
 export const showView = (name) => (document.body.dataset.view = name);
 
 export const number = (value) => Math.round(value).toLocaleString("en");

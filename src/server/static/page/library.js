@@ -1,11 +1,13 @@
 // The library: listing, searching, adding to it, and one entry in a dialog.
 
 import { call, fetchJson, inTurn, post } from "./api.js";
-import { $, button, count, element, fileName, guarded, quiet, showView, terms } from "./dom.js";
+import { $, attribution, button, count, element, fileName, guarded, quiet, showView, terms } from "./dom.js";
+import { changeList } from "./history.js";
 import { refreshStatus } from "./status.js";
 
 const MOST_PASSAGES = 50;
 const MOST_HITS = 10;
+const MOST_CHANGES = 100;
 
 function addRow(title, note, excerpt, action) {
   const parts = [element("span", { className: "title" }, title), quiet(note)];
@@ -21,8 +23,8 @@ function endList(hasMore, ifEmpty) {
 export async function listFrom(offset) {
   const { data, has_more } = await fetchJson(`knowledge?offset=${offset}`);
   if (offset === 0) $("entries").replaceChildren();
-  for (const { id, kind, title } of data) {
-    addRow(kind === "document" ? fileName(title) : title, kind, "", () => showEntry(id));
+  for (const { id, kind, title, uses } of data) {
+    addRow(kind === "document" ? fileName(title) : title, count(uses, "use"), "", () => showEntry(id));
   }
   endList(has_more, "Nothing yet. Drop a file here, or confirm an answer.");
 }
@@ -39,13 +41,20 @@ export const search = inTurn(async () => {
   endList(false, "Nothing in the library matches.");
 });
 
-export const refreshLibrary = () => Promise.all([refreshStatus(), search()]);
+export function refreshLibrary() {
+  document.dispatchEvent(new Event("changed"));
+  return Promise.all([refreshStatus(), search()]);
+}
 
 const listing = (heading, text, className = "") =>
   text?.trim() && element("section", { className }, element("h3", {}, heading), element("pre", {}, text.trim()));
 
-function describeSolution({ question, template, program, sql, answer, evidence }) {
+function describeSolution(entry) {
+  const { question, template, program, sql, answer, correction, evidence, wordings = [] } = entry;
+  if (entry.withdrawn) return [quiet("It is withdrawn, and answers nothing.")];
   const facts = terms([
+    ["Attested by", attribution(entry)],
+    ["Answered", count(entry.uses, "question")],
     ["Written by", evidence.model && `${evidence.model} (${evidence.rung})`],
     ["Cost", evidence.tokens_spent && count(evidence.tokens_spent, "token")],
   ]);
@@ -54,7 +63,9 @@ function describeSolution({ question, template, program, sql, answer, evidence }
     template !== question && listing("With other values", template),
     listing("Program", program),
     listing("Query", sql),
-    answer !== program && listing("Answer", answer),
+    answer !== program && listing(correction ? "Its result" : "Answer", answer),
+    listing("Corrected to", correction),
+    listing("Other wordings", wordings.map((wording) => wording.question).join("\n")),
     element("dl", {}, ...facts),
   ];
 }
@@ -70,15 +81,34 @@ function describeDocument({ passages }, location) {
   ];
 }
 
+function openDialog(title, parts) {
+  $("entry-title").textContent = title;
+  $("entry-body").replaceChildren(...parts.filter(Boolean));
+  $("remove").hidden = $("reuse").hidden = true;
+  if (!$("entry").open) $("entry").showModal();
+}
+
+/** Opens the latest changes to the whole library. */
+export async function showChanges() {
+  const { data } = await fetchJson(`history?limit=${MOST_CHANGES}`);
+  const onUndone = () => Promise.all([showChanges(), refreshLibrary()]);
+  openDialog("History", [data.length > 0 ? changeList(data, "", onUndone) : quiet("Nothing has changed yet.")]);
+}
+
 /** Opens an entry, and in a document the passage at `location`. */
 export async function showEntry(id, location) {
   const path = `knowledge/${encodeURIComponent(id)}`;
   const entry = await fetchJson(path);
   const isSolution = entry.kind === "solution";
   const parts = isSolution ? describeSolution(entry) : describeDocument(entry, location);
-  $("entry-title").textContent = isSolution ? entry.id : entry.title;
-  $("entry-body").replaceChildren(...parts.filter(Boolean));
-  $("reuse").hidden = !isSolution;
+  const onUndone = async ({ action }) => {
+    await (action === "removed" ? $("entry").close() : showEntry(id));
+    await refreshLibrary();
+  };
+  const changes = changeList(entry.history, entry.question ?? entry.title, onUndone);
+  openDialog(isSolution ? entry.id : entry.title, [...parts, element("h3", {}, "History"), changes]);
+  $("remove").hidden = false;
+  $("reuse").hidden = !entry.question;
   $("reuse").onclick = () => {
     $("entry").close();
     showView("chat");
@@ -86,13 +116,12 @@ export async function showEntry(id, location) {
     $("question").focus();
   };
   $("remove").onclick = guarded(async () => {
-    if (!confirm("Remove this entry, with its text and state?")) return;
+    if (!confirm("Remove this entry, with its text, history and state? This cannot be undone.")) return;
     $("entry").close();
     await call(path, { method: "DELETE" });
     $("entry").dispatchEvent(new CustomEvent("removed", { detail: entry.id }));
     await refreshLibrary();
   });
-  $("entry").showModal();
   $("entry-body").querySelector(".cited")?.scrollIntoView();
 }
 

@@ -3,14 +3,14 @@
 
 import { post } from "./api.js";
 import { callForm } from "./call.js";
-import { bar, button, duration, element, fileName, guarded, quiet, table, tag, terms } from "./dom.js";
+import { attribution, bar, button, duration, element, fileName, formCard, quiet, table, tag, terms } from "./dom.js";
 import { refreshLibrary, showEntry } from "./library.js";
 import { markdown } from "./markdown.js";
 
 export const BASES = {
   recalled: "This very question is in the library.",
-  rebound: "A verified program ran on the new values.",
-  adapted: "It comes from a verified answer to another question.",
+  rebound: "A deposited program ran on the new values.",
+  adapted: "It comes from the deposit for another question.",
   document: "The model answered from a passage.",
   model: "The model answered alone.",
   none: "The library has no answer.",
@@ -60,8 +60,10 @@ export class TurnView {
     this.#thoughts.replaceChildren(...markdown(reasoning));
     const rows = result?.rows?.[0]?.length > 1 && result.rows.map((row) => row.map((cell) => `${cell ?? ""}`));
     const cutOff = result?.finish === "length" ? " …" : "";
-    const code = result?.tests && [element("pre", {}, text)];
-    this.#reply.replaceChildren(...(rows ? [table(rows)] : code || markdown(text + cutOff)));
+    // Only a model writes Markdown. What a person typed or a program printed is shown as it is.
+    const isVerbatim = result && (!result.basis || result.restated || result.basis === "none");
+    const verbatim = isVerbatim && [element(result.tests ? "pre" : "p", {}, text)];
+    this.#reply.replaceChildren(...(rows ? [table(rows)] : verbatim || markdown(text + cutOff)));
   }
 
   showEnd() {
@@ -75,9 +77,11 @@ export class TurnView {
       Object.assign(tag(result.basis, `basis ${result.basis}`), { title: BASES[result.basis] }),
       tag(result.verified ? "✓ verified" : "not verified", result.verified ? "check yes" : "check"),
       result.source && sourceLink(result.source),
+      result.source?.attested_by && Object.assign(quiet(attribution(result.source)), { className: "quiet attested" }),
       verdict ? tag(verdict, "verdict") : this.#verdicts(),
     );
     const call = callForm(result, (...given) => this.#runAgain(...given));
+    if (result.caution && result.caution !== this.turn.text) call.push(element("p", { className: "caution" }, result.caution));
     this.#footer.replaceChildren(...call, labels, costs(result, savedMs));
   }
 
@@ -92,44 +96,59 @@ export class TurnView {
   }
 
   #verdicts() {
-    const { text, result } = this.turn;
+    const { question, text, result, follows } = this.turn;
     const deposit = result.basis !== "document" && result.source?.id;
-    const own = result.isPlainChat ? { answer: text } : {};
+    // An answer with no id is one that the server has not kept.
+    const named = result.id ? { id: result.id } : { question, answer: result.restated ? undefined : text, as: deposit || undefined };
+    const needsAQuestion = result.id ? result.needs_a_question : follows;
+    const confirm = (fields) => this.#judge("confirm", { ...named, ...fields }, "Confirmed by you");
     return element(
       "span",
       { className: "verdicts" },
       !result.verified &&
         result.basis !== "none" &&
-        button("Confirm", () => this.#judge("confirm", own, "Confirmed by you"), {
+        button("Confirm", () => (needsAQuestion ? this.#offer("Confirm", confirm, true) : confirm()), {
           className: "confirm",
           title: "Keep this answer in the library",
         }),
-      button("Correct it", () => this.#offerCorrection(), { className: "correct", title: "Give the right answer" }),
+      button(result.basis === "none" ? "Answer it" : "Correct it", () => this.#offerCorrection(needsAQuestion), {
+        className: "correct",
+        title: "Give the right answer",
+      }),
       deposit &&
-        button("Reject", () => this.#judge("reject", { as: deposit }, "Rejected by you"), {
-          className: "reject",
+        button("Reject", () => this.#judge("reject", result.id ? named : { question, as: deposit }, "Rejected by you"), {
+          className: "reject curators",
           title: "This source does not answer this question",
         }),
     );
   }
 
-  #offerCorrection() {
-    const input = element("textarea", { rows: 3, required: true, ariaLabel: "The right answer", value: this.turn.text.trim() });
-    const save = async () => {
-      const answer = input.value;
-      await this.#judge("confirm", { answer }, "Corrected by you", { text: answer, result: {} });
+  /** Shows a form in place of the labels. After other turns, it has the question too. */
+  #offer(label, save, needsAQuestion, input) {
+    const question = element("input", { name: "question", required: true, value: this.turn.question });
+    const hint = needsAQuestion ? "Write the question so that it stands alone" : "Question";
+    const field = (needsAQuestion || this.turn.follows) && element("label", {}, quiet(hint), question);
+    this.#footer.replaceChildren(formCard(label, save, () => this.showEnd(), field, input));
+    (needsAQuestion ? question : input).select();
+    (needsAQuestion ? question : input).focus();
+  }
+
+  #offerCorrection(needsAQuestion) {
+    const { text, result } = this.turn;
+    const value = result.basis === "none" ? "" : text.trim();
+    const input = element("textarea", { name: "answer", rows: 3, required: true, ariaLabel: "The right answer", value });
+    const save = async (fields) => {
+      const correct = (id) =>
+        this.#judge("confirm", { id, question: this.turn.question, ...fields }, "Corrected by you", { text: fields.answer, result: {} });
+      // A correction holds even if the server has forgotten the answer that it corrects.
+      await correct(result.id).catch((error) => (error.status === 404 ? correct() : Promise.reject(error)));
     };
-    const buttons = [button("Cancel", () => this.showEnd()), element("button", { className: "primary" }, "Keep this answer")];
-    const form = element("form", { className: "correction card", onsubmit: guarded(save) }, input);
-    form.append(element("div", { className: "row" }, ...buttons));
-    this.#footer.replaceChildren(form);
-    input.focus();
-    input.select();
+    this.#offer("Keep this answer", save, needsAQuestion, input);
   }
 
   async #judge(route, fields, verdict, changes = {}) {
-    const { id } = await post(route, { question: this.turn.question, ...fields });
-    Object.assign(this.turn, { verdict, deposit: id }, changes);
+    const { id, status } = await post(route, fields);
+    Object.assign(this.turn, status === "proposed" ? { verdict: "Sent for review" } : { verdict, deposit: id, ...changes });
     this.showEnd();
     this.onChange();
     await refreshLibrary();

@@ -1,0 +1,86 @@
+#include "learning/proposal.h"
+
+#include "base/text.h"
+#include "deposits/storage.h"
+#include "learning/examples.h"
+#include "learning/verifier.h"
+#include "tables/dataset.h"
+#include "values/numerals.h"
+
+namespace kvgraft::knowledge {
+namespace {
+
+class Proposer {
+ public:
+  Proposer(Session& session, Solver& solver, const Told& miss)
+      : session_(session), solver_(solver), limits_{.cancel = session.request().cancel} {
+    told_.question = miss.question;
+    told_.source = miss.source;
+  }
+
+  std::optional<Told> run(bool run_programs) && {
+    Library& library = session_.library();
+    const std::optional<StoredEntry> entry = library.find(told_.source);
+    const std::optional<Deposit> near = entry ? deposits::at(library, *entry) : std::nullopt;
+    const bool is_written =
+        (near && near->is(Body::Kind::Query) && !near->lack_of_file() && write_query(*near)) ||
+        (run_programs && !find_numerals(told_.question).empty() && write_program()) || write_text();
+    if (!is_written) return std::nullopt;
+    told_.proposer = {Attester::Teacher, solver_.name()};
+    return std::move(told_);
+  }
+
+ private:
+  bool write_query(const Deposit& near) {
+    Limits limits = limits_;
+    limits.file = near.path;
+    Task task{.question = told_.question};
+    task.sql = trim(write(query_dialogue(Dataset(near.path, limits).describe(),
+                                         example_queries({&near, 1}, near.path), task.question))
+                        .code);
+    if (task.sql.empty() || !runs(task, limits)) return false;
+    told_.path = near.path;
+    return true;
+  }
+
+  bool write_program() {
+    Task task{.question = told_.question};
+    task.program = whole_program(task, write(solve_dialogue(task)).code);
+    return runs(task, limits_);
+  }
+
+  bool write_text() {
+    told_.answer = trim(write(bare_dialogue(told_.question, {})).reply);
+    return !told_.answer.empty();
+  }
+
+  bool runs(const Task& task, const Limits& limits) {
+    const Verdict verdict = verify(task, task.program, "", limits);
+    if (!verdict.passed()) return false;
+    told_.answer = verdict.answer;
+    told_.task = {.program = task.program, .sql = task.sql};
+    return true;
+  }
+
+  /// Empty if it was cut off.
+  Draft write(const Dialogue& dialogue) {
+    Draft draft = solver_.write(dialogue, 0, LearnOptions().token_budget);
+    session_.library().charge(
+        {.tokens_spent = draft.usage.computed_tokens + draft.usage.decoded_tokens});
+    return draft.cut_off ? Draft() : std::move(draft);
+  }
+
+  Session& session_;
+  Solver& solver_;
+  Limits limits_;
+  Told told_;
+};
+
+}  // namespace
+
+std::optional<Told> proposal_for(Session& session, Solver& solver, const Told& miss,
+                                 bool run_programs) {
+  return Proposer(session, solver, miss).run(run_programs);
+}
+
+}  // namespace kvgraft::knowledge

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "library/session.h"
+
+/// The history as users see it; see `Knowledge::history` and `Knowledge::undo`.
+namespace kvgraft::knowledge {
+
+std::vector<Change> list_changes(Library& library, const HistoryOptions& options);
+
+Change undo(Session& session, std::string_view id);
+
+/// Gives a subject the value of one of its events again, which ends any conflict over it.
+Event reassert(Library& library, const StoredEntry& entry, const Event& event, Act act);
+
+}  // namespace kvgraft::knowledge
