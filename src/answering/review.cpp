@@ -16,7 +16,7 @@ namespace {
 
 constexpr size_t kMostItems = 1000;
 /// Of the misses that the library has changed since, so many at the top are tried again.
-constexpr size_t kMostTried = 20;
+constexpr size_t kMostTried = 16;
 
 ReviewItem item_of(const Waiting& waiting, const Topic& topic) {
   const Told& told = waiting.told;

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/log.h"
 
 namespace kvgraft::sqlite {
 namespace {
@@ -365,6 +366,15 @@ void Database::execute(std::string_view script) {
 int64_t Database::last_insert_id() const { return sqlite3_last_insert_rowid(handle()); }
 
 bool Database::scrub() { return integer("PRAGMA wal_checkpoint(TRUNCATE)") == 0; }
+
+bool Database::purge() {
+  try {
+    execute("VACUUM");
+  } catch (const Error& error) {
+    log::warn("traces of erased text may stay until `kvgraft gc --prompts`: {}", error.what());
+  }
+  return scrub();
+}
 
 std::vector<std::string> Database::problems() {
   std::vector<std::string> found;

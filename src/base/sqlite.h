@@ -142,9 +142,12 @@ class Database {
 
   int64_t last_insert_id() const;
 
-  /// Empties the write-ahead log, so that deleted rows are in no file. Call it outside any
-  /// transaction. False if another connection's read kept the log alive.
+  /// Empties the write-ahead log of deleted rows. Call it outside any transaction. False if another
+  /// connection's read kept the log alive.
   bool scrub();
+  /// The same after writing the whole file anew, if there is room for that. SQLite overwrites a row
+  /// that it deletes, but not the copies that it left in other pages when it moved that row.
+  bool purge();
 
   /// What a full integrity check finds wrong, one line each.
   std::vector<std::string> problems();

@@ -66,6 +66,10 @@ INSERT INTO attachments SELECT entry, '', path, 1 FROM solutions WHERE path != '
 ALTER TABLE solutions DROP COLUMN path;
 ALTER TABLE solutions ADD COLUMN stamp TEXT NOT NULL DEFAULT '';
 ALTER TABLE solutions ADD COLUMN contradicts TEXT;
+ALTER TABLE wordings ADD COLUMN has_namesake INTEGER NOT NULL DEFAULT 0;
+UPDATE wordings SET has_namesake = 1 WHERE position = 0 AND canonical IN
+  (SELECT canonical FROM wordings WHERE position = 0 GROUP BY canonical HAVING count(*) > 1);
+CREATE INDEX wording_namesakes ON wordings (canonical) WHERE has_namesake;
 CREATE INDEX solution_stamps ON solutions (stamp);
 CREATE INDEX solution_contradictions ON solutions (contradicts) WHERE contradicts IS NOT NULL;
 )sql";

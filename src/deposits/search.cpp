@@ -126,7 +126,9 @@ double overlap(std::string_view one, std::string_view other) {
   return share_in_common(terms_in(one), terms_in(other));
 }
 
-double likeness(Session& session, std::string_view one, std::string_view other) {
+bool are_alike(Session& session, std::string_view one, std::string_view other) {
+  constexpr double kLeastWithMeaning = 0.7;
+  constexpr double kLeastByWords = 0.85;
   Near near;
   near.words = overlap(one, other);
   const engine::Encoder* embedder = session.embedder();
@@ -135,7 +137,7 @@ double likeness(Session& session, std::string_view one, std::string_view other) 
     retriever.read_meaning(text_to_embed(one));
     near.meaning = retriever.nearest_of(std::array{text_to_embed(other)});
   }
-  return near.score();
+  return near.score() >= (near.meaning ? kLeastWithMeaning : kLeastByWords);
 }
 
 bool is_empty(Library& library) { return last_row(library) == 0; }

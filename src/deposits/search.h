@@ -61,9 +61,10 @@ class Search {
 
 /// What questions are compared by. Numbers give none.
 std::set<std::string> terms_in(std::string_view text);
-/// `Near::words` and `Near::score`, of any two texts.
+/// `Near::words`, of any two texts.
 double overlap(std::string_view one, std::string_view other);
-double likeness(Session& session, std::string_view one, std::string_view other);
+/// Whether a reviewer would look at two questions together. They need not have the same answer.
+bool are_alike(Session& session, std::string_view one, std::string_view other);
 
 bool is_empty(Library& library);
 

@@ -164,7 +164,11 @@ std::optional<Deposit> contradicting(Library& library, std::string_view stamp) {
 
 std::vector<Deposit> contradictions(Library& library, size_t limit) {
   return deposits_where(
-      library, "contradicts > '' AND contradicts IN (SELECT stamp FROM solutions) LIMIT ?", limit);
+      library,
+      "entry IN (SELECT one.entry FROM solutions AS one INDEXED BY solution_contradictions "
+      "CROSS JOIN solutions AS other ON other.stamp = one.contradicts "
+      "WHERE one.contradicts IS NOT NULL LIMIT ?)",
+      limit);
 }
 
 std::vector<Deposit> reading(Library& library, std::string_view file_name) {

@@ -76,9 +76,9 @@ std::string History::schema() {
       number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, key TEXT NOT NULL,
       subject TEXT NOT NULL, at_ms INTEGER NOT NULL, since_ms INTEGER NOT NULL, cause TEXT,
       place INTEGER NOT NULL, prompt TEXT NOT NULL, text TEXT NOT NULL);
-    CREATE INDEX events_of_entries ON events (key, at_ms);
+    CREATE INDEX events_of_entries ON events (key, at_ms, id);
     CREATE INDEX events_of_subjects ON events (key, subject, place);
-    CREATE INDEX event_times ON events (at_ms);
+    CREATE INDEX event_times ON events (at_ms, id);
     CREATE INDEX event_causes ON events (cause) WHERE cause IS NOT NULL;
     CREATE INDEX event_rivals ON events (key) WHERE place = 2;
   )";

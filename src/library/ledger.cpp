@@ -170,7 +170,7 @@ void LedgerFile::forget_entries(const std::set<std::string>& ids,
 }
 
 void LedgerFile::scrub() {
-  if (exists() && database().is_writable() && !database().scrub())
+  if (exists() && database().is_writable() && !database().purge())
     log::warn("earlier answers stay in the ledger's log while it is in use");
 }
 

@@ -247,7 +247,7 @@ void Library::remove(std::span<const StoredEntry> entries, const std::string& by
     tell_text_indexes(database_, "'secure-delete', 1");
   }
   transaction.commit();
-  scrub();
+  purge();
 }
 
 void Library::bury(const Tombstone& tombstone) {
@@ -285,6 +285,10 @@ void Library::scrub() {
   if (!database_.scrub()) log::warn("removed text stays in the library's log while it is in use");
 }
 
+void Library::purge() {
+  if (!database_.purge()) scrub();
+}
+
 void Library::forget_prompts() {
   ledger_file_.forget_answers();
   ledger_file_.forget_waiting();
@@ -294,7 +298,7 @@ void Library::forget_prompts() {
   for (const Kind& each : kinds_) {
     if (each.forget_prompts) each.forget_prompts(*this);
   }
-  if (database_.is_writable()) scrub();
+  if (database_.is_writable()) purge();
 }
 
 Ledger Library::ledger() {

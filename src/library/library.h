@@ -91,6 +91,8 @@ class Library {
 
   /// Overwrites what deleted rows left in the write-ahead log. Call it outside a transaction.
   void scrub();
+  /// The same for the whole file, which takes time in proportion to its size.
+  void purge();
 
   Ledger ledger();
   Demand demand();

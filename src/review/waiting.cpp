@@ -78,7 +78,6 @@ int64_t topic_like(Session& session, const std::string& question, std::string_vi
   constexpr size_t kMostRecent = 2000;
   constexpr size_t kMostCompared = 3;
   constexpr double kLeastNominated = 0.25;
-  constexpr double kLeastAlike = 0.8;
   Library& library = session.library();
   std::vector<std::pair<double, int64_t>> nominated;
   for (auto rows = library.ledger_file().database().query(
@@ -92,8 +91,7 @@ int64_t topic_like(Session& session, const std::string& question, std::string_vi
   for (const auto& [shared, number] : nominated | std::views::take(kMostCompared)) {
     const std::optional<Waiting> other =
         first_waiting(waiting_where(library, "number = ?", number));
-    if (other &&
-        (shared == 1 || deposits::likeness(session, question, other->told.question) >= kLeastAlike))
+    if (other && (shared == 1 || deposits::are_alike(session, question, other->told.question)))
       return other->topic;
   }
   return 0;

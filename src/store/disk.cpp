@@ -229,11 +229,11 @@ void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owne
   const File writers = lock();
   sqlite::Transaction transaction(catalog_.database());
   catalog_.disown(tenant, owners);
-  erase_quotes(catalog_, tenant, quotes);
+  const bool has_erased_quotes = erase_quotes(catalog_, tenant, quotes);
   catalog_.note_erasure(tenant);
   transaction.commit();
   sweep();
-  if (!catalog_.database().scrub()) {
+  if (!(has_erased_quotes ? catalog_.database().purge() : catalog_.database().scrub())) {
     log::warn("another process is reading the catalog; `kvgraft gc` will erase the last traces");
   }
 }

@@ -32,16 +32,19 @@ std::optional<BlockId> start_of_quote(const std::map<BlockId, PromptText>& texts
 
 }  // namespace
 
-void erase_quotes(Catalog& catalog, const Digest& tenant, const Quotes& quotes) {
-  if (quotes.phrases.empty()) return;
+bool erase_quotes(Catalog& catalog, const Digest& tenant, const Quotes& quotes) {
+  if (quotes.phrases.empty()) return false;
+  bool erased = false;
   const std::map<BlockId, PromptText> texts = catalog.prompt_texts(tenant);
   for (const auto& [id, prompt] : texts) {
     if (!prompt.text && quotes.has_answered) {
       catalog.erase(id);  // A bucket's copy is for the machine that has its text to judge.
     } else if (const auto start = start_of_quote(texts, id, quotes.phrases)) {
       catalog.erase_everywhere(*start, tenant);
+      erased = true;
     }
   }
+  return erased;
 }
 
 }  // namespace kvgraft::store

@@ -17,6 +17,7 @@ struct Quotes {
 };
 
 /// Erases the tenant's blocks of prompts in which a quote starts, and all that descend from them.
-void erase_quotes(Catalog& catalog, const Digest& tenant, const Quotes& quotes);
+/// Returns whether the catalog had the text of any.
+bool erase_quotes(Catalog& catalog, const Digest& tenant, const Quotes& quotes);
 
 }  // namespace kvgraft::store

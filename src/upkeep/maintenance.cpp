@@ -128,7 +128,8 @@ Freed collect_garbage(const Options& options, const GcOptions& choices) {
   for_each_library(options.store.dir, clear, warn);
   const bool evicted = !choices.prompts || disk.evict_prompts();
   disk.trim();
-  const bool scrubbed = disk.catalog().database().scrub();
+  sqlite::Database& catalog = disk.catalog().database();
+  const bool scrubbed = choices.prompts ? catalog.purge() : catalog.scrub();
   if (choices.prompts && !(evicted && scrubbed)) {
     fail(ErrorKind::Busy, "some prompts remain, as another process is using them; try again");
   }

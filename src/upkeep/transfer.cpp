@@ -156,7 +156,8 @@ void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> t
   report_.received.removals += merged.removed;
   report_.notes.insert(report_.notes.end(), merged.notes.begin(), merged.notes.end());
   const std::vector<std::string> stale = library().take_stale_owners();
-  if (!stale.empty() || merged.removed > 0) library().scrub();
+  if (merged.removed > 0) library().purge();
+  if (!stale.empty()) library().scrub();
   if (!stale.empty()) disk().remove_owners(tenant_, stale);
 }
 

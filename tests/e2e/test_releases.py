@@ -7,6 +7,7 @@ import tarfile
 import pytest
 from conftest import ROOT
 from stores import holds, ids, is_grafted, read_bundle, run, traces
+from teamwork import teach, told, undo_last, waiting
 from test_bucket import s3, team  # noqa: F401
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -79,14 +80,35 @@ def test_the_chats_of_format_4_go_on_as_they_would_have(kvgraft):
     assert [chat["turns"] for chat in kvgraft.lines("chat", "--list")] == [2, 2]
 
 
-def test_a_bucket_of_format_4_loses_its_rejected_questions(team):  # noqa: F811
+def fill_bucket(team, release):  # noqa: F811
     folder = f"{team.prefix}/v1/{hashlib.sha256(b'').hexdigest()}/knowledge"
-    for name, text in read_bundle(FIXTURES / "format-4" / "bundle.tar").items():
+    for name, text in read_bundle(FIXTURES / release / "bundle.tar").items():
         if name.startswith("knowledge/"):
             record = json.loads(text)
             content = json.dumps(record["content"], separators=(",", ":")).encode()
             digest = hashlib.sha256(content).hexdigest()
             team.s3.put(f"{folder}/{record['key']}.{record['updated_ms']}.{digest}", text)
+
+
+def test_a_bucket_of_format_1_opens(team):  # noqa: F811
+    fill_bucket(team, "format-1")
+    machine = team.machines[0]
+    assert machine.json("sync", team.url)["received"]["entries"] == len(ids(machine)) == 2
+    assert machine.json("ask", QUESTION)["verified"]
+
+
+def test_an_earlier_releases_answer_is_replaced_and_restored_like_any_other(kvgraft):
+    load(kvgraft, FIXTURES / "format-4" / "store.tar.gz")
+    assert {change["by"] for change in kvgraft.lines("history")} == {None}
+    teach(kvgraft, "Never.", question=HOURS)
+    load(kvgraft, FIXTURES / "format-4" / "bundle.tar")
+    assert told(kvgraft, HOURS) == ("Never.", "person") and waiting(kvgraft) == []
+    undo_last(kvgraft)
+    assert told(kvgraft, VISIT) == ("On weekdays, from nine.", "person")
+
+
+def test_a_bucket_of_format_4_loses_its_rejected_questions(team):  # noqa: F811
+    fill_bucket(team, "format-4")
     upgraded, new, _ = team.machines
     load(upgraded, FIXTURES / "format-4" / "store.tar.gz")
     assert new.json("sync", team.url)["received"]["entries"] == 4
@@ -94,4 +116,6 @@ def test_a_bucket_of_format_4_loses_its_rejected_questions(team):  # noqa: F811
         report = machine.json("sync", team.url, "--state", "none")
         assert report["sent"]["entries"] == report["received"]["entries"] == 0
         assert machine.json("ask", REJECTED, "--only-known")["answer"] is None
+        assert told(machine, VISIT) == ("On weekdays, from nine.", "person")
+    assert upgraded.lines("history") == new.lines("history")
     assert not any(holds(team.s3.get(key), "open, please") for key in team.keys("knowledge"))

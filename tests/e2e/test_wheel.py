@@ -151,6 +151,22 @@ def test_ctrl_c_ends_a_call_while_other_threads_run(python):
         """) == [False, []]
 
 
+def test_a_miss_is_reviewed_and_a_change_is_undone(python):
+    assert python("""
+        knowledge = kvgraft.Knowledge(store="store", by="ann", embedder="none", judge="none")
+        for question in ("What is twice 4?", "Who is Ida?"):
+            knowledge.ask(question, only_known=True)
+        ida, twice = knowledge.review()
+        knowledge.reject(id=ida.id)
+        entry = knowledge.confirm(id=twice.id, program="n = 4\\nprint(n + n)").id
+        source = knowledge.ask("What is twice 5?").source
+        (change,) = knowledge.history(entry)
+        undone = knowledge.undo(change.change)
+        results = [twice.why, source.attested_by, change.by, undone.before]
+        print(json.dumps([*results, knowledge.review(), knowledge.entries()]))
+        """) == ["unanswered", "person", "ann", "8", [], []]
+
+
 def test_errors_name_their_cause(python):
     assert python("""
         def failure(action):

@@ -9,6 +9,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <set>
 
 #include "answering/kinds.h"
 #include "base/file.h"
@@ -32,9 +33,10 @@ struct Release {
   size_t entries;
   size_t blocks;
   size_t turns;
+  size_t wordings;  ///< That are confirmed, and as many that are rejected.
 };
-constexpr Release kFormat1{"format-1", 2, 2, 0};
-constexpr Release kFormat4{"format-4", 4, 11, 3};
+constexpr Release kFormat1{"format-1", 2, 2, 0, 0};
+constexpr Release kFormat4{"format-4", 4, 11, 3, 1};
 
 /// The format, tables and indexes of a database, read with no code of ours.
 std::string layout_of(const fs::path& file) {
@@ -81,6 +83,11 @@ class ReleasedStore {
     for (const auto& chat : knowledge::Chats(library.ledger_file()).all())
       turns += chat.turns.size();
     EXPECT_EQ(turns, release_.turns);
+    std::multiset<std::string> actions;
+    for (const Change& change : knowledge.history()) actions.insert(change.action);
+    EXPECT_EQ(actions.count("learned") + actions.count("added"), release_.entries);
+    EXPECT_EQ(actions.count("confirmed"), release_.wordings);
+    EXPECT_EQ(actions.count("rejected"), release_.wordings);
     for (const Problem& problem : report.problems) ADD_FAILURE() << problem.what;
   }
 
@@ -109,11 +116,11 @@ TEST_P(MigrationFaultTest, EachDatabaseIsOldOrNewAndLosesNothing) {
 INSTANTIATE_TEST_SUITE_P(, MigrationFaultTest,
                          testing::Values(Fault::Kill, Fault::OneError, Fault::FullDisk));
 
-TEST(MigrationTest, AKillLosesNoChatOfFormat4) {
+TEST(MigrationTest, AKillLosesNoChatOrRulingOfFormat4) {
   const ReleasedStore old(kFormat4);
   const ReleasedStore migrated(kFormat4);
   migrated.open();
-  at_each_io_call(Fault::Kill, 3, [&](const Faulty& faulty) {
+  at_each_io_call(Fault::Kill, 1, [&](const Faulty& faulty) {
     const ReleasedStore store(kFormat4);
     faulty([&] { store.open(); });
     const std::string layout = store.layout(kLedger);

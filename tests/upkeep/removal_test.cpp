@@ -127,5 +127,14 @@ TEST_F(Removal, ErasesWhatTheEntryAnsweredUntilTheMomentItWent) {
   EXPECT_FALSE(any_file_holds_the_code());
 }
 
+TEST_F(Removal, LeavesNoCopyOfARowThatHadBeenMoved) {
+  // SQLite leaves such copies only now and then. This makes one for sure.
+  library.database().execute(
+      "PRAGMA secure_delete = OFF; INSERT INTO failures SELECT content FROM solutions;"
+      "DELETE FROM failures WHERE attempt != ''");
+  remove();
+  EXPECT_FALSE(any_file_holds_the_code());
+}
+
 }  // namespace
 }  // namespace kvgraft::test
