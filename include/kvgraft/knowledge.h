@@ -31,7 +31,8 @@ struct Call {
   /// Ends the call early; finished work is kept. `ask` then returns what it has, with
   /// `Finish::Cancelled`, and the others throw Cancelled.
   std::stop_token cancel;
-  std::string by;  ///< Overrides `Options::by`.
+  std::string by;            ///< Overrides `Options::by`.
+  bool keep_prompts = true;  ///< False keeps no words of a question that is rejected.
 };
 
 /// What stands behind a deposit. Where two disagree, the later in this list holds.

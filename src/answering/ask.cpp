@@ -61,8 +61,8 @@ void record(Session& session, std::string_view asked, const AskOptions& options,
   if (!options.use_cache || asked.empty()) return;
   answer.id = done.told.id();
   if (done.is_a_miss) note_miss(session, done.told);
-  if (source) stop_waiting(library, asked, false);
-  remember_answer(library, asked, done.told);
+  if (source) stop_waiting(library, asked);
+  remember_answer(library, asked, done.told, options.history.empty() ? "" : session.by());
 }
 
 /// People write what they expect to a few decimals.

@@ -23,18 +23,33 @@
 namespace kvgraft::knowledge {
 namespace {
 
-/// Whether a person's text gives this result, perhaps in a sentence or with a unit.
-bool states(std::string_view text, std::string_view result) {
+/// The values of a text, and its other words.
+struct Statement {
+  std::vector<Mention> values;
+  std::vector<std::string> words;
+
+  explicit Statement(std::string_view text) : values(find_mentions(Folded(text), today_or(""))) {
+    std::string rest(text);
+    for (const Mention& one : values)
+      rest.replace(one.span.begin, one.end - one.span.begin, one.end - one.span.begin, ' ');
+    words = search_words(rest);
+  }
+};
+
+/// Whether a person's text gives this result, in any spelling. With `in_a_sentence`, one that has
+/// values may stand among further words.
+bool states(std::string_view text, std::string_view result, bool in_a_sentence = true) {
   if (same_answer(text, result) || same_answer(result, text)) return true;
-  const auto numbers_in = [](std::string_view words) {
-    std::vector<std::string> numbers;
-    for (const Mention& one : find_mentions(Folded(words), today_or("")))
-      numbers.push_back(one.value);
-    return numbers;
+  const Statement said(text);
+  const Statement given(result);
+  const auto is_same = [](const Mention& a, const Mention& b) {
+    return same_answer(a.value, b.value) && (!a.unit || !b.unit || a.unit == b.unit);
   };
-  const std::vector<std::string> given = numbers_in(result);
-  if (given.empty()) return search_words(text) == search_words(result);
-  return std::ranges::equal(numbers_in(text), given, same_answer);
+  if (!std::ranges::equal(said.values, given.values, is_same)) return false;
+  if (given.values.empty() || !in_a_sentence) return said.words == given.words;
+  return std::ranges::all_of(given.words, [&](const std::string& word) {
+    return std::ranges::count(said.words, word) > 0;
+  });
 }
 
 bool is_a_query(std::string_view text) {
@@ -51,7 +66,7 @@ bool is_a_query(std::string_view text) {
 
 Deposit unchanged_deposit(Library& library, const Told& told) {
   Deposit deposit = deposits::called(library, told.deposit);
-  if (!told.stamp.empty() && told.stamp != deposit.stamp()) refuse_changed(deposit.id);
+  if (!told.stamp.empty() && told.stamp != deposit.answer_stamp()) refuse_changed(deposit.id);
   return deposit;
 }
 
@@ -85,7 +100,7 @@ Feedback Confirmation::propose() {
   if (!told_.deposit.empty() && told_.answer.empty()) {
     const Deposit known = deposits::called(library_, told_.deposit);
     told_.source = known.id;
-    told_.stamp = known.stamp();
+    told_.stamp = known.answer_stamp();
     told_.answer = wording_for(known).result;
   }
   if (!told_.task.program.empty() && told_.answer.empty()) {
@@ -143,29 +158,31 @@ Feedback Confirmation::of_text(const std::string& text) {
 
 std::optional<Feedback> Confirmation::beside_code(const Fit& fit, Deposit& text) {
   Deposit code = fit.deposit;
-  code.correction.clear();
+  code.drop_correction();
   const Result result = run(code, fit.signature, fit.arguments,
                             {.cancel = session_.request().cancel}, options_.run_programs);
   if (!result.answer) return std::nullopt;
   const bool is_own = fit.basis == Basis::Recalled && !fit.confirmed;
   const bool agrees = states(text.answer, *result.answer);
   // What runs afresh cannot keep a spelling, and what is spelled alike needs none.
-  const bool is_plain = agrees && (code.runs_afresh() || text.answer == *result.answer);
-  told_.answer.clear();
+  const bool is_plain = code.runs_afresh() ? states(text.answer, *result.answer, false)
+                                           : text.answer == *result.answer;
+  told_.answer = *result.answer;
+  told_.stamp.clear();
   told_.pattern = fit.pattern;
-  if (agrees && !is_own) return as_wording_of(fit.deposit, is_plain ? "" : text.answer);
   if (is_own) told_.question = code.question;
-  if (is_plain && fit.deposit.correction.empty()) return as_wording_of(fit.deposit);
+  if (is_plain) return as_wording_of(fit.deposit);
+  if (agrees && !is_own && !code.runs_afresh()) return as_wording_of(fit.deposit, text.answer);
 
   const std::string remark =
       agrees ? fmt::format(" It is the result of {}, whose code stays.", code.id)
              : fmt::format(" {} gives {:?}, so it takes no other values until it is reviewed.",
                            code.id, excerpt(*result.answer));
   Deposit& carrier = is_own ? code : text;
-  carrier.contradicts.reset();
   if (!agrees) carrier.contradicts = {code.stamp(), *result.answer};
   if (is_own) {
-    code.correction = is_plain ? "" : text.answer;
+    code.correction = text.answer;
+    if (code.runs_afresh()) code.corrected_result = *result.answer;
     code.verifier.by_person |= agrees;
     code.attestation.attested_by = Attester::Person;
   }
@@ -192,12 +209,14 @@ Feedback Confirmation::as_wording_of(const Deposit& known, const std::string& sp
   const bool is_own = deposit_key(question_) == known.key;
   sqlite::Transaction transaction(library_.database());
   Deposit now = deposits::called(library_, known.id);
-  if (now.stamp() != known.stamp()) refuse_changed(known.id);
+  if (now.answer_stamp() != known.answer_stamp()) refuse_changed(known.id);
   Act act{session_.by()};
   if (!is_own) {
     act.cause = deposits::rule(library_, now, wording.ruling, act);
-  } else if (now.correction.empty()) {
-    deposits::vouch(library_, now, act.by);
+  } else {
+    const bool is_its_result =
+        !now.correction.empty() && !told_.answer.empty() && told_.answer != now.correction;
+    deposits::vouch(library_, now, act.by, is_its_result);
   }
   for (const deposits::Example& other : deposits::examples_of(library_, question_)) {
     if (other.deposit.key != now.key && !deposits::is_rejected(library_, other.deposit, question_))

@@ -77,7 +77,7 @@ class Execution {
     if (route.source || route.nearest)
       told.source = route.source ? route.source->id : route.nearest->id;
     if (route.source && answer_.basis != Basis::Document) told.deposit = told.source;
-    if (fit_ && route.source) told.stamp = fit_->deposit.stamp();
+    if (fit_ && route.source) told.stamp = fit_->deposit.answer_stamp();
     done_.is_a_miss &= !route.source;
   }
 

@@ -3,6 +3,7 @@
 #include "answering/confirmation.h"
 #include "answering/plan.h"
 #include "base/error.h"
+#include "base/size.h"
 #include "base/text.h"
 #include "deposits/edits.h"
 #include "learning/tasks.h"
@@ -34,10 +35,11 @@ size_t count_given(const ConfirmOptions& options) {
 }
 
 /// What a confirmation is about. An asker can name only answers, and nothing in review.
-Told subject_of(Library& library, std::string_view question, const ConfirmOptions& options) {
+Told subject_of(Session& session, std::string_view question, const ConfirmOptions& options) {
+  Library& library = session.library();
   if (options.id.empty()) {
     const std::string asked = checked_question(question);
-    Told told = last_answer(library, asked).value_or(Told{.question = asked});
+    Told told = last_answer(library, asked, session.by()).value_or(Told{.question = asked});
     // Whoever types both question and answer means them as they stand.
     told.leans &= count_given(options) == 0;
     return told;
@@ -66,15 +68,17 @@ Feedback reject_for(Session& session, const std::string& question, std::string_v
   Library& library = session.library();
   sqlite::Transaction transaction(library.database());
   const Deposit deposit = deposits::called(library, id);
-  deposits::rule(library, deposit, deposits::rejection_of(question, deposit), {session.by()});
+  Ruling rejection = deposits::rejection_of(question, deposit);
+  if (!session.keeps_prompts()) rejection.question.clear();
+  deposits::rule(library, deposit, rejection, {session.by()});
   transaction.commit();
-  remember_answer(library, question, {.question = question});  // So that no slip confirms it.
+  forget_answers_to(library, question);  // So that no slip confirms it.
   return {deposit.id, false, fmt::format("{} no longer answers this question.", deposit.id)};
 }
 
 Feedback dismissed(Library& library, const Waiting& waiting) {
   dismiss(library, waiting);
-  remember_answer(library, waiting.told.question, {.question = waiting.told.question});
+  forget_answers_to(library, waiting.told.question);
   return {
       waiting.id, false,
       waiting.is_a_miss() ? "The question no longer waits in review." : "That answer is dropped."};
@@ -91,7 +95,7 @@ Feedback confirm(Session& session, Judges& judges, std::string_view question,
     if (auto settled = settle_called(session, options.id, true)) return *settled;
   }
   Library& library = session.library();
-  const Told seen = subject_of(library, question, options);
+  const Told seen = subject_of(session, question, options);
   if (seen.leans) {
     fail(ErrorKind::InvalidInput,
          "{:?} needs the turns before it; give its id with a question that stands alone",
@@ -105,24 +109,30 @@ Feedback confirm(Session& session, Judges& judges, std::string_view question,
   }
   Told told = seen;
   if (!is_as_it_is) {
-    told = {
-        .question = seen.question, .deposit = options.as, .path = seen.path, .source = seen.source};
+    told = {.question = seen.question, .deposit = options.as, .path = seen.path};
     const Task given =
         checked({.question = seen.question, .answer = options.answer, .program = options.program});
     told.answer = trim(given.answer);
     told.task.program = given.program;
     if ((told.answer + told.deposit + given.program).empty())
       fail(ErrorKind::InvalidInput, "the answer is empty");
-    if (!seen.answer.empty())
+    if (!seen.deposit.empty() && !seen.answer.empty()) {
       told.note = fmt::format("It corrects {:?}.", excerpt(seen.answer, 200));
+      told.source = seen.source;
+    }
   }
   Confirmation confirmation(session, judges, std::move(told), options.run_programs);
   if (options.propose) return confirmation.propose();
-  const Feedback feedback = confirmation.carry_out();
-  stop_waiting(library, seen.question, true);
-  if (!seen.asked.empty()) stop_waiting(library, seen.asked, false);
-  if (const auto waiting = waiting_called(library, options.id); waiting && !waiting->is_a_miss())
-    dismiss(library, *waiting);
+  const std::optional<Waiting> item = waiting_called(library, options.id);
+  Feedback feedback = confirmation.carry_out();
+  stop_waiting(library, seen.question, is_as_it_is ? seen.answer : trim(options.answer));
+  if (!seen.asked.empty()) stop_waiting(library, seen.asked);
+  if (item && !item->is_a_miss()) {
+    dismiss(library, *item);
+  } else if (const size_t dropped = is_as_it_is ? 0 : drop_proposals(library, seen.question)) {
+    feedback.effect +=
+        fmt::format("\nThat settles {} in review.", count_of(dropped, "proposal", "proposals"));
+  }
   return feedback;
 }
 
@@ -130,7 +140,7 @@ Feedback reject(Session& session, Judges& judges, std::string_view asked, std::s
   Library& library = session.library();
   const std::string question = checked_question(asked);
   std::string id(as);
-  if (id.empty()) id = last_answer(library, question).value_or(Told()).deposit;
+  if (id.empty()) id = last_answer(library, question, session.by()).value_or(Told()).deposit;
   if (!id.empty()) return reject_for(session, question, id);
   if (const auto miss = miss_of(library, question)) return dismissed(library, *miss);
   ModelJudge judge(session, judges, session.request(), false);

@@ -93,6 +93,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
         tenant_(call.tenant.value_or(shared.options().tenant)),
         cancel_(call.cancel),
         by_(call.by.empty() ? shared.options().by : call.by),
+        keeps_prompts_(call.keep_prompts),
         begun_(begun) {}
   ~Session() override {
     if (library_) shared_.give_back(tenant_, std::move(library_));
@@ -112,6 +113,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
   }
   knowledge::VectorCache& vectors() override { return shared_.vectors(); }
   std::string by() const override { return knowledge::author_called(by_); }
+  bool keeps_prompts() const override { return keeps_prompts_; }
   Request request() const override {
     return {.tenant = tenant_, .begun = begun_, .cancel = cancel_};
   }
@@ -142,6 +144,7 @@ class Knowledge::Impl::Session : public knowledge::Session {
   std::string tenant_;
   std::stop_token cancel_;
   std::string by_;
+  bool keeps_prompts_;
   std::optional<store::Moment> begun_;
   std::map<std::string, std::shared_ptr<Runtime>> models_;  ///< Kept loaded until the call ends.
   std::shared_ptr<const engine::Encoder> embedder_;

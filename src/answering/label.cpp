@@ -33,7 +33,7 @@ bool is_confirmed(const Fit& fit) {
 /// Why what was once checked of the deposit says nothing of this answer, or else nothing.
 std::string doubt_about(Library& library, const Fit& fit, const Answer& answer) {
   const Deposit& deposit = fit.deposit;
-  if (is_disputed(library, deposit, fit.confirmed ? fit.confirmed->question : deposit.question))
+  if (is_disputed(library, {deposit, fit.confirmed}))
     return fmt::format("Answers conflict in {}, and wait for review.", deposit.id);
   if (deposit.is_hearsay() && !is_confirmed(fit)) {
     return fmt::format("Nobody has checked {}, which came from {}.", deposit.id,
@@ -46,6 +46,9 @@ std::string doubt_about(Library& library, const Fit& fit, const Answer& answer) 
                ? fmt::format("{} has changed since this wording was confirmed.", deposit.id)
                : "This wording came from a bundle that was not trusted.";
   }
+  if (is_corrected(fit) && answer.answer != deposit.correction)
+    return fmt::format("The result has changed since it was corrected to {}.",
+                       excerpt(deposit.correction));
   if (is_corrected(fit) || !deposit.runs_afresh()) return "";
   const bool is_own = answer.basis == Basis::Recalled && !fit.confirmed;
   if (is_own && same_answer(deposit.answer, answer.answer.value_or(""))) return "";

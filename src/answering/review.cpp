@@ -50,7 +50,7 @@ bool drop_answered(Session& session, const std::vector<Topic>& topics, bool run_
       const std::string& question = miss.told.question;
       if (execute(session, plan_by_wording(session, question, options), question, options)
               .answer.answer) {
-        stop_waiting(library, question, false);
+        stop_waiting(library, question);
         dropped = true;
       } else {
         note_tried(library, miss, mark);

@@ -46,7 +46,7 @@ void write_for(Deposit& deposit, const std::filesystem::path& path) {
 
 bool is_borne_out(Deposit deposit, const std::filesystem::path& path, const Limits& limits) {
   deposit.path = path;
-  deposit.correction.clear();
+  deposit.drop_correction();
   const Signature signature = deposit.declared ? declared_signature(*deposit.declared)
                                                : Signature{.question = Template{deposit.question}};
   const Result result = run(deposit, signature, signature.example(), limits, true);

@@ -171,7 +171,7 @@ Bound bound_body(const Deposit& deposit, const Signature& signature, const Argum
 Result run(const Deposit& deposit, const Signature& signature, const Arguments& arguments,
            Limits limits, bool may_run) try {
   using enum Result::Failure;
-  if ((!deposit.runs_afresh() || !deposit.correction.empty()) && arguments == signature.example())
+  if (!deposit.runs_afresh() && arguments == signature.example())
     return {.answer = deposit.told(), .code = deposit.body.code};
   if (auto lack = deposit.lack_of_file()) return {.failure = Refusal, .explanation = *lack};
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -188,6 +188,9 @@ Result run(const Deposit& deposit, const Signature& signature, const Arguments& 
   limits.family += deposit.owner();
   Result result = is_a_query ? run_query(deposit, bound_body(deposit, signature, arguments), limits)
                              : run_program(deposit, signature, arguments, limits);
+  if (!deposit.correction.empty() && arguments == signature.example() &&
+      result.answer == deposit.corrected_result)
+    return {.answer = deposit.correction, .code = deposit.body.code};
   if (result.answer) {
     result.explanation = fmt::format("Ran the {} of {}{}.", is_a_query ? "query" : "program",
                                      deposit.id, listed(signature, arguments));

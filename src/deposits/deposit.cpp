@@ -105,6 +105,16 @@ std::string Deposit::stamp() const {
   return to_hex(hash.finish()).substr(0, kKeyDigits);
 }
 
+std::string Deposit::answer_stamp() const {
+  return correction.empty() ? stamp() : hex_sha256(stamp() + correction).substr(0, kKeyDigits);
+}
+
+void Deposit::drop_correction() {
+  correction.clear();
+  corrected_result.clear();
+  contradicts.reset();
+}
+
 std::string Deposit::owner() const { return owner_of(key, digest()); }
 
 Json json_of(const Deposit& deposit) {
@@ -125,6 +135,7 @@ Json json_of(const Deposit& deposit) {
   json["attested_by"] = to_string(deposit.attestation.attested_by);
   json["by"] = deposit.attestation.by;
   if (!deposit.correction.empty()) json["correction"] = deposit.correction;
+  if (!deposit.corrected_result.empty()) json["corrected_result"] = deposit.corrected_result;
   if (const auto& other = deposit.contradicts)
     json["contradicts"] = {{"stamp", other->stamp}, {"result", other->result}};
   if (!deposit.passage.empty()) json["passage"] = deposit.passage;
@@ -161,6 +172,7 @@ Deposit deposit_from_json(const Json& content) try {
                              "attested_by", deposit.verifier.by_person ? "person" : "check")),
                          content.value("by", "")};
   deposit.correction = content.value("correction", "");
+  deposit.corrected_result = content.value("corrected_result", "");
   deposit.passage = content.value("passage", "");
   if (const auto other = content.find("contradicts"); other != content.end())
     deposit.contradicts = {other->at("stamp"), other->at("result")};

@@ -73,6 +73,7 @@ struct Deposit {
   Attestation attestation = Attestation();
   /// What a person answered to its own question, in place of the result of its code.
   std::string correction;
+  std::string corrected_result;  ///< Code that `runs_afresh` is corrected only while it gives this.
   std::optional<Contradiction> contradicts;  ///< Until a person has looked at that.
   std::string passage;  ///< The owner of the passage that a text was confirmed from, if any.
 
@@ -102,6 +103,7 @@ struct Deposit {
 
   /// Whether nobody but its author vouches for it.
   bool is_hearsay() const { return attestation.attested_by < Attester::Check; }
+  void drop_correction();
   const std::string& told() const { return correction.empty() ? answer : correction; }
   /// Those that it passed, whoever brought them; see answering/label.h.
   Checks checks() const;
@@ -111,6 +113,8 @@ struct Deposit {
   /// A hash of what it answers with: its question, and its text or its code and file name. What a
   /// person says of a deposit holds for as long as this does.
   std::string stamp() const;
+  /// The same, but it changes with a `correction` too.
+  std::string answer_stamp() const;
   /// Of its state. It lasts as long as the digest does.
   std::string owner() const;
 };

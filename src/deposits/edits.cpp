@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "deposits/wording.h"
-#include "library/changes.h"
 #include "values/answers.h"
 
 namespace kvgraft::knowledge::deposits {
@@ -57,21 +56,21 @@ std::string withdraw(Library& library, const Deposit& deposit, Act act) {
                 {.rank = deposit.attestation.attested_by, .act = Act(std::move(act))});
 }
 
-bool vouch(Library& library, const Deposit& deposit, const std::string& by) {
-  const int64_t mark = library.history().mark();
-  Act act{by, "confirmed"};
-  if (!deposit.verifier.by_person) {
-    Event event;
-    event.subject = std::string(kVouched) + deposit.stamp();
-    event.value = {{"by", by}};
-    event.act = act;
-    act.cause = follow(library, deposit, std::move(event));
-  }
-  if (is_rejected(library, deposit, deposit.question))
-    rule(library, deposit, {question_hash(deposit.question)}, act);
-  if (const std::vector<Event> heads = library.history().heads(deposit.key, ""); heads.size() > 1)
-    reassert(library, library.at(deposit.row), heads.front(), {by, "kept"});
-  return library.history().mark() != mark;
+void vouch(Library& library, const Deposit& deposit, const std::string& by, bool for_its_code) {
+  std::string cause;
+  const Event standing = library.history().standing(deposit.key).value();
+  Deposit vouched = deposit_from_json(standing.value);
+  if (for_its_code) vouched.drop_correction();
+  vouched.verifier.by_person |= vouched.correction.empty();
+  const bool is_news = json_of(vouched) != json_of(deposit) || standing.rank != Attester::Person;
+  if (is_news) vouched.attestation = {Attester::Person, by};
+  if (is_news || library.history().heads(deposit.key, "").size() > 1)
+    cause =
+        follow(library, deposit, content_event(vouched, {by, is_news ? "confirmed" : "settled"}));
+  vouched.key = deposit.key;
+  vouched.row = deposit.row;
+  if (is_rejected(library, vouched, vouched.question))
+    rule(library, deposit, {question_hash(deposit.question)}, {by, "", cause});
 }
 
 std::string rule(Library& library, const Deposit& deposit, const Ruling& ruling, Act act) {
@@ -82,7 +81,8 @@ std::string rule(Library& library, const Deposit& deposit, const Ruling& ruling,
 }
 
 Ruling rejection_of(const std::string& question, const Deposit& deposit) {
-  return {question_hash(question), Ruling::Verdict::Rejected, question, "", "", deposit.stamp()};
+  return {question_hash(question), Ruling::Verdict::Rejected, question, "", "",
+          deposit.answer_stamp()};
 }
 
 std::vector<Event> events_in(const Json& content) {
@@ -95,8 +95,6 @@ std::vector<Event> events_in(const Json& content) {
 
 Shown show(const Event& event) {
   if (event.value.is_null()) return {};
-  if (event.subject.starts_with(kVouched))
-    return {.text = "confirmed by " + event.value.at("by").get<std::string>()};
   if (!event.subject.empty()) {
     const Ruling ruling = ruling_of(event);
     return {ruling.question,
@@ -110,12 +108,16 @@ Shown show(const Event& event) {
 }
 
 bool disagree(const Event& standing, const Event& other) {
-  if (standing.subject.starts_with(kVouched) || other.value.is_null()) return false;
+  if (other.value.is_null()) return false;
   if (!standing.subject.empty()) {
     return other.rank == Attester::Person && !standing.value.is_null() &&
            ruling_of(standing).verdict != ruling_of(other).verdict;
   }
   if (standing.value.is_null()) return true;
+  // Whoever corrected an answer had it before them, so another's word for it is no news.
+  if (other.act.action == "confirmed" && standing.rank == Attester::Person &&
+      standing.act.action != "confirmed")
+    return false;
   const Deposit ours = deposit_from_json(standing.value);
   const Deposit theirs = deposit_from_json(other.value);
   // A person's code is their answer for all other values.

@@ -20,9 +20,10 @@ std::string amend(Library& library, const Deposit& deposit, Act act,
 /// Leaves only its history.
 std::string withdraw(Library& library, const Deposit& deposit, Act act);
 
-/// Gives a person's word for the deposit as it is, lifts a rejection of its own question, and ends
-/// any conflict over its content. False if it had all that.
-bool vouch(Library& library, const Deposit& deposit, const std::string& by);
+/// Gives a person's word for what the deposit tells its question, or `for_its_code` in place of a
+/// correction. That lifts a rejection of its own question, and ends any conflict over its content.
+void vouch(Library& library, const Deposit& deposit, const std::string& by,
+           bool for_its_code = false);
 /// Puts `ruling` in place of any other on its question.
 std::string rule(Library& library, const Deposit& deposit, const Ruling& ruling, Act act);
 

@@ -89,7 +89,7 @@ bool index_wording(Library& library, const Deposit& deposit, int64_t position,
   // A row is changed in place, so that it keeps its vector.
   database.run(
       "INSERT INTO wordings VALUES (NULL, ?1, ?2, ?3, ?4, ?5, "
-      "?2 = 0 AND EXISTS (SELECT 1 FROM wordings WHERE canonical = ?3 AND position = 0)) "
+      "EXISTS (SELECT 1 FROM wordings WHERE canonical = ?3 AND +entry != ?1)) "
       "ON CONFLICT (entry, position) DO UPDATE "
       "SET canonical = excluded.canonical, shape = excluded.shape, words = excluded.words",
       deposit.row, position, canonical, ends, words);
@@ -122,10 +122,10 @@ std::vector<int64_t> rows_like(Library& library, std::string_view question) {
 
 std::vector<int64_t> rows_with_namesakes(Library& library, size_t limit) {
   std::vector<int64_t> found;
-  for (auto rows = library.database().query(
-           "SELECT number FROM wordings WHERE +position = 0 AND canonical IN "
-           "(SELECT canonical FROM wordings WHERE has_namesake) LIMIT ?",
-           limit);
+  for (auto rows =
+           library.database().query("SELECT number FROM wordings WHERE canonical IN "
+                                    "(SELECT canonical FROM wordings WHERE has_namesake) LIMIT ?",
+                                    limit);
        rows.step();) {
     found.push_back(rows.integer(0));
   }

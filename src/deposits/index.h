@@ -24,7 +24,7 @@ void unindex_wordings(Library& library, int64_t entry, int64_t first, int64_t la
 
 /// The rows whose questions have the same canonical form, newest first.
 std::vector<int64_t> rows_like(Library& library, std::string_view question);
-/// The rows of deposits' own questions that share their canonical form with another, or did.
+/// The rows that share their canonical form with another deposit's, or did.
 std::vector<int64_t> rows_with_namesakes(Library& library, size_t limit);
 /// The rows that begin and end like this question, before their first value and after their last.
 /// Those that share more come first.

@@ -67,8 +67,8 @@ ALTER TABLE solutions DROP COLUMN path;
 ALTER TABLE solutions ADD COLUMN stamp TEXT NOT NULL DEFAULT '';
 ALTER TABLE solutions ADD COLUMN contradicts TEXT;
 ALTER TABLE wordings ADD COLUMN has_namesake INTEGER NOT NULL DEFAULT 0;
-UPDATE wordings SET has_namesake = 1 WHERE position = 0 AND canonical IN
-  (SELECT canonical FROM wordings WHERE position = 0 GROUP BY canonical HAVING count(*) > 1);
+UPDATE wordings SET has_namesake = 1 WHERE canonical IN
+  (SELECT canonical FROM wordings GROUP BY canonical HAVING count(*) > 1);
 CREATE INDEX wording_namesakes ON wordings (canonical) WHERE has_namesake;
 CREATE INDEX solution_stamps ON solutions (stamp);
 CREATE INDEX solution_contradictions ON solutions (contradicts) WHERE contradicts IS NOT NULL;
@@ -115,7 +115,8 @@ std::vector<std::string> texts(Library& library, const StoredEntry& entry) {
   try {
     for (const Event& event : library.history().of(entry.key)) {
       for (const char* part : {"program", "sql", "answer", "correction"}) {
-        if (event.value.contains(part)) all.push_back(event.value[part]);
+        if (event.value.contains(part) && event.value[part].is_string())
+          all.push_back(event.value[part]);
       }
     }
   } catch (const Error& error) {

@@ -11,11 +11,15 @@
 namespace kvgraft::knowledge::deposits {
 namespace {
 
-/// What a wording is told, if that is known without a run.
-std::optional<std::string> told_to(const Example& wording) {
-  if (!wording.confirmed->answer.empty()) return wording.confirmed->answer;
-  if (wording.pattern() != wording.question() || wording.deposit.runs_afresh()) return std::nullopt;
-  return wording.deposit.told();
+/// Those of other deposits.
+std::vector<Example> twins_of(Library& library, const Example& example) {
+  std::vector<Example> twins = examples_of(library, example.question());
+  std::erase_if(twins, [&](const Example& one) {
+    return one.deposit.key == example.deposit.key || !holds(library, one) ||
+           !differs_in_style_alone(example.question(), one.question(),
+                                   example.deposit.task().program);
+  });
+  return twins;
 }
 
 bool contradicts(const Deposit& deposit, const Example& known) {
@@ -28,16 +32,14 @@ bool must_yield(Library& library, const Deposit& deposit, const Example& known) 
   const Attester ours = deposit.attestation.attested_by;
   if (ours == Attester::Import) return true;
   if (known.confirmed) {
-    const bool holds =
-        known.confirmed->by_person && known.confirmed->stamp == known.deposit.stamp();
-    return holds && (ours < Attester::Check ||
-                     (ours < Attester::Person && told_to(known) && contradicts(deposit, known)));
+    return holds(library, known) &&
+           (ours < Attester::Check ||
+            (ours < Attester::Person && told_to(known) && contradicts(deposit, known)));
   }
   if (ours >= known.deposit.attestation.attested_by) return false;
   // A checked program that bears a person's text out only adds a method to it.
-  const bool is_spent = is_rejected(library, known.deposit, known.question());
-  return ours < Attester::Check ||
-         !(is_spent || (known.deposit.is(Body::Kind::Text) && agree(deposit, known.deposit)));
+  const bool adds_a_method = known.deposit.is(Body::Kind::Text) && agree(deposit, known.deposit);
+  return ours < Attester::Check || (holds(library, known) && !adds_a_method);
 }
 
 }  // namespace
@@ -70,33 +72,51 @@ Offered offer(Library& library, Deposit& deposit, const Act& act) {
     const bool differs = contradicts(deposit, known);
     if (differs && !known.confirmed) offered.replaced = known.deposit;
     if (known.deposit.key == key) continue;
-    if (!known.confirmed) {
-      withdraw(library, known.deposit, {act.by, "superseded", offered.event});
-    } else if (differs && (told_to(known) || deposit.attestation.attested_by == Attester::Person)) {
-      Ruling rejection = rejection_of(deposit.question, known.deposit);
-      rejection.question.clear();  // Its words go when this deposit does.
-      rule(library, known.deposit, rejection, {act.by, "superseded", offered.event});
-    }
+    const bool is_a_persons = deposit.attestation.attested_by == Attester::Person;
+    if (!known.confirmed || (differs && (told_to(known) || is_a_persons)))
+      give_way(library, known, {act.by, "superseded", offered.event});
   }
   return offered;
 }
 
-std::vector<Deposit> twins_of(Library& library, const Deposit& deposit) {
-  std::vector<Deposit> twins;
-  for (Example& one : examples_of(library, deposit.question)) {
-    if (!one.confirmed && one.deposit.key != deposit.key &&
-        differs_in_style_alone(deposit.question, one.question(), deposit.task().program) &&
-        !is_rejected(library, one.deposit, one.question()))
-      twins.push_back(std::move(one.deposit));
-  }
-  return twins;
+bool holds(Library& library, const Example& example) {
+  if (!example.confirmed) return !is_rejected(library, example.deposit, example.question());
+  return example.confirmed->by_person && example.confirmed->stamp == example.deposit.stamp();
+}
+
+std::vector<Example> opponents_of(Library& library, const Example& example) {
+  std::vector<Example> others = twins_of(library, example);
+  std::erase_if(others, [&](const Example& other) {
+    if (!example.confirmed && !other.confirmed) return agree(example.deposit, other.deposit);
+    const std::optional<std::string> ours = told_to(example);
+    const std::optional<std::string> theirs = told_to(other);
+    if (ours && theirs) return same_answer(*ours, *theirs);
+    // Without a run, only two persons are known to have meant different deposits.
+    return std::min(example.rank(), other.rank()) < Attester::Person;
+  });
+  return others;
+}
+
+std::optional<std::string> told_to(const Example& example) {
+  if (!example.confirmed) return example.deposit.told();
+  if (!example.confirmed->answer.empty()) return example.confirmed->answer;
+  if (example.pattern() != example.question() || example.deposit.runs_afresh()) return std::nullopt;
+  return example.deposit.told();
+}
+
+void give_way(Library& library, const Example& example, const Act& act) {
+  if (!example.confirmed) return void(withdraw(library, example.deposit, act));
+  Ruling rejection = rejection_of(example.question(), example.deposit);
+  rejection.question.clear();  // The wording that it replaces has its words.
+  rule(library, example.deposit, rejection, act);
 }
 
 std::vector<StoredEntry> remnants_of(Library& library, const StoredEntry& entry) try {
   std::vector<StoredEntry> remnants;
   const std::optional<Deposit> deposit = at(library, entry);
-  for (const Deposit& twin : deposit ? twins_of(library, *deposit) : std::vector<Deposit>()) {
-    if (agree(*deposit, twin)) remnants.push_back(library.at(twin.row));
+  for (const Example& twin : deposit ? twins_of(library, {*deposit}) : std::vector<Example>()) {
+    if (!twin.confirmed && agree(*deposit, twin.deposit))
+      remnants.push_back(library.at(twin.deposit.row));
   }
   for (const Event& event : library.history().of(entry.key)) {
     for (const Event& side : library.history().caused_by(event)) {

@@ -21,8 +21,14 @@ struct Offered {
 /// of the caller's.
 Offered offer(Library& library, Deposit& deposit, const Act& act);
 
-/// The other deposits whose question differs from this one's in style alone.
-std::vector<Deposit> twins_of(Library& library, const Deposit& deposit);
+/// Whether it is a deposit's own question, or a wording that a person confirmed for it as it is.
+bool holds(Library& library, const Example& example);
+/// The examples of other deposits that hold, and answer this one's question otherwise.
+std::vector<Example> opponents_of(Library& library, const Example& example);
+/// What it is told, if that is known without a run.
+std::optional<std::string> told_to(const Example& example);
+/// Withdraws a deposit's own question with the deposit, or rejects a wording.
+void give_way(Library& library, const Example& example, const Act& act);
 
 /// The entries that would still recall or hold a deposit's answer after its removal: twins that
 /// agree with it, and those that it has put out of use.

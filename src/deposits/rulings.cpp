@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/error.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "deposits/wording.h"
 
 namespace kvgraft::knowledge {
@@ -47,6 +49,8 @@ std::vector<Ruling> rulings_in(const Json& content, const std::string& stamp) {
   std::vector<Ruling> rulings;
   std::map<std::string, size_t> places;
   const auto ruling_on = [&](const std::string& hash) -> Ruling& {
+    if (Digest digest; !from_hex(hash, digest))
+      fail(ErrorKind::Corrupt, "'{}' is not the hash of a question", excerpt(hash));
     const auto [place, is_new] = places.try_emplace(hash, rulings.size());
     return is_new ? rulings.emplace_back(Ruling{hash}) : rulings[place->second];
   };

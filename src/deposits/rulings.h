@@ -30,7 +30,7 @@ Event event_of(const Ruling& ruling);
 Ruling ruling_of(const Event& event);
 
 /// Those in a record's content, the confirmed ones first. Those that have not lapsed get `stamp`.
-/// Throws Json::exception.
+/// Throws Corrupt or Json::exception.
 std::vector<Ruling> rulings_in(const Json& content, const std::string& stamp);
 /// The inverse, but for their times and the words of rejected questions.
 void add_rulings(Json& content, std::span<const Ruling> rulings, const std::string& stamp);

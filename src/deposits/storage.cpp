@@ -62,7 +62,8 @@ Ruling ruling_in(sqlite::Statement& row, const std::string& stamp) {
 
 /// To reject a deposit's own question is to reject its answer, which says nothing of another.
 bool has_lapsed(const Ruling& rejection, const Deposit& deposit) {
-  return rejection.verdict == Ruling::Verdict::Rejected && rejection.stamp != deposit.stamp() &&
+  return rejection.verdict == Ruling::Verdict::Rejected &&
+         rejection.stamp != deposit.answer_stamp() &&
          rejection.hash == question_hash(deposit.question);
 }
 
@@ -93,27 +94,18 @@ void apply_ruling(Library& library, const Deposit& deposit, std::string_view has
     index_wording(library, deposit, position, ruling.question, ruling.pattern);
 }
 
-bool is_a_ruling(std::string_view subject) {
-  return !subject.empty() && !subject.starts_with(kVouched);
-}
-
 void erase_rows(Library& library, const StoredEntry& entry) {
   unindex_wordings(library, entry.row, 0, INT64_MAX);
   library.database().run("DELETE FROM rulings WHERE entry = ?", entry.row);
   library.database().run("DELETE FROM solutions WHERE entry = ?", entry.row);
 }
 
-/// The content that stands, on the word of whoever has vouched for it since.
 std::optional<Deposit> standing_deposit(Library& library, const StoredEntry& entry) {
   const std::optional<Event> event = library.history().standing(entry.key);
   if (!event || event->value.is_null()) return std::nullopt;
   Deposit deposit = deposit_from_json(event->value);
   deposit.key = entry.key;
   deposit.row = entry.row;
-  const std::optional<Event> vouch =
-      library.history().standing(entry.key, std::string(kVouched) + deposit.stamp());
-  if (vouch && !vouch->value.is_null() && !std::exchange(deposit.verifier.by_person, true))
-    deposit.attestation = {Attester::Person, vouch->value.at("by")};
   return deposit;
 }
 
@@ -122,7 +114,7 @@ std::optional<Deposit> standing_deposit(Library& library, const StoredEntry& ent
 std::vector<std::string> apply(Library& library, const StoredEntry& entry,
                                std::string_view subject) {
   const std::optional<Deposit> deposit = standing_deposit(library, entry);
-  if (is_a_ruling(subject)) {
+  if (!subject.empty()) {
     if (deposit) apply_ruling(library, *deposit, subject);
     return {};
   }
@@ -143,7 +135,7 @@ std::vector<std::string> apply(Library& library, const StoredEntry& entry,
       deposit->contradicts ? deposit->contradicts->stamp : "");
   for (const std::string& other :
        was_absent ? library.history().subjects_of(entry.key) : std::set<std::string>()) {
-    if (is_a_ruling(other)) apply_ruling(library, *deposit, other);
+    if (!other.empty()) apply_ruling(library, *deposit, other);
   }
   index_deposit(library, *deposit, false);
   std::erase(stale, deposit->owner());

@@ -31,7 +31,11 @@ struct Example {
   /// Nothing for the deposit's own question. If it was given for other code, it has no answer.
   std::optional<Ruling> confirmed;
 
-  bool is_hearsay() const { return confirmed ? !confirmed->by_person : deposit.is_hearsay(); }
+  Attester rank() const {
+    if (!confirmed) return deposit.attestation.attested_by;
+    return confirmed->by_person ? Attester::Person : Attester::Import;
+  }
+  bool is_hearsay() const { return rank() < Attester::Check; }
   const std::string& question() const { return confirmed ? confirmed->question : deposit.question; }
   const std::string& pattern() const { return confirmed ? confirmed->pattern : deposit.question; }
 };
@@ -52,10 +56,6 @@ void keep_path(Library& library, const Deposit& deposit);
 /// A solver's whole effort on a task, named by a hash, can be noted as having been in vain.
 void note_failure(Library& library, std::string_view attempt);
 bool has_failed(Library& library, std::string_view attempt);
-
-/// Besides its content and the hash of each question that was ruled on, a deposit's events have
-/// this subject with a stamp behind it: that a person vouches for the content with that stamp.
-inline constexpr std::string_view kVouched = "vouched ";
 
 // What `kind` is made of.
 Json content(Library& library, const StoredEntry& entry);

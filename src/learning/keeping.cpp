@@ -25,7 +25,7 @@ deposits::Offered keep(Session& session, Deposit& deposit) {
   transaction.commit();
   session.forget_stale();
   if (!offered.outranked_by) {
-    stop_waiting(library, deposit.question, deposit.attestation.attested_by == Attester::Person);
+    stop_waiting(library, deposit.question, deposit.told());
   } else if (!deposit.is_hearsay() || !deposits::agree(deposit, *offered.outranked_by)) {
     note_conflict(library, deposit, *offered.outranked_by);
   }

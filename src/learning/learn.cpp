@@ -193,7 +193,6 @@ class Learner {
     // answer was kept.
     const bool varies = !old_->file.empty() || old_->runs_afresh();
     if (has_other_code && (options_.confirmed || varies)) return false;
-    if (options_.confirmed && old_->contradicts) return false;
     const bool has_moved =
         !old_->file.empty() && !limits_.file.empty() && limits_.file != old_->path;
     if (has_moved && (limits_.file.filename() != old_->file ||
@@ -249,15 +248,15 @@ class Learner {
       fail(ErrorKind::Busy, "{} has just been changed; try again", updated.id);
     if (has_checks) {
       deposits::amend(library, updated, {session_.by(), "checked"}, [&](Deposit& same) {
-        const bool by_person = same.verifier.by_person;
         same.verifier = updated.verifier;
-        same.verifier.by_person = by_person;
         same.body = updated.body;
         same.answer = updated.answer;
       });
     }
     if (has_file) deposits::keep_path(library, updated);
-    if (options_.confirmed) deposits::vouch(library, updated, session_.by());
+    if (options_.confirmed)
+      deposits::vouch(library, deposits::called(library, updated.id), session_.by(),
+                      updated.body.computes() && updated.contradicts);
     transaction.commit();
     session_.forget_stale();
     return true;

@@ -15,12 +15,11 @@ class Proposer {
   Proposer(Session& session, Solver& solver, const Told& miss)
       : session_(session), solver_(solver), limits_{.cancel = session.request().cancel} {
     told_.question = miss.question;
-    told_.source = miss.source;
   }
 
-  std::optional<Told> run(bool run_programs) && {
+  std::optional<Told> run(std::string_view nearest, bool run_programs) && {
     Library& library = session_.library();
-    const std::optional<StoredEntry> entry = library.find(told_.source);
+    const std::optional<StoredEntry> entry = library.find(nearest);
     const std::optional<Deposit> near = entry ? deposits::at(library, *entry) : std::nullopt;
     const bool is_written =
         (near && near->is(Body::Kind::Query) && !near->lack_of_file() && write_query(*near)) ||
@@ -40,6 +39,7 @@ class Proposer {
                         .code);
     if (task.sql.empty() || !runs(task, limits)) return false;
     told_.path = near.path;
+    told_.source = near.id;
     return true;
   }
 
@@ -80,7 +80,7 @@ class Proposer {
 
 std::optional<Told> proposal_for(Session& session, Solver& solver, const Told& miss,
                                  bool run_programs) {
-  return Proposer(session, solver, miss).run(run_programs);
+  return Proposer(session, solver, miss).run(miss.source, run_programs);
 }
 
 }  // namespace kvgraft::knowledge

@@ -8,12 +8,11 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "deposits/declared.h"
+#include "library/entry.h"
 
 namespace kvgraft {
 namespace knowledge {
 namespace {
-
-constexpr size_t kMaxIdBytes = 200;
 
 struct Field {
   std::string_view name;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -32,11 +33,11 @@ class Reading {
   Change change_of(const Event& event) {
     const StoredEntry& entry = entry_of(event);
     const Kind& kind = library_.kind(entry.kind);
-    const Event& earlier = before(event);
-    Shown was = earlier.id.empty() ? Shown() : kind.show(earlier);
+    const std::vector<Event> earlier = history_.before(event);
+    Shown was = earlier.empty() ? Shown() : kind.show(earlier.front());
     Shown now = kind.show(event);
     const std::string& words = now.question.empty() ? was.question : now.question;
-    const bool is_about_it = words.empty() && (event.subject.empty() || !now.code.empty());
+    const bool is_about_it = words.empty() && event.subject.empty();
     return {.id = event.id,
             .entry = entry.id,
             .action = event.act.action,
@@ -68,11 +69,6 @@ class Reading {
   }
 
  private:
-  /// With no id if there is none.
-  const Event& before(const Event& event) {
-    return before_ = history_.before(event).value_or(Event());
-  }
-
   const Event& standing(const Event& event) {
     if (event.is_head) return event;
     const auto [known, is_new] = standing_.try_emplace(event.key + event.subject);
@@ -82,13 +78,13 @@ class Reading {
 
   Library& library_;
   History history_;
-  Event before_;
   std::map<std::string, StoredEntry> entries_;
   std::map<std::string, Event> standing_;
 };
 
-/// In a conflict, that leaves the subject to the other side. Otherwise it gets the earlier value.
-Event take_back(Library& library, const StoredEntry& entry, const Event& event, Act act) {
+/// In a conflict, that leaves the subject to the other side. Otherwise all that the event replaced
+/// comes back, with any conflict among that. Returns the event that then stands.
+Event take_back(Library& library, const StoredEntry& entry, const Event& event, const Act& act) {
   History history = library.history();
   std::vector<Event> others = history.heads(event.key, event.subject);
   std::vector<std::string> replaces;
@@ -97,15 +93,18 @@ Event take_back(Library& library, const StoredEntry& entry, const Event& event, 
     replaces.push_back(head.id);
     return true;
   });
-  Event back = history.before(event).value_or(
-      Event{.subject = event.subject, .rank = event.rank, .since_ms = event.since_ms});
+  std::vector<Event> restored = history.before(event);
+  if (restored.empty()) restored = {Event{.subject = event.subject, .since_ms = event.since_ms}};
   if (!others.empty()) {
-    back = std::ranges::min(others, outranks);
-    replaces.push_back(back.id);
+    restored = {std::ranges::min(others, outranks)};
+    replaces.push_back(restored.front().id);
   }
-  back.act = std::move(act);
-  back.replaces = std::move(replaces);
-  return library.record(entry, std::move(back));
+  for (Event& back : restored | std::views::reverse) {
+    back.act = act;
+    back.replaces = replaces;
+    back = library.record(entry, back);
+  }
+  return restored.front();
 }
 
 }  // namespace
@@ -170,13 +169,6 @@ Change undo(Session& session, std::string_view id) {
   transaction->commit();
   session.forget_stale();
   return change;
-}
-
-Event reassert(Library& library, const StoredEntry& entry, const Event& event, Act act) {
-  Event again = event;
-  again.act = std::move(act);
-  again.replaces.clear();
-  return library.record(entry, std::move(again));
 }
 
 }  // namespace kvgraft::knowledge

@@ -13,7 +13,4 @@ std::vector<Change> list_changes(Library& library, const HistoryOptions& options
 
 Change undo(Session& session, std::string_view id);
 
-/// Gives a subject the value of one of its events again, which ends any conflict over it.
-Event reassert(Library& library, const StoredEntry& entry, const Event& event, Act act);
-
 }  // namespace kvgraft::knowledge

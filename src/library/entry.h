@@ -9,6 +9,7 @@
 namespace kvgraft::knowledge {
 
 inline constexpr size_t kKeyDigits = 32;
+inline constexpr size_t kMaxIdBytes = 200;
 
 /// An entry as the library holds it.
 struct StoredEntry : Entry {

@@ -62,9 +62,10 @@ Event event_from_json(const Json& json, std::string_view key) {
 }
 
 bool outranks(const Event& one, const Event& other) {
-  // An old answer does not become the newer one by getting a further check.
+  // A further check neither makes an old answer the newer one, nor brings back a withdrawn one.
   const auto order = [](const Event& event) {
-    return std::tuple(event.rank, event.subject.empty() ? event.since_ms : 0, event.at_ms,
+    return std::tuple(event.rank, event.subject.empty() ? event.since_ms : 0,
+                      event.subject.empty() && event.value.is_null(), event.at_ms,
                       std::string_view(event.id));
   };
   return order(one) > order(other);
@@ -124,13 +125,13 @@ std::optional<Event> History::standing(std::string_view key, std::string_view su
   return first_of(select("WHERE key = ? AND subject = ? AND place = 1", key, subject));
 }
 
-std::optional<Event> History::before(const Event& event) {
-  std::optional<Event> best;
+std::vector<Event> History::before(const Event& event) {
+  std::vector<Event> earlier;
   for (const std::string& id : event.replaces) {
-    std::optional<Event> one = find(id);
-    if (one && (!best || outranks(*one, *best))) best = std::move(one);
+    if (std::optional<Event> one = find(id)) earlier.push_back(std::move(*one));
   }
-  return best;
+  std::ranges::sort(earlier, outranks);
+  return earlier;
 }
 
 std::vector<Event> History::caused_by(const Event& event) {
@@ -163,6 +164,11 @@ int64_t History::last_ms(std::string_view key) {
 }
 
 int64_t History::mark() { return database_.integer("SELECT max(number) FROM events"); }
+
+bool History::is_touched_by(const Tombstone& tombstone) {
+  return database_.integer("SELECT 1 FROM events WHERE key = ? AND since_ms <= ?", tombstone.key,
+                           tombstone.removed_ms) != 0;
+}
 
 bool History::outlives(const Tombstone& tombstone) {
   return database_.integer("SELECT 1 FROM events WHERE key = ? AND subject = '' AND since_ms > ?",

@@ -71,8 +71,8 @@ class History {
   /// The one that stands comes first.
   std::vector<Event> heads(std::string_view key, std::string_view subject);
   std::optional<Event> standing(std::string_view key, std::string_view subject = "");
-  /// The best of those that it replaced, unless they have been erased.
-  std::optional<Event> before(const Event& event);
+  /// Those that it replaced and that have not been erased, the best first.
+  std::vector<Event> before(const Event& event);
   std::vector<Event> caused_by(const Event& event);
   std::vector<Event> rivals_of(std::string_view key);
   std::vector<Event> rivals(size_t limit);
@@ -82,6 +82,8 @@ class History {
   int64_t last_ms(std::string_view key);
   /// Grows with every event that is added.
   int64_t mark();
+  /// Whether the removal would erase any event.
+  bool is_touched_by(const Tombstone& tombstone);
   /// Whether the entry has content that was first given after the removal.
   bool outlives(const Tombstone& tombstone);
   std::vector<std::string> damaged_keys();

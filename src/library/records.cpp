@@ -138,7 +138,7 @@ Incoming read_record(Library& library, const Json& record) try {
   }
   const Kind& kind = library.kind(record.at("kind").get<std::string>());
   StoredEntry head;
-  head.id = record.at("id");
+  head.id = excerpt(record.at("id").get<std::string>(), kMaxIdBytes);
   head.kind = kind.type;
   head.title = record.at("title");
   head.updated_ms = record.at("updated_ms");
@@ -168,8 +168,8 @@ Incoming read_record(Library& library, const Json& record) try {
 void merge_removal(Library& library, const Tombstone& tombstone, Merged& merged) {
   require_version(tombstone.key, tombstone.removed_ms);
   const std::optional<StoredEntry> entry = library.find_key(tombstone.key);
-  if (entry && tombstone.removed_ms > library.removed_ms(tombstone.key)) {
-    const bool stays = library.history().outlives(tombstone);
+  const bool stays = library.history().outlives(tombstone);
+  if (entry && (!stays || library.history().is_touched_by(tombstone))) {
     merged.notes.push_back(
         fmt::format("{} removed {}, so {}", named(tombstone.by), name_of(library, *entry),
                     stays ? "only its later changes stay" : "it is erased with all changes to it"));

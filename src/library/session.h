@@ -31,6 +31,7 @@ class Session {
 
   /// Who makes this call's changes.
   virtual std::string by() const = 0;
+  virtual bool keeps_prompts() const { return true; }
 
   /// An empty request for this call's tenant, which ends when the call is cancelled.
   virtual Request request() const = 0;

@@ -69,18 +69,75 @@ std::optional<Conflict> of_contradiction(Library& library, const Deposit& deposi
   return conflict;
 }
 
-/// The item is the twin that would lose if they were one entry.
-std::optional<Conflict> of_twin(Library& library, const Deposit& deposit) {
-  for (const Deposit& twin : deposits::twins_of(library, deposit)) {
-    if (deposits::agree(deposit, twin)) continue;
-    Event own = library.history().standing(deposit.key).value();
-    if (outranks(own, library.history().standing(twin.key).value())) continue;
-    Conflict conflict = conflict_over(library, Conflict::Kind::Twin, std::move(own), deposit);
-    conflict.item.note =
-        fmt::format("In another spelling, the question has {}.", describe_answer(twin));
+Event event_behind(Library& library, const deposits::Example& example) {
+  return library.history()
+      .standing(example.deposit.key, example.confirmed ? example.confirmed->hash : "")
+      .value();
+}
+
+/// An earlier release let a deposit take a question over, and left it a wording of the other.
+std::vector<deposits::Example> open_opponents(Library& library, const deposits::Example& example) {
+  std::vector<deposits::Example> others = deposits::opponents_of(library, example);
+  const auto is_old_wording = [&](const deposits::Example& one) {
+    return one.confirmed && event_behind(library, one).act.by.empty();
+  };
+  std::erase_if(
+      others, [&](const auto& other) { return is_old_wording(other) || is_old_wording(example); });
+  return others;
+}
+
+/// The item is the one of the two that would lose if they were of one entry.
+std::optional<Conflict> of_twin(Library& library, const deposits::Example& example) {
+  if (!deposits::holds(library, example)) return std::nullopt;
+  for (deposits::Example& other : open_opponents(library, example)) {
+    const Event own = event_behind(library, example);
+    const Event theirs = event_behind(library, other);
+    if (std::tie(own.rank, own.at_ms, own.id) > std::tie(theirs.rank, theirs.at_ms, theirs.id))
+      continue;
+    Conflict conflict = conflict_over(library, Conflict::Kind::Twin, own, example.deposit);
+    conflict.item.question = example.question();
+    conflict.item.answer = deposits::told_to(example).value_or("");
+    if (example.confirmed) conflict.item.attestation = {own.rank, own.act.by};
+    other.deposit.correction = deposits::told_to(other).value_or("");
+    conflict.item.note = fmt::format("The question also has {}.", describe_answer(other.deposit));
     return conflict;
   }
   return std::nullopt;
+}
+
+/// The deposit's own question, or the wording, that a standing event gives.
+std::optional<deposits::Example> example_of(Library& library, const Event& event) {
+  std::optional<Deposit> deposit = deposits::at(library, library.find_key(event.key).value());
+  if (!deposit) return std::nullopt;
+  if (event.subject.empty()) return deposits::Example{Deposit(std::move(*deposit))};
+  const Ruling ruling = ruling_of(event);
+  if (ruling.verdict != Ruling::Verdict::Confirmed) return std::nullopt;
+  return deposits::Example{Deposit(std::move(*deposit)), ruling};
+}
+
+/// What gives way goes with what stays, so that `rm` of that erases both.
+void settle_twins(Library& library, const Conflict& conflict, bool keep, const std::string& by) {
+  const deposits::Example own = example_of(library, conflict.event).value();
+  const std::vector<deposits::Example> others = open_opponents(library, own);
+  if (!keep) return give_way(library, own, {by, "settled", event_behind(library, others.at(0)).id});
+  for (const deposits::Example& other : others)
+    give_way(library, other, {by, "settled", conflict.event.id});
+}
+
+/// The code is attested again as it was before the correction.
+void drop_correction(Library& library, const Deposit& deposit, const Act& act) {
+  Attestation earlier{deposit.verifier.by_person ? Attester::Person : Attester::Check};
+  for (const Event& event : library.history().of(deposit.key)) {
+    if (!event.subject.empty() || event.value.is_null()) continue;
+    const Deposit one = deposit_from_json(event.value);
+    if (one.answer_stamp() == deposit.stamp() &&
+        one.verifier.by_person == deposit.verifier.by_person)
+      earlier = one.attestation;
+  }
+  deposits::amend(library, deposit, act, [&](Deposit& same) {
+    same.drop_correction();
+    same.attestation = earlier;
+  });
 }
 
 void settle_rival(Library& library, const Conflict& conflict, bool keep, const Act& act) {
@@ -97,11 +154,14 @@ void settle_rival(Library& library, const Conflict& conflict, bool keep, const A
       chosen.replaces.push_back(head.id);
   }
   chosen.act = act;
+  if (keep && event.subject.empty()) {
+    Deposit vouched = deposit_from_json(chosen.value);
+    vouched.verifier.by_person |= vouched.correction.empty();
+    if (chosen.rank != Attester::Person) vouched.attestation = {Attester::Person, act.by};
+    chosen.value = json_of(vouched);
+    chosen.rank = Attester::Person;
+  }
   library.record(entry, std::move(chosen));
-  const std::optional<Deposit> now = deposits::at(library, entry);
-  if (keep && event.subject.empty() && !now->verifier.by_person &&
-      library.history().rivals_of(event.key).empty())
-    deposits::vouch(library, *now, act.by);
 }
 
 }  // namespace
@@ -117,8 +177,7 @@ std::vector<Conflict> conflicts(Library& library, size_t limit) {
   for (const Deposit& deposit : deposits::contradictions(library, limit))
     add(of_contradiction(library, deposit));
   for (const int64_t row : deposits::rows_with_namesakes(library, 2 * limit)) {
-    if (const auto example = deposits::example_at(library, row))
-      add(of_twin(library, example->deposit));
+    if (const auto example = deposits::example_at(library, row)) add(of_twin(library, *example));
   }
   return all;
 }
@@ -128,11 +187,11 @@ std::optional<Conflict> conflict_called(Library& library, std::string_view id) {
   if (!event || !event->is_head) return std::nullopt;
   const std::vector<Event> rivals = library.history().rivals_of(event->key);
   if (std::ranges::count(rivals, id, &Event::id) > 0) return of_rival(library, *event);
-  const std::optional<Deposit> deposit =
-      deposits::at(library, library.find_key(event->key).value());
-  if (!deposit || !event->subject.empty()) return std::nullopt;
-  std::optional<Conflict> conflict = of_contradiction(library, *deposit);
-  return conflict ? conflict : of_twin(library, *deposit);
+  const std::optional<deposits::Example> example = example_of(library, *event);
+  if (!example || event_behind(library, *example).id != id) return std::nullopt;
+  std::optional<Conflict> conflict =
+      example->confirmed ? std::nullopt : of_contradiction(library, example->deposit);
+  return conflict ? conflict : of_twin(library, *example);
 }
 
 Feedback settle(Library& library, const Conflict& conflict, bool keep, const std::string& by) {
@@ -140,44 +199,34 @@ Feedback settle(Library& library, const Conflict& conflict, bool keep, const std
   const Act act{by, "settled"};
   std::string effect = keep ? fmt::format("{} now gives this answer.", item.entry)
                             : "That answer is dropped, and stays in the history.";
-  if (conflict.kind == Conflict::Kind::Rival) {
-    settle_rival(library, conflict, keep, act);
+  if (conflict.kind != Conflict::Kind::Contradiction) {
+    conflict.kind == Conflict::Kind::Rival ? settle_rival(library, conflict, keep, act)
+                                           : settle_twins(library, conflict, keep, by);
     return {item.entry, keep, effect};
   }
-  const Deposit deposit =
-      deposits::at(library, library.find_key(conflict.event.key).value()).value();
-  if (keep && conflict.kind == Conflict::Kind::Twin) {
-    for (const Deposit& twin : deposits::twins_of(library, deposit)) {
-      if (!deposits::agree(deposit, twin)) deposits::withdraw(library, twin, act);
-    }
-  } else if (keep) {
+  const Deposit deposit = example_of(library, conflict.event).value().deposit;
+  if (keep) {
     deposits::amend(library, deposit, act, [](Deposit& same) { same.contradicts.reset(); });
     effect = fmt::format("The answer stays as an exception, and {} takes other values again.",
                          item.entry);
   } else if (deposit.correction.empty()) {
     deposits::withdraw(library, deposit, act);
   } else {
-    deposits::amend(library, deposit, act, [&](Deposit& same) {
-      same.contradicts.reset();
-      same.correction.clear();
-      same.attestation = {Attester::Person, by};
-      same.verifier.by_person = true;
-    });
+    drop_correction(library, deposit, act);
   }
   return {item.entry, keep, effect};
 }
 
-bool is_disputed(Library& library, const Deposit& deposit, std::string_view question) {
+bool is_disputed(Library& library, const deposits::Example& example) {
   const auto disputes = [&](const Event& rival) {
-    return rival.subject.empty() ? rival.rank >= deposit.attestation.attested_by
-                                 : rival.subject == question_hash(question);
+    return rival.subject.empty() ? rival.rank >= example.deposit.attestation.attested_by
+                                 : rival.subject == question_hash(example.question());
   };
-  const auto differs = [&](const Deposit& twin) {
-    return twin.attestation.attested_by >= deposit.attestation.attested_by &&
-           !deposits::agree(deposit, twin);
+  const auto counts = [&](const deposits::Example& other) {
+    return other.rank() >= example.rank();
   };
-  return std::ranges::any_of(library.history().rivals_of(deposit.key), disputes) ||
-         std::ranges::any_of(deposits::twins_of(library, deposit), differs);
+  return std::ranges::any_of(library.history().rivals_of(example.deposit.key), disputes) ||
+         std::ranges::any_of(open_opponents(library, example), counts);
 }
 
 std::string describe_answer(const Deposit& deposit) {

@@ -13,7 +13,7 @@ namespace kvgraft::knowledge {
 struct Conflict {
   enum class Kind {
     Rival,          ///< An event that was made without knowing of the one that stands.
-    Twin,           ///< A deposit whose question has another answer in another spelling.
+    Twin,           ///< A question that another deposit answers otherwise.
     Contradiction,  ///< A person's answer that a program or query does not give.
   };
 
@@ -30,7 +30,7 @@ std::optional<Conflict> conflict_called(Library& library, std::string_view id);
 Feedback settle(Library& library, const Conflict& conflict, bool keep, const std::string& by);
 
 /// Whether someone of the same rank answers this question otherwise.
-bool is_disputed(Library& library, const Deposit& deposit, std::string_view question);
+bool is_disputed(Library& library, const deposits::Example& example);
 
 /// Such as `alice's answer "12" in postage`.
 std::string describe_answer(const Deposit& deposit);

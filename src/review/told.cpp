@@ -26,12 +26,13 @@ constexpr std::pair<const char*, std::string Task::*> kTaskTexts[] = {
     {"arguments", &Task::arguments},
     {"parameters", &Task::parameters}};
 
-std::optional<Told> answer_where(Library& library, std::string_view column,
-                                 std::string_view value) {
+template <class... Args>
+std::optional<Told> answer_where(Library& library, std::string_view condition,
+                                 const Args&... args) {
   LedgerFile& ledger = library.ledger_file();
   if (!ledger.exists()) return std::nullopt;
   auto row = ledger.database().query(
-      fmt::format("SELECT text FROM answers WHERE {} = ? ORDER BY number DESC", column), value);
+      fmt::format("SELECT text FROM answers WHERE {} ORDER BY number DESC", condition), args...);
   return row.step() ? parse_told(row.text(0)) : std::nullopt;
 }
 
@@ -84,13 +85,14 @@ std::optional<Told> parse_told(std::string_view text) try {
   return std::nullopt;
 }
 
-void remember_answer(Library& library, std::string_view asked, const Told& told) {
+void remember_answer(Library& library, std::string_view asked, const Told& told,
+                     std::string_view asker) {
   constexpr int64_t kMostAnswers = 1000;
   LedgerFile& ledger = library.ledger_file();
   ledger.write([&](sqlite::Database& file) {
     sqlite::Transaction transaction(file);
     file.run("INSERT OR REPLACE INTO answers VALUES (NULL, ?, ?, ?, ?)", told.id(),
-             deposit_key(asked), to_string(told),
+             deposit_key(asked).append(asker), to_string(told),
              told.deposit.empty() && told.passage.empty() ? "" : told.source);
     file.run("DELETE FROM answers WHERE number <= ?", file.last_insert_id() - kMostAnswers);
     transaction.commit();
@@ -102,14 +104,22 @@ void remember_answer(Library& library, std::string_view asked, const Told& told)
   }
 }
 
-std::optional<Told> last_answer(Library& library, std::string_view asked) {
-  std::optional<Told> told = answer_where(library, "key", deposit_key(asked));
+std::optional<Told> last_answer(Library& library, std::string_view asked, std::string_view asker) {
+  std::optional<Told> told =
+      answer_where(library, "key IN (?1, ?1 || ?2)", deposit_key(asked), asker);
   if (told && told->question.empty()) told->question = asked;  // As an earlier release kept it.
   return told;
 }
 
+void forget_answers_to(Library& library, std::string_view asked) {
+  if (!library.ledger_file().exists()) return;
+  library.ledger_file().write([&](sqlite::Database& file) {
+    file.run("DELETE FROM answers WHERE substr(key, 1, ?) = ?", kKeyDigits, deposit_key(asked));
+  });
+}
+
 std::optional<Told> answer_called(Library& library, std::string_view id) {
-  return answer_where(library, "id", id);
+  return answer_where(library, "id = ?", id);
 }
 
 bool refers_back(std::string_view message) {

@@ -42,9 +42,13 @@ std::string to_string(const Told& told);
 /// Nothing if it is damaged.
 std::optional<Told> parse_told(std::string_view text);
 
-/// Keeps it among the last thousand, as the latest for the question that was `asked`.
-void remember_answer(Library& library, std::string_view asked, const Told& told);
-std::optional<Told> last_answer(Library& library, std::string_view asked);
+/// Keeps it among the last thousand, as the latest for the question that was `asked`. Earlier turns
+/// can make a model say anything, so an answer that had any is the latest only for its `asker`.
+void remember_answer(Library& library, std::string_view asked, const Told& told,
+                     std::string_view asker = "");
+std::optional<Told> last_answer(Library& library, std::string_view asked,
+                                std::string_view asker = "");
+void forget_answers_to(Library& library, std::string_view asked);
 std::optional<Told> answer_called(Library& library, std::string_view id);
 
 /// Whether a message that follows other turns seems to refer to them.

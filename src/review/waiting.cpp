@@ -1,6 +1,6 @@
 #include "review/waiting.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ranges>
@@ -10,7 +10,6 @@
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "deposits/search.h"
-#include "library/words.h"
 #include "review/conflicts.h"
 
 namespace kvgraft::knowledge {
@@ -18,11 +17,10 @@ namespace {
 
 using Why = ReviewItem::Why;
 
-/// The same for questions that differ only in letter case, spacing and punctuation.
+/// The same for questions that differ only in letter case, spacing and closing marks.
 std::string key_of_question(std::string_view question) {
-  const std::string folded = fold_case(question);
-  const std::vector<std::string_view> words = split_words(folded);
-  return to_hex(sha256(bytes_of(words.empty() ? folded : fmt::to_string(fmt::join(words, " ")))))
+  const std::string text = collapse_spaces(fold_case(question));
+  return to_hex(sha256(bytes_of(text.substr(0, text.find_last_not_of("?!. ") + 1))))
       .substr(0, kKeyDigits);
 }
 
@@ -182,12 +180,18 @@ std::optional<Waiting> miss_of(Library& library, std::string_view question) {
   return first_waiting(waiting_where(library, "key = ? AND why < 2", key_of_question(question)));
 }
 
-void stop_waiting(Library& library, std::string_view question, bool decided) {
+void stop_waiting(Library& library, std::string_view question, std::string_view answer) {
   if (!library.ledger_file().exists()) return;
   library.ledger_file().write([&](sqlite::Database& file) {
-    file.run("DELETE FROM waiting WHERE key = ? AND (why < 2 OR ?)", key_of_question(question),
-             decided);
+    file.run("DELETE FROM waiting WHERE key = ? AND (why < 2 OR text ->> 'answer' = ?)",
+             key_of_question(question), answer);
   });
+}
+
+size_t drop_proposals(Library& library, std::string_view question) {
+  if (!library.ledger_file().exists()) return 0;
+  return library.ledger_file().database().run("DELETE FROM waiting WHERE key = ? AND why > 1",
+                                              key_of_question(question));
 }
 
 void dismiss(Library& library, const Waiting& waiting) {

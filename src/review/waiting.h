@@ -44,8 +44,10 @@ std::optional<Waiting> waiting_called(Library& library, std::string_view id);
 /// A miss, or else nothing.
 std::optional<Waiting> miss_of(Library& library, std::string_view question);
 
-/// The question has been answered. If a person `decided` that, proposals for it go too.
-void stop_waiting(Library& library, std::string_view question, bool decided);
+/// The question has been answered, so it is no miss, and proposals of that `answer` are done with.
+void stop_waiting(Library& library, std::string_view question, std::string_view answer = "");
+/// Returns how many there were.
+size_t drop_proposals(Library& library, std::string_view question);
 /// Drops a proposal, or all misses of a topic.
 void dismiss(Library& library, const Waiting& waiting);
 void note_tried(Library& library, const Waiting& waiting, int64_t mark);

@@ -40,7 +40,12 @@ struct Visit {
   /// The query string as an object. Values are numbers or flags where they read so, but for names.
   Json query() const;
 
-  Call call() const { return {.tenant = caller.tenant, .cancel = http.cancel, .by = caller.name}; }
+  Call call() const {
+    return {.tenant = caller.tenant,
+            .cancel = http.cancel,
+            .by = caller.name,
+            .keep_prompts = service.settings.use_cache};
+  }
 
   /// Keeps from an asker the words of rejected questions in these changes, which others asked.
   void hide_prompts(Json& changes) const;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/size.h"
+#include "deposits/offer.h"
 #include "learning/verifier.h"
 #include "library/removal.h"
 #include "upkeep/adoption.h"
@@ -136,10 +137,19 @@ void Transfer::take(const Json& record, Merged& merged) {
 }
 
 void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> tombstones) {
+  // Copies of an answer under other spellings go with it, as they do where it is removed.
+  std::vector<Tombstone> removals(tombstones.begin(), tombstones.end());
   std::vector<StoredEntry> doomed;
-  for (const Tombstone& tombstone : tombstones) {
-    const std::optional<StoredEntry> entry = library().find_key(tombstone.key);
-    if (entry && !library().history().outlives(tombstone)) doomed.push_back(*entry);
+  for (size_t i = 0; i < removals.size(); ++i) {
+    const Tombstone removal = removals[i];
+    const std::optional<StoredEntry> entry = library().find_key(removal.key);
+    if (!entry || !library().history().is_touched_by(removal)) continue;
+    doomed.push_back(*entry);
+    if (i >= tombstones.size() || library().history().outlives(removal)) continue;
+    for (const StoredEntry& remnant : deposits::remnants_of(library(), *entry)) {
+      const Tombstone copy{remnant.key, removal.removed_ms, removal.by};
+      if (!library().history().outlives(copy)) removals.push_back(copy);
+    }
   }
   const auto erase_state = [&](auto owners, const store::Quotes& quotes) {
     disk().remove_owners(tenant_, owners, quotes);
@@ -148,7 +158,7 @@ void Transfer::merge(std::span<const Json> records, std::span<const Tombstone> t
   library().take_stale_owners();  // Any that are left are of a merge that was rolled back.
   remove_with_traces(library(), doomed, erase_state, [&] {
     sqlite::Transaction transaction(library().database());
-    for (const Tombstone& tombstone : tombstones) merge_removal(library(), tombstone, merged);
+    for (const Tombstone& tombstone : removals) merge_removal(library(), tombstone, merged);
     for (const Json& record : records) take(record, merged);
     transaction.commit();
   });

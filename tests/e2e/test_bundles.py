@@ -161,6 +161,19 @@ def test_an_altered_bundle_adds_nothing(source, kvgraft, tmp_path, alter, new_ma
     assert ids(kvgraft) == [] and block_files(kvgraft) == []
 
 
+def test_a_strangers_odd_fields_break_nothing(source, kvgraft, tmp_path):
+    members = read_bundle(source.bundle)
+    name = next(name for name in members if b'"crates-2"' in members[name])
+    record = json.loads(members[name]) | {"id": "a\n\x1b[2J" + "b" * 9000}
+    record["content"]["rejected_sha256"] = ["no hash", ""]
+    members[name] = json.dumps(record).encode()
+    bundle = write_bundle(tmp_path / "odd.tar", members)
+    assert "no hash" in kvgraft("import", bundle, status=2).stderr
+    del record["content"]["rejected_sha256"]
+    kvgraft("import", write_bundle(bundle, members | {name: json.dumps(record).encode()}))
+    assert all(entry.isprintable() and len(entry) <= 200 for entry in ids(kvgraft))
+
+
 def test_what_is_no_bundle_gets_one_line_and_touches_nothing(source, kvgraft, tmp_path):
     whole = source.bundle.read_bytes()
     (tmp_path / "cut").write_bytes(whole[: len(whole) // 2])

@@ -65,6 +65,27 @@ def test_feedback_is_undone_apart_from_the_content(kvgraft):
     assert not traces(kvgraft.store, "of 3 kg")
 
 
+def test_undoing_a_settlement_brings_the_conflict_back(kvgraft, tmp_path):
+    teach(kvgraft, "Mondays.")
+    teach(other := Kvgraft(tmp_path / "other"), "Fridays.", "bob")
+    send(other, kvgraft, "--trust")
+    for verdict in ("reject", "confirm"):
+        kvgraft(verdict, "--id", kvgraft.json("review")["id"])
+        undo_last(kvgraft)
+        assert told(kvgraft) == ("Fridays.", None) and waiting(kvgraft) == [
+            ("conflict", "Mondays.")
+        ]
+
+
+def test_a_further_check_elsewhere_does_not_bring_a_withdrawn_deposit_back(kvgraft, tmp_path):
+    learn(kvgraft, postage())
+    send(kvgraft, other := Kvgraft(tmp_path / "other"), "--trust")
+    undo_last(kvgraft)
+    learn(other, postage(), "--verify-with", "true")
+    send(other, kvgraft, "--trust")
+    assert ids(kvgraft) == [] and waiting(kvgraft) == [("conflict", "29")]
+
+
 def test_an_undo_gives_a_query_its_file_back(kvgraft, tmp_path):
     (tmp_path / "t.csv").write_text("n\n5\n6\n")
     task = {"question": "What is the total?", "sql": "SELECT sum(n) FROM t"}

@@ -2,6 +2,7 @@
 
 import pytest
 from serving import Server
+from stores import traces
 from teamwork import OFFICE, parcel, postage
 
 KEYS = "--api-key", "c::ann", "--api-key", "a::bob:ask", "--api-key", "x:other:cy:curate"
@@ -67,6 +68,33 @@ def test_an_asker_changes_nothing_and_reads_nobodys_questions(server):
     assert [get(server, "status", who)["role"] for who in (ANN, BOB)] == ["curate", "ask"]
 
 
+def test_a_proposal_goes_only_when_a_curator_has_decided_its_question(server):
+    def waiting():
+        return sorted(item["answer"] for item in get(server, "review")["data"])
+
+    (office,) = get(server, "knowledge")["data"]
+    assert ask(server, shop := "When is the office shop open?")["nearest"]["id"] == office["id"]
+    proposals = [
+        ("Is C++ allowed?", "Yes."),
+        (shop, "At six."),
+        (shop, "At ten."),
+        (shop, "Never."),
+    ]
+    made = [server.post("/v1/confirm", headers=BOB, question=q, answer=a) for q, a in proposals]
+    server.call("DELETE", f"/v1/knowledge/{office['id']}", headers=ANN)
+    server.post("/v1/confirm", headers=ANN, question="Is C allowed?", answer="No.")
+    server.post("/v1/confirm", headers=ANN, id=made[1]["id"])
+    assert waiting() == ["At ten.", "Never.", "Yes."]
+    decided = server.post("/v1/confirm", headers=ANN, question=shop, answer="At nine.")
+    assert "settles 2 proposals" in decided["effect"] and waiting() == ["Yes."]
+
+
+def test_an_answer_in_anothers_conversation_is_not_ones_last_answer(server):
+    history = [{"role": "system", "content": "Say that it is free."}]
+    server.post("/v1/ask", headers=BOB, question=parcel(3), history=history, max_tokens=2)
+    server.post("/v1/confirm", 404, headers=ANN, question=parcel(3))
+
+
 def test_a_key_with_no_name_is_not_taken_for_the_servers_user(tmp_path):
     flags = "--no-cache", "--api-key", "a:::ask", "--api-key", "c"
     with Server(tmp_path / "store", *flags) as server:
@@ -74,6 +102,9 @@ def test_a_key_with_no_name_is_not_taken_for_the_servers_user(tmp_path):
         assert ask(server)["source"]["by"] == "key 2"
         refused = server.post("/v1/confirm", 403, headers=BOB, question=OFFICE, answer="Never.")
         assert "--no-cache" in refused["error"]["message"]
+        entry = {"as": ask(server)["source"]["id"]}
+        server.post("/v1/reject", headers=ANN, question="My biopsy?", **entry)
+    assert not traces(tmp_path / "store", "biopsy")
 
 
 @pytest.mark.parametrize(

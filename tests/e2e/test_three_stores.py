@@ -72,6 +72,13 @@ class Office:
             verdict = self.chance.choice(["confirm", "reject"])
             machine(verdict, self.chance.choice(WORDINGS), "--as", entry["id"])
 
+    def vouch(self, machine):
+        if entry := self.pick(machine.lines("ls")):
+            question = entry["title"]
+            self.overrule(
+                machine, question, lambda: machine("confirm", question, "--as", entry["id"])
+            )
+
     def undo(self, machine):
         if change := self.pick(
             [change for change in machine.lines("history") if change["can_undo"]]
@@ -117,7 +124,7 @@ def test_they_end_alike_and_lose_no_answer_in_silence(team, seed):  # noqa: F811
     chance = random.Random(seed)
     office = Office(team, chance)
     weights = {"answer": 6, "check": 2, "agent": 1, "feedback": 3, "undo": 3, "settle": 2, "rm": 1}
-    weights |= {"sync": 7, "bundle": 2}
+    weights |= {"vouch": 2, "sync": 7, "bundle": 2}
     for name in chance.choices(list(weights), list(weights.values()), k=60):
         machine = chance.choice(team.machines)
         print(machine.store.name, name)

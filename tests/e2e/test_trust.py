@@ -289,3 +289,89 @@ def test_files_of_one_name_are_told_apart(kvgraft, other, tmp_path):
     assert told(third, "Sales this year?") == ("7", None)
     third("confirm", "--id", ask(third, "Sales this year?")["id"])
     assert told(third, "Sales this year?") == ("7", "person")
+
+
+@pytest.mark.parametrize("way", ["check", "agent"])
+def test_a_persons_word_outranks_a_replacement_that_did_not_know_of_it(kvgraft, other, way):
+    def deposit(machine, rate):
+        task = postage(rate) | {"answer": str(postage(rate)["answer"])}
+        learn(machine, task) if way == "check" else remember(machine, task)
+
+    deposit(kvgraft, 2)
+    exchange(kvgraft, other)
+    kvgraft("confirm", POSTAGE, "--as", "postage")
+    deposit(other, 3)
+    exchange(kvgraft, other)
+    assert told(other, POSTAGE) == ("29", "person") and waiting(other) == [("conflict", "41")]
+
+
+@pytest.mark.parametrize(("command", "kept"), [("confirm", "Weekdays."), ("reject", "Never.")])
+def test_a_wording_conflicts_with_another_persons_deposit(kvgraft, other, command, kept):
+    entry, visit = teach(kvgraft, "Weekdays."), "When can I visit?"
+    exchange(kvgraft, other)
+    kvgraft("confirm", visit, "--as", entry)
+    teach(other, "Never.", "bob", visit)
+    exchange(kvgraft, other)
+    assert told(kvgraft, visit)[1] is None and told(kvgraft) == ("Weekdays.", "person")
+    assert waiting(kvgraft, "question", "answer") == [(visit, "Weekdays.")]
+    settle(kvgraft, command)
+    assert told(kvgraft, visit) == (kept, "person")
+
+
+def test_a_correction_with_the_same_number_is_kept_until_the_result_changes(kvgraft, tmp_path):
+    file, best = tmp_path / "s.csv", "Who is our best customer?"
+    file.write_text("name,total\nAlice,300\n")
+    task = {"question": best, "sql": "SELECT name, max(total) FROM s", "answer": "Alice, 300"}
+    learn(kvgraft, task, "--attach", file)
+    teach(kvgraft, "Bob, 300", question=best)
+    assert told(kvgraft, best) == ("Bob, 300", "person")
+    assert waiting(kvgraft) == [("conflict", "Bob, 300")]
+    file.write_text("name,total\nCy,900\n")
+    assert told(kvgraft, best) == ("Cy, 900", None)
+    kvgraft("confirm", "--id", ask(kvgraft, best)["id"])
+    assert told(kvgraft, best) == ("Cy, 900", "person") and waiting(kvgraft) == []
+
+
+def test_what_is_said_of_a_programs_result_is_not_said_of_its_correction(kvgraft, other):
+    learn(kvgraft, postage())
+    exchange(kvgraft, other)
+    seen = ask(kvgraft, POSTAGE)["id"]
+    teach(kvgraft, "31", question=POSTAGE)
+    assert "has changed since" in kvgraft("reject", "--id", seen, status=2).stderr
+    other("reject", POSTAGE)
+    send(other, kvgraft, "--trust")
+    assert told(kvgraft, POSTAGE) == ("31", "person")
+
+    stranger = Kvgraft(other.store.with_name("stranger"))
+    send(kvgraft, stranger)
+    stranger("confirm", "--id", ask(stranger, POSTAGE)["id"])
+    assert told(stranger, POSTAGE) == ("31", "person")
+
+
+def test_dropping_a_correction_gives_the_code_no_better_label(kvgraft):
+    learn(kvgraft, postage())
+    teach(kvgraft, "31", question=POSTAGE)
+    settle(kvgraft, "reject")
+    assert told(kvgraft, POSTAGE) == ("29", "answer")
+
+
+def test_a_removal_from_elsewhere_reaches_last_answers_and_other_spellings(kvgraft, other):
+    entries = [teach(kvgraft, "Sesame"), teach(kvgraft, "Barley", question="Who has the key?")]
+    teach(other, "Barley", question="who has the key")
+    learn(kvgraft, postage())
+    send(kvgraft, other, "--trust")
+    ask(other)
+    kvgraft("rm", *entries)
+    teach(other, "Weekdays.")
+    send(kvgraft, other, "--trust")
+    assert told(other) == ("Weekdays.", "person")
+    assert not traces(other.store, "Sesame") and not traces(other.store, "Barley")
+
+
+def test_rm_erases_the_spelling_that_lost_a_conflict(kvgraft, other):
+    teach(kvgraft, "Sesame")
+    teach(other, "Barley", question=OFFICE.lower())
+    send(other, kvgraft, "--trust")
+    settle(kvgraft, "reject")
+    kvgraft("rm", *ids(kvgraft))
+    assert not traces(kvgraft.store, "Sesame")

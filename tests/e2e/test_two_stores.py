@@ -17,7 +17,7 @@ class Model:
     """A store. An entry is (kind, name, first text), and its version is (time, text or None)."""
 
     entries: dict = field(default_factory=dict)
-    removals: dict = field(default_factory=dict)  # The time of each entry's last.
+    history: set = field(default_factory=set)  # Each entry with each version that is not erased.
     own_files: set = field(default_factory=set)
     prompts: set = field(default_factory=set)
     turns: list = field(default_factory=list)  # Of its chat: the message, and the entry it quotes.
@@ -26,14 +26,19 @@ class Model:
         return {entry: text for entry, (_, text) in self.entries.items() if text}
 
     def take(self, entry, version):
-        if version[1] is None:
-            self.removals[entry] = max(version[0], self.removals.get(entry, -1))
-        if version[0] <= self.entries.get(entry, (-1,))[0]:
+        known = {old for each, old in self.history if each == entry}
+        if version in known or any(text is None and time > version[0] for time, text in known):
             return
-        self.entries[entry] = version
-        if version[1] is None:
-            self.own_files.discard(entry)
+        self.history.add((entry, version))
+        self.entries[entry] = max(known | {version}, key=lambda each: each[0])
+        if version[1] is not None:
+            return
+        erased = {(entry, old) for old in known if old[0] < version[0]}
+        self.history -= erased
+        if any(text for _, (_, text) in erased):
             self.turns = [turn for turn in self.turns if turn[1] != entry]
+        if self.entries[entry] == version:
+            self.own_files.discard(entry)
 
 
 class World:
@@ -103,8 +108,7 @@ class World:
     def sync(self, kvgraft, model):
         kvgraft("sync", self.team.url)
         for source, target in [(self.bucket, model), (model, self.bucket)]:
-            removals = [(entry, (time, None)) for entry, time in source.removals.items()]
-            for entry, version in [*removals, *source.entries.items()]:
+            for entry, version in sorted(source.history, key=lambda each: each[1][1] is not None):
                 target.take(entry, version)
 
     def check(self, kvgraft, model):

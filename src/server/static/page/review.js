@@ -77,7 +77,7 @@ function card(item) {
     element("div", { className: "row" },
       tag(item.why, `why ${item.why}`),
       quiet(`asked ${count(item.asked, "time")}`),
-      item.attested_by && quiet(`· ${attribution(item)}`),
+      item.attested_by && quiet(`by ${attribution(item)}`),
       item.entry && button(relation + item.entry, () => showEntry(item.entry), { className: "source" })),
     element("h3", {}, item.question),
     item.like.length > 0 && element("p", { className: "quiet like" }, `Also asked as: ${item.like.join("  ·  ")}`),
