@@ -57,7 +57,7 @@ def measure(store: str, events: int, deposits: int) -> None:
         {"id": f"d{i % deposits}", "question": questions[i % deposits], "answer": f"Room {i}."}
         for i in range(events)
     )
-    fill = [BUILD / "bench" / "fill_library", store]
+    fill = [str(BUILD / "bench" / "fill_library"), store]
     subprocess.run(fill, input=lines(tasks), text=True, check=True, stdout=subprocess.DEVNULL)
     misses = lines({"question": question()} for _ in range(10_000))
     run("ask", "--only-known", "--batch", "-", text=misses)

@@ -244,7 +244,7 @@ std::optional<Fit> Confirmation::fit_by(const Deposit& known, const std::string&
 }
 
 Confirmation::Wording Confirmation::wording_for(const Deposit& known) {
-  if (deposit_key(question_) == known.key) return {.result = known.told()};
+  if (deposit_key(question_) == known.key) return {Ruling(), known.told()};
   std::optional<Fit> fit = fit_by(known, told_.pattern);
   if (!fit || !fit->missing().empty())
     fit = fit_on_a_persons_word(session_, known, question_, how_);

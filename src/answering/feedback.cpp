@@ -24,7 +24,7 @@ std::optional<Feedback> settle_called(Session& session, std::string_view id, boo
   sqlite::Transaction transaction(library.database());
   const std::optional<Conflict> conflict = conflict_called(library, id);
   if (!conflict) return std::nullopt;
-  const Feedback feedback = settle(library, *conflict, keep, session.by());
+  Feedback feedback = settle(library, *conflict, keep, session.by());
   transaction.commit();
   session.forget_stale();
   return feedback;

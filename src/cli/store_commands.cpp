@@ -60,6 +60,7 @@ void print_status(const StoreStatus& status) {
   constexpr size_t kMostShown = 8;
   const Demand& demand = status.demand;
   std::vector<std::string> parts;
+  parts.reserve(demand.questions.size());
   for (size_t basis = 0; basis < demand.questions.size(); ++basis)
     parts.push_back(
         fmt::format("{} {}", demand.questions[basis], to_string(static_cast<Basis>(basis))));

@@ -183,7 +183,7 @@ class Learner {
     if (is_text() || was_text) {
       const bool is_same =
           was_text ? task_.answer == old_->answer : same_answer(task_.answer, old_->answer);
-      is_refuted_ = !is_same && !task_.answer.empty();
+      is_refuted_ = !task_.answer.empty() && !same_answer(task_.answer, old_->answer);
       const bool renews = is_text() && !old_->passage.empty();
       return ready.empty() && task_.test.empty() && is_same && !renews && update_known(*old_);
     }

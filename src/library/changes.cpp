@@ -53,10 +53,9 @@ class Reading {
 
   std::string objection_to_undo(const Event& event) {
     const StoredEntry& entry = entry_of(event);
-    const Event& now = standing(event);
-    if (!event.is_head && now.value != event.value) {
-      return fmt::format("change {} has replaced it since; undo that one first", now.id);
-    }
+    if (!event.is_head && standing(event).value != event.value)
+      return fmt::format("change {} has replaced it since; undo that one first",
+                         standing(event).id);
     if (library_.kind(entry.kind).apply == nullptr && !event.replaces.empty())
       return "the earlier text of a document is not kept; add that file again";
     return "";
@@ -70,7 +69,6 @@ class Reading {
 
  private:
   const Event& standing(const Event& event) {
-    if (event.is_head) return event;
     const auto [known, is_new] = standing_.try_emplace(event.key + event.subject);
     if (is_new) known->second = history_.standing(event.key, event.subject).value_or(Event());
     return known->second;

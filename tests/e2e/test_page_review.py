@@ -19,7 +19,7 @@ class Team:
 
     def be(self, key):
         """Opens the page as another person."""
-        page = self.page
+        page = self.page  # noqa: F811
         if page.evaluate("document.body?.dataset.role"):
             loads = len(page.seen(LOADED))
             page.send("Runtime.evaluate", expression="document.querySelector('#who').click()")

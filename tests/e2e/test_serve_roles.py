@@ -73,7 +73,8 @@ def test_a_proposal_goes_only_when_a_curator_has_decided_its_question(server):
         return sorted(item["answer"] for item in get(server, "review")["data"])
 
     (office,) = get(server, "knowledge")["data"]
-    assert ask(server, shop := "When is the office shop open?")["nearest"]["id"] == office["id"]
+    shop = "When is the office shop open?"
+    assert ask(server, shop)["nearest"]["id"] == office["id"]
     proposals = [
         ("Is C++ allowed?", "Yes."),
         (shop, "At six."),

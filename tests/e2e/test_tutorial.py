@@ -46,5 +46,5 @@ def test_each_command_prints_what_the_tutorial_shows(kvgraft, talker, tmp_path):
             output = done.stdout
         matched = re.fullmatch(pattern_of(shown), output, re.S)
         assert matched, (command, output)
-        ids |= zip(ID.findall(shown), matched.groups(), strict=True)
+        ids.update(zip(ID.findall(shown), matched.groups(), strict=True))
     assert len(commands) > 20
