@@ -183,8 +183,11 @@ Event Library::record(const StoredEntry& entry, Event event) {
   event.at_ms = std::max({now_ms(), at(entry.row).updated_ms + 1, removed_ms(entry.key) + 1});
   if (event.since_ms == 0) event.since_ms = event.at_ms;
   if (event.replaces.empty()) {
-    for (const Event& head : history().heads(entry.key, event.subject))
-      event.replaces.push_back(head.id);
+    for (const Event& head : history().heads(entry.key, event.subject)) {
+      const bool stands = event.replaces.empty();
+      if (stands || head.rank <= event.rank || head.value.is_null())
+        event.replaces.push_back(head.id);
+    }
   }
   event.id = id_of(event);
   history().add(event);

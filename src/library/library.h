@@ -64,8 +64,9 @@ class Library {
   StoredEntry put(EntryKind type, std::string_view key, std::string_view id,
                   std::string_view title);
 
-  /// Makes a change now. Unless `event` says what it replaces, it replaces all that stands or
-  /// competes for its subject. A `since_ms` of 0 becomes the time of the change.
+  /// Makes a change now. Unless `event` says what it replaces, it replaces the event that stands
+  /// for its subject, and those that compete with no higher rank than its own. A `since_ms` of 0
+  /// becomes the time of the change.
   Event record(const StoredEntry& entry, Event event);
   /// Adds events from elsewhere, and returns whether any was new. With `mend`, the entry is derived
   /// from its events again in any case.

@@ -368,6 +368,16 @@ def test_a_removal_from_elsewhere_reaches_last_answers_and_other_spellings(kvgra
     assert not traces(other.store, "Sesame") and not traces(other.store, "Barley")
 
 
+def test_an_agent_does_not_settle_a_persons_answer_that_waits_in_review(kvgraft, other):
+    teach(kvgraft, "31", question=POSTAGE)
+    teach(other, "30", "bob", POSTAGE)
+    undo_last(other)
+    send(other, kvgraft, "--trust")
+    assert ids(kvgraft) == [] and waiting(kvgraft) == [("conflict", "31")]
+    remember(kvgraft, postage(answer="29"))
+    assert told(kvgraft, POSTAGE) == ("31", "person")
+
+
 def test_rm_erases_the_spelling_that_lost_a_conflict(kvgraft, other):
     teach(kvgraft, "Sesame")
     teach(other, "Barley", question=OFFICE.lower())
