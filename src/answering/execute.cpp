@@ -70,9 +70,8 @@ class Execution {
     answer_.needs_a_question = told.leans;
     told.is_cut_off = last.completion.finish == Finish::Length;
     // Of prose, `answer` may be only its last number, and a person vouches for what they read.
-    const bool is_prose = !fit_ && last.code.program.empty() && last.code.sql.empty();
-    const bool has_one = last.answer || (is_prose && told.is_cut_off);
-    if (has_one) told.answer = is_prose ? trim(last.completion.text) : *last.answer;
+    if (last.answer || (is_prose_ && told.is_cut_off))
+      told.answer = is_prose_ ? trim(last.completion.text) : *last.answer;
     told.task = last.code;
     if (route.source || route.nearest)
       told.source = route.source ? route.source->id : route.nearest->id;
@@ -342,6 +341,7 @@ class Execution {
 
   Attempt take(const Plan::Read& read) {
     answer_.basis = Basis::Document;
+    is_prose_ = true;
     done_.told.passage = read.passages.front().owner;
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
     if (options_.via == Via::Graft && options_.use_cache) {
@@ -360,6 +360,7 @@ class Execution {
   }
 
   Attempt take(Plan::Bare /*bare*/) {
+    is_prose_ = true;
     answer_.basis = Basis::Model;
     const Dialogue dialogue = bare_dialogue(task_.question, options_.history);
     return replies_.vote(replies_.request_for(dialogue), true, [&](Attempt& attempt) {
@@ -381,6 +382,7 @@ class Execution {
   Replies replies_;
   Usage captured_;
   std::optional<Fit> fit_;  // That answered.
+  bool is_prose_ = false;
   Executed done_;
   Answer& answer_ = done_.answer;
 };

@@ -76,6 +76,12 @@ def test_a_guess_is_confirmed_as_it_was_shown(kvgraft, talker):
     assert told(kvgraft, TIPS) == (TALK, "person") and waiting(kvgraft) == []
 
 
+def test_a_program_that_was_cut_off_is_no_guess(kvgraft):
+    learn(kvgraft, postage())
+    failed = kvgraft.json("ask", "How much does a parcel of 12 kg cost in 3 parts?", "-n", 2)
+    assert "program" in failed["text"] and waiting(kvgraft) == [("unanswered", None)]
+
+
 def test_an_id_names_that_very_answer(kvgraft, talker):
     older = kvgraft.json("ask", OFFICE, env=talker)
     cut_off = kvgraft.json("ask", OFFICE, "-n", 2)
