@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/first.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -47,11 +48,6 @@ std::vector<Deposit> deposits_where(Library& library, std::string_view condition
     }
   }
   return found;
-}
-
-std::optional<Deposit> first_deposit(std::vector<Deposit> found) {
-  if (found.empty()) return std::nullopt;
-  return std::move(found.front());
 }
 
 Ruling ruling_in(sqlite::Statement& row, const std::string& stamp) {
@@ -143,15 +139,15 @@ std::vector<std::string> apply(Library& library, const StoredEntry& entry,
 }
 
 std::optional<Deposit> at(Library& library, const StoredEntry& entry) {
-  return first_deposit(deposits_where(library, "entry = ?", entry.row));
+  return first_of(deposits_where(library, "entry = ?", entry.row));
 }
 
 std::optional<Deposit> stamped(Library& library, std::string_view stamp) {
-  return first_deposit(deposits_where(library, "solutions.stamp = ?", stamp));
+  return first_of(deposits_where(library, "solutions.stamp = ?", stamp));
 }
 
 std::optional<Deposit> contradicting(Library& library, std::string_view stamp) {
-  return first_deposit(deposits_where(library, "contradicts = ? LIMIT 1", stamp));
+  return first_of(deposits_where(library, "contradicts = ? LIMIT 1", stamp));
 }
 
 std::vector<Deposit> contradictions(Library& library, size_t limit) {

@@ -2,17 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "base/first.h"
 #include "base/text.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
 constexpr std::string_view kLastUse = "(SELECT max(number) FROM turns WHERE chat = chats.number)";
-
-std::optional<SavedChat> only(std::vector<SavedChat> chats) {
-  if (chats.empty()) return std::nullopt;
-  return std::move(chats.front());
-}
 
 }  // namespace
 
@@ -48,12 +44,12 @@ std::vector<SavedChat> Chats::select(std::string_view condition, const Args&... 
 std::vector<SavedChat> Chats::all() { return select(fmt::format("ORDER BY {}", kLastUse)); }
 
 std::optional<SavedChat> Chats::named(std::string_view name) {
-  return only(
+  return first_of(
       select(fmt::format("WHERE name IS nullif(?, '') ORDER BY {} DESC LIMIT 1", kLastUse), name));
 }
 
 std::optional<SavedChat> Chats::numbered(int64_t number) {
-  return only(select("WHERE number = ?", number));
+  return first_of(select("WHERE number = ?", number));
 }
 
 void Chats::save_last_turn(SavedChat& chat) {

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/first.h"
 #include "base/hash.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -32,11 +33,6 @@ Event event_in(const Json& json, std::string_view key) {
   json.at("replaces").get_to(event.replaces);
   event.key = key;
   return event;
-}
-
-std::optional<Event> first_of(std::vector<Event> events) {
-  if (events.empty()) return std::nullopt;
-  return std::move(events.front());
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/first.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/stopwatch.h"
@@ -41,11 +42,6 @@ fs::path file_of(const fs::path& store_dir, std::string_view tenant) {
   const std::string name =
       tenant.empty() ? "default" : to_hex(Sha256().field(tenant).finish()).substr(0, kKeyDigits);
   return store_dir / "knowledge" / (name + ".db");
-}
-
-std::optional<StoredEntry> first(std::vector<StoredEntry> entries) {
-  if (entries.empty()) return std::nullopt;
-  return std::move(entries.front());
 }
 
 /// Gives an FTS5 command, with its argument, to every such table.
@@ -136,9 +132,9 @@ std::vector<StoredEntry> Library::select(std::string_view condition, const Args&
 }
 
 std::optional<StoredEntry> Library::find(std::string_view id) {
-  std::optional<StoredEntry> entry = first(select("WHERE id = ?", id));
+  std::optional<StoredEntry> entry = first_of(select("WHERE id = ?", id));
   for (const Kind& each : kinds_) {
-    if (!entry && each.named_by_title) entry = first(titled(each.type, id));
+    if (!entry && each.named_by_title) entry = first_of(titled(each.type, id));
   }
   return entry;
 }
@@ -150,11 +146,11 @@ std::vector<StoredEntry> Library::titled(EntryKind type, std::string_view title)
 }
 
 std::optional<StoredEntry> Library::find_key(std::string_view key) {
-  return first(select("WHERE key = ?", key));
+  return first_of(select("WHERE key = ?", key));
 }
 
 StoredEntry Library::at(int64_t row) {
-  auto entry = first(select("WHERE row = ?", row));
+  auto entry = first_of(select("WHERE row = ?", row));
   if (!entry) fail(ErrorKind::Corrupt, "the library lacks entry {}; run kvgraft check", row);
   return std::move(*entry);
 }

@@ -20,10 +20,6 @@ void require_version(std::string_view key, int64_t time_ms) {
   if (time_ms < 0 || time_ms > INT64_MAX / 2) fail(ErrorKind::Corrupt, "{} is no time", time_ms);
 }
 
-[[noreturn]] void refuse_malformed(const Json::exception& error) {
-  fail(ErrorKind::Corrupt, "a record is malformed: {}", excerpt(error.what(), 160));
-}
-
 std::string named(const std::string& by) { return by.empty() ? "someone" : excerpt(by); }
 
 /// The entry's own content, and how many events dispute anything of it.
@@ -65,6 +61,10 @@ Json record_of(Library& library, const StoredEntry& entry) {
   for (const Event& event : library.history().of(entry.key))
     record["events"].push_back(json_of(event));
   return record;
+}
+
+void refuse_malformed(const Json::exception& error) {
+  fail(ErrorKind::Corrupt, "a record is malformed: {}", excerpt(error.what(), 160));
 }
 
 bool is_too_new(const Json& record) {

@@ -15,6 +15,9 @@ namespace kvgraft::knowledge {
 /// it fails its hashes.
 Json record_of(Library& library, const StoredEntry& entry);
 
+/// Throws Corrupt for a record that lacks a field, or has one of the wrong type.
+[[noreturn]] void refuse_malformed(const Json::exception& error);
+
 /// Whether a later release wrote the record, which then cannot be judged.
 bool is_too_new(const Json& record);
 

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/error.h"
+#include "base/first.h"
 #include "base/hash.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
@@ -39,11 +40,6 @@ std::vector<Waiting> waiting_where(Library& library, std::string_view condition,
     }
   }
   return found;
-}
-
-std::optional<Waiting> first_waiting(std::vector<Waiting> found) {
-  if (found.empty()) return std::nullopt;
-  return std::move(found.front());
 }
 
 /// The sorted terms of a question's start, with a space after each.
@@ -87,8 +83,7 @@ int64_t topic_like(Session& session, const std::string& question, std::string_vi
   }
   std::ranges::sort(nominated, std::greater());
   for (const auto& [shared, number] : nominated | std::views::take(kMostCompared)) {
-    const std::optional<Waiting> other =
-        first_waiting(waiting_where(library, "number = ?", number));
+    const std::optional<Waiting> other = first_of(waiting_where(library, "number = ?", number));
     if (other && (shared == 1 || deposits::are_alike(session, question, other->told.question)))
       return other->topic;
   }
@@ -173,11 +168,11 @@ std::vector<Topic> waiting_topics(Library& library, size_t limit) {
 }
 
 std::optional<Waiting> waiting_called(Library& library, std::string_view id) {
-  return first_waiting(waiting_where(library, "id = ?", id));
+  return first_of(waiting_where(library, "id = ?", id));
 }
 
 std::optional<Waiting> miss_of(Library& library, std::string_view question) {
-  return first_waiting(waiting_where(library, "key = ? AND why < 2", key_of_question(question)));
+  return first_of(waiting_where(library, "key = ? AND why < 2", key_of_question(question)));
 }
 
 void stop_waiting(Library& library, std::string_view question, std::string_view answer) {

@@ -65,7 +65,7 @@ void adopt(Library& library, const Incoming& record, const std::string& by, bool
   const auto take = record.head.kind == EntryKind::Document ? adopt_document : adopt_deposit;
   take(library, record, {by, "imported"}, trusted, merged);
 } catch (const Json::exception& error) {
-  fail(ErrorKind::Corrupt, "a record is malformed: {}", excerpt(error.what(), 160));
+  refuse_malformed(error);
 }
 
 }  // namespace kvgraft::knowledge
