@@ -26,6 +26,9 @@ struct Heads {
 
 /// The positions [begin, end) that a token attends to.
 struct Window {
+  size_t size() const { return end - begin; }
+  bool empty() const { return begin == end; }
+
   size_t begin = 0;
   size_t end = 0;
 };

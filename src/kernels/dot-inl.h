@@ -17,23 +17,27 @@
 HWY_BEFORE_NAMESPACE();
 namespace kvgraft::kernels::HWY_NAMESPACE {
 
-/// Whether the target multiplies bytes only in pairs and with saturation (x86 without VNNI).
-inline constexpr bool kPairwiseBytes = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
-/// Whether its byte products take signed weights (Arm) rather than unsigned ones.
+/// Whether the target's byte products take signed weights (Arm) rather than unsigned ones.
 inline constexpr bool kSignedBytes = (HWY_TARGET & HWY_ALL_NEON) != 0;
 
 /// How the target multiplies the codes of a group.
 struct Method {
   size_t group;
   bool has_minimum;
+  bool quad_dots;     ///< With the instruction of quad_dots.h.
   bool wide = false;  ///< As 16-bit numbers, since eight bits would saturate a pairwise product.
   size_t chain = 0;   ///< Pairwise products that fit into a 16-bit sum; 0 where none is needed.
 
-  constexpr Method(size_t group, int code_bits, bool has_minimum)
-      : group(group), has_minimum(has_minimum) {
-    if (!kPairwiseBytes) return;
+  constexpr Method(size_t group, int code_bits, bool has_minimum, bool quad_dots)
+      : group(group), has_minimum(has_minimum), quad_dots(quad_dots) {
+    if (!is_pairwise()) return;
     wide = code_bits == 8;
     chain = std::min<size_t>(group / 4, 128 >> code_bits);
+  }
+
+  /// Without VNNI, x86 multiplies bytes only in pairs and with saturation.
+  constexpr bool is_pairwise() const {
+    return !quad_dots && !kSignedBytes && HWY_TARGET != HWY_SCALAR;
   }
 
   /// A step multiplies one 32-bit word of codes by one of inputs.
@@ -109,6 +113,20 @@ HWY_INLINE V in_register(V v) {
   return v;
 }
 
+/// In assembly, since the compiler offers it only to a target that Highway does not have.
+HWY_INLINE VI add_quad_dots(VI sum, [[maybe_unused]] VU weights, [[maybe_unused]] VI inputs) {
+#if HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(weights.raw), "x"(inputs.raw));
+#elif HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "v"(inputs.raw));
+#elif HWY_TARGET != HWY_SCALAR
+  asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(weights.raw), "w"(inputs.raw));
+#endif
+  return sum;
+}
+
 /// Adds the products of one step to `sum`: two 16-bit sums a lane in a chain, and otherwise one.
 template <Method kHow>
 HWY_INLINE VI add_step(VI sum, VU weights, VI inputs) {
@@ -122,15 +140,17 @@ HWY_INLINE VI add_step(VI sum, VU weights, VI inputs) {
 #else
   const hn::ScalableTag<int16_t> d16;
   const auto bytes = hn::BitCast(hn::ScalableTag<int8_t>(), inputs);
-  if constexpr (kHow.wide) {
+  if constexpr (kHow.quad_dots) {
+    return add_quad_dots(sum, weights, inputs);
+  } else if constexpr (kHow.wide) {
     return sum + hn::WidenMulPairwiseAdd(di, hn::BitCast(d16, weights), hn::BitCast(d16, inputs));
   } else if constexpr (kHow.chain != 0) {
     const auto codes = hn::BitCast(hn::ScalableTag<uint8_t>(), weights);
     const auto pairs = hn::SatWidenMulPairwiseAdd(d16, codes, bytes);
     return hn::BitCast(di, hn::BitCast(d16, sum) + pairs);
   } else {
-    const hn::ScalableTag<std::conditional_t<kSignedBytes, int8_t, uint8_t>> dw;
-    return hn::SumOfMulQuadAccumulate(di, hn::BitCast(dw, weights), bytes, sum);
+    const auto codes = hn::BitCast(hn::ScalableTag<int8_t>(), weights);
+    return hn::SumOfMulQuadAccumulate(di, codes, bytes, sum);
   }
 #endif
 }

@@ -20,10 +20,6 @@ HWY_INLINE VF to_float(VU v, int less = 0) {
   return hn::ConvertTo(df, hn::BitCast(di, v) - hn::Set(di, less));
 }
 
-template <WeightType kType>
-inline constexpr Method kMethod{layout_of(kType).group, layout_of(kType).code_bits,
-                                layout_of(kType).has_minimum()};
-
 /// What the target's codes are too high by.
 template <WeightType kType>
 inline constexpr int kZero =
@@ -150,11 +146,11 @@ class Run {
 };
 
 /// One group of a run, read from the packed weights as it is used.
-template <WeightType kType>
+template <WeightType kType, Method kHow>
 struct PackedGroup {
   HWY_INLINE VU codes(size_t step) const {
     const size_t first = part * (layout_of(kType).group / 4);
-    return step_codes<kMethod<kType>>(step,
+    return step_codes<kHow>(step,
                                       [&](size_t i) HWY_ATTR { return run->quad(first + i); });
   }
   HWY_INLINE VF factor(size_t which) const { return run->factor(part, which); }
@@ -168,7 +164,7 @@ template <Method kHow>
 class UnpackedGroup {
  public:
   template <WeightType kType>
-  HWY_INLINE void set(const PackedGroup<kType>& from) {
+  HWY_INLINE void set(const PackedGroup<kType, kHow>& from) {
 #pragma GCC unroll 16
     for (size_t step = 0; step < kSteps; ++step) codes_[step] = from.codes(step);
     factors_[0] = from.factor(0);

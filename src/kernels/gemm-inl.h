@@ -7,6 +7,7 @@
 #define KVGRAFT_KERNELS_GEMM_INL_H
 #endif
 
+#include "kernels/lookahead.h"
 #include "kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,15 +32,29 @@ inline constexpr size_t kTileRows = 6;
 
 constexpr size_t tile_vectors(size_t rows) { return HWY_TARGET == HWY_AVX2 && rows > 2 ? 2 : 4; }
 
+/// Whether a product starts from zero, or goes on from what its outputs hold.
+enum class Sums { Start, Continue };
+
+struct GemmShape {
+  size_t rows;
+  size_t depth;
+  size_t columns;
+};
+
 template <size_t kRows, class B>
-HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, float* c, size_t c_stride,
-                            size_t depth) {
+HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<float> c,
+                            size_t depth, Sums start, Lookahead& shared) {
   constexpr size_t kVectors = tile_vectors(kRows);
+  const auto place = [&](size_t i) { return c[i / kVectors] + i % kVectors * kLanes; };
   VF sums[kRows * kVectors];
 #pragma GCC unroll 24
-  for (VF& sum : sums) sum = hn::Zero(df);
+  for (size_t i = 0; i < kRows * kVectors; ++i) {
+    sums[i] = start == Sums::Start ? hn::Zero(df) : load(place(i));
+  }
+  Lookahead ahead = shared;
 #pragma GCC unroll 2
   for (size_t k = 0; k < depth; ++k) {
+    ahead.step();
     VF columns[kVectors];
 #pragma GCC unroll 4
     for (size_t v = 0; v < kVectors; ++v) columns[v] = load(b[k] + v * kLanes);
@@ -48,25 +63,40 @@ HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, float* c
       sums[i] = fma(splat(a[i / kVectors][k]), columns[i % kVectors], sums[i]);
     }
   }
+  shared = ahead;
 #pragma GCC unroll 24
-  for (size_t i = 0; i < kRows * kVectors; ++i) {
-    store(sums[i], c + i / kVectors * c_stride + i % kVectors * kLanes);
-  }
+  for (size_t i = 0; i < kRows * kVectors; ++i) store(sums[i], place(i));
 }
 
-/// c[rows, columns] = a[rows, depth] b[depth, columns]. Each output is one chain of fused
-/// multiply-adds from zero, in order of depth, so the tiling has no say in the result.
-template <class B>
-void gemm(Strided<const float> a, Strided<const B> b, Strided<float> c, size_t rows, size_t depth,
-          size_t columns) {
-  static constexpr decltype(&gemm_tile<1, B>) kTiles[kTileRows] = {
-      gemm_tile<1>, gemm_tile<2>, gemm_tile<3>, gemm_tile<4>, gemm_tile<5>, gemm_tile<6>};
+/// Calls `use(row, height, column)` for each tile of a product.
+template <class Use>
+HWY_INLINE void for_each_tile(size_t rows, size_t columns, const Use& use) {
   for (size_t row = 0; row < rows; row += kTileRows) {
     const size_t height = std::min(kTileRows, rows - row);
     for (size_t column = 0; column < columns; column += tile_vectors(height) * kLanes) {
-      kTiles[height - 1](a.from(row, 0), b.from(0, column), c[row] + column, c.stride, depth);
+      use(row, height, column);
     }
   }
+}
+
+/// The steps that `gemm` has its Lookahead take, for each unit of depth in one strip.
+inline size_t gemm_steps(size_t rows) {
+  size_t tiles = 0;
+  for_each_tile(rows, kStrip, [&](size_t, size_t, size_t) { ++tiles; });
+  return tiles;
+}
+
+/// c[rows, columns] = a[rows, depth] b[depth, columns]. Each output is one chain of fused
+/// multiply-adds, in order of depth, so the tiling has no say in the result.
+template <class B>
+void gemm(Strided<const float> a, Strided<const B> b, Strided<float> c, GemmShape shape, Sums start,
+          Lookahead& ahead) {
+  static constexpr decltype(&gemm_tile<1, B>) kTiles[kTileRows] = {
+      gemm_tile<1>, gemm_tile<2>, gemm_tile<3>, gemm_tile<4>, gemm_tile<5>, gemm_tile<6>};
+  for_each_tile(shape.rows, shape.columns, [&](size_t row, size_t height, size_t column) {
+    kTiles[height - 1](a.from(row, 0), b.from(0, column), c.from(row, column), shape.depth, start,
+                       ahead);
+  });
 }
 
 }  // namespace kvgraft::kernels::HWY_NAMESPACE

@@ -5,8 +5,8 @@
 
 namespace kvgraft::kernels {
 
-/// The instruction sets that this build and this CPU have in common, best first, out of "avx512",
-/// "avx2", "neon" and "scalar". All give the same bytes.
+/// The instruction sets that this build and this CPU have in common, best first. docs/kernels.md
+/// has their names. All give the same bytes.
 std::vector<std::string_view> available_isas();
 
 std::string_view current_isa();

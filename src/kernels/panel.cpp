@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "kernels/quad_dots.h"
 #include "kernels/scratch.h"
 #include "kernels/targets.h"
 
@@ -20,7 +21,8 @@ namespace {
 
 constexpr size_t kPanelVectors = kPanelRows / kLanes;
 /// A tile's sums stay in registers: this many inputs, times this many vectors of rows.
-constexpr size_t kTileInputs = HWY_TARGET == HWY_SCALAR ? 1 : kPairwiseBytes ? 4 : 6;
+template <Method kHow>
+constexpr size_t kTileInputs = HWY_TARGET == HWY_SCALAR ? 1 : kHow.is_pairwise() ? 4 : 6;
 constexpr size_t kTileVectors = 2;
 
 /// Copies sums[product][height] to the products' outputs.
@@ -34,7 +36,7 @@ HWY_NOINLINE void write_outputs(const Panel& panel, const Tile& tile, const floa
 
 /// Reads `columns` of a panel from `first` on, and calls `use(index, vector, groups)` with the
 /// groups of kVectors vectors of rows at a time.
-template <WeightType kType, size_t kVectors, class Use>
+template <WeightType kType, Method kHow, size_t kVectors, class Use>
 HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns, const Use& use) {
   constexpr Layout kLayout = layout_of(kType);
   constexpr size_t kRuns = kLayout.values / 32;
@@ -59,7 +61,7 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
           runs[v] = {block, (vector + v) * kLanes, run, codebook};
 #pragma GCC unroll 2
         for (size_t part = 0; part < kParts; ++part) {
-          const PackedGroup<kType> groups[] = {{&runs[0], part}, {&runs[kVectors - 1], part}};
+          const PackedGroup<kType, kHow> groups[] = {{&runs[0], part}, {&runs[kVectors - 1], part}};
           use(index + part, vector, groups);
         }
       }
@@ -69,14 +71,14 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
 }
 
 /// Multiplies each group as it is read, which for a few inputs keeps pace with memory.
-template <WeightType kType, size_t kInputs>
+template <WeightType kType, Method kHow, size_t kInputs>
 HWY_NOINLINE HWY_FLATTEN void multiply_packed(const Panel& panel, const Tile& tile) {
   constexpr size_t kVectors = layout_of(kType).grid.width != 0 ? 1 : kTileVectors;
-  const auto* inputs = reinterpret_cast<const Rounded<kMethod<kType>>*>(tile.inputs);
+  const auto* inputs = reinterpret_cast<const Rounded<kHow>*>(tile.inputs);
   VF sums[kPanelVectors * kInputs];  // [vectors of a tile][input][vector]
 #pragma GCC unroll 16
   for (VF& sum : sums) sum = hn::Zero(df);
-  for_each_group<kType, kVectors>(
+  for_each_group<kType, kHow, kVectors>(
       panel, 0, panel.columns, [&](size_t index, size_t vector, const auto* groups) HWY_ATTR {
         const auto* these = inputs + index * kInputs;
         // Or the compiler would load the inputs once for all vectors, and run out of registers.
@@ -96,12 +98,12 @@ template <Method kHow>
 using Unpacker = void (*)(const Panel&, size_t first, size_t columns, UnpackedGroup<kHow>* out);
 
 /// Writes `columns` of a panel, from `first` on, as out[group][vector].
-template <WeightType kType>
+template <WeightType kType, Method kHow>
 HWY_NOINLINE HWY_FLATTEN void unpack(const Panel& panel, size_t first, size_t columns,
-                                     UnpackedGroup<kMethod<kType>>* HWY_RESTRICT out) {
-  for_each_group<kType, 1>(panel, first, columns,
+                                     UnpackedGroup<kHow>* HWY_RESTRICT out) {
+  for_each_group<kType, kHow, 1>(panel, first, columns,
                            [&](size_t index, size_t vector, const auto* group) HWY_ATTR {
-                             UnpackedGroup<kMethod<kType>> unpacked;
+                             UnpackedGroup<kHow> unpacked;
                              unpacked.set(*group);
                              out[index * kPanelVectors + vector] = unpacked;
                            });
@@ -147,11 +149,11 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
   // A batch is cut into even tiles, so a tile of one is always alone.
   static constexpr auto kAdders = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{&add_tile<kHow, kIndex + 2>...};
-  }(std::make_index_sequence<kTileInputs - 1>());
+  }(std::make_index_sequence<kTileInputs<kHow> - 1>());
   constexpr size_t kSlab = kHow.wide ? 256 : 512;
   UnpackedGroup<kHow> groups[kSlab / kHow.group * kPanelVectors];
-  constexpr size_t kTileSums = kTileInputs * kPanelRows;
-  float* sums = zeroed_sums(tiles.size() * kTileInputs);
+  constexpr size_t kTileSums = kTileInputs<kHow> * kPanelRows;
+  float* sums = zeroed_sums(tiles.size() * kTileInputs<kHow>);
 
   for (size_t column = 0; column < panel.columns; column += kSlab) {
     const size_t columns = std::min(kSlab, panel.columns - column);
@@ -174,19 +176,19 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
 
 /// The most inputs for which a type is multiplied as it is read. Unpacking pays sooner where
 /// reading is costly, or where there are too few registers to read and multiply at once.
-template <WeightType kType>
+template <WeightType kType, Method kHow>
 constexpr size_t kFewInputs =
-    layout_of(kType).grid.width != 0 || (kPairwiseBytes && kType != Q8_0) ? 1 : kTileInputs;
+    layout_of(kType).grid.width != 0 || (kHow.is_pairwise() && kType != Q8_0) ? 1 : kTileInputs<kHow>;
 
-template <WeightType kType>
+template <WeightType kType, Method kHow>
 void multiply_quantised(const Panel& panel, std::span<const Tile> tiles) {
   static constexpr auto kPacked = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{&multiply_packed<kType, kIndex + 1>...};
-  }(std::make_index_sequence<kFewInputs<kType>>());
-  if constexpr (kTileInputs > 1) {
+    return std::array{&multiply_packed<kType, kHow, kIndex + 1>...};
+  }(std::make_index_sequence<kFewInputs<kType, kHow>>());
+  if constexpr (kTileInputs<kHow> > 1) {
     const size_t count = tiles.back().products.end() - tiles.front().products.begin();
-    if (count > kFewInputs<kType> * (kFewInputs<kType> > 1 ? 2 : 1)) {
-      return multiply_unpacked<kMethod<kType>>(panel, tiles, &unpack<kType>);
+    if (count > kFewInputs<kType, kHow> * (kFewInputs<kType, kHow> > 1 ? 2 : 1)) {
+      return multiply_unpacked<kHow>(panel, tiles, &unpack<kType, kHow>);
     }
   }
   for (const Tile& tile : tiles) kPacked[tile.products.size() - 1](panel, tile);
@@ -215,34 +217,46 @@ void copy_inputs(const Tile& tile, size_t columns) {
 template <class T>
 void multiply_floats(const Panel& panel, std::span<const Tile> tiles) {
   HWY_ALIGN float out[kTileRows * kStrip];
+  Lookahead nothing;
   for (const Tile& tile : tiles) {
     gemm<T>({reinterpret_cast<const float*>(tile.inputs), float_stride(panel.columns)},
-            {reinterpret_cast<const T*>(panel.data), kStrip}, {out, kStrip}, tile.products.size(),
-            panel.columns, kStrip);
+            {reinterpret_cast<const T*>(panel.data), kStrip}, {out, kStrip},
+            {tile.products.size(), panel.columns, kStrip}, Sums::Start, nothing);
     write_outputs(panel, tile, out, kStrip);
   }
 }
 
-template <WeightType kType>
+template <WeightType kType, bool kQuadDots>
 constexpr PanelKernel make_kernel() {
   if constexpr (layout_of(kType).group == 0) {
     using Half = std::conditional_t<kType == F16, hwy::float16_t, hwy::bfloat16_t>;
     return {kStrip, kTileRows, [](size_t columns) { return float_stride(columns) * sizeof(float); },
             copy_inputs, multiply_floats<std::conditional_t<kType == F32, float, Half>>};
   } else {
-    using Group = Rounded<kMethod<kType>>;
-    return {kPanelRows, kTileInputs,
+    constexpr Layout kLayout = layout_of(kType);
+    constexpr Method kHow(kLayout.group, kLayout.code_bits, kLayout.has_minimum(), kQuadDots);
+    using Group = Rounded<kHow>;
+    return {kPanelRows, kTileInputs<kHow>,
             [](size_t columns) { return columns / layout_of(kType).group * sizeof(Group); },
-            round_inputs<kMethod<kType>, kZero<kType>>, multiply_quantised<kType>};
+            round_inputs<kHow, kZero<kType>>, multiply_quantised<kType, kHow>};
   }
+}
+
+template <bool kQuadDots>
+const PanelKernel* kernel_for(WeightType type) {
+  static constexpr auto kKernels =
+      for_each_type([]<WeightType kType> { return make_kernel<kType, kQuadDots>(); });
+  return &kKernels.at(static_cast<size_t>(type));
 }
 
 }  // namespace
 
 const PanelKernel* find_kernel(WeightType type) {
-  static constexpr auto kKernels =
-      for_each_type([]<WeightType kType> { return make_kernel<kType>(); });
-  return &kKernels.at(static_cast<size_t>(type));
+#if HWY_TARGET == HWY_AVX3_DL || HWY_TARGET == HWY_SCALAR
+  return kernel_for<HWY_TARGET == HWY_AVX3_DL>(type);
+#else
+  return uses_quad_dots(HWY_TARGET) ? kernel_for<true>(type) : kernel_for<false>(type);
+#endif
 }
 
 }  // namespace kvgraft::kernels::HWY_NAMESPACE

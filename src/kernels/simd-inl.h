@@ -66,29 +66,35 @@ HWY_INLINE void transform(float* out, size_t n, const F& f, const In*... in) {
   if (i < n) hn::StoreN(f(hn::LoadN(df, in + i, n - i)...), df, out + i, n - i);
 }
 
-/// Sums a row as sixteen interleaved partial sums, then adds those as a tree. `add(sum, x)` adds
-/// what an element contributes, which must be nothing for zero.
+/// A row is summed as this many interleaved partial sums, which are then added as a tree.
+inline constexpr size_t kSumWays = 16;
+
+template <class T>
+HWY_INLINE T add_ways(T (&ways)[kSumWays]) {
+#pragma GCC unroll 4
+  for (size_t half = kSumWays / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+    for (size_t w = 0; w < half; ++w) ways[w] = ways[w] + ways[w + half];
+  }
+  return ways[0];
+}
+
+/// `add(sum, x)` adds what an element contributes, which must be nothing for zero.
 template <class Add>
 HWY_INLINE float sum_of(const float* x, size_t n, const Add& add) {
-  constexpr size_t kWays = 16;
-  VF sums[kWays / kLanes];
+  VF sums[kSumWays / kLanes];
   for (VF& sum : sums) sum = hn::Zero(df);
   size_t i = 0;
-  for (; i + kWays <= n; i += kWays) {
+  for (; i + kSumWays <= n; i += kSumWays) {
 #pragma GCC unroll 16
-    for (size_t v = 0; v < kWays / kLanes; ++v) sums[v] = add(sums[v], load(x + i + v * kLanes));
+    for (size_t v = 0; v < kSumWays / kLanes; ++v) sums[v] = add(sums[v], load(x + i + v * kLanes));
   }
   for (size_t v = 0; i < n; i += kLanes, ++v) sums[v] = add(sums[v], hn::LoadN(df, x + i, n - i));
 
-  float ways[kWays];
+  float ways[kSumWays];
 #pragma GCC unroll 16
-  for (size_t v = 0; v < kWays / kLanes; ++v) store(sums[v], ways + v * kLanes);
-#pragma GCC unroll 4
-  for (size_t half = kWays / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-    for (size_t w = 0; w < half; ++w) ways[w] += ways[w + half];
-  }
-  return ways[0];
+  for (size_t v = 0; v < kSumWays / kLanes; ++v) store(sums[v], ways + v * kLanes);
+  return add_ways(ways);
 }
 
 HWY_INLINE float sum_of(const float* x, size_t n) {
@@ -103,16 +109,15 @@ HWY_INLINE float max_of(const float* x, size_t n) {
   return hn::ReduceMax(df, top);
 }
 
-/// e^x within two units in the last place; exactly 0 below -87, and e^88 above 88.
-HWY_INLINE VF exp(VF x) {
+/// e^x for x up to 88, within two units in the last place; exactly 0 below -87.
+HWY_INLINE VF exp_up_to_88(VF x) {
   constexpr float kLowest = -87;
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-  const VF clamped = hn::Clamp(x, splat(kLowest), splat(88));
 
   // x = n ln 2 + r, with ln 2 in two parts so that the first product is exact.
-  const VF shifted = fma(clamped, splat(0x1.715476p0F), splat(kRounder));
+  const VF shifted = fma(x, splat(0x1.715476p0F), splat(kRounder));
   const VF n = hn::Sub(shifted, splat(kRounder));
-  const VF r = fma(n, splat(-0x1.7f7d1cp-20F), fma(n, splat(-0x1.62e4p-1F), clamped));
+  const VF r = fma(n, splat(-0x1.7f7d1cp-20F), fma(n, splat(-0x1.62e4p-1F), x));
 
   VF series = splat(1.0F / 5040);
 #pragma GCC unroll 8
@@ -122,6 +127,8 @@ HWY_INLINE VF exp(VF x) {
   const VU bits = hn::Add(hn::BitCast(du, series), hn::ShiftLeft<23>(hn::BitCast(du, shifted)));
   return hn::IfThenZeroElse(hn::Lt(x, splat(kLowest)), hn::BitCast(df, bits));
 }
+
+HWY_INLINE VF exp(VF x) { return exp_up_to_88(hn::Min(x, splat(88))); }
 
 HWY_INLINE float exp(float x) { return hn::GetLane(exp(splat(x))); }
 
@@ -140,9 +147,9 @@ HWY_INLINE VF tanh(VF x) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.25F)), series * x, far);
 }
 
-/// Replaces each x by e^(x - top).
+/// Replaces each x by e^(x - top), where `top` is the highest.
 HWY_INLINE void exponentiate(float* x, size_t n, float top) {
-  transform(x, n, [top](VF v) HWY_ATTR { return exp(hn::Sub(v, splat(top))); }, x);
+  transform(x, n, [top](VF v) HWY_ATTR { return exp_up_to_88(v - splat(top)); }, x);
 }
 
 }  // namespace kvgraft::kernels::HWY_NAMESPACE

@@ -9,11 +9,8 @@
 #include "kernels/elementary.h"
 #include "kernels/golden.h"
 #include "kernels/isa.h"
-#include "kernels/targets.h"
 #include "kvgraft/error.h"
 #include "support/paths.h"
-// After the choice of targets.
-#include <hwy/targets.h>
 
 namespace kvgraft::kernels {
 namespace {
@@ -39,14 +36,6 @@ TEST(Goldens, HoldOnEveryInstructionSetAndThreadCount) {
       EXPECT_EQ(test::kernel_hashes(threads), expected) << name << " on " << threads;
     }
   }
-}
-
-// AVX-512 takes another path without VNNI, which KVGRAFT_ISA does not tell apart.
-TEST(Goldens, HoldWithVnniTurnedOff) {
-  if ((hwy::SupportedTargets() & HWY_TARGETS & HWY_AVX3_DL) == 0) GTEST_SKIP() << "needs VNNI";
-  hwy::DisableTargets(HWY_AVX3_DL);
-  EXPECT_EQ(test::kernel_hashes(2), read_file(test::fixture("kernel_hashes.txt"), 1 << 20));
-  hwy::DisableTargets(0);
 }
 
 TEST(Isa, AnUnknownNameIsRefused) { EXPECT_THROW(select_isa("mmx"), Error); }

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+
+namespace kvgraft::kernels {
+
+/// Fetches rows from memory ahead of their use, at the pace of the arithmetic. A burst of
+/// prefetches stalls the CPU or is dropped, and its own prefetcher stops at each page.
+class Lookahead {
+ public:
+  /// Fetches nothing new.
+  Lookahead() = default;
+
+  /// Goes through `rows` runs of `width` bytes, which begin `stride` bytes apart.
+  Lookahead(const void* first, size_t rows, size_t width, size_t stride) {
+    if (rows == 0) return;
+    const bool is_one_run = width == stride;
+    at_ = static_cast<const char*>(first);
+    last_end_ = at_ + (rows - 1) * stride + width;
+    row_end_ = is_one_run ? last_end_ : at_ + width;
+    gap_ = stride - width;
+    stride_ = stride;
+    pace_ = kMostPace;
+  }
+
+  /// The most bytes that one `step` can fetch.
+  static constexpr size_t kMostPace = 128;
+
+  /// Sets the bytes of a `step`, unless all are fetched.
+  void set_pace(size_t bytes) { pace_ = pace_ > 0 ? bytes : 0; }
+
+  void step() {
+    constexpr int kToSecondLevel = 2;
+    __builtin_prefetch(at_, 0, kToSecondLevel);
+    __builtin_prefetch(at_ + pace_ / 2, 0, kToSecondLevel);
+    at_ += pace_;
+    if (at_ >= row_end_) [[unlikely]] {
+      if (row_end_ == last_end_) *this = {};
+      at_ += gap_;
+      row_end_ += stride_;
+    }
+  }
+
+ private:
+  static constexpr char kNothing[2] = {};
+
+  const char* at_ = kNothing;
+  const char* row_end_ = kNothing + 1;
+  const char* last_end_ = nullptr;
+  size_t gap_ = 0;
+  size_t stride_ = 0;
+  size_t pace_ = 0;
+};
+
+}  // namespace kvgraft::kernels
