@@ -17,25 +17,27 @@ HWY_BEFORE_NAMESPACE();
 namespace kvgraft::kernels::HWY_NAMESPACE {
 namespace {
 
+/// The keys of a strip. Their values are added half a strip at a time, since rows that lie a power
+/// of two apart share few sets of the first-level cache.
+constexpr size_t kKeys = 32;
 /// Keys are transposed this many at a time, in runs of one vector of their values.
 constexpr size_t kSlab = HWY_TARGET == HWY_SCALAR ? 1 : std::max<size_t>(8, kLanes);
 constexpr size_t kRun = HWY_LANES(Half);
-/// The steps of a Lookahead that go with one such transposition.
-constexpr size_t kStepsOfSlab = kRun * kSlab / kStrip;
 
 /// to[d][key] = from[key][d], for kSlab keys and kRun values of each.
-HWY_INLINE void transpose_slab(Strided<const Float16> from, Float16* to, Lookahead& ahead) {
+HWY_INLINE void transpose_slab(Strided<const Float16> from, Float16* to) {
 #if HWY_TARGET == HWY_SCALAR
   *to = *from[0];
-  static_cast<void>(ahead);
 #else
   const hn::ScalableTag<Half> d;
   using Halves = hn::Vec<decltype(d)>;
   Halves rows[kSlab];
+  const auto* key = reinterpret_cast<const Half*>(from.data);
 #pragma GCC unroll 16
-  for (size_t i = 0; i < kSlab; ++i) {
-    rows[i] = hn::LoadU(d, reinterpret_cast<const Half*>(from[i]));
-    if (i % (kSlab / kStepsOfSlab) == 0) ahead.step();
+  for (Halves& row : rows) {
+    row = hn::LoadU(d, key);
+    key += from.stride;
+    asm("" : "+r"(key));  // Or the compiler keeps an address for each row, and runs out of registers.
   }
   // Three perfect shuffles of eight vectors swap row and column within each 128-bit block.
 #pragma GCC unroll 3
@@ -51,11 +53,11 @@ HWY_INLINE void transpose_slab(Strided<const Float16> from, Float16* to, Lookahe
     for (size_t i = 0; i < kSlab; ++i) rows[i] = next[i];
   }
   const auto put = [&](Halves v, size_t value) HWY_ATTR {
-    auto* row = reinterpret_cast<Half*>(to) + value * kStrip;
+    auto* row = reinterpret_cast<Half*>(to) + value * kKeys;
 #if HWY_MAX_BYTES > 16
     const hn::Half<decltype(d)> half;
     hn::StoreU(hn::LowerHalf(v), half, row);
-    hn::StoreU(hn::UpperHalf(half, v), half, row + kRun / 2 * kStrip);
+    hn::StoreU(hn::UpperHalf(half, v), half, row + kRun / 2 * kKeys);
 #else
     hn::StoreU(v, d, row);
 #endif
@@ -72,27 +74,28 @@ HWY_INLINE void transpose_slab(Strided<const Float16> from, Float16* to, Lookahe
 #endif
 }
 
-/// Writes keys[used] as to[size][kStrip], with zeros for the strip's other keys.
-HWY_NOINLINE void transpose_strip(Strided<const Float16> keys, size_t size, Window used,
-                                  Float16* to, Lookahead& shared) {
+/// Writes a strip of keys as to[size][kKeys]. It takes a step for every two values of a key.
+HWY_NOINLINE void transpose_strip(Strided<const Float16> keys, size_t size, Float16* to,
+                                  Lookahead& shared) {
   Lookahead ahead = shared;
-  for (size_t first = 0; first < kStrip; first += kSlab) {
-    const Window slab = used & Window{first, first + kSlab};
+  for (size_t first = 0; first < kKeys; first += kSlab) {
     for (size_t d = 0; d < size; d += kRun) {
-      Float16 part[kSlab * kRun];
-      Strided<const Float16> from{part, kRun};
-      if (slab.size() == kSlab) {
-        from = keys.from(first - used.begin, d);
-      } else {
-        std::ranges::fill(part, Float16());
-        for (size_t key = slab.begin; key < slab.end; ++key) {
-          std::copy_n(keys[key - used.begin] + d, kRun, part + (key - first) * kRun);
-        }
-      }
-      transpose_slab(from, to + d * kStrip + first, ahead);
+#pragma GCC unroll 1
+      for (size_t i = 0; i < kRun * kSlab; i += 2 * kKeys) ahead.step();
+      transpose_slab(keys.from(first, d), to + d * kKeys + first);
     }
   }
   shared = ahead;
+}
+
+/// A whole strip of `keys`, which are those in `used`, with zeros for the others.
+Strided<const Float16> whole_strip(Strided<const Float16> keys, size_t size, Window used) {
+  if (used.size() == kKeys) return keys;
+  thread_local Scratch scratch;
+  const Strided<Float16> strip{scratch.reserve<Float16>(kKeys * size), size};
+  std::fill_n(strip.data, kKeys * size, Float16());
+  for (size_t i = 0; i < used.size(); ++i) std::copy_n(keys[i], size, strip[used.begin % kKeys + i]);
+  return strip;
 }
 
 /// Turns a row of scores into weights, zero outside `window`. Returns the highest score.
@@ -203,17 +206,21 @@ class Stream {
   size_t slots() const { return round_up(chunks_.size(), kLanes); }
   Strided<float> sums_of(size_t slot) const { return {sums_ + slot * rows() * width_, width_}; }
 
-  /// Calls `use(positions, head, ahead)` for each strip of a chunk that is in use, and each head.
+  /// Calls `use(positions, ahead)` for each strip of a chunk that is in use. `ahead` fetches the
+  /// next one, and after the last, the first strip of `next_chunk` in `next_plane`.
   template <class Use>
-  HWY_INLINE void for_each_strip(const Plane& plane, size_t chunk, Window heads, size_t pace,
-                                 const Use& use) const {
-    for (size_t first = chunk * kChunk; first < (chunk + 1) * kChunk; first += kStrip) {
-      const Window positions = window_ & Window{first, first + kStrip};
-      if (positions.empty()) continue;
-      Lookahead ahead = plane.fetch(rows_of(heads.begin), heads.size(),
-                                    window_ & Window{first + kStrip, first + 2 * kStrip});
-      ahead.set_pace(pace);
-      for (size_t head = heads.begin; head < heads.end; ++head) use(positions, head, ahead);
+  HWY_INLINE void for_each_strip(const Plane& plane, size_t chunk, const Plane& next_plane,
+                                 size_t next_chunk, Window heads, const Use& use) const {
+    const auto strip_from = [&](size_t position) {
+      const size_t first = std::max(position, window_.begin);
+      return window_ & Window{first, (first / kKeys + 1) * kKeys};
+    };
+    const size_t end = std::min(window_.end, (chunk + 1) * kChunk);
+    for (Window strip = strip_from(chunk * kChunk); strip.begin < end;) {
+      const bool is_last = strip.end == end;
+      const Window next = strip_from(is_last ? next_chunk * kChunk : strip.end);
+      use(strip, (is_last ? next_plane : plane).fetch(rows_of(heads.begin), heads.size(), next));
+      strip = strip_from(strip.end);
     }
   }
 
@@ -221,33 +228,40 @@ class Stream {
     const Plane keys = Plane::keys_of(a_);
     const size_t size = round_up(a_.key_size, kRun);
     thread_local Scratch scratch;
-    auto* transposed = scratch.reserve<Float16>(size * kStrip);
-    const size_t steps = 1 + gemm_steps(rows_each_);
-    for_each_strip(keys, chunk, heads, (kStrip * sizeof(Half) + steps - 1) / steps,
-                   [&](Window positions, size_t head, Lookahead& ahead) HWY_ATTR {
-                     const size_t skipped = positions.begin % kStrip;
-                     transpose_strip(keys.read(rows_of(head), positions.begin, positions.size(), kRun),
-                                     size, {skipped, skipped + positions.size()}, transposed, ahead);
-                     gemm<Float16>(queries_.from(head * rows_each_, 0), {transposed, kStrip},
-                                   scores.from((head - heads.begin) * rows_each_,
-                                               positions.begin % kChunk - skipped),
-                                   {rows_each_, a_.key_size, kStrip}, Sums::Start, ahead);
-                   });
+    auto* transposed = scratch.reserve<Float16>(size * kKeys);
+    const auto score_strip = [&](Window strip, Lookahead ahead) HWY_ATTR {
+      const size_t steps = 1 + 2 * gemm_steps<kKeys>(rows_each_);
+      ahead.set_pace((2 * kKeys * sizeof(Half) + steps - 1) / steps);
+      for (size_t head = heads.begin; head < heads.end; ++head) {
+        const auto used = keys.read(rows_of(head), strip.begin, strip.size(), kRun);
+        transpose_strip(whole_strip(used, size, strip), size, transposed, ahead);
+        gemm<Float16, kKeys>(
+            queries_.from(head * rows_each_, 0), {transposed, kKeys},
+            scores.from((head - heads.begin) * rows_each_, strip.begin % kChunk / kKeys * kKeys),
+            {rows_each_, a_.key_size, kKeys}, Sums::Start, ahead);
+      }
+    };
+    for_each_strip(keys, chunk, Plane::values_of(a_), chunk, heads, score_strip);
   }
 
   void add_values(size_t chunk, Window heads, Strided<const float> weights) const {
     const Plane values = Plane::values_of(a_);
-    const size_t start = std::max(window_.begin, chunk * kChunk);
-    const size_t steps = gemm_steps(rows_each_);
-    for_each_strip(values, chunk, heads, (kStrip * sizeof(Half) + steps - 1) / steps,
-                   [&](Window positions, size_t head, Lookahead& ahead) HWY_ATTR {
-                     gemm<Float16>(
-                         weights.from((head - heads.begin) * rows_each_, positions.begin % kChunk),
-                         values.read(rows_of(head), positions.begin, positions.size(), kStrip),
-                         sums_of(chunk - chunks_.begin).from(head * rows_each_, 0),
-                         {rows_each_, positions.size(), width_},
-                         positions.begin == start ? Sums::Start : Sums::Continue, ahead);
-                   });
+    Sums start = Sums::Start;
+    const auto add_strip = [&](Window strip, Lookahead ahead) HWY_ATTR {
+      const size_t steps = gemm_steps<kStrip>(rows_each_);
+      ahead.set_pace((kStrip * sizeof(Half) + steps - 1) / steps);
+      for (size_t first = strip.begin; first < strip.end; first += kKeys / 2) {
+        const size_t count = std::min(kKeys / 2, strip.end - first);
+        for (size_t head = heads.begin; head < heads.end; ++head) {
+          gemm<Float16, kStrip>(weights.from((head - heads.begin) * rows_each_, first % kChunk),
+                                values.read(rows_of(head), first, count, kStrip),
+                                sums_of(chunk - chunks_.begin).from(head * rows_each_, 0),
+                                {rows_each_, count, width_}, start, ahead);
+        }
+        start = Sums::Continue;
+      }
+    };
+    for_each_strip(values, chunk, Plane::keys_of(a_), chunk + 1, heads, add_strip);
   }
 
   const Attention& a_;
@@ -272,7 +286,7 @@ size_t heads_in_task(const Attention& a, size_t threads) {
   for (size_t stream = 0; stream < a.streams; ++stream) {
     chunks += chunks_of(a.windows[stream * a.tokens]).size();
   }
-  const size_t fitting = kMostBytes / (kStrip * std::max(a.key_size, a.value_size) * sizeof(Half));
+  const size_t fitting = kMostBytes / (kKeys * std::max(a.key_size, a.value_size) * sizeof(Half));
   const size_t most = std::max<size_t>(1, std::min(fitting, chunks * a.kv_heads / (3 * threads)));
   const size_t parts = (a.kv_heads + most - 1) / most;
   return (a.kv_heads + parts - 1) / parts;

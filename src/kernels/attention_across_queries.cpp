@@ -36,15 +36,16 @@ void widen(const Plane& plane, const QueryRows& rows, size_t chunk, Window used,
   const Strided<const Float16> from =
       plane.read(rows, chunk * kChunk + used.begin, used.size(), kRun);
   const Window tiles = whole_tiles(used);
+  const size_t size = plane.size;
   for (size_t key = tiles.begin; key < tiles.end; ++key) {
     const bool is_used = used.begin <= key && key < used.end;
+    const Float16* halves = from[is_used ? key - used.begin : 0];  // The others are masked.
     float* run = to + key * kRun;
-    for (size_t first = 0; first < plane.size; first += kRun, run += kRunStride) {
+#pragma GCC unroll 4
+    for (size_t first = 0; first < size; first += kRun, run += kRunStride) {
 #pragma GCC unroll 8
       for (size_t i = 0; i < kRun; i += hn::MaxLanes(d)) {
-        hn::Store(is_used ? hn::PromoteTo(d, hn::LoadU(dh, from[key - used.begin] + first + i))
-                          : hn::Zero(d),
-                  d, run + i);
+        hn::Store(hn::PromoteTo(d, hn::LoadU(dh, halves + first + i)), d, run + i);
       }
     }
   }
@@ -86,8 +87,9 @@ struct Chunk {
   Lookahead next_values;
 };
 
+/// Also raises `tops` to the highest of each lane's scores.
 template <size_t kVectors>
-HWY_NOINLINE void score(const Chunk& chunk, const Strip& strip, Window tiles) {
+HWY_NOINLINE void score(const Chunk& chunk, const Strip& strip, Window tiles, VF* tops) {
   const size_t runs = (chunk.rows.a.key_size + kRun - 1) / kRun;
   for (size_t key = tiles.begin; key < tiles.end; key += kTile) {
     VF sums[kTile * kVectors];
@@ -95,6 +97,7 @@ HWY_NOINLINE void score(const Chunk& chunk, const Strip& strip, Window tiles) {
     for (VF& sum : sums) sum = hn::Zero(df);
     const float* keys = chunk.keys + key * kRun;
     const VF* queries = strip.queries;
+    VF* scores = chunk.scores + key * kVectors;
     for (size_t run = 0; run < runs; ++run, keys += kRunStride) {
 #pragma GCC unroll 2
       for (size_t i = 0; i < kRun; ++i, queries += kVectors) {
@@ -102,12 +105,18 @@ HWY_NOINLINE void score(const Chunk& chunk, const Strip& strip, Window tiles) {
       }
     }
 #pragma GCC unroll 24
-    for (size_t i = 0; i < kTile * kVectors; ++i) chunk.scores[key * kVectors + i] = sums[i];
+    for (size_t i = 0; i < kTile * kVectors; ++i) scores[i] = sums[i];
+#pragma GCC unroll 24
+    for (size_t i = kVectors; i < kTile * kVectors; ++i) {
+      sums[i % kVectors] = hn::Max(sums[i % kVectors], sums[i]);
+    }
+#pragma GCC unroll 3
+    for (size_t v = 0; v < kVectors; ++v) tops[v] = hn::Max(tops[v], sums[v]);
   }
 }
 
-/// Gives each key that a row does not see a score whose weight is 0.
-void mask(const Chunk& chunk, const Strip& strip, Window keys) {
+/// Gives each key that a row does not see a score whose weight is 0, and finds the `tops` anew.
+void mask(const Chunk& chunk, const Strip& strip, Window keys, VF* tops) {
   HWY_ALIGN int32_t bounds[2][kMostVectors * kLanes] = {};
   for (size_t i = 0; i < strip.rows; ++i) {
     const Window seen = within_chunk(chunk.rows.window(strip.first_row + i), chunk.index);
@@ -117,39 +126,36 @@ void mask(const Chunk& chunk, const Strip& strip, Window keys) {
   for (size_t v = 0; v < strip.vectors; ++v) {
     const VI begin = hn::Load(di, bounds[0] + v * kLanes);
     const VI end = hn::Load(di, bounds[1] + v * kLanes);
+    VF top = splat(kNoScore);
     for (size_t key = keys.begin; key < keys.end; ++key) {
       const VI here = hn::Set(di, static_cast<int32_t>(key));
       const auto sees = hn::RebindMask(df, hn::AndNot(hn::Lt(here, begin), hn::Lt(here, end)));
       VF& score = chunk.scores[key * strip.vectors + v];
       score = hn::IfThenElse(sees, score, splat(-INFINITY));
+      top = hn::Max(top, score);
     }
+    tops[v] = top;
   }
 }
 
 /// Turns one vector's scores into weights, and merges their top and total into the strip's.
 template <size_t kVectors>
-HWY_INLINE Merge weigh(Chunk& chunk, Strip& strip, size_t v, Window keys) {
-  VF* scores = chunk.scores + v;
-  VF tops[4];
-#pragma GCC unroll 4
-  for (VF& top : tops) top = splat(kNoScore);
-  for (size_t key = keys.begin; key < keys.end; key += 4) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < 4; ++i) tops[i] = hn::Max(tops[i], scores[(key + i) * kVectors]);
-  }
-  const VF its_top = hn::Max(hn::Max(tops[0], tops[1]), hn::Max(tops[2], tops[3]));
-
+HWY_INLINE Merge weigh(Chunk& chunk, Strip& strip, size_t v, Window keys, VF its_top) {
   VF ways[kSumWays];
 #pragma GCC unroll 16
   for (VF& way : ways) way = hn::Zero(df);
-  for (size_t key = keys.begin; key < keys.end; key += 4) {
+  for (size_t key = keys.begin; key < keys.end; key += kTile) {
     chunk.next_keys.step();
     chunk.next_values.step();
-#pragma GCC unroll 4
-    for (size_t i = 0; i < 4; ++i) {
-      VF& score = scores[(key + i) * kVectors];
-      score = exp_up_to_88(score - its_top);
-      ways[key % kSumWays + i] += score;
+    VF* scores = chunk.scores + key * kVectors + v;
+    VF weights[kTile];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kTile; ++i) weights[i] = scores[i * kVectors] - its_top;
+    exp_up_to_88(weights);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kTile; ++i) {
+      scores[i * kVectors] = weights[i];
+      ways[key % kSumWays + i] += weights[i];
     }
   }
   const Merge merge(strip.top[v], its_top);
@@ -180,12 +186,17 @@ HWY_NOINLINE void add_chunk(Chunk& chunk, Strip& strip) {
   const Window keys = within_chunk(strip.some_see, chunk.index);
   if (keys.empty()) return;
   const Window tiles = whole_tiles(keys);
-  score<kVectors>(chunk, strip, tiles);
+  VF tops[kVectors];
+  for (VF& top : tops) top = splat(kNoScore);
+  score<kVectors>(chunk, strip, tiles, tops);
+  const float cap = chunk.rows.a.soft_cap;
   cap_scores(reinterpret_cast<float*>(chunk.scores + tiles.begin * kVectors),
-             tiles.size() * kVectors * kLanes, chunk.rows.a.soft_cap);
-  if (within_chunk(strip.all_see, chunk.index).size() < tiles.size()) mask(chunk, strip, tiles);
+             tiles.size() * kVectors * kLanes, cap);
+  if (cap != 0 || within_chunk(strip.all_see, chunk.index).size() < tiles.size()) {
+    mask(chunk, strip, tiles, tops);
+  }
   Merge merges[kVectors];
-  for (size_t v = 0; v < kVectors; ++v) merges[v] = weigh<kVectors>(chunk, strip, v, tiles);
+  for (size_t v = 0; v < kVectors; ++v) merges[v] = weigh<kVectors>(chunk, strip, v, tiles, tops[v]);
   add_values<kVectors>(chunk, strip, keys, merges);
 }
 
@@ -206,27 +217,49 @@ Strip start_strip(const QueryRows& rows, Window taken, VF* memory) {
     strip.top[v] = splat(kNoScore);
     strip.total[v] = hn::Zero(df);
   }
-  const float scale = rows.scale();
+  for (size_t row = taken.begin; row < taken.end; ++row) {
+    strip.some_see = strip.some_see | rows.window(row);
+    strip.all_see = strip.all_see & rows.window(row);
+  }
   const size_t size = rows.a.key_size;
-  for (size_t i = 0; i < strip.rows; ++i) {
-    strip.some_see = strip.some_see | rows.window(taken.begin + i);
-    strip.all_see = strip.all_see & rows.window(taken.begin + i);
-    const float* query = rows.query(taken.begin + i);
-    float* lane = reinterpret_cast<float*>(strip.queries) + i;
-#pragma GCC unroll 4
-    for (size_t d = 0; d < size; ++d) lane[d * vectors * kLanes] = query[d] * scale;
+  for (size_t v = 0; v < vectors; ++v) {
+    const float* queries[kLanes];  // Spare lanes repeat the last row.
+    for (size_t i = 0; i < kLanes; ++i) {
+      queries[i] = rows.query(std::min(taken.begin + v * kLanes + i, taken.end - 1));
+    }
+    for (size_t first = 0; first < size; first += kLanes) {
+      VF block[kLanes];
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kLanes; ++i) block[i] = hn::LoadN(df, queries[i] + first, size - first);
+      transpose(block);
+      for (size_t d = first; d < std::min(size, first + kLanes); ++d) {
+        strip.queries[d * vectors + v] = block[d - first] * splat(rows.scale());
+      }
+    }
   }
   return strip;
 }
 
 void finish_strip(const QueryRows& rows, const Strip& strip) {
   const size_t size = rows.a.value_size;
-  for (size_t i = 0; i < strip.rows; ++i) {
-    const auto lane = [i](const VF* vectors) { return reinterpret_cast<const float*>(vectors) + i; };
-    float* out = rows.output(strip.first_row + i);
-#pragma GCC unroll 4
-    for (size_t d = 0; d < size; ++d) out[d] = lane(strip.sums)[d * strip.vectors * kLanes];
-    finish_row(rows, strip.first_row + i, *lane(strip.top), *lane(strip.total));
+  for (size_t v = 0; v < strip.vectors; ++v) {
+    const size_t first_row = strip.first_row + v * kLanes;
+    const size_t count = std::min(kLanes, strip.rows - v * kLanes);
+    float* outputs[kLanes];
+    for (size_t i = 0; i < count; ++i) outputs[i] = rows.output(first_row + i);
+    for (size_t first = 0; first < size; first += kLanes) {
+      VF block[kLanes];
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kLanes; ++i) {
+        block[i] = strip.sums[std::min(first + i, size - 1) * strip.vectors + v];
+      }
+      transpose(block);
+      for (size_t i = 0; i < count; ++i) hn::StoreN(block[i], df, outputs[i] + first, size - first);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      finish_row(rows, first_row + i, hn::ExtractLane(strip.top[v], i),
+                 hn::ExtractLane(strip.total[v], i));
+    }
   }
 }
 

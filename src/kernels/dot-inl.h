@@ -62,33 +62,6 @@ template <Method kHow>
 struct Rounded {
   using Code = std::conditional_t<kHow.wide, int16_t, int8_t>;
 
-  /// Rounds `x`, for weights whose codes are `zero` too high.
-  HWY_INLINE void set(const float* x, int zero) {
-    VF top = hn::Zero(df);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kHow.group; i += kLanes) top = hn::Max(top, hn::Abs(load(x + i)));
-    const float largest = hn::ReduceMax(df, top);
-    const VF inverse = splat(largest > 1e-30F ? 127 / largest : 0);
-
-    const hn::Rebind<Code, hn::ScalableTag<int32_t>> dc;
-    VI sums = hn::Zero(di);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kHow.group; i += kLanes) {
-      VI rounded = hn::NearestInt(hn::Mul(load(x + i), inverse));
-      // Wide weights come as the even bytes of a word, and then the odd ones.
-      if constexpr (kHow.wide) rounded = hn::Per4LaneBlockShuffle<3, 1, 2, 0>(rounded);
-      hn::StoreU(hn::DemoteTo(dc, rounded), dc, codes + i);
-      sums = hn::Add(sums, rounded);
-    }
-    const int32_t sum = hn::ReduceSum(di, sums);
-    scale = largest / 127;
-    if constexpr (kHow.has_minimum) {
-      negated_sum = -scale * static_cast<float>(sum);
-    } else {
-      bias = -zero * sum;
-    }
-  }
-
   /// The codes of one step, in every lane.
   HWY_INLINE VI word(size_t step) const {
     int32_t bits = 0;
@@ -104,13 +77,70 @@ struct Rounded {
   };
 };
 
-/// Keeps the compiler from regrouping a chain of integer sums, which runs it out of registers.
-template <class V>
-HWY_INLINE V in_register(V v) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && !HWY_COMPILER_CLANG
-  asm("" : "+v"(v.raw));
+/// A vector with `op` over all lanes of `vectors[i]` in lane i. The order must not matter to `op`.
+template <class V, class Op>
+HWY_INLINE V reduce_each(V (&vectors)[kLanes], [[maybe_unused]] const Op& op) {
+#if HWY_TARGET != HWY_SCALAR
+  const hn::DFromV<V> d;
+#pragma GCC unroll 4
+  for (size_t half = kLanes / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < half; ++i) {
+      vectors[i] = op(hn::InterleaveWholeLower(d, vectors[i], vectors[i + half]),
+                      hn::InterleaveWholeUpper(d, vectors[i], vectors[i + half]));
+    }
+  }
 #endif
-  return v;
+  return vectors[0];
+}
+
+/// Rounds up to kLanes groups of `x` into every `stride`th of `out`, for weights whose codes are
+/// `zero` too high. Each group has a lane for its factors.
+template <Method kHow>
+HWY_INLINE void round_groups(const float* x, size_t count, int zero, Rounded<kHow>* out,
+                             size_t stride) {
+  VF tops[kLanes];
+#pragma GCC unroll 16
+  for (size_t g = 0; g < kLanes; ++g) {
+    tops[g] = hn::Zero(df);
+    if (g >= count) continue;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kHow.group; i += kLanes) {
+      tops[g] = hn::Max(tops[g], hn::Abs(load(x + g * kHow.group + i)));
+    }
+  }
+  const VF largest = reduce_each(tops, [](VF a, VF b) HWY_ATTR { return hn::Max(a, b); });
+  HWY_ALIGN float inverses[kLanes];
+  store(hn::IfThenElseZero(hn::Gt(largest, splat(1e-30F)), splat(127) / largest), inverses);
+
+  using Bits = std::make_unsigned_t<typename Rounded<kHow>::Code>;
+  const hn::Rebind<Bits, hn::ScalableTag<int32_t>> dc;
+  VI sums[kLanes];
+#pragma GCC unroll 16
+  for (size_t g = 0; g < kLanes; ++g) {
+    sums[g] = hn::Zero(di);
+    if (g >= count) continue;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kHow.group; i += kLanes) {
+      VI codes = hn::NearestInt(load(x + g * kHow.group + i) * splat(inverses[g]));
+      // Wide weights come as the even bytes of a word, and then the odd ones.
+      if constexpr (kHow.wide) codes = hn::Per4LaneBlockShuffle<3, 1, 2, 0>(codes);
+      hn::StoreU(hn::TruncateTo(dc, hn::BitCast(du, codes)), dc,
+                 reinterpret_cast<Bits*>(out[g * stride].codes) + i);
+      sums[g] += codes;
+    }
+  }
+  const VI sum = reduce_each(sums, [](VI a, VI b) HWY_ATTR { return a + b; });
+  const VF scale = largest / splat(127);
+  HWY_ALIGN float factors[2][kLanes];
+  store(scale, factors[0]);
+  store(kHow.has_minimum ? hn::Neg(scale) * hn::ConvertTo(df, sum)
+                         : hn::BitCast(df, sum * hn::Set(di, -zero)),
+        factors[1]);
+  for (size_t g = 0; g < count; ++g) {
+    out[g * stride].scale = factors[0][g];
+    std::memcpy(&out[g * stride].bias, &factors[1][g], sizeof(float));
+  }
 }
 
 /// In assembly, since the compiler offers it only to a target that Highway does not have.

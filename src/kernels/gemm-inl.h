@@ -7,6 +7,9 @@
 #define KVGRAFT_KERNELS_GEMM_INL_H
 #endif
 
+#include <array>
+#include <utility>
+
 #include "kernels/lookahead.h"
 #include "kernels/simd-inl.h"
 
@@ -24,13 +27,16 @@ struct Strided {
   operator Strided<const T>() const { return {data, stride}; }
 };
 
-/// `gemm` computes whole strips of this many columns.
+/// The columns of the widest tile.
 inline constexpr size_t kStrip = 4 * kLanes;
 
 /// The most rows in a tile. With two vectors each, their sums fill AVX2's sixteen registers.
 inline constexpr size_t kTileRows = 6;
 
-constexpr size_t tile_vectors(size_t rows) { return HWY_TARGET == HWY_AVX2 && rows > 2 ? 2 : 4; }
+/// The vectors in a row of a tile, where the columns come in multiples of `width`.
+constexpr size_t tile_vectors(size_t rows, size_t width) {
+  return std::min<size_t>(width / kLanes, HWY_TARGET == HWY_AVX2 && rows > 2 ? 2 : 4);
+}
 
 /// Whether a product starts from zero, or goes on from what its outputs hold.
 enum class Sums { Start, Continue };
@@ -41,10 +47,9 @@ struct GemmShape {
   size_t columns;
 };
 
-template <size_t kRows, class B>
+template <size_t kRows, size_t kVectors, class B>
 HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<float> c,
                             size_t depth, Sums start, Lookahead& shared) {
-  constexpr size_t kVectors = tile_vectors(kRows);
   const auto place = [&](size_t i) { return c[i / kVectors] + i % kVectors * kLanes; };
   VF sums[kRows * kVectors];
 #pragma GCC unroll 24
@@ -69,31 +74,34 @@ HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<
 }
 
 /// Calls `use(row, height, column)` for each tile of a product.
-template <class Use>
+template <size_t kWidth, class Use>
 HWY_INLINE void for_each_tile(size_t rows, size_t columns, const Use& use) {
   for (size_t row = 0; row < rows; row += kTileRows) {
     const size_t height = std::min(kTileRows, rows - row);
-    for (size_t column = 0; column < columns; column += tile_vectors(height) * kLanes) {
+    for (size_t column = 0; column < columns; column += tile_vectors(height, kWidth) * kLanes) {
       use(row, height, column);
     }
   }
 }
 
-/// The steps that `gemm` has its Lookahead take, for each unit of depth in one strip.
-inline size_t gemm_steps(size_t rows) {
+/// The steps that `gemm` has its Lookahead take, for each unit of depth in kWidth columns.
+template <size_t kWidth>
+size_t gemm_steps(size_t rows) {
   size_t tiles = 0;
-  for_each_tile(rows, kStrip, [&](size_t, size_t, size_t) { ++tiles; });
+  for_each_tile<kWidth>(rows, kWidth, [&](size_t, size_t, size_t) { ++tiles; });
   return tiles;
 }
 
 /// c[rows, columns] = a[rows, depth] b[depth, columns]. Each output is one chain of fused
-/// multiply-adds, in order of depth, so the tiling has no say in the result.
-template <class B>
+/// multiply-adds, in order of depth, so the tiling has no say in the result. The columns must be a
+/// multiple of kWidth.
+template <class B, size_t kWidth>
 void gemm(Strided<const float> a, Strided<const B> b, Strided<float> c, GemmShape shape, Sums start,
           Lookahead& ahead) {
-  static constexpr decltype(&gemm_tile<1, B>) kTiles[kTileRows] = {
-      gemm_tile<1>, gemm_tile<2>, gemm_tile<3>, gemm_tile<4>, gemm_tile<5>, gemm_tile<6>};
-  for_each_tile(shape.rows, shape.columns, [&](size_t row, size_t height, size_t column) {
+  static constexpr auto kTiles = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{&gemm_tile<kIndex + 1, tile_vectors(kIndex + 1, kWidth), B>...};
+  }(std::make_index_sequence<kTileRows>());
+  for_each_tile<kWidth>(shape.rows, shape.columns, [&](size_t row, size_t height, size_t column) {
     kTiles[height - 1](a.from(row, 0), b.from(0, column), c.from(row, column), shape.depth, start,
                        ahead);
   });

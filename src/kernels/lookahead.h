@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 namespace kvgraft::kernels {
@@ -20,20 +21,18 @@ class Lookahead {
     row_end_ = is_one_run ? last_end_ : at_ + width;
     gap_ = stride - width;
     stride_ = stride;
-    pace_ = kMostPace;
+    half_pace_ = kLine;
   }
 
-  /// The most bytes that one `step` can fetch.
-  static constexpr size_t kMostPace = 128;
+  Lookahead(const void* first, size_t bytes) : Lookahead(first, 1, bytes, bytes) {}
 
-  /// Sets the bytes of a `step`, unless all are fetched.
-  void set_pace(size_t bytes) { pace_ = pace_ > 0 ? bytes : 0; }
+  /// Lowers the bytes of a `step`, which are two cache lines at first.
+  void set_pace(size_t bytes) { half_pace_ = std::min(half_pace_, (bytes + 1) / 2); }
 
   void step() {
-    constexpr int kToSecondLevel = 2;
-    __builtin_prefetch(at_, 0, kToSecondLevel);
-    __builtin_prefetch(at_ + pace_ / 2, 0, kToSecondLevel);
-    at_ += pace_;
+    __builtin_prefetch(at_);
+    __builtin_prefetch(at_ + half_pace_);
+    at_ += 2 * half_pace_;
     if (at_ >= row_end_) [[unlikely]] {
       if (row_end_ == last_end_) *this = {};
       at_ += gap_;
@@ -42,6 +41,7 @@ class Lookahead {
   }
 
  private:
+  static constexpr size_t kLine = 64;
   static constexpr char kNothing[2] = {};
 
   const char* at_ = kNothing;
@@ -49,7 +49,7 @@ class Lookahead {
   const char* last_end_ = nullptr;
   size_t gap_ = 0;
   size_t stride_ = 0;
-  size_t pace_ = 0;
+  size_t half_pace_ = 0;
 };
 
 }  // namespace kvgraft::kernels

@@ -57,7 +57,7 @@ class Panels {
   const Weights& weights_;
 };
 
-/// The products of one call, cut into tiles.
+/// The products with one matrix, cut into tiles, and its panels, dealt out to tasks.
 struct Batch {
   struct Slice {
     size_t index;
@@ -65,25 +65,73 @@ struct Batch {
     size_t tile_count;
   };
 
-  Batch(const PanelKernel& kernel, size_t columns, std::span<const Product> products) {
-    thread_local Scratch scratch;
-    const size_t input_bytes = kernel.input_bytes(columns);
-    auto* inputs = scratch.reserve<std::byte>(products.size() * input_bytes);
+  Batch(const Multiplication& work, size_t first_task)
+      : work(work),
+        panels(work.matrix->weights()),
+        input_bytes(panels.kernel.input_bytes(work.matrix->weights().columns)),
+        // Tasks are short, so that the threads finish together.
+        panels_each(1 + (16 << 10) / panels.bytes),
+        tasks_in_slice((panels.in_slice + panels_each - 1) / panels_each),
+        first_task(first_task) {
+    const std::span<const Product> products = work.products;
+    const size_t most = panels.kernel.tile_size;
     for (size_t begin = 0, end = 0; begin < products.size(); begin = end) {
       while (end < products.size() && products[end].slice == products[begin].slice) ++end;
-      const size_t count = (end - begin + kernel.tile_size - 1) / kernel.tile_size;
+      const size_t count = (end - begin + most - 1) / most;
       slices.push_back({products[begin].slice, tiles.size(), count});
       for (size_t i = 0; i < count; ++i) {
         const size_t first = begin + (end - begin) * i / count;
         const size_t next = begin + (end - begin) * (i + 1) / count;
-        tiles.push_back({products.subspan(first, next - first), inputs + first * input_bytes});
+        tiles.push_back({products.subspan(first, next - first)});
       }
     }
   }
 
+  size_t end_task() const { return first_task + slices.size() * tasks_in_slice; }
+
+  void place_inputs(std::byte* memory) {
+    for (Tile& tile : tiles) {
+      tile.inputs = memory;
+      memory += tile.products.size() * input_bytes;
+    }
+  }
+
+  void run(size_t task) const {
+    const Slice& slice = slices[(task - first_task) / tasks_in_slice];
+    const size_t first = (task - first_task) % tasks_in_slice * panels_each;
+    for (size_t i = first; i < std::min(panels.in_slice, first + panels_each); ++i) {
+      panels.kernel.multiply(
+          panels.get(slice.index * panels.in_slice + i, work.matrix->packed().data()),
+          std::span(tiles).subspan(slice.first_tile, slice.tile_count));
+    }
+  }
+
+  Multiplication work;
+  Panels panels;
+  size_t input_bytes;
+  size_t panels_each;
+  size_t tasks_in_slice;
+  size_t first_task;
   std::vector<Tile> tiles;
   std::vector<Slice> slices;
 };
+
+/// Prepares the inputs once for each form that a batch needs.
+void prepare_inputs(ThreadPool& pool, std::span<Batch> batches) {
+  const auto form = [](const Batch& batch) { return batch.panels.kernel.prepare; };
+  thread_local std::vector<Scratch> scratches;
+  scratches.resize(std::max(scratches.size(), batches.size()));
+  for (size_t i = 0; i < batches.size(); ++i) {
+    Batch& batch = batches[i];
+    const size_t first = std::ranges::find(batches, form(batch), form) - batches.begin();
+    batch.place_inputs(
+        scratches[first].reserve<std::byte>(batch.work.products.size() * batch.input_bytes));
+    if (first < i) continue;
+    const size_t columns = batch.work.matrix->weights().columns;
+    pool.for_each(batch.tiles.size(), batch.panels.kernel.tile_size * columns,
+                  [&](size_t tile) { form(batch)(batch.tiles[tile], columns); });
+  }
+}
 
 }  // namespace
 
@@ -109,23 +157,20 @@ void Matrix::pack(ThreadPool& pool, const Weights& weights,
 }
 
 void Matrix::multiply(ThreadPool& pool, std::span<const Product> products) const {
-  const Panels panels(weights_);
-  const PanelKernel& kernel = panels.kernel;
-  const Batch batch(kernel, weights_.columns, products);
-  pool.for_each(batch.tiles.size(), kernel.tile_size * weights_.columns,
-                [&](size_t i) { kernel.prepare(batch.tiles[i], weights_.columns); });
+  multiply_together(pool, {{{this, products}}});
+}
 
-  // Tasks are short, so that the threads finish together.
-  const size_t step = 1 + (16 << 10) / panels.bytes;
-  const size_t tasks = (panels.in_slice + step - 1) / step;
-  pool.run(batch.slices.size() * tasks, [&](size_t task) {
-    const Batch::Slice& slice = batch.slices[task / tasks];
-    const std::span tiles = std::span(batch.tiles).subspan(slice.first_tile, slice.tile_count);
-    const size_t first = task % tasks * step;
-    for (size_t i = first; i < std::min(panels.in_slice, first + step); ++i) {
-      kernel.multiply(panels.get(slice.index * panels.in_slice + i, packed_), tiles);
-    }
-  });
+void multiply_together(ThreadPool& pool, std::span<const Multiplication> all, Matrix::Bytes next) {
+  std::vector<Batch> batches;
+  batches.reserve(all.size());
+  for (const Multiplication& work : all) {
+    batches.emplace_back(work, batches.empty() ? 0 : batches.back().end_task());
+  }
+  prepare_inputs(pool, batches);
+  pool.run(
+      batches.back().end_task(),
+      [&](size_t task) { std::ranges::upper_bound(batches, task, {}, &Batch::end_task)->run(task); },
+      next);
 }
 
 }  // namespace kvgraft::kernels

@@ -38,7 +38,10 @@ class Matrix {
 
   /// `packed` is what `pack` made of `weights`. It must outlive this.
   Matrix(Weights weights, const std::byte* packed)
-      : weights_(std::move(weights)), packed_(packed) {}
+      : weights_(std::move(weights)), packed_(packed, packed_size(weights_)) {}
+
+  const Weights& weights() const { return weights_; }
+  Bytes packed() const { return packed_; }
 
   /// Computes `products`, which must be sorted by slice. Each output depends on its own input
   /// alone, to the last bit.
@@ -46,7 +49,17 @@ class Matrix {
 
  private:
   Weights weights_;
-  const std::byte* packed_;
+  Bytes packed_;
 };
+
+struct Multiplication {
+  const Matrix* matrix;
+  std::span<const Product> products;
+};
+
+/// Does what `Matrix::multiply` does, for matrices whose products differ in their outputs alone.
+/// They share one rounding of the inputs, and one loop of the pool. `next` is as for `run`.
+void multiply_together(ThreadPool& pool, std::span<const Multiplication> all,
+                       Matrix::Bytes next = {});
 
 }  // namespace kvgraft::kernels

@@ -24,6 +24,15 @@ constexpr size_t kPanelVectors = kPanelRows / kLanes;
 template <Method kHow>
 constexpr size_t kTileInputs = HWY_TARGET == HWY_SCALAR ? 1 : kHow.is_pairwise() ? 4 : 6;
 constexpr size_t kTileVectors = 2;
+/// How far reading fetches ahead of itself.
+constexpr size_t kAhead = 8192;
+
+[[maybe_unused]] HWY_INLINE void fetch_outputs(const Panel& panel, const Tile& tile) {
+  for (const Product& product : tile.products) {
+    __builtin_prefetch(product.output + panel.first_row, /*for writing*/ 1);
+    __builtin_prefetch(product.output + panel.first_row + kPanelRows - 1, 1);
+  }
+}
 
 /// Copies sums[product][height] to the products' outputs.
 HWY_NOINLINE void write_outputs(const Panel& panel, const Tile& tile, const float* sums,
@@ -42,7 +51,6 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
   constexpr size_t kRuns = kLayout.values / 32;
   constexpr size_t kParts = 32 / kLayout.group;
   constexpr size_t kBlockBytes = kLayout.packed_bytes() * kPanelRows;
-  constexpr size_t kAhead = 8192;
   constexpr size_t kShare = kBlockBytes / kRuns / (kPanelVectors / kVectors);
   const Codebook* codebook = panel.codebook;
   const std::byte* block = panel.data + first / kLayout.values * kBlockBytes;
@@ -110,42 +118,46 @@ HWY_NOINLINE HWY_FLATTEN void unpack(const Panel& panel, size_t first, size_t co
 }
 
 /// Adds groups[count][vector] times inputs[count][kInputs] to out[input][row]. Meanwhile it
-/// fetches the `next` inputs.
+/// fetches the `next` inputs, and some of the next `weights`.
 template <Method kHow, size_t kInputs>
 HWY_NOINLINE HWY_FLATTEN void add_tile(const UnpackedGroup<kHow>* HWY_RESTRICT groups,
                                        const Rounded<kHow>* HWY_RESTRICT inputs, size_t count,
-                                       float* HWY_RESTRICT out, const std::byte* next) {
+                                       Sums start, float* HWY_RESTRICT out, const std::byte* next,
+                                       Lookahead& weights) {
   constexpr size_t kShare = kInputs * sizeof(Rounded<kHow>) * kTileVectors / kPanelVectors;
+  Lookahead ahead = weights;
   for (size_t vector = 0; vector < kPanelVectors; vector += kTileVectors) {
     const auto place = [&](size_t i) {
       return out + i / kTileVectors * kPanelRows + (vector + i % kTileVectors) * kLanes;
     };
     VF sums[kInputs * kTileVectors];
 #pragma GCC unroll 16
-    for (size_t i = 0; i < kInputs * kTileVectors; ++i) sums[i] = load(place(i));
+    for (size_t i = 0; i < kInputs * kTileVectors; ++i) {
+      sums[i] = start == Sums::Start ? hn::Zero(df) : load(place(i));
+    }
     for (size_t g = 0; g < count; ++g, next += kShare) {
 #pragma GCC unroll 8
       for (size_t byte = 0; byte < kShare; byte += 64) hwy::Prefetch(next + byte);
+      ahead.step();
       add_groups<kInputs, kTileVectors>(groups + g * kPanelVectors + vector, inputs + g * kInputs,
                                         sums);
     }
 #pragma GCC unroll 16
     for (size_t i = 0; i < kInputs * kTileVectors; ++i) store(sums[i], place(i));
   }
+  weights = ahead;
 }
 
-[[maybe_unused]] HWY_NOINLINE float* zeroed_sums(size_t products) {
+[[maybe_unused]] HWY_NOINLINE float* room_for_sums(size_t products) {
   thread_local Scratch scratch;
-  auto* sums = scratch.reserve<float>(products * kPanelRows);
-  std::fill_n(sums, products * kPanelRows, 0.0F);
-  return sums;
+  return scratch.reserve<float>(products * kPanelRows);
 }
 
 /// Many inputs share the work of reading. The panel is unpacked a slab at a time, which stays in
-/// the first-level cache while all the inputs pass it.
+/// the first-level cache while all the inputs pass it. 256 columns of it take `bytes`.
 template <Method kHow>
 HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> tiles,
-                                    Unpacker<kHow> unpack) {
+                                    Unpacker<kHow> unpack, size_t bytes) {
   // A batch is cut into even tiles, so a tile of one is always alone.
   static constexpr auto kAdders = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{&add_tile<kHow, kIndex + 2>...};
@@ -153,23 +165,31 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
   constexpr size_t kSlab = kHow.wide ? 256 : 512;
   UnpackedGroup<kHow> groups[kSlab / kHow.group * kPanelVectors];
   constexpr size_t kTileSums = kTileInputs<kHow> * kPanelRows;
-  float* sums = zeroed_sums(tiles.size() * kTileInputs<kHow>);
+  float* sums = room_for_sums(tiles.size() * kTileInputs<kHow>);
+  const size_t steps = tiles.size() * (256 / kHow.group) * (kPanelVectors / kTileVectors);
 
   for (size_t column = 0; column < panel.columns; column += kSlab) {
     const size_t columns = std::min(kSlab, panel.columns - column);
+    const bool is_last = column + columns == panel.columns;
     unpack(panel, column, columns, groups);
-    const auto inputs_of = [&](const Tile& tile) {
+    // Unpacking has fetched the bytes just after its own.
+    Lookahead weights(panel.data + (column + columns) * bytes / 256 + kAhead, kSlab * bytes / 256);
+    weights.set_pace(bytes / steps + 1);
+    const auto inputs_of = [&](const Tile& tile, size_t first) {
       return reinterpret_cast<const Rounded<kHow>*>(tile.inputs) +
-             column / kHow.group * tile.products.size();
+             first / kHow.group * tile.products.size();
     };
     for (size_t t = 0; t < tiles.size(); ++t) {
-      const Rounded<kHow>* next = inputs_of(tiles[std::min(t + 1, tiles.size() - 1)]);
-      kAdders[tiles[t].products.size() - 2](groups, inputs_of(tiles[t]), columns / kHow.group,
+      const Rounded<kHow>* next = t + 1 < tiles.size()
+                                      ? inputs_of(tiles[t + 1], column)
+                                      : inputs_of(tiles[0], is_last ? 0 : column + kSlab);
+      if (is_last) fetch_outputs(panel, tiles[t]);
+      kAdders[tiles[t].products.size() - 2](groups, inputs_of(tiles[t], column),
+                                            columns / kHow.group,
+                                            column == 0 ? Sums::Start : Sums::Continue,
                                             sums + t * kTileSums,
-                                            reinterpret_cast<const std::byte*>(next));
-      if (column + kSlab >= panel.columns) {
-        write_outputs(panel, tiles[t], sums + t * kTileSums, kPanelRows);
-      }
+                                            reinterpret_cast<const std::byte*>(next), weights);
+      if (is_last) write_outputs(panel, tiles[t], sums + t * kTileSums, kPanelRows);
     }
   }
 }
@@ -188,19 +208,31 @@ void multiply_quantised(const Panel& panel, std::span<const Tile> tiles) {
   if constexpr (kTileInputs<kHow> > 1) {
     const size_t count = tiles.back().products.end() - tiles.front().products.begin();
     if (count > kFewInputs<kType, kHow> * (kFewInputs<kType, kHow> > 1 ? 2 : 1)) {
-      return multiply_unpacked<kHow>(panel, tiles, &unpack<kType, kHow>);
+      constexpr size_t kBytes =
+          256 / layout_of(kType).values * layout_of(kType).packed_bytes() * kPanelRows;
+      return multiply_unpacked<kHow>(panel, tiles, &unpack<kType, kHow>, kBytes);
     }
   }
   for (const Tile& tile : tiles) kPacked[tile.products.size() - 1](panel, tile);
 }
 
 /// Rounds a tile's inputs into [group][product].
+template <Method kHow>
+HWY_NOINLINE void round_tile(const Tile& tile, size_t columns, int zero) {
+  auto* out = reinterpret_cast<Rounded<kHow>*>(tile.inputs);
+  const size_t groups = columns / kHow.group;
+  const size_t count = tile.products.size();
+  for (size_t i = 0; i < count; ++i) {
+    for (size_t first = 0; first < groups; first += kLanes) {
+      round_groups<kHow>(tile.products[i].input + first * kHow.group,
+                         std::min(kLanes, groups - first), zero, out + first * count + i, count);
+    }
+  }
+}
+
 template <Method kHow, int kCodeZero>
 void round_inputs(const Tile& tile, size_t columns) {
-  auto* out = reinterpret_cast<Rounded<kHow>*>(tile.inputs);
-  for (size_t column = 0; column < columns; column += kHow.group) {
-    for (const Product& product : tile.products) out++->set(product.input + column, kCodeZero);
-  }
+  round_tile<kHow>(tile, columns, kCodeZero);
 }
 
 // The padding keeps a tile's inputs out of each other's cache sets.
@@ -219,7 +251,7 @@ void multiply_floats(const Panel& panel, std::span<const Tile> tiles) {
   HWY_ALIGN float out[kTileRows * kStrip];
   Lookahead nothing;
   for (const Tile& tile : tiles) {
-    gemm<T>({reinterpret_cast<const float*>(tile.inputs), float_stride(panel.columns)},
+    gemm<T, kStrip>({reinterpret_cast<const float*>(tile.inputs), float_stride(panel.columns)},
             {reinterpret_cast<const T*>(panel.data), kStrip}, {out, kStrip},
             {tile.products.size(), panel.columns, kStrip}, Sums::Start, nothing);
     write_outputs(panel, tile, out, kStrip);

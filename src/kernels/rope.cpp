@@ -68,17 +68,4 @@ Rotations::Rotations(const Rope& rope, std::span<const int32_t> positions, const
   });
 }
 
-void Rotations::apply(size_t token, std::span<const float> head, std::span<float> out) const {
-  const size_t step = pairs_ == Rope::Pairs::Adjacent ? 2 : 1;
-  const size_t partner = pairs_ == Rope::Pairs::Adjacent ? 1 : count_;
-  for (size_t i = 0; i < count_; ++i) {
-    const auto [cos, sin] = rotations_[token * count_ + i];
-    const float x = head[i * step];
-    const float y = head[i * step + partner];
-    out[i * step] = x * cos - y * sin;
-    out[i * step + partner] = x * sin + y * cos;
-  }
-  for (size_t i = 2 * count_; i < head.size(); ++i) out[i] = head[i];
-}
-
 }  // namespace kvgraft::kernels

@@ -46,6 +46,15 @@ HWY_INLINE VF fma(VF a, VF b, VF c) {
 #endif
 }
 
+/// Keeps the compiler from regrouping a chain of operations, or from moving them all to its end.
+template <class V>
+HWY_INLINE V in_register(V v) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && !HWY_COMPILER_CLANG
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
 /// Loads float, float16_t or bfloat16_t as float.
 template <class T>
 HWY_INLINE VF load(const T* from) {
@@ -64,6 +73,23 @@ HWY_INLINE void transform(float* out, size_t n, const F& f, const In*... in) {
   size_t i = 0;
   for (; i + kLanes <= n; i += kLanes) store(f(load(in + i)...), out + i);
   if (i < n) hn::StoreN(f(hn::LoadN(df, in + i, n - i)...), df, out + i, n - i);
+}
+
+/// Swaps vectors and lanes.
+HWY_INLINE void transpose([[maybe_unused]] VF (&vectors)[kLanes]) {
+#if HWY_TARGET != HWY_SCALAR
+#pragma GCC unroll 4
+  for (size_t span = 1; span < kLanes; span *= 2) {  // Each round is a perfect shuffle.
+    VF next[kLanes];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kLanes / 2; ++i) {
+      next[2 * i] = hn::InterleaveWholeLower(df, vectors[i], vectors[i + kLanes / 2]);
+      next[2 * i + 1] = hn::InterleaveWholeUpper(df, vectors[i], vectors[i + kLanes / 2]);
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kLanes; ++i) vectors[i] = next[i];
+  }
+#endif
 }
 
 /// A row is summed as this many interleaved partial sums, which are then added as a tree.
@@ -109,23 +135,38 @@ HWY_INLINE float max_of(const float* x, size_t n) {
   return hn::ReduceMax(df, top);
 }
 
-/// e^x for x up to 88, within two units in the last place; exactly 0 below -87.
-HWY_INLINE VF exp_up_to_88(VF x) {
+/// Replaces each x up to 88 by e^x, within two units in the last place; by exactly 0 below -87.
+/// The steps of the vectors alternate, since each step waits for the one before it.
+template <size_t kCount>
+HWY_INLINE void exp_up_to_88(VF (&x)[kCount]) {
   constexpr float kLowest = -87;
   constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
-
+  const auto each = [](const auto& step) HWY_ATTR {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kCount; ++i) step(i);
+  };
   // x = n ln 2 + r, with ln 2 in two parts so that the first product is exact.
-  const VF shifted = fma(x, splat(0x1.715476p0F), splat(kRounder));
-  const VF n = hn::Sub(shifted, splat(kRounder));
-  const VF r = fma(n, splat(-0x1.7f7d1cp-20F), fma(n, splat(-0x1.62e4p-1F), x));
-
-  VF series = splat(1.0F / 5040);
+  VF shifted[kCount], r[kCount], series[kCount];
+  each([&](size_t i) HWY_ATTR { shifted[i] = fma(x[i], splat(0x1.715476p0F), splat(kRounder)); });
+  each([&](size_t i) HWY_ATTR {
+    const VF n = shifted[i] - splat(kRounder);
+    r[i] = fma(n, splat(-0x1.7f7d1cp-20F), fma(n, splat(-0x1.62e4p-1F), x[i]));
+    series[i] = splat(1.0F / 5040);
+  });
 #pragma GCC unroll 8
   for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = fma(series, r, splat(term));
+    each([&](size_t i) HWY_ATTR { series[i] = in_register(fma(series[i], r[i], splat(term))); });
   }
-  const VU bits = hn::Add(hn::BitCast(du, series), hn::ShiftLeft<23>(hn::BitCast(du, shifted)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(kLowest)), hn::BitCast(df, bits));
+  each([&](size_t i) HWY_ATTR {
+    const VU bits = hn::BitCast(du, series[i]) + hn::ShiftLeft<23>(hn::BitCast(du, shifted[i]));
+    x[i] = hn::IfThenZeroElse(hn::Lt(x[i], splat(kLowest)), hn::BitCast(df, bits));
+  });
+}
+
+HWY_INLINE VF exp_up_to_88(VF x) {
+  VF one[] = {x};
+  exp_up_to_88(one);
+  return one[0];
 }
 
 HWY_INLINE VF exp(VF x) { return exp_up_to_88(hn::Min(x, splat(88))); }

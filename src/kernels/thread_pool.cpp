@@ -8,13 +8,28 @@
 namespace kvgraft::kernels {
 namespace {
 
+/// What an idle worker has yet to fetch.
+struct Fetching {
+  /// Half of a small second-level cache.
+  static constexpr size_t kMostBytes = size_t{256} << 10;
+
+  /// As much as memory delivers during a pause.
+  void step() {
+    for (int line = 0; line < 8 && at < end; ++line, at += 64) hwy::Prefetch(at);
+  }
+
+  const std::byte* at = nullptr;
+  const std::byte* end = nullptr;
+};
+
 /// Waits until `value` is no longer `old`. The spin outlasts the gap between two kernels.
-void await_change(const std::atomic<uint32_t>& value, uint32_t old) {
+void await_change(const std::atomic<uint32_t>& value, uint32_t old, Fetching& fetching) {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::microseconds(100);
   do {
     for (int i = 0; i < 16; ++i) {
       if (value.load(std::memory_order_acquire) != old) return;
+      fetching.step();
       hwy::Pause();
     }
   } while (Clock::now() < deadline);
@@ -33,7 +48,8 @@ ThreadPool::ThreadPool(size_t threads) : shares_(std::max<size_t>(1, threads)) {
 
 ThreadPool::~ThreadPool() = default;
 
-void ThreadPool::share(size_t count, const void* task, Call call) {
+void ThreadPool::share(size_t count, const void* task, Call call,
+                       std::span<const std::byte> next) {
   size_t first = 0;
   while (taken_.exchange(true, std::memory_order_acquire)) {
     call(task, first);
@@ -42,6 +58,10 @@ void ThreadPool::share(size_t count, const void* task, Call call) {
   count -= first;
   task_ = task;
   call_ = call;
+  if (!next.empty()) {
+    next_.store(next.data(), std::memory_order_relaxed);
+    next_share_.store(next.size() / size(), std::memory_order_relaxed);
+  }
   unfinished_.store(static_cast<uint32_t>(count), std::memory_order_relaxed);
   for (size_t i = 0; i < size(); ++i) {
     const uint64_t begin = first + count * i / size();
@@ -52,7 +72,8 @@ void ThreadPool::share(size_t count, const void* task, Call call) {
   loops_.notify_all();
 
   work(0);
-  while (const uint32_t left = unfinished_.load()) await_change(unfinished_, left);
+  Fetching nothing;
+  while (const uint32_t left = unfinished_.load()) await_change(unfinished_, left, nothing);
   const std::exception_ptr failure = std::exchange(failure_, nullptr);
   taken_.store(false, std::memory_order_release);
   if (failure) std::rethrow_exception(failure);
@@ -63,9 +84,17 @@ void ThreadPool::serve(const std::stop_token& stop, size_t self) {
     ++loops_;
     loops_.notify_all();
   });
+  const std::byte* next = nullptr;
+  Fetching fetching;
   for (uint32_t seen = loops_; !stop.stop_requested(); seen = loops_) {
     work(self);
-    await_change(loops_, seen);
+    if (const std::byte* latest = next_.load(std::memory_order_relaxed); latest != next) {
+      next = latest;
+      const size_t share = next_share_.load(std::memory_order_relaxed);
+      fetching.at = next + self * share;
+      fetching.end = fetching.at + std::min(share, Fetching::kMostBytes);
+    }
+    await_change(loops_, seen, fetching);
   }
 }
 

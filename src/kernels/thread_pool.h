@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -28,10 +29,13 @@ class ThreadPool {
 
   /// Calls `task(i)` for each i in [0, count), and throws what the first failing task threw. No
   /// task is still running when it returns or throws.
+  ///
+  /// `next` is memory that a later loop will go through in order. Workers fetch the start of their
+  /// shares of it while they are idle. It need not stay valid.
   template <class Task>
-  void run(size_t count, const Task& task) {
+  void run(size_t count, const Task& task, std::span<const std::byte> next = {}) {
     if (count > 1 && size() > 1) {
-      share(count, &task, [](const void* t, size_t i) { (*static_cast<const Task*>(t))(i); });
+      share(count, &task, [](const void* t, size_t i) { (*static_cast<const Task*>(t))(i); }, next);
     } else {
       for (size_t i = 0; i < count; ++i) task(i);
     }
@@ -56,7 +60,7 @@ class ThreadPool {
     std::atomic<uint64_t> range = 0;
   };
 
-  void share(size_t count, const void* task, Call call);
+  void share(size_t count, const void* task, Call call, std::span<const std::byte> next);
   void serve(const std::stop_token& stop, size_t self);
   void work(size_t self);
 
@@ -65,6 +69,8 @@ class ThreadPool {
   alignas(64) std::atomic<uint32_t> loops_ = 0;
   const void* task_ = nullptr;
   Call call_ = nullptr;
+  std::atomic<const std::byte*> next_ = nullptr;
+  std::atomic<size_t> next_share_ = 0;  ///< Bytes of `next_` for each thread.
   alignas(64) std::atomic<uint32_t> unfinished_ = 0;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;

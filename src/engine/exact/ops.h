@@ -20,10 +20,19 @@ struct Pass {
     kernels::Rotations table;
   };
 
+  /// A product that was computed before its turn.
+  struct Early {
+    const ggml_tensor* node;
+    const float* outputs;
+  };
+
   kernels::ThreadPool& pool;
   PackedWeights& weights;
   /// Whether embeddings stay in memory once read. They may where the matrices lie on a device.
   bool keeps_embeddings = false;
+  /// The nodes that follow the current one, as far as an op may compute them early.
+  std::span<ggml_tensor* const> ahead;
+  std::vector<Early> early;
   /// Made by the first layer that needs them, and used by the rest.
   std::vector<Rotations> rotations;
   std::map<const ggml_tensor*, std::vector<kernels::Window>> windows_by_mask;

@@ -61,7 +61,7 @@ Digest key_for(kernels::ThreadPool& pool, const Model& model,
   key.field("packed weights").update(model.hash_files(static_cast<int>(pool.size())));
   std::set<WeightType> types;
   for (const ggml_tensor* tensor : tensors) {
-    const ggml_tensor& whole = tensor->view_src != nullptr ? *tensor->view_src : *tensor;
+    const ggml_tensor& whole = whole_of(*tensor);
     key.field(whole.name).update(std::as_bytes(std::span(tensor->ne)));
     key.field(std::to_string(tensor->view_offs));
     const WeightType type = weight_type(tensor->type);
@@ -107,6 +107,11 @@ const Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor
   const Place place = place_of(tensor);
   if (!matrices_.contains(place)) add(pool, std::array{&tensor}, false);
   return matrices_.at(place);
+}
+
+Matrix::Bytes PackedWeights::unchecked_bytes(const ggml_tensor& tensor) const {
+  const auto found = matrices_.find(place_of(tensor));
+  return found != matrices_.end() ? found->second.packed() : Matrix::Bytes();
 }
 
 void PackedWeights::release(const ggml_tensor& tensor) {

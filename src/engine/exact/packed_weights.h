@@ -36,6 +36,9 @@ class PackedWeights {
   /// One that was not prepared is packed now, in private memory.
   const kernels::Matrix& matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor);
 
+  /// Where a matrix lies, for fetching it ahead. Empty if it was not prepared.
+  kernels::Matrix::Bytes unchecked_bytes(const ggml_tensor& tensor) const;
+
   /// Lets go of the pages of `tensor`, if it lies in the mapped file. Its bytes stay readable.
   static void release(const ggml_tensor& tensor);
 

@@ -37,6 +37,11 @@ inline RowIndex repeated(const ggml_tensor& tensor, RowIndex index) {
   return {index.i1 % tensor.ne[1], index.i2 % tensor.ne[2], index.i3 % tensor.ne[3]};
 }
 
+/// The tensor that owns the memory of `tensor`.
+inline const ggml_tensor& whole_of(const ggml_tensor& tensor) {
+  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+}
+
 /// `index`, which the model has computed, if it lies within that dimension of `tensor`.
 inline int64_t checked_index(int64_t index, const ggml_tensor& tensor, int dimension = 1) {
   if (index < 0 || index >= tensor.ne[dimension]) {
