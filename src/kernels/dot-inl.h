@@ -78,20 +78,19 @@ struct Rounded {
 };
 
 /// A vector with `op` over all lanes of `vectors[i]` in lane i. The order must not matter to `op`.
-template <class V, class Op>
+template <size_t kHalf = kLanes / 2, class V, class Op>
 HWY_INLINE V reduce_each(V (&vectors)[kLanes], [[maybe_unused]] const Op& op) {
-#if HWY_TARGET != HWY_SCALAR
-  const hn::DFromV<V> d;
-#pragma GCC unroll 4
-  for (size_t half = kLanes / 2; half > 0; half /= 2) {
+  if constexpr (kHalf == 0) {
+    return vectors[0];
+  } else {
+    const hn::DFromV<V> d;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < half; ++i) {
-      vectors[i] = op(hn::InterleaveWholeLower(d, vectors[i], vectors[i + half]),
-                      hn::InterleaveWholeUpper(d, vectors[i], vectors[i + half]));
+    for (size_t i = 0; i < kHalf; ++i) {
+      vectors[i] = op(InterleaveWholeLower(d, vectors[i], vectors[i + kHalf]),
+                      InterleaveWholeUpper(d, vectors[i], vectors[i + kHalf]));
     }
+    return reduce_each<kHalf / 2>(vectors, op);
   }
-#endif
-  return vectors[0];
 }
 
 /// Rounds up to kLanes groups of `x` into every `stride`th of `out`, for weights whose codes are
@@ -122,6 +121,7 @@ HWY_INLINE void round_groups(const float* x, size_t count, int zero, Rounded<kHo
     if (g >= count) continue;
 #pragma GCC unroll 8
     for (size_t i = 0; i < kHow.group; i += kLanes) {
+      __builtin_prefetch(x + (kLanes + g) * kHow.group + i);
       VI codes = hn::NearestInt(load(x + g * kHow.group + i) * splat(inverses[g]));
       // Wide weights come as the even bytes of a word, and then the odd ones.
       if constexpr (kHow.wide) codes = hn::Per4LaneBlockShuffle<3, 1, 2, 0>(codes);

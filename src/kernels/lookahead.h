@@ -5,6 +5,15 @@
 
 namespace kvgraft::kernels {
 
+/// Takes a cache line away from the other cores, so that a later store need not wait for that.
+inline void fetch_for_writing(const void* address) {
+#ifdef __x86_64__
+  asm("prefetchw (%0)" : : "r"(address));  // The builtin needs a target that Highway lacks.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// Fetches rows from memory ahead of their use, at the pace of the arithmetic. A burst of
 /// prefetches stalls the CPU or is dropped, and its own prefetcher stops at each page.
 class Lookahead {

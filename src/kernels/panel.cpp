@@ -27,10 +27,10 @@ constexpr size_t kTileVectors = 2;
 /// How far reading fetches ahead of itself.
 constexpr size_t kAhead = 8192;
 
-[[maybe_unused]] HWY_INLINE void fetch_outputs(const Panel& panel, const Tile& tile) {
+HWY_INLINE void fetch_outputs(const Panel& panel, const Tile& tile) {
   for (const Product& product : tile.products) {
-    __builtin_prefetch(product.output + panel.first_row, /*for writing*/ 1);
-    __builtin_prefetch(product.output + panel.first_row + kPanelRows - 1, 1);
+    fetch_for_writing(product.output + panel.first_row);
+    fetch_for_writing(product.output + panel.first_row + kPanelRows - 1);
   }
 }
 
@@ -83,6 +83,7 @@ template <WeightType kType, Method kHow, size_t kInputs>
 HWY_NOINLINE HWY_FLATTEN void multiply_packed(const Panel& panel, const Tile& tile) {
   constexpr size_t kVectors = layout_of(kType).grid.width != 0 ? 1 : kTileVectors;
   const auto* inputs = reinterpret_cast<const Rounded<kHow>*>(tile.inputs);
+  fetch_outputs(panel, tile);
   VF sums[kPanelVectors * kInputs];  // [vectors of a tile][input][vector]
 #pragma GCC unroll 16
   for (VF& sum : sums) sum = hn::Zero(df);
@@ -222,10 +223,12 @@ HWY_NOINLINE void round_tile(const Tile& tile, size_t columns, int zero) {
   auto* out = reinterpret_cast<Rounded<kHow>*>(tile.inputs);
   const size_t groups = columns / kHow.group;
   const size_t count = tile.products.size();
-  for (size_t i = 0; i < count; ++i) {
-    for (size_t first = 0; first < groups; first += kLanes) {
+  for (size_t first = 0; first < groups; first += kLanes, out += kLanes * count) {
+    for (size_t i = 0; i < count; ++i) {
+      const auto* later = reinterpret_cast<const std::byte*>(out + kLanes * (count + i));
+      for (size_t byte = 0; byte < kLanes * sizeof *out; byte += 64) fetch_for_writing(later + byte);
       round_groups<kHow>(tile.products[i].input + first * kHow.group,
-                         std::min(kLanes, groups - first), zero, out + first * count + i, count);
+                         std::min(kLanes, groups - first), zero, out + i, count);
     }
   }
 }

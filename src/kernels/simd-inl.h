@@ -95,13 +95,11 @@ HWY_INLINE void transpose([[maybe_unused]] VF (&vectors)[kLanes]) {
 /// A row is summed as this many interleaved partial sums, which are then added as a tree.
 inline constexpr size_t kSumWays = 16;
 
-template <class T>
+template <size_t kHalf = kSumWays / 2, class T>
 HWY_INLINE T add_ways(T (&ways)[kSumWays]) {
-#pragma GCC unroll 4
-  for (size_t half = kSumWays / 2; half > 0; half /= 2) {
 #pragma GCC unroll 8
-    for (size_t w = 0; w < half; ++w) ways[w] = ways[w] + ways[w + half];
-  }
+  for (size_t w = 0; w < kHalf; ++w) ways[w] = ways[w] + ways[w + kHalf];
+  if constexpr (kHalf > 1) return add_ways<kHalf / 2>(ways);
   return ways[0];
 }
 

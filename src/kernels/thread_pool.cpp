@@ -3,6 +3,7 @@
 #include <hwy/cache_control.h>
 
 #include <chrono>
+#include <optional>
 #include <utility>
 
 namespace kvgraft::kernels {
@@ -36,7 +37,17 @@ void await_change(const std::atomic<uint32_t>& value, uint32_t old, Fetching& fe
   value.wait(old);
 }
 
-bool has_task(uint64_t range) { return static_cast<uint32_t>(range) < (range >> 32); }
+/// Takes the first task of a share, or the last.
+std::optional<uint32_t> claim(std::atomic<uint64_t>& share, bool first) {
+  uint64_t range = share.load(std::memory_order_relaxed);
+  while (static_cast<uint32_t>(range) < range >> 32) {
+    const uint64_t rest = first ? range + 1 : range - (uint64_t{1} << 32);
+    if (share.compare_exchange_weak(range, rest, std::memory_order_acquire)) {
+      return static_cast<uint32_t>(first ? range : rest >> 32);
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -103,12 +114,9 @@ void ThreadPool::serve(const std::stop_token& stop, size_t self) {
 void ThreadPool::work(size_t self) {
   uint32_t finished = 0;
   for (size_t i = 0; i < size(); ++i) {
-    std::atomic<uint64_t>& range = shares_[(self + i) % size()].range;
-    while (has_task(range.load(std::memory_order_relaxed))) {
-      const uint64_t claim = range.fetch_add(1, std::memory_order_acquire);
-      if (!has_task(claim)) break;
+    while (const auto task = claim(shares_[(self + i) % size()].range, i == 0)) {
       try {
-        call_(task_, static_cast<uint32_t>(claim));
+        call_(task_, *task);
       } catch (...) {
         const std::scoped_lock lock(failure_mutex_);
         if (!failure_) failure_ = std::current_exception();

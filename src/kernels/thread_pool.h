@@ -55,7 +55,7 @@ class ThreadPool {
   using Call = void (*)(const void* task, size_t index);
 
   /// A thread's own run of tasks, as `end << 32 | next`. Consecutive tasks read consecutive memory,
-  /// so each thread finishes its own run before it helps with the others.
+  /// so each thread finishes its own run before it helps with the others, from their ends.
   struct alignas(64) Share {
     std::atomic<uint64_t> range = 0;
   };
