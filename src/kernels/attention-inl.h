@@ -84,10 +84,14 @@ struct Plane {
 
   /// One head's vectors at `count` positions of a chunk, as float16 in whole runs of `run`. If they
   /// do not lie so in the cache, they are copied, and last until this thread's next call.
-  Strided<const Float16> read(const QueryRows& rows, size_t first, size_t count, size_t run) const {
+  HWY_INLINE Strided<const Float16> read(const QueryRows& rows, size_t first, size_t count, size_t run) const {
     const Strided<const Float16> cached{reinterpret_cast<const Float16*>(rows.cached(heads, first)),
                                         heads.position_stride};
-    if (!quantised && size % run == 0) return cached;
+    return !quantised && size % run == 0 ? cached : copy_of(cached, count, run);
+  }
+
+  HWY_NOINLINE Strided<const Float16> copy_of(Strided<const Float16> cached, size_t count,
+                                              size_t run) const {
     thread_local Scratch scratch;
     const size_t padded = round_up(size, run);
     const Strided<Float16> copy{scratch.reserve<Float16>(count * padded), padded};
@@ -107,9 +111,10 @@ struct Plane {
   }
 
   /// Fetches `count` heads, from that of `rows` on, at some positions of one chunk.
-  Lookahead fetch(const QueryRows& rows, size_t count, Window positions) const {
+  Lookahead fetch(const QueryRows& rows, size_t count, Window positions,
+                  const Lookahead* then = nullptr) const {
     return {rows.cached(heads, positions.begin), positions.size(), count * head_bytes(),
-            heads.position_stride * sizeof(Half)};
+            heads.position_stride * sizeof(Half), then};
   }
 
   const Heads<const Half>& heads;

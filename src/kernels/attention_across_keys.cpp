@@ -17,8 +17,8 @@ HWY_BEFORE_NAMESPACE();
 namespace kvgraft::kernels::HWY_NAMESPACE {
 namespace {
 
-/// The keys of a strip. Their values are added half a strip at a time, since rows that lie a power
-/// of two apart share few sets of the first-level cache.
+/// The positions of a strip. More would crowd the few sets of the first-level cache that rows share
+/// if they lie a power of two apart.
 constexpr size_t kKeys = 32;
 /// Keys are transposed this many at a time, in runs of one vector of their values.
 constexpr size_t kSlab = HWY_TARGET == HWY_SCALAR ? 1 : std::max<size_t>(8, kLanes);
@@ -76,16 +76,15 @@ HWY_INLINE void transpose_slab(Strided<const Float16> from, Float16* to) {
 
 /// Writes a strip of keys as to[size][kKeys]. It takes a step for every two values of a key.
 HWY_NOINLINE void transpose_strip(Strided<const Float16> keys, size_t size, Float16* to,
-                                  Lookahead& shared) {
-  Lookahead ahead = shared;
+                                  Lookahead& ahead) {
+  ahead.set_pace(Lookahead::kLine);
+  Lookahead::Walk walk(ahead);
   for (size_t first = 0; first < kKeys; first += kSlab) {
     for (size_t d = 0; d < size; d += kRun) {
-#pragma GCC unroll 1
-      for (size_t i = 0; i < kRun * kSlab; i += 2 * kKeys) ahead.step();
+      walk.step<kRun * kSlab / (2 * kKeys)>();
       transpose_slab(keys.from(first, d), to + d * kKeys + first);
     }
   }
-  shared = ahead;
 }
 
 /// A whole strip of `keys`, which are those in `used`, with zeros for the others.
@@ -100,14 +99,24 @@ Strided<const Float16> whole_strip(Strided<const Float16> keys, size_t size, Win
 
 /// Turns a row of scores into weights, zero outside `window`. Returns the highest score.
 HWY_INLINE float weigh(float* row, Window window, float cap) {
-  std::fill(row, row + window.begin, 0.0F);
-  std::fill(row + window.end, row + kChunk, 0.0F);
-  float* scores = row + window.begin;
-  cap_scores(scores, window.size(), cap);
-  const float top = std::max(kNoScore, max_of(scores, window.size()));
-  exponentiate(scores, window.size(), top);
+  cap_scores(row + window.begin, window.size(), cap);
+  std::fill(row, row + window.begin, -INFINITY);
+  std::fill(row + window.end, row + kChunk, -INFINITY);
+  const float top = std::max(kNoScore, max_of(row, kChunk));
+  constexpr size_t kTogether = 8;
+  for (float* scores = row; scores < row + kChunk; scores += kTogether * kLanes) {
+    VF weights[kTogether];
+#pragma GCC unroll 8
+    for (size_t v = 0; v < kTogether; ++v) weights[v] = load(scores + v * kLanes) - splat(top);
+    exp_up_to_88(weights);
+#pragma GCC unroll 8
+    for (size_t v = 0; v < kTogether; ++v) store(weights[v], scores + v * kLanes);
+  }
   return top;
 }
+
+/// What one chunk gives a row: these, in a cache line of their own, and then its sums.
+enum Partial : size_t { kTop, kTotal, kSums = 16 };
 
 /// All that the tasks of one stream read and write. A row is a query: [key head][QueryRows].
 class Stream {
@@ -129,14 +138,12 @@ class Stream {
     return first_task_ + (a_.kv_heads + heads_each_ - 1) / heads_each_ * chunks_.size();
   }
   size_t rows() const { return a_.kv_heads * rows_each_; }
-  size_t floats() const { return rows() * (a_.key_size + chunks_.size() * width_ + 2 * slots()); }
+  size_t floats() const { return rows() * (a_.key_size + chunks_.size() * (kSums + width_)); }
 
   /// Takes `floats()` of memory, and scales the queries.
   void start(float* memory) {
-    sums_ = memory;
-    tops_ = {sums_ + rows() * chunks_.size() * width_, slots()};
-    totals_ = {tops_[rows()], slots()};
-    queries_ = {totals_[rows()], a_.key_size};
+    partials_ = {memory, chunks_.size() * (kSums + width_)};
+    queries_ = {partials_[rows()], a_.key_size};
     const VF scale = splat(rows_of(0).scale());
     for (size_t row = 0; row < rows(); ++row) {
       transform(
@@ -154,14 +161,36 @@ class Stream {
     constexpr size_t kStride = kChunk + 16;  // A power of two would crowd a few cache sets.
     const Strided<float> scores{scratch.reserve<float>(heads.size() * rows_each_ * kStride),
                                 kStride};
-    score(chunks_.begin + slot, heads, scores);
-    for (size_t i = 0; i < heads.size() * rows_each_; ++i) {
-      const size_t row = first_head * rows_each_ + i;
-      const Window seen = within_chunk(rows_of(0).window(i % rows_each_), chunks_.begin + slot);
-      tops_[row][slot] = weigh(scores[i], seen, a_.soft_cap);
-      totals_[row][slot] = sum_of(scores[i], kChunk);
+    const Strided<float> partials = partials_of(slot).from(first_head * rows_each_, 0);
+    for (size_t row = 0; row < heads.size() * rows_each_; ++row) {
+      for (size_t i = 0; i < kSums + width_; i += kSums) fetch_for_writing(partials[row] + i);
+      for (size_t i = 0; i < a_.key_size; i += kSums) {
+        __builtin_prefetch(queries_[first_head * rows_each_ + row] + i);
+      }
     }
-    add_values(chunks_.begin + slot, heads, scores);
+    const Window used = used_of(chunks_.begin + slot);
+    const auto fetch = [&](const Plane& plane, Window positions, const Lookahead* then) {
+      return plane.fetch(rows_of(first_head), heads.size(), positions, then);
+    };
+    const Lookahead next_keys =
+        fetch(Plane::keys_of(a_), first_strip(used_of(chunks_.begin + slot + 1)), nullptr);
+    const Lookahead values = fetch(Plane::values_of(a_), used, &next_keys);
+    Lookahead ahead = fetch(Plane::keys_of(a_), {first_strip(used).end, used.end}, &values);
+
+    score(used, heads, scores, ahead);
+    ahead.set_pace(Lookahead::kLine);
+    for (size_t i = 0; i < rows_each_; ++i) {
+      const Window seen = within_chunk(rows_of(0).window(i), chunks_.begin + slot);
+      for (size_t row = i; row < heads.size() * rows_each_; row += rows_each_) {
+        partials[row][kTop] = weigh(scores[row], seen, a_.soft_cap);
+        Lookahead::Walk(ahead).step<12>();
+      }
+    }
+    for (size_t row = 0; row < heads.size() * rows_each_; ++row) {
+      partials[row][kTotal] = sum_of(scores[row], kChunk);
+      Lookahead::Walk(ahead).step<4>();
+    }
+    add_values(used, heads, scores, partials.from(0, kSums), ahead);
   }
 
   size_t weight_of_merge() const { return 4 * chunks_.size() * width_; }
@@ -169,15 +198,23 @@ class Stream {
   void merge(size_t row) const {
     const size_t count = chunks_.size();
     thread_local Scratch scratch;
-    const Strided<float> shares{scratch.reserve<float>(2 * slots()), slots()};
+    const size_t padded = round_up(count, kLanes);
+    const Strided<float> shares{scratch.reserve<float>(2 * padded), padded};
+    const Strided<const float> partials{partials_[row], kSums + width_};
+    // Other cores have written them, and the next row's lie just behind.
+    constexpr size_t kAhead = 2048;
     float top = kNoScore;
     for (size_t slot = 0; slot < count; ++slot) {
       shares[0][slot] = top;
-      top = std::max(top, tops_[row][slot]);
+      shares[1][slot] = partials[slot][kTop];
+      top = std::max(top, partials[slot][kTop]);
+      for (size_t i = 0; i < partials.stride; i += kSums) {
+        __builtin_prefetch(partials[slot] + kAhead + i);
+      }
     }
     for (size_t slot = 0; slot < count; slot += kLanes) {
       const Merge factors(hn::LoadN(df, shares[0] + slot, count - slot),
-                          hn::LoadN(df, tops_[row] + slot, count - slot));
+                          hn::LoadN(df, shares[1] + slot, count - slot));
       store(factors.old_share, shares[0] + slot);
       store(factors.new_share, shares[1] + slot);
     }
@@ -189,10 +226,10 @@ class Stream {
       for (VF& sum : sums) sum = total = hn::Zero(df);
       for (size_t slot = 0; slot < count; ++slot) {
         const Merge merged(shares[0][slot], shares[1][slot]);
-        total = merged(total, splat(totals_[row][slot]));
+        total = merged(total, splat(partials[slot][kTotal]));
 #pragma GCC unroll 4
         for (size_t v = 0; v < kStrip / kLanes; ++v) {
-          sums[v] = merged(sums[v], load(sums_of(slot)[row] + column + v * kLanes));
+          sums[v] = merged(sums[v], load(partials[slot] + kSums + column + v * kLanes));
         }
       }
       std::memcpy(rows.output(row % rows_each_) + column, sums,
@@ -203,65 +240,51 @@ class Stream {
 
  private:
   QueryRows rows_of(size_t kv_head) const { return {a_, stream_, kv_head}; }
-  size_t slots() const { return round_up(chunks_.size(), kLanes); }
-  Strided<float> sums_of(size_t slot) const { return {sums_ + slot * rows() * width_, width_}; }
+  Strided<float> partials_of(size_t slot) const { return partials_.from(0, slot * (kSums + width_)); }
 
-  /// Calls `use(positions, ahead)` for each strip of a chunk that is in use. `ahead` fetches the
-  /// next one, and after the last, the first strip of `next_chunk` in `next_plane`.
-  template <class Use>
-  HWY_INLINE void for_each_strip(const Plane& plane, size_t chunk, const Plane& next_plane,
-                                 size_t next_chunk, Window heads, const Use& use) const {
-    const auto strip_from = [&](size_t position) {
-      const size_t first = std::max(position, window_.begin);
-      return window_ & Window{first, (first / kKeys + 1) * kKeys};
-    };
-    const size_t end = std::min(window_.end, (chunk + 1) * kChunk);
-    for (Window strip = strip_from(chunk * kChunk); strip.begin < end;) {
-      const bool is_last = strip.end == end;
-      const Window next = strip_from(is_last ? next_chunk * kChunk : strip.end);
-      use(strip, (is_last ? next_plane : plane).fetch(rows_of(heads.begin), heads.size(), next));
-      strip = strip_from(strip.end);
-    }
+  /// The positions of a chunk that some token sees.
+  Window used_of(size_t chunk) const { return window_ & Window{chunk * kChunk, (chunk + 1) * kChunk}; }
+
+  static Window first_strip(Window used) {
+    return used & Window{used.begin, (used.begin / kKeys + 1) * kKeys};
   }
 
-  void score(size_t chunk, Window heads, Strided<float> scores) const {
+  void score(Window used, Window heads, Strided<float> scores, Lookahead& ahead) const {
     const Plane keys = Plane::keys_of(a_);
     const size_t size = round_up(a_.key_size, kRun);
     thread_local Scratch scratch;
     auto* transposed = scratch.reserve<Float16>(size * kKeys);
-    const auto score_strip = [&](Window strip, Lookahead ahead) HWY_ATTR {
-      const size_t steps = 1 + 2 * gemm_steps<kKeys>(rows_each_);
-      ahead.set_pace((2 * kKeys * sizeof(Half) + steps - 1) / steps);
+    // Half of the next strip is fetched beside the transposition, and half beside the product.
+    const size_t steps = gemm_steps<kKeys>(rows_each_);
+    const size_t pace = (kKeys * sizeof(Half) / 2 + steps - 1) / steps;
+    for (Window strip; !(strip = first_strip(used)).empty(); used.begin = strip.end) {
       for (size_t head = heads.begin; head < heads.end; ++head) {
-        const auto used = keys.read(rows_of(head), strip.begin, strip.size(), kRun);
-        transpose_strip(whole_strip(used, size, strip), size, transposed, ahead);
+        const auto read = keys.read(rows_of(head), strip.begin, strip.size(), kRun);
+        transpose_strip(whole_strip(read, size, strip), size, transposed, ahead);
+        ahead.set_pace(pace);
         gemm<Float16, kKeys>(
             queries_.from(head * rows_each_, 0), {transposed, kKeys},
             scores.from((head - heads.begin) * rows_each_, strip.begin % kChunk / kKeys * kKeys),
             {rows_each_, a_.key_size, kKeys}, Sums::Start, ahead);
       }
-    };
-    for_each_strip(keys, chunk, Plane::values_of(a_), chunk, heads, score_strip);
+    }
   }
 
-  void add_values(size_t chunk, Window heads, Strided<const float> weights) const {
+  void add_values(Window used, Window heads, Strided<const float> weights, Strided<float> sums,
+                  Lookahead& ahead) const {
     const Plane values = Plane::values_of(a_);
-    Sums start = Sums::Start;
-    const auto add_strip = [&](Window strip, Lookahead ahead) HWY_ATTR {
-      const size_t steps = gemm_steps<kStrip>(rows_each_);
-      ahead.set_pace((kStrip * sizeof(Half) + steps - 1) / steps);
-      for (size_t first = strip.begin; first < strip.end; first += kKeys / 2) {
-        const size_t count = std::min(kKeys / 2, strip.end - first);
-        for (size_t head = heads.begin; head < heads.end; ++head) {
-          gemm<Float16, kStrip>(weights.from((head - heads.begin) * rows_each_, first % kChunk),
-                                values.read(rows_of(head), first, count, kStrip),
-                                sums_of(chunk - chunks_.begin).from(head * rows_each_, 0),
-                                {rows_each_, count, width_}, start, ahead);
-        }
-        start = Sums::Continue;
+    const size_t steps = gemm_steps<kStrip>(rows_each_);
+    ahead.set_pace((kStrip * sizeof(Half) + steps - 1) / steps);
+    for (size_t first = used.begin; first < used.end; first += kKeys) {
+      const size_t count = std::min(kKeys, used.end - first);
+      for (size_t head = heads.begin; head < heads.end; ++head) {
+        const size_t row = (head - heads.begin) * rows_each_;
+        gemm<Float16, kStrip>(weights.from(row, first % kChunk),
+                              values.read(rows_of(head), first, count, kStrip), sums.from(row, 0),
+                              {rows_each_, count, width_},
+                              first == used.begin ? Sums::Start : Sums::Continue, ahead);
       }
-    };
-    for_each_strip(values, chunk, Plane::keys_of(a_), chunk + 1, heads, add_strip);
+    }
   }
 
   const Attention& a_;
@@ -273,10 +296,7 @@ class Stream {
   Window window_;      ///< Covers those of all tokens.
   Window chunks_;
   Strided<float> queries_{};  ///< [row][key_size], scaled
-  // What each chunk gives, by its slot: its number among `chunks_`.
-  float* sums_ = nullptr;    ///< [slot][row][width]
-  Strided<float> tops_{};    ///< [row][slot]
-  Strided<float> totals_{};  ///< [row][slot]
+  Strided<float> partials_{};  ///< [row][chunk of `chunks_`][Partial]
 };
 
 /// As many key heads as let two strips stay in the second-level cache, and leave each thread work.
@@ -287,7 +307,7 @@ size_t heads_in_task(const Attention& a, size_t threads) {
     chunks += chunks_of(a.windows[stream * a.tokens]).size();
   }
   const size_t fitting = kMostBytes / (kKeys * std::max(a.key_size, a.value_size) * sizeof(Half));
-  const size_t most = std::max<size_t>(1, std::min(fitting, chunks * a.kv_heads / (3 * threads)));
+  const size_t most = std::max<size_t>(1, std::min(fitting, chunks * a.kv_heads / threads));
   const size_t parts = (a.kv_heads + most - 1) / most;
   return (a.kv_heads + parts - 1) / parts;
 }
@@ -303,14 +323,14 @@ void attend_across_keys(ThreadPool& pool, const Attention& a) {
   for (size_t i = 0; i < a.streams; ++i) {
     const Stream& stream =
         streams.emplace_back(a, i, i > 0 ? streams.back().end_task() : 0, heads_each);
-    floats += round_up(stream.floats(), kLanes);
+    floats += round_up(stream.floats(), kSums);
     weight = std::max(weight, stream.weight_of_merge());
   }
   thread_local Scratch scratch;
   auto* memory = scratch.reserve<float>(floats);
   for (Stream& stream : streams) {
     stream.start(memory);
-    memory += round_up(stream.floats(), kLanes);
+    memory += round_up(stream.floats(), kSums);
   }
 
   pool.run(streams.back().end_task(), [&](size_t task) HWY_ATTR {

@@ -83,8 +83,7 @@ struct Chunk {
   const float* keys;
   const float* values;
   VF* scores;  ///< [kChunk][vector of a strip]
-  Lookahead next_keys;
-  Lookahead next_values;
+  Lookahead ahead;  ///< Of the next chunk.
 };
 
 /// Also raises `tops` to the highest of each lane's scores.
@@ -141,12 +140,12 @@ void mask(const Chunk& chunk, const Strip& strip, Window keys, VF* tops) {
 /// Turns one vector's scores into weights, and merges their top and total into the strip's.
 template <size_t kVectors>
 HWY_INLINE Merge weigh(Chunk& chunk, Strip& strip, size_t v, Window keys, VF its_top) {
+  Lookahead::Walk walk(chunk.ahead);
   VF ways[kSumWays];
 #pragma GCC unroll 16
   for (VF& way : ways) way = hn::Zero(df);
   for (size_t key = keys.begin; key < keys.end; key += kTile) {
-    chunk.next_keys.step();
-    chunk.next_values.step();
+    walk.step<4>();
     VF* scores = chunk.scores + key * kVectors + v;
     VF weights[kTile];
 #pragma GCC unroll 8
@@ -289,10 +288,8 @@ void attend_band(const QueryRows& rows, Window band) {
     widen(keys, rows, index, within_chunk(seen, index), wide_keys);
     widen(values, rows, index, within_chunk(seen, index), wide_values);
     const Window next = seen & Window{(index + 1) * kChunk, (index + 2) * kChunk};
-    Chunk chunk{rows,   index,
-                wide_keys, wide_values,
-                scores, keys.fetch(rows, 1, next),
-                values.fetch(rows, 1, next)};
+    const Lookahead next_values = values.fetch(rows, 1, next);
+    Chunk chunk{rows, index, wide_keys, wide_values, scores, keys.fetch(rows, 1, next, &next_values)};
     for (Strip& strip : strips) kAdders[strip.vectors - 1](chunk, strip);
   }
   for (const Strip& strip : strips) finish_strip(rows, strip);

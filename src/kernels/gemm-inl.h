@@ -38,6 +38,9 @@ constexpr size_t tile_vectors(size_t rows, size_t width) {
   return std::min<size_t>(width / kLanes, HWY_TARGET == HWY_AVX2 && rows > 2 ? 2 : 4);
 }
 
+/// The steps of a Lookahead in a tile, for each unit of depth: one for each line of float16 read.
+constexpr size_t steps_of(size_t vectors) { return (vectors * kLanes + 31) / 32; }
+
 /// Whether a product starts from zero, or goes on from what its outputs hold.
 enum class Sums { Start, Continue };
 
@@ -49,17 +52,17 @@ struct GemmShape {
 
 template <size_t kRows, size_t kVectors, class B>
 HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<float> c,
-                            size_t depth, Sums start, Lookahead& shared) {
+                            size_t depth, Sums start, Lookahead& ahead) {
   const auto place = [&](size_t i) { return c[i / kVectors] + i % kVectors * kLanes; };
   VF sums[kRows * kVectors];
 #pragma GCC unroll 24
   for (size_t i = 0; i < kRows * kVectors; ++i) {
     sums[i] = start == Sums::Start ? hn::Zero(df) : load(place(i));
   }
-  Lookahead ahead = shared;
+  Lookahead::Walk walk(ahead);
 #pragma GCC unroll 2
   for (size_t k = 0; k < depth; ++k) {
-    ahead.step();
+    walk.step<steps_of(kVectors)>();
     VF columns[kVectors];
 #pragma GCC unroll 4
     for (size_t v = 0; v < kVectors; ++v) columns[v] = load(b[k] + v * kLanes);
@@ -68,7 +71,6 @@ HWY_NOINLINE void gemm_tile(Strided<const float> a, Strided<const B> b, Strided<
       sums[i] = fma(splat(a[i / kVectors][k]), columns[i % kVectors], sums[i]);
     }
   }
-  shared = ahead;
 #pragma GCC unroll 24
   for (size_t i = 0; i < kRows * kVectors; ++i) store(sums[i], place(i));
 }
@@ -87,9 +89,11 @@ HWY_INLINE void for_each_tile(size_t rows, size_t columns, const Use& use) {
 /// The steps that `gemm` has its Lookahead take, for each unit of depth in kWidth columns.
 template <size_t kWidth>
 size_t gemm_steps(size_t rows) {
-  size_t tiles = 0;
-  for_each_tile<kWidth>(rows, kWidth, [&](size_t, size_t, size_t) { ++tiles; });
-  return tiles;
+  size_t steps = 0;
+  for_each_tile<kWidth>(rows, kWidth, [&](size_t, size_t height, size_t) {
+    steps += steps_of(tile_vectors(height, kWidth));
+  });
+  return steps;
 }
 
 /// c[rows, columns] = a[rows, depth] b[depth, columns]. Each output is one chain of fused

@@ -18,39 +18,74 @@ inline void fetch_for_writing(const void* address) {
 /// prefetches stalls the CPU or is dropped, and its own prefetcher stops at each page.
 class Lookahead {
  public:
+  static constexpr size_t kLine = 64;
+
   /// Fetches nothing new.
   Lookahead() = default;
 
-  /// Goes through `rows` runs of `width` bytes, which begin `stride` bytes apart.
-  Lookahead(const void* first, size_t rows, size_t width, size_t stride) {
-    if (rows == 0) return;
-    const bool is_one_run = width == stride;
+  /// Goes through `rows` runs of `width` bytes, which begin `stride` bytes apart, and `then` on
+  /// with another, which must outlive this.
+  Lookahead(const void* first, size_t rows, size_t width, size_t stride,
+            const Lookahead* then = nullptr) {
+    if (rows == 0) {
+      go_on_with(then);
+      return;
+    }
     at_ = static_cast<const char*>(first);
     last_end_ = at_ + (rows - 1) * stride + width;
-    row_end_ = is_one_run ? last_end_ : at_ + width;
+    row_end_ = width == stride ? last_end_ : at_ + width;
     gap_ = stride - width;
     stride_ = stride;
-    half_pace_ = kLine;
+    then_ = then;
   }
 
   Lookahead(const void* first, size_t bytes) : Lookahead(first, 1, bytes, bytes) {}
 
-  /// Lowers the bytes of a `step`, which are two cache lines at first.
-  void set_pace(size_t bytes) { half_pace_ = std::min(half_pace_, (bytes + 1) / 2); }
+  /// Sets the bytes of a step, which are at most a cache line, as they are at first.
+  void set_pace(size_t bytes) { pace_ = std::min(bytes, kLine); }
 
-  void step() {
-    __builtin_prefetch(at_);
-    __builtin_prefetch(at_ + half_pace_);
-    at_ += 2 * half_pace_;
-    if (at_ >= row_end_) [[unlikely]] {
-      if (row_end_ == last_end_) *this = {};
-      at_ += gap_;
-      row_end_ += stride_;
+  /// Takes steps from within a loop. It holds no more than fits in the registers.
+  class Walk {
+   public:
+    explicit Walk(Lookahead& ahead) : ahead_(ahead) { resume(); }
+    Walk(const Walk&) = delete;
+    Walk& operator=(const Walk&) = delete;
+    ~Walk() { ahead_.at_ = at_; }
+
+    template <size_t kSteps>
+    void step() {
+#pragma GCC unroll 16
+      for (size_t i = 0; i < kSteps; ++i, at_ += pace_) __builtin_prefetch(at_);
+      if (at_ >= ahead_.row_end_) [[unlikely]] {
+        ahead_.end_row(at_);
+        resume();
+      }
     }
-  }
+
+   private:
+    void resume() {
+      at_ = ahead_.at_;
+      pace_ = at_ != kNothing ? ahead_.pace_ : 0;
+    }
+
+    Lookahead& ahead_;
+    const char* at_ = nullptr;
+    size_t pace_ = 0;
+  };
 
  private:
-  static constexpr size_t kLine = 64;
+  void go_on_with(const Lookahead* next) {
+    const size_t pace = pace_;
+    *this = next != nullptr ? *next : Lookahead();
+    pace_ = pace;
+  }
+
+  void end_row(const char* at) {
+    if (row_end_ == last_end_) return go_on_with(then_);
+    at_ = at + gap_;
+    row_end_ += stride_;
+  }
+
   static constexpr char kNothing[2] = {};
 
   const char* at_ = kNothing;
@@ -58,7 +93,8 @@ class Lookahead {
   const char* last_end_ = nullptr;
   size_t gap_ = 0;
   size_t stride_ = 0;
-  size_t half_pace_ = 0;
+  size_t pace_ = kLine;
+  const Lookahead* then_ = nullptr;
 };
 
 }  // namespace kvgraft::kernels

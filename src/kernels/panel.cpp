@@ -126,7 +126,7 @@ HWY_NOINLINE HWY_FLATTEN void add_tile(const UnpackedGroup<kHow>* HWY_RESTRICT g
                                        Sums start, float* HWY_RESTRICT out, const std::byte* next,
                                        Lookahead& weights) {
   constexpr size_t kShare = kInputs * sizeof(Rounded<kHow>) * kTileVectors / kPanelVectors;
-  Lookahead ahead = weights;
+  Lookahead::Walk walk(weights);
   for (size_t vector = 0; vector < kPanelVectors; vector += kTileVectors) {
     const auto place = [&](size_t i) {
       return out + i / kTileVectors * kPanelRows + (vector + i % kTileVectors) * kLanes;
@@ -139,14 +139,13 @@ HWY_NOINLINE HWY_FLATTEN void add_tile(const UnpackedGroup<kHow>* HWY_RESTRICT g
     for (size_t g = 0; g < count; ++g, next += kShare) {
 #pragma GCC unroll 8
       for (size_t byte = 0; byte < kShare; byte += 64) hwy::Prefetch(next + byte);
-      ahead.step();
+      walk.step<2>();
       add_groups<kInputs, kTileVectors>(groups + g * kPanelVectors + vector, inputs + g * kInputs,
                                         sums);
     }
 #pragma GCC unroll 16
     for (size_t i = 0; i < kInputs * kTileVectors; ++i) store(sums[i], place(i));
   }
-  weights = ahead;
 }
 
 [[maybe_unused]] HWY_NOINLINE float* room_for_sums(size_t products) {
@@ -175,7 +174,7 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
     unpack(panel, column, columns, groups);
     // Unpacking has fetched the bytes just after its own.
     Lookahead weights(panel.data + (column + columns) * bytes / 256 + kAhead, kSlab * bytes / 256);
-    weights.set_pace(bytes / steps + 1);
+    weights.set_pace(bytes / (2 * steps) + 1);
     const auto inputs_of = [&](const Tile& tile, size_t first) {
       return reinterpret_cast<const Rounded<kHow>*>(tile.inputs) +
              first / kHow.group * tile.products.size();
