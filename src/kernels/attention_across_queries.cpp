@@ -28,6 +28,8 @@ constexpr size_t kBandRows = 384;
 constexpr size_t kRun = 8;
 constexpr size_t kRunStride = (kChunk + 2) * kRun;
 
+constexpr size_t kLineFloats = Lookahead::kLine / sizeof(float);
+
 Window whole_tiles(Window keys) { return {keys.begin / kTile * kTile, round_up(keys.end, kTile)}; }
 
 void widen(const Plane& plane, const QueryRows& rows, size_t chunk, Window used, float* to) {
@@ -217,6 +219,7 @@ Strip start_strip(const QueryRows& rows, Window taken, VF* memory) {
     strip.total[v] = hn::Zero(df);
   }
   for (size_t row = taken.begin; row < taken.end; ++row) {
+    for (size_t d = 0; d < rows.a.key_size; d += kLineFloats) __builtin_prefetch(rows.query(row) + d);
     strip.some_see = strip.some_see | rows.window(row);
     strip.all_see = strip.all_see & rows.window(row);
   }
@@ -290,7 +293,14 @@ void attend_band(const QueryRows& rows, Window band) {
     const Window next = seen & Window{(index + 1) * kChunk, (index + 2) * kChunk};
     const Lookahead next_values = values.fetch(rows, 1, next);
     Chunk chunk{rows, index, wide_keys, wide_values, scores, keys.fetch(rows, 1, next, &next_values)};
-    for (Strip& strip : strips) kAdders[strip.vectors - 1](chunk, strip);
+    for (Strip& strip : strips) {
+      const bool is_last = index + 1 == chunks_of(strip.some_see).end;
+      for (size_t i = 0; is_last && i < strip.rows; ++i) {
+        const float* out = rows.output(strip.first_row + i);
+        for (size_t d = 0; d < values.size; d += kLineFloats) fetch_for_writing(out + d);
+      }
+      kAdders[strip.vectors - 1](chunk, strip);
+    }
   }
   for (const Strip& strip : strips) finish_strip(rows, strip);
 }
@@ -304,9 +314,9 @@ void attend_across_queries(ThreadPool& pool, const Attention& a) {
   const size_t band_rows = std::min(fair, kBandRows);
   const size_t bands = round_up(rows, band_rows) / band_rows;
   pool.run(heads * bands, [&](size_t task) HWY_ATTR {
-    // Later tokens see more keys. They go first, which leaves short tasks for the end.
-    const size_t first = (bands - 1 - task % bands) * band_rows;
-    const size_t head = task / bands;
+    // By token, as the products before and after are dealt out.
+    const size_t first = task / heads * band_rows;
+    const size_t head = task % heads;
     attend_band({a, head / a.kv_heads, head % a.kv_heads},
                 {first, std::min(rows, first + band_rows)});
   });

@@ -57,37 +57,42 @@ class Panels {
   const Weights& weights_;
 };
 
+/// Cuts products into runs of one slice. Many are cut further, so that a thread keeps to the
+/// inputs and outputs that its cache holds from the kernels before and after.
+std::vector<size_t> ends_of_runs(std::span<const Product> products) {
+  constexpr size_t kLongestRun = 128;
+  std::vector<size_t> ends;
+  for (size_t begin = 0, end = 0; begin < products.size(); begin = end) {
+    while (end < products.size() && products[end].slice == products[begin].slice) ++end;
+    const size_t count = (end - begin + kLongestRun - 1) / kLongestRun;
+    for (size_t i = 1; i <= count; ++i) ends.push_back(begin + (end - begin) * i / count);
+  }
+  return ends;
+}
+
 /// The products with one matrix, cut into tiles, and its panels, dealt out to tasks.
 struct Batch {
-  struct Slice {
-    size_t index;
-    size_t first_tile;
-    size_t tile_count;
-  };
-
-  Batch(const Multiplication& work, size_t first_task)
+  Batch(const Multiplication& work, std::span<const size_t> run_ends, size_t first_task)
       : work(work),
         panels(work.matrix->weights()),
         input_bytes(panels.kernel.input_bytes(work.matrix->weights().columns)),
         // Tasks are short, so that the threads finish together.
         panels_each(1 + (16 << 10) / panels.bytes),
-        tasks_in_slice((panels.in_slice + panels_each - 1) / panels_each),
-        first_task(first_task) {
-    const std::span<const Product> products = work.products;
+        first_task(first_task),
+        end_task(first_task + (panels.in_slice + panels_each - 1) / panels_each) {
     const size_t most = panels.kernel.tile_size;
-    for (size_t begin = 0, end = 0; begin < products.size(); begin = end) {
-      while (end < products.size() && products[end].slice == products[begin].slice) ++end;
+    size_t begin = 0;
+    for (const size_t end : run_ends) {
       const size_t count = (end - begin + most - 1) / most;
-      slices.push_back({products[begin].slice, tiles.size(), count});
+      runs.push_back({tiles.size(), count});
       for (size_t i = 0; i < count; ++i) {
         const size_t first = begin + (end - begin) * i / count;
         const size_t next = begin + (end - begin) * (i + 1) / count;
-        tiles.push_back({products.subspan(first, next - first)});
+        tiles.push_back({work.products.subspan(first, next - first)});
       }
+      begin = end;
     }
   }
-
-  size_t end_task() const { return first_task + slices.size() * tasks_in_slice; }
 
   void place_inputs(std::byte* memory) {
     for (Tile& tile : tiles) {
@@ -96,24 +101,28 @@ struct Batch {
     }
   }
 
-  void run(size_t task) const {
-    const Slice& slice = slices[(task - first_task) / tasks_in_slice];
-    const size_t first = (task - first_task) % tasks_in_slice * panels_each;
+  void compute(size_t run, size_t task) const {
+    const auto some = std::span(tiles).subspan(runs[run].first_tile, runs[run].tile_count);
+    const size_t first = (task - first_task) * panels_each;
     for (size_t i = first; i < std::min(panels.in_slice, first + panels_each); ++i) {
-      panels.kernel.multiply(
-          panels.get(slice.index * panels.in_slice + i, work.matrix->packed().data()),
-          std::span(tiles).subspan(slice.first_tile, slice.tile_count));
+      const size_t index = some[0].products[0].slice * panels.in_slice + i;
+      panels.kernel.multiply(panels.get(index, work.matrix->packed().data()), some);
     }
   }
+
+  struct Run {
+    size_t first_tile;
+    size_t tile_count;
+  };
 
   Multiplication work;
   Panels panels;
   size_t input_bytes;
   size_t panels_each;
-  size_t tasks_in_slice;
-  size_t first_task;
+  size_t first_task;  ///< Among the tasks of a run.
+  size_t end_task;
   std::vector<Tile> tiles;
-  std::vector<Slice> slices;
+  std::vector<Run> runs;
 };
 
 /// Prepares the inputs once for each form that a batch needs.
@@ -161,16 +170,18 @@ void Matrix::multiply(ThreadPool& pool, std::span<const Product> products) const
 }
 
 void multiply_together(ThreadPool& pool, std::span<const Multiplication> all, Matrix::Bytes next) {
+  const std::vector<size_t> run_ends = ends_of_runs(all[0].products);
   std::vector<Batch> batches;
   batches.reserve(all.size());
   for (const Multiplication& work : all) {
-    batches.emplace_back(work, batches.empty() ? 0 : batches.back().end_task());
+    batches.emplace_back(work, run_ends, batches.empty() ? 0 : batches.back().end_task);
   }
   prepare_inputs(pool, batches);
-  pool.run(
-      batches.back().end_task(),
-      [&](size_t task) { std::ranges::upper_bound(batches, task, {}, &Batch::end_task)->run(task); },
-      next);
+  const size_t tasks = batches.back().end_task;
+  const auto compute = [tasks, those = std::span(batches)](size_t i) {
+    std::ranges::upper_bound(those, i % tasks, {}, &Batch::end_task)->compute(i / tasks, i % tasks);
+  };
+  pool.run(run_ends.size() * tasks, compute, run_ends.size() == 1 ? next : Matrix::Bytes());
 }
 
 }  // namespace kvgraft::kernels

@@ -44,11 +44,18 @@ class ThreadPool {
   /// Like `run`, for items too light to be a task each. An item touches about `weight` numbers.
   template <class Item>
   void for_each(size_t count, size_t weight, const Item& item) {
+    for_each_run(count, weight, [&](size_t first, size_t end) {
+      for (size_t i = first; i < end; ++i) item(i);
+    });
+  }
+
+  /// The same, with one call of `items(first, end)` for each task.
+  template <class Items>
+  void for_each_run(size_t count, size_t weight, const Items& items) {
     constexpr size_t kWeightOfTask = 16384;
     const size_t step = std::max<size_t>(1, kWeightOfTask / std::max<size_t>(1, weight));
-    run((count + step - 1) / step, [&](size_t task) {
-      for (size_t i = task * step; i < std::min(count, (task + 1) * step); ++i) item(i);
-    });
+    run((count + step - 1) / step,
+        [&](size_t task) { items(task * step, std::min(count, (task + 1) * step)); });
   }
 
  private:

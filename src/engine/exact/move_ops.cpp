@@ -91,9 +91,8 @@ void get_rows(Pass& pass, const ggml_tensor& node) {
     if (table.type == GGML_TYPE_F32) return write(row(table, from), node, i);
     ggml_get_type_traits(table.type)
         ->to_float(&element<std::byte>(table, 0, from), row(node, i).data(), node.ne[0]);
-    // Each row maps its neighbours too, so a long prompt would make all embeddings resident.
-    if (!pass.keeps_embeddings) PackedWeights::release(table);
   });
+  if (!pass.keeps_embeddings) pass.weights.note_reading(table, row_count(node));
 }
 
 void set_rows(Pass& pass, const ggml_tensor& node) {

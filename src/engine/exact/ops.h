@@ -40,7 +40,9 @@ struct Pass {
   /// Calls `use(index)` for each row of `tensor`, on all threads.
   template <class Use>
   void for_each_row(const ggml_tensor& tensor, const Use& use) {
-    pool.for_each(row_count(tensor), extent(tensor, 0), [&](size_t n) { use(nth_row(tensor, n)); });
+    pool.for_each_run(row_count(tensor), extent(tensor, 0), [&](size_t first, size_t end) {
+      for (RowIndex i = nth_row(tensor, first); first < end; ++first, i = next_row(tensor, i)) use(i);
+    });
   }
 };
 

@@ -114,6 +114,15 @@ Matrix::Bytes PackedWeights::unchecked_bytes(const ggml_tensor& tensor) const {
   return found != matrices_.end() ? found->second.packed() : Matrix::Bytes();
 }
 
+// Each row maps its neighbours too, so a long text would make all embeddings resident.
+void PackedWeights::note_reading(const ggml_tensor& table, size_t rows) {
+  constexpr size_t kMostRows = 64;
+  if (table.type == GGML_TYPE_F32 || !is_mapped(table)) return;
+  if ((rows_read_[table.data] += rows) < kMostRows) return;
+  rows_read_[table.data] = 0;
+  release(table);
+}
+
 void PackedWeights::release(const ggml_tensor& tensor) {
   if (is_mapped(tensor))
     pages::release({static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)});

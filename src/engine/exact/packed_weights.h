@@ -39,6 +39,9 @@ class PackedWeights {
   /// Where a matrix lies, for fetching it ahead. Empty if it was not prepared.
   kernels::Matrix::Bytes unchecked_bytes(const ggml_tensor& tensor) const;
 
+  /// Says that `rows` of `table` have been read as they lie in the model's file.
+  void note_reading(const ggml_tensor& table, size_t rows);
+
   /// Lets go of the pages of `tensor`, if it lies in the mapped file. Its bytes stay readable.
   static void release(const ggml_tensor& tensor);
 
@@ -54,6 +57,7 @@ class PackedWeights {
   const Model* model_;
   std::vector<CachedBytes> storage_;
   std::map<kernels::WeightType, kernels::Codebook> codebooks_;
+  std::map<const void*, size_t> rows_read_;  ///< Of each table, since it was released.
   std::map<Place, kernels::Matrix> matrices_;
 };
 

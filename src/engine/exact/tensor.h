@@ -32,6 +32,12 @@ inline RowIndex nth_row(const ggml_tensor& tensor, size_t n) {
   return {i % tensor.ne[1], i / tensor.ne[1] % tensor.ne[2], i / (tensor.ne[1] * tensor.ne[2])};
 }
 
+inline RowIndex next_row(const ggml_tensor& tensor, RowIndex index) {
+  if (index.i1 + 1 < tensor.ne[1]) return {index.i1 + 1, index.i2, index.i3};
+  if (index.i2 + 1 < tensor.ne[2]) return {0, index.i2 + 1, index.i3};
+  return {0, 0, index.i3 + 1};
+}
+
 /// The row that stands at `index` when `tensor` is repeated to fill a larger shape.
 inline RowIndex repeated(const ggml_tensor& tensor, RowIndex index) {
   return {index.i1 % tensor.ne[1], index.i2 % tensor.ne[2], index.i3 % tensor.ne[3]};
