@@ -21,9 +21,12 @@ void release(std::span<const std::byte> range) { advise(range, MADV_DONTNEED); }
 
 void prefer_huge(std::span<const std::byte> range) { advise(range, MADV_HUGEPAGE); }
 
-void populate(std::span<const std::byte> range) {
-  constexpr int kPopulateWrite = 23;  // Linux 5.14's MADV_POPULATE_WRITE, which older headers lack.
-  advise(range, kPopulateWrite);
+// MADV_POPULATE_WRITE would hold a lock for which every thread waits whose heap grows.
+void populate(std::span<std::byte> range) {
+  const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+  for (size_t at = 0; at < range.size(); at += page) {
+    *static_cast<volatile std::byte*>(&range[at]) = {};
+  }
 }
 
 }  // namespace kvgraft::pages

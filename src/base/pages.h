@@ -13,7 +13,7 @@ void release(std::span<const std::byte> range);
 /// Asks for huge pages when `range` is first touched.
 void prefer_huge(std::span<const std::byte> range);
 
-/// Makes the whole pages within `range` resident, in one call rather than by a fault for each.
-void populate(std::span<const std::byte> range);
+/// Makes the pages of `range` resident, by writing to them.
+void populate(std::span<std::byte> range);
 
 }  // namespace kvgraft::pages

@@ -47,9 +47,7 @@ std::unique_ptr<Device> open_tested(DeviceKind kind, kernels::ThreadPool& pool) 
       kind == DeviceKind::Cuda ? open_cuda()
                                : open_opencl(environment("KVGRAFT_OPENCL_DEVICE").value_or(""),
                                              environment("KVGRAFT_DEVICE_FLAGS").value_or(""));
-  driver->for_each = [&pool](size_t count, size_t weight, const auto& item) {
-    pool.for_each(count, weight, item);
-  };
+  driver->for_each = on(pool);
   const Driver::Info info = driver->info();
   Sha256 key;
   key.field(version()).field(info.name).field(info.version);

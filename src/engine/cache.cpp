@@ -55,6 +55,13 @@ bool Cache::learn_layout(size_t tokens, bool recurrent) {
   return true;
 }
 
+void Cache::mark_planes(size_t tokens) {
+  for (uint32_t index = 0; index < tensors_.size(); ++index) {
+    const std::vector<uint32_t> marks(tokens * row_bytes(tensors_[index]) / sizeof index, index + 1);
+    ggml_backend_tensor_set(tensors_[index], marks.data(), 0, std::span(marks).size_bytes());
+  }
+}
+
 void Cache::read_rows(int slot, size_t plane, size_t first, std::span<std::byte> rows) const {
   const auto lock = lock_device();
   const ggml_tensor* tensor = layout_->planes()[plane];

@@ -54,6 +54,9 @@ class Cache {
   /// Learns where state lies from slot 0, which must hold `tokens` tokens. If this returns false,
   /// none of the members below may be used.
   bool learn_layout(size_t tokens, bool recurrent);
+  /// Before that, tells the planes apart where no graph has been computed: it writes their rows.
+  void mark_planes(size_t tokens);
+  bool knows_layout() const { return layout_.has_value(); }
   void set_adoption(Adoption adoption) { adoption_ = adoption; }
 
   /// Bytes for each token, in each plane: the keys or the values of one layer.

@@ -1,5 +1,6 @@
-// A file is named by its key in hex. It holds the bytes, and then a SHA-256 of the key and of the
-// checksum of each piece of 2 MiB. So a file needs no sync: what a crash tears is found and remade.
+// A file is named by its key. It holds the bytes, the checksum of each piece of 256 KiB, the count of
+// the bytes, and a SHA-256 of the key, the checksums and the count. So a file needs no sync: what a
+// crash tears is found and made again.
 
 #include "engine/cached_bytes.h"
 
@@ -11,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <filesystem>
 #include <system_error>
 #include <tuple>
@@ -20,7 +22,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/pages.h"
-#include "base/parallel.h"
 #include "base/size.h"
 #include "engine/watched_file.h"
 #include "kvgraft/options.h"
@@ -30,8 +31,38 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Written whole, a piece of this size becomes one huge page of the system's file cache.
-constexpr size_t kPiece = size_t{2} << 20;
+/// Written at once, so many bytes become one huge page of the system's file cache.
+constexpr size_t kWritten = size_t{2} << 20;
+/// Small enough to be in the core's cache still, when it is used after its check.
+constexpr size_t kPiece = size_t{256} << 10;
+
+struct Trailer {
+  uint64_t size;
+  Digest seal;
+};
+
+size_t pieces_in(size_t bytes) { return (bytes + kPiece - 1) / kPiece; }
+
+ByteView piece_of(ByteView bytes, size_t index) {
+  return bytes.subspan(index * kPiece, std::min(kPiece, bytes.size() - index * kPiece));
+}
+
+size_t file_size_for(size_t bytes) {
+  return bytes + pieces_in(bytes) * sizeof(Checksum) + sizeof(Trailer);
+}
+
+fs::path folder_of_files() { return default_cache_dir() / "weights"; }
+
+fs::path make_folder() {
+  fs::path folder = folder_of_files();
+  if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
+  return folder;
+}
+
+/// Files of another form have other names, so that releases can share the folder.
+fs::path path_of(const Digest& key) {
+  return folder_of_files() / to_hex(Sha256().field("pieces").update(key).finish());
+}
 
 uint64_t cache_cap() try {
   return parse_size(environment("KVGRAFT_WEIGHT_CACHE").value_or("20G"));
@@ -39,8 +70,8 @@ uint64_t cache_cap() try {
   fail(error.kind(), "KVGRAFT_WEIGHT_CACHE: {}", error.what());
 }
 
-Digest seal(const Digest& key, const std::vector<Checksum>& pieces) {
-  return Sha256().update(key).update(std::as_bytes(std::span(pieces))).finish();
+Trailer trailer_for(const Digest& key, uint64_t size, ByteView checksums) {
+  return {size, Sha256().update(key).update(checksums).field(std::to_string(size)).finish()};
 }
 
 /// Removes the least recently used files, until the others take at most `room` bytes.
@@ -63,30 +94,34 @@ void evict(const fs::path& folder, uint64_t room) {
 }
 
 void write_sealed(const Descriptor& file, const Digest& key, const CachedBytes::Make& make) {
-  std::vector<std::byte> piece;
+  std::vector<std::byte> held;
   std::vector<Checksum> sums;
+  uint64_t size = 0;
   const auto flush = [&] {
-    sums.push_back(checksum(piece));
-    file.write(piece);
-    piece.clear();
+    for (size_t i = 0; i < pieces_in(held.size()); ++i) sums.push_back(checksum(piece_of(held, i)));
+    file.write(held);
+    size += held.size();
+    held.clear();
   };
   make([&](ByteView bytes) {
     while (!bytes.empty()) {
-      const ByteView part = bytes.first(std::min(bytes.size(), kPiece - piece.size()));
-      piece.insert(piece.end(), part.begin(), part.end());
+      const ByteView part = bytes.first(std::min(bytes.size(), kWritten - held.size()));
+      held.insert(held.end(), part.begin(), part.end());
       bytes = bytes.subspan(part.size());
-      if (piece.size() == kPiece) flush();
+      if (held.size() == kWritten) flush();
     }
   });
-  if (!piece.empty()) flush();
-  file.write(seal(key, sums));
+  flush();
+  const ByteView checksums = std::as_bytes(std::span(sums));
+  const Trailer trailer = trailer_for(key, size, checksums);
+  file.write(checksums);
+  file.write(std::as_bytes(std::span(&trailer, 1)));
 }
 
 /// Makes the file at `path`, if `cap` and the disk have room for it.
 void store(const fs::path& path, const Digest& key, uint64_t size, uint64_t cap,
            const CachedBytes::Make& make) {
-  const fs::path folder = path.parent_path();
-  if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
+  const fs::path folder = make_folder();
   // One writer at a time keeps to the cap. Waiting for it could take longer than doing without.
   const Descriptor lock(folder, O_RDONLY | O_DIRECTORY);
   or_errno(::flock(lock.get(), LOCK_EX | LOCK_NB));
@@ -110,17 +145,21 @@ void store(const fs::path& path, const Digest& key, uint64_t size, uint64_t cap,
 
 class CachedBytes::Mapping {
  public:
-  /// Null if the file is missing or damaged.
-  static std::unique_ptr<Mapping> open(const fs::path& path, const Digest& key, size_t size,
-                                       size_t threads) {
-    if (!fs::exists(path)) return nullptr;
-    auto mapping = std::make_unique<Mapping>(path, size + key.size());
-    if (mapping->is_sealed(key, threads)) return mapping;
-    log::warn("{} is damaged, so it is made again from the model", path.string());
+  /// Null if the file is missing, or its checksums are damaged.
+  static std::unique_ptr<Mapping> open(const Digest& key) try {
+    if (!fs::exists(path_of(key))) return nullptr;
+    auto mapping = std::make_unique<Mapping>(path_of(key));
+    if (mapping->read_checksums(key)) return mapping;
+    mapping->condemn();
+    return nullptr;
+  } catch (const std::system_error& error) {
+    log::debug("cannot read {}: {}", path_of(key).string(), error.what());
     return nullptr;
   }
 
-  Mapping(const fs::path& path, size_t size) : file_(path) {
+  explicit Mapping(const fs::path& path) : file_(path) {
+    const size_t size = file_.first_stamp().size;
+    if (size < sizeof(Trailer)) return;
     void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.descriptor(), 0);
     or_errno(data == MAP_FAILED ? -1 : 0);
     all_ = {static_cast<const std::byte*>(data), size};
@@ -133,7 +172,8 @@ class CachedBytes::Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping() { ::munmap(const_cast<std::byte*>(all_.data()), all_.size()); }
 
-  ByteView bytes() const { return all_.first(all_.size() - sizeof(Digest)); }
+  ByteView bytes() const { return bytes_; }
+  int descriptor() const { return file_.descriptor(); }
   // The change time says nothing here: each process that opens the file sets its time of access.
   bool is_intact() const {
     const FileStamp now = file_.stamp();
@@ -141,41 +181,86 @@ class CachedBytes::Mapping {
            now.modified == file_.first_stamp().modified;
   }
 
- private:
-  bool is_sealed(const Digest& key, size_t threads) const {
-    if (!is_intact()) return false;
-    std::vector<Checksum> sums((bytes().size() + kPiece - 1) / kPiece);
-    parallel_for(sums.size(), threads, [&](size_t i) {
-      const ByteView rest = bytes().subspan(i * kPiece);
-      sums[i] = checksum(rest.first(std::min(kPiece, rest.size())));
+  bool verify(ByteView part, const kernels::ForEach& for_each) {
+    if (part.empty()) return true;
+    const auto offset = static_cast<size_t>(part.data() - bytes_.data());
+    const size_t first = offset / kPiece;
+    const std::span states = std::span(states_).first(pieces_in(offset + part.size())).subspan(first);
+    const auto is_sound = [](State state) { return state == State::Sound; };
+    if (std::ranges::all_of(states, is_sound)) return true;
+    for_each(states.size(), kPiece, [&](size_t i) {
+      if (states[i] != State::Unread) return;
+      const bool fits = checksum(piece_of(bytes_, first + i)) == checksums_[first + i];
+      states[i] = fits ? State::Sound : State::Damaged;
     });
-    return std::ranges::equal(seal(key, sums), all_.last(sizeof(Digest)));
+    if (std::ranges::all_of(states, is_sound)) return true;
+    condemn();
+    return false;
+  }
+
+ private:
+  enum class State : uint8_t { Unread, Sound, Damaged };
+
+  bool read_checksums(const Digest& key) {
+    if (all_.empty()) return false;
+    Trailer trailer{};
+    std::memcpy(&trailer, all_.last(sizeof trailer).data(), sizeof trailer);
+    if (trailer.size > all_.size() || file_size_for(trailer.size) != all_.size()) return false;
+    bytes_ = all_.first(trailer.size);
+    states_.resize(pieces_in(bytes_.size()));
+    checksums_.resize(states_.size());
+    const auto checksums = std::as_writable_bytes(std::span(checksums_));
+    std::ranges::copy(all_.subspan(bytes_.size(), checksums.size()), checksums.begin());
+    return trailer_for(key, trailer.size, checksums).seal == trailer.seal;
+  }
+
+  void condemn() {
+    if (std::exchange(is_condemned_, true)) return;
+    log::warn("{} is damaged, so it is made again from the model", file_.path().string());
+    if (FileStamp::of(file_.path()).inode == file_.first_stamp().inode) ::unlink(file_.path().c_str());
   }
 
   WatchedFile file_;
   ByteView all_;
+  ByteView bytes_;
+  std::vector<Checksum> checksums_;
+  std::vector<State> states_;  ///< Of each piece.
+  bool is_condemned_ = false;
 };
 
-CachedBytes::CachedBytes(const std::optional<Digest>& key, size_t size, size_t threads,
-                         const Make& make) {
+std::optional<CachedBytes> CachedBytes::find(const Digest& key) {
+  std::unique_ptr<Mapping> mapping = cache_cap() > 0 ? Mapping::open(key) : nullptr;
+  return mapping ? std::optional(CachedBytes(std::move(mapping))) : std::nullopt;
+}
+
+bool CachedBytes::can_keep(size_t size) try {
+  return size <= cache_cap() && ::access(make_folder().c_str(), W_OK) == 0;
+} catch (const std::system_error&) {
+  return false;
+}
+
+CachedBytes::CachedBytes(std::unique_ptr<Mapping> mapping)
+    : mapping_(std::move(mapping)), bytes_(mapping_->bytes()) {}
+
+CachedBytes::CachedBytes(const std::optional<Digest>& key, size_t size, const Make& make) {
   constexpr size_t kDiskBlock = 4096;
-  const uint64_t on_disk = (size + sizeof(Digest) + kDiskBlock - 1) / kDiskBlock * kDiskBlock;
+  const uint64_t on_disk = (file_size_for(size) + kDiskBlock - 1) / kDiskBlock * kDiskBlock;
   if (key && on_disk <= cache_cap()) {
-    const fs::path path = default_cache_dir() / "weights" / to_hex(*key);
+    mapping_ = Mapping::open(*key);
     try {
-      mapping_ = Mapping::open(path, *key, size, threads);
       if (!mapping_) {
-        store(path, *key, on_disk, cache_cap(), make);
-        mapping_ = Mapping::open(path, *key, size, threads);
+        store(path_of(*key), *key, on_disk, cache_cap(), make);
+        mapping_ = Mapping::open(*key);
       }
     } catch (const std::system_error& error) {
-      log::debug("cannot keep {}: {}", path.string(), error.what());
+      log::debug("cannot keep {}: {}", path_of(*key).string(), error.what());
     }
   }
-  if (mapping_) {
+  if (mapping_ && mapping_->bytes().size() == size) {
     bytes_ = mapping_->bytes();
     return;
   }
+  mapping_.reset();
   buffer_ = Buffer(size);
   bytes_ = buffer_.bytes();
   auto end = buffer_.bytes().begin();
@@ -184,6 +269,12 @@ CachedBytes::CachedBytes(const std::optional<Digest>& key, size_t size, size_t t
 
 CachedBytes::CachedBytes(CachedBytes&&) noexcept = default;
 CachedBytes::~CachedBytes() = default;
+
+int CachedBytes::descriptor() const { return mapping_ ? mapping_->descriptor() : -1; }
+
+bool CachedBytes::verify(ByteView part, const kernels::ForEach& for_each) {
+  return !mapping_ || mapping_->verify(part, for_each);
+}
 
 bool CachedBytes::is_intact() const { return !mapping_ || mapping_->is_intact(); }
 

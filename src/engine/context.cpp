@@ -157,6 +157,15 @@ void Context::compute(std::span<const Part> parts) {
   model_.read_weights([&] { decode(parts); });
 }
 
+void Context::rehearse(std::span<const Part> parts, Sha256& graphs) {
+  executor_->rehearse(&graphs);
+  const std::unique_ptr<Executor, void (*)(Executor*)> ending(
+      executor_.get(), [](Executor* executor) { executor->rehearse(nullptr); });
+  compute(parts);
+}
+
+bool Context::warm_up() { return executor_ && executor_->warm_up(); }
+
 void Context::decode(std::span<const Part> parts) {
   for (const Part& part : parts) {
     for (const auto& [plane, offset, size] : cache_.take_changes(part.slot)) {
@@ -184,8 +193,7 @@ std::span<const float> Context::logits(size_t token) {
   const auto lock = cache_.lock_device();
   const float* values = llama_get_logits_ith(context_.get(), static_cast<int32_t>(token));
   if (values == nullptr) fail(ErrorKind::InvalidInput, "the model gives no logits");
-  const size_t count = llama_vocab_n_tokens(llama_model_get_vocab(model_.handle()));
-  return {values, count};
+  return {values, model_.vocabulary_size()};
 }
 
 bool Context::on_node(ggml_tensor* node, bool /*asking*/, void* self) {

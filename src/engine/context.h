@@ -59,6 +59,12 @@ class Context {
   /// If the model's file has been overwritten, this throws Busy.
   void compute(std::span<const Part> parts);
 
+  /// Like `compute`, but the executor only adds the graph to `graphs` and gets ready for it. The
+  /// state and the logits are then void. Only for the portable level.
+  void rehearse(std::span<const Part> parts, Sha256& graphs);
+  /// See `Executor::warm_up`.
+  bool warm_up();
+
   /// The first such node, if there has been one.
   const std::optional<std::string>& uncovered() const { return uncovered_; }
 

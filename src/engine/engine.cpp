@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <array>
 #include <climits>
 
 #include "base/environment.h"
@@ -11,7 +10,6 @@
 #include "engine/backend.h"
 #include "engine/exact/executor.h"
 #include "engine/model_settings.h"
-#include "engine/sampler.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -20,7 +18,6 @@ constexpr size_t kDefaultContext = 8192;
 constexpr int kMostContext = 1 << 22;
 constexpr int kMostThreads = 512;
 constexpr int kMostSlots = 256;  // llama.cpp's own limit.
-constexpr size_t kProbeTokens = 8;
 
 // Names the form in which we hand state to the store: rows, plane after plane.
 constexpr std::string_view kStateFormat = "kvgraft-state-1";
@@ -77,15 +74,6 @@ Context::Shape shape_for(const Model& model, const ModelOptions& options) {
           .device_layers = options.device_layers};
 }
 
-/// Appends `tokens` to slot 0, and hashes the logits after them.
-Digest hash_logits(Context& context, size_t position, std::span<const Token> tokens) {
-  const std::array parts = {Part{.position = position, .tokens = tokens, .outputs = 1}};
-  context.compute(parts);
-  const std::span<const float> logits = context.logits(tokens.size() - 1);
-  if (!are_numbers(logits)) fail(ErrorKind::InvalidInput, "its logits are not numbers");
-  return sha256(std::as_bytes(logits));
-}
-
 }  // namespace
 
 int thread_count(int wanted) {
@@ -96,8 +84,7 @@ int thread_count(int wanted) {
 Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
                kernels::ThreadPool* pool)
     : pool_(pool != nullptr ? *pool : own_pool_.emplace(thread_count(options.threads))),
-      model_(path, usable_gpu_layers(options)),
-      vocabulary_(model_) {
+      model_(path, usable_gpu_layers(options)) {
   const int gpu_layers = usable_gpu_layers(options);
   if (gpu_layers != options.gpu_layers) log::warn("found no GPU, so the model runs on the CPU");
   pinned_reason_ = reason_to_pin(gpu_layers);
@@ -108,7 +95,9 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   identity.field(kStateFormat).update(model_.hash_files(wanted.threads));
   // The probe's logits stand for all that we cannot name, such as the RoPE factors that a context
   // size selects, or a machine that computes wrongly.
-  identity.update(start(wanted));
+  const Findings findings = start(wanted);
+  identity.update(findings.logits);
+  can_graft_ = findings.can_graft;
   if (shape().level == Exactness::Portable) {
     identity.field("portable").field(Executor::arithmetic());
     // Release 0.1 took it from the C library, and the probe is too short to show that.
@@ -125,15 +114,28 @@ Engine::Engine(const std::filesystem::path& path, const ModelOptions& options,
   if (wanted.key_type != CacheType::F16) identity.field("q8_0 keys");
   if (wanted.value_type != CacheType::F16) identity.field("q8_0 values");
   identity_ = identity.finish();
+  warm_up(options.expected_tokens);
+  vocabulary_.emplace(model_);
   model_.files().check_untouched();
   if (!can_graft_) log::warn("cannot verify how this model's state is laid out, so none is stored");
 }
 
-Digest Engine::start(Context::Shape shape) {
+// While the vocabulary loads, this thread has time to spare.
+void Engine::warm_up(size_t expected_tokens) {
+  while (!model_.has_vocabulary() && context_->warm_up()) {
+  }
+  const size_t planes = expected_tokens > 0 ? cache().row_sizes().size() : 0;
+  size_t done = 0;
+  while (!model_.has_vocabulary() && done < planes) cache().populate(0, done++, expected_tokens);
+  pool_.run(planes - done, [&](size_t i) { cache().populate(0, done + i, expected_tokens); });
+}
+
+Findings Engine::start(Context::Shape shape) {
   if (pinned_reason_.empty()) {
+    if (shape.device != DeviceKind::Cpu) model_.files().read_ahead();
     context_ = std::make_unique<Context>(model_, shape, pool_);
     try {
-      return probe();
+      return probe(model_, *context_);
     } catch (const Error&) {
       if (!context_->uncovered()) throw;
     }
@@ -144,46 +146,11 @@ Digest Engine::start(Context::Shape shape) {
     fail(ErrorKind::Unavailable, "--device needs the portable level, but the level is pinned: {}",
          pinned_reason_);
   }
+  if (!shape.on_gpu) model_.files().read_ahead();
   shape.level = Exactness::Pinned;
   shape.batch = kGrid;
   context_ = std::make_unique<Context>(model_, shape, pool_);
-  return probe();
-}
-
-// Runs a graph of several tokens and a graph of one, then repeats the second on grafted state.
-Digest Engine::probe() try {
-  std::array<Token, kProbeTokens + 1> tokens{};
-  for (size_t i = 0; i < tokens.size(); ++i) {
-    tokens[i] = static_cast<Token>((1000 + 997 * i) % vocabulary_.size());
-  }
-  const std::span prefix = std::span(tokens).first<kProbeTokens>();
-  const std::span last = std::span(tokens).last<1>();
-  Context& context = *context_;
-  const Digest after_prefix = hash_logits(context, 0, prefix);
-
-  std::vector<std::byte> rows;
-  std::vector<std::byte> snapshot;
-  const bool understood = cache().learn_layout(kProbeTokens, model_.is_recurrent());
-  if (understood) {
-    rows = cache().save_rows(0, kProbeTokens);
-    snapshot = cache().snapshot(0);
-  }
-  const Digest after_last = hash_logits(context, kProbeTokens, last);
-
-  const auto grafts_exactly = [&](Cache::Adoption adoption) {
-    cache().set_adoption(adoption);
-    cache().restore_rows(0, kProbeTokens, rows);
-    return cache().adopt(0, kProbeTokens, snapshot) &&
-           hash_logits(context, kProbeTokens, last) == after_last;
-  };
-  can_graft_ = understood && (grafts_exactly(Cache::Adoption::CellsOnly) ||
-                              grafts_exactly(Cache::Adoption::WholeBlob));
-  cache().truncate(0, 0);
-  return Sha256().update(after_prefix).update(after_last).finish();
-} catch (const Error& error) {
-  if (!error.is_bad_input()) throw;
-  fail(error.kind(), "the model {} is damaged or unsupported: {}", model_.path().string(),
-       error.what());
+  return probe(model_, *context_);
 }
 
 }  // namespace kvgraft::engine

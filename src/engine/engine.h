@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "engine/context.h"
 #include "engine/model.h"
+#include "engine/probe.h"
 #include "engine/vocabulary.h"
 #include "kvgraft/options.h"
 
@@ -29,7 +30,7 @@ class Engine {
          kernels::ThreadPool* pool = nullptr);
 
   const Model& model() const { return model_; }
-  const Vocabulary& vocabulary() const { return vocabulary_; }
+  const Vocabulary& vocabulary() const { return *vocabulary_; }
   Context& context() { return *context_; }
   Cache& cache() { return context_->cache(); }
   const Context::Shape& shape() const { return context_->shape(); }
@@ -44,13 +45,13 @@ class Engine {
   const Digest& identity() const { return identity_; }
 
  private:
-  Digest start(Context::Shape shape);
-  Digest probe();
+  Findings start(Context::Shape shape);
+  void warm_up(size_t expected_tokens);
 
   std::optional<kernels::ThreadPool> own_pool_;
   kernels::ThreadPool& pool_;
   Model model_;
-  Vocabulary vocabulary_;
+  std::optional<Vocabulary> vocabulary_;  ///< Made last, as its loading takes longest.
   std::unique_ptr<Context> context_;
   std::string pinned_reason_;
   bool can_graft_ = false;

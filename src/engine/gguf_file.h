@@ -26,6 +26,8 @@ class GgufFile {
   /// Of every byte of the file.
   Checksum hash() const;
 
+  const gguf_context* metadata() const { return gguf_.get(); }
+
   // Without a `fallback`, the key must be there.
   uint32_t integer(const char* key, std::optional<uint32_t> fallback = {}) const;
   float real(const char* key) const;

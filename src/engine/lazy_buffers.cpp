@@ -1,5 +1,6 @@
 // ggml has no public way to give a context other buffers, so we replace three of the functions in
-// the tables of its CPU buffers.
+// the tables of its CPU buffers. llama.cpp leaves a mapped file unread only on a NUMA machine, so we
+// also answer that question for it.
 
 #include "engine/lazy_buffers.h"
 
@@ -72,7 +73,39 @@ bool are_tables_known() {
   return known;
 }
 
+using Find = void* (*)(ggml_backend_reg_t, const char*);
+
+/// How a ggml_backend_reg begins.
+struct RegistryTable {
+  int version;
+  std::array<void*, 3> device_functions;
+  Find find_function;
+};
+
+Find find_own_function = nullptr;
+thread_local bool maps_lazily = false;
+
+void* find_function(ggml_backend_reg_t registry, const char* name) {
+  if (!maps_lazily || std::strcmp(name, "ggml_backend_cpu_is_numa") != 0) {
+    return find_own_function(registry, name);
+  }
+  return reinterpret_cast<void*>(+[] { return true; });
+}
+
 }  // namespace
+
+LazyMapping::LazyMapping() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (!is_tested_backend()) return;
+    auto* table = reinterpret_cast<RegistryTable*>(
+        ggml_backend_dev_backend_reg(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)));
+    find_own_function = std::exchange(table->find_function, find_function);
+  });
+  maps_lazily = true;
+}
+
+LazyMapping::~LazyMapping() { maps_lazily = false; }
 
 LazyBuffers::LazyBuffers() {
   static std::once_flag once;

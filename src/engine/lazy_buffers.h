@@ -21,4 +21,14 @@ class LazyBuffers {
   uint64_t cleared = 0;
 };
 
+/// While one of these lives, a model that llama.cpp loads on this thread is mapped and not read.
+/// Left alone, it reads the whole file, of which our kernels need only the packed copy.
+class LazyMapping {
+ public:
+  LazyMapping();
+  LazyMapping(const LazyMapping&) = delete;
+  LazyMapping& operator=(const LazyMapping&) = delete;
+  ~LazyMapping();
+};
+
 }  // namespace kvgraft::engine

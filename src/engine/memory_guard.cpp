@@ -8,6 +8,7 @@
 #include <bit>
 #include <fstream>
 
+#include "base/control_groups.h"
 #include "base/size.h"
 
 namespace kvgraft::engine {
@@ -20,32 +21,13 @@ std::atomic<uint64_t> reserved_bytes = 0;
 // A twentieth is left for the program itself, blocks on their way to disk, and the system.
 uint64_t usable_memory() { return memory_limit() / 20 * 19; }
 
-/// The lowest number in the files called `name`, from `group` up to the top of its hierarchy.
-uint64_t lowest_limit(const std::filesystem::path& top, std::filesystem::path group,
-                      const char* name) {
-  uint64_t lowest = UINT64_MAX;
-  for (group = group.relative_path();; group = group.parent_path()) {
-    uint64_t limit = 0;
-    if (std::ifstream(top / group / name) >> limit) lowest = std::min(lowest, limit);
-    if (group.empty()) return lowest;
-  }
-}
-
 }  // namespace
 
 uint64_t memory_limit(const std::filesystem::path& root) {
   uint64_t limit = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  const std::filesystem::path top = root / "sys/fs/cgroup";
-  std::ifstream groups(root / "proc/self/cgroup");
-  std::string id;
-  std::string controllers;  // None in version 2.
-  std::string group;
-  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, group)) {
-    if (controllers.empty()) {
-      limit = std::min(limit, lowest_limit(top, group, "memory.max"));
-    } else if (controllers.find("memory") != std::string::npos) {
-      limit = std::min(limit, lowest_limit(top / controllers, group, "memory.limit_in_bytes"));
+  for (const std::filesystem::path& group : control_groups("memory", root)) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
+      if (uint64_t bytes = 0; std::ifstream(group / name) >> bytes) limit = std::min(limit, bytes);
     }
   }
   return limit;

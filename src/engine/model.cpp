@@ -1,6 +1,8 @@
 #include "engine/model.h"
 
+#include <fcntl.h>
 #include <llama.h>
+#include <stdio_ext.h>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +12,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "engine/backend.h"
+#include "engine/lazy_buffers.h"
 
 namespace kvgraft::engine {
 namespace {
@@ -23,10 +26,11 @@ void check_is_gguf(const fs::path& path) {
   if (magic != "GGUF") fail(ErrorKind::InvalidInput, "{} is not a GGUF model", path.string());
 }
 
-llama_model* load(const fs::path& path, int gpu_layers) {
-  start_backend();
-  check_is_gguf(path);
-  std::array<ggml_backend_dev_t, 1> no_devices = {nullptr};
+/// A smaller vocabulary loads in a few milliseconds anyway.
+constexpr size_t kLeastShortened = 8192;
+
+llama_model_params model_params(int gpu_layers) {
+  static std::array<ggml_backend_dev_t, 1> no_devices = {nullptr};
   llama_model_params params = llama_model_default_params();
   params.n_gpu_layers = gpu_layers;
   // A visible GPU would otherwise take the larger products, even with no layer of its own.
@@ -34,11 +38,20 @@ llama_model* load(const fs::path& path, int gpu_layers) {
   params.use_mmap = true;
   params.use_extra_bufts = false;
   params.progress_callback = [](float /*progress*/, void* /*user*/) { return true; };
+  return params;
+}
 
+/// From `stream` if there is one.
+std::shared_ptr<llama_model> load(const fs::path& path, const llama_model_params& params,
+                                  FILE* stream = nullptr) {
+  std::optional<LazyMapping> lazily;
+  if (params.n_gpu_layers == 0) lazily.emplace();
   last_backend_error();
   std::string reason;
   try {
-    if (llama_model* model = llama_model_load_from_file(path.c_str(), params)) return model;
+    llama_model* model = stream != nullptr ? llama_model_load_from_file_ptr(stream, params)
+                                           : llama_model_load_from_file(path.c_str(), params);
+    if (model != nullptr) return {model, llama_model_free};
     reason = last_backend_error();
   } catch (const std::exception& error) {
     reason = error.what();
@@ -47,17 +60,62 @@ llama_model* load(const fs::path& path, int gpu_layers) {
        reason);
 }
 
+std::shared_ptr<llama_model> load_vocabulary(const fs::path& model, const CachedBytes& file) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> stream(
+      ::fdopen(::fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0), "r"), std::fclose);
+  // It is read in half a million pieces, each of which would take the stream's lock.
+  if (stream) ::__fsetlocking(stream.get(), FSETLOCKING_BYCALLER);
+  llama_model_params params = model_params(0);
+  params.vocab_only = true;
+  std::shared_ptr<llama_model> speller = load(model, params, stream.get());
+  if (file.is_intact()) return speller;
+  fail(ErrorKind::Busy, "the cached vocabulary was overwritten while it was read: try again");
+}
+
 }  // namespace
 
-Model::Model(fs::path path, int gpu_layers)
-    : path_(std::move(path)), files_(path_), model_(load(path_, gpu_layers), llama_model_free) {
+Model::Model(fs::path path, int gpu_layers) : path_(std::move(path)), files_(path_) {
+  start_backend();
+  check_is_gguf(path_);
+  const auto key = is_tested_backend() ? files_.key_for("short vocabulary") : std::nullopt;
+  std::optional<ShortVocabulary> short_one = key ? ShortVocabulary::find(*key) : std::nullopt;
+  if (short_one) {
+    load_beside(std::move(*short_one), gpu_layers);
+  } else {
+    model_ = load(path_, model_params(gpu_layers));
+    std::promise<std::shared_ptr<llama_model>> itself;
+    itself.set_value(model_);
+    speller_ = itself.get_future();
+  }
   add_parts();
   const bool causal = metadata((architecture() + ".attention.causal").c_str()) != "false";
   if (!causal || llama_model_has_encoder(handle()) || llama_model_is_diffusion(handle()) ||
-      llama_vocab_type(llama_model_get_vocab(handle())) == LLAMA_VOCAB_TYPE_NONE) {
+      (!short_one && llama_vocab_type(vocabulary()) == LLAMA_VOCAB_TYPE_NONE)) {
     fail(ErrorKind::InvalidInput, "{} is a {} model, which does not continue text", path_.string(),
          architecture());
   }
+  if (key && !short_one && vocabulary_size() >= kLeastShortened) ShortVocabulary::keep(*key, files_);
+}
+
+void Model::load_beside(ShortVocabulary vocabulary, int gpu_layers) {
+  std::array<llama_model_kv_override, 3> without = {
+      {{.tag = LLAMA_KV_OVERRIDE_TYPE_STR, .key = "tokenizer.ggml.model", .val_str = "none"},
+       {.tag = LLAMA_KV_OVERRIDE_TYPE_INT, .val_i64 = static_cast<int64_t>(vocabulary.tokens)}}};
+  fmt::format_to(without[1].key, "{}.vocab_size", vocabulary.architecture);
+  speller_ = run_beside([path = path_, file = std::move(vocabulary.file)] { return load_vocabulary(path, file); });
+  llama_model_params params = model_params(gpu_layers);
+  params.kv_overrides = without.data();
+  model_ = load(path_, params);
+}
+
+bool Model::has_vocabulary() const {
+  return speller_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
+const llama_vocab* Model::vocabulary() const { return llama_model_get_vocab(speller_.get().get()); }
+
+size_t Model::vocabulary_size() const {
+  return llama_vocab_n_tokens(llama_model_get_vocab(handle()));
 }
 
 std::string Model::chat_template() const {

@@ -1,5 +1,6 @@
 #include "engine/model_files.h"
 
+#include <sys/mman.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -73,28 +74,39 @@ void ModelFiles::add(const std::filesystem::path& part) {
   if (made_ < changed && changed < std::chrono::system_clock::now()) refuse(kTouched);
 }
 
+std::optional<Digest> ModelFiles::key_for(std::string_view purpose) const {
+  if (!std::ranges::all_of(files_, has_reliable_stamps)) return std::nullopt;
+  Sha256 key;
+  key.field(purpose);
+  for (const WatchedFile& file : files_) key.field(to_string(file.first_stamp()));
+  return key.finish();
+}
+
+// A write through a mapping is noted only if its page was clean.
+void ModelFiles::clean_pages() const {
+  for (const WatchedFile& file : files_) ::fdatasync(file.descriptor());
+}
+
 Digest ModelFiles::remembered_hash(int threads) const {
   const auto checked_hash = [&] {
     const Digest digest = hash(threads);
     check_untouched();
     return digest;
   };
-  if (!std::ranges::all_of(files_, has_reliable_stamps)) return checked_hash();
-  Sha256 key;
-  key.field("hash of files");
-  for (const WatchedFile& file : files_) {
-    const auto [device, inode, size, modified, changed] = file.first_stamp();
-    key.field(
-        fmt::format("{} {} {} {} {}", device, inode, size, modified.count(), changed.count()));
-  }
-  Digest digest{};
-  const CachedBytes entry(key.finish(), digest.size(), 1, [&](const auto& write) {
-    // A write through a mapping is noted only if its page was clean.
-    for (const WatchedFile& file : files_) ::fdatasync(file.descriptor());
-    write(checked_hash());
+  const std::optional<Digest> key = key_for("hash of files");
+  if (!key) return checked_hash();
+  return remembered<Digest>(*key, [&] {
+    clean_pages();
+    return checked_hash();
   });
-  std::ranges::copy(entry.bytes(), digest.begin());
-  return entry.is_intact() ? digest : checked_hash();
+}
+
+void ModelFiles::read_ahead() const {
+  for (const WatchedFile& file : files_) {
+    const size_t size = file.first_stamp().size;
+    void* all = ::mmap(nullptr, size, PROT_READ, MAP_SHARED | MAP_POPULATE, file.descriptor(), 0);
+    if (all != MAP_FAILED) ::munmap(all, size);
+  }
 }
 
 Digest ModelFiles::hash(int threads) const {

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <functional>
 #include <mutex>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/hash.h"
@@ -20,8 +22,18 @@ class ModelFiles {
   /// Make this before anything reads the file. Throws NotFound or InvalidInput.
   explicit ModelFiles(const std::filesystem::path& path) { open(path); }
 
+  const std::filesystem::path& path() const { return files_[0].path(); }
+
   /// Adds a further part, which has been read since this object was made.
   void add(const std::filesystem::path& part);
+
+  /// A key under which to remember something about the files so far, until they are written to.
+  /// Nothing if the system does not vouch for that. Call `clean_pages` before deriving it.
+  std::optional<Digest> key_for(std::string_view purpose) const;
+  void clean_pages() const;
+
+  /// Brings the files into the system's cache, for a reader of all their bytes.
+  void read_ahead() const;
 
   /// A hash of every byte. It is remembered on disk for as long as the system vouches that nothing
   /// has written to the files: names, sizes and dates of modification prove nothing.

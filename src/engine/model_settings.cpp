@@ -34,7 +34,7 @@ std::vector<Token> suppressed_tokens(const Model& model) {
   if (!model.architecture().starts_with("gemma4")) return {};
   const GgufFile file(model.path());
   const std::span<const int32_t> listed = file.numbers<int32_t>("tokenizer.ggml.suppress_tokens");
-  const int32_t size = llama_vocab_n_tokens(llama_model_get_vocab(model.handle()));
+  const auto size = static_cast<Token>(model.vocabulary_size());
   std::vector<Token> tokens(listed.begin(), listed.end());
   std::erase_if(tokens, [size](Token token) { return token < 0 || token >= size; });
   return tokens;

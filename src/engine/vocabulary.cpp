@@ -130,7 +130,7 @@ class Vocabulary::PromptBuilder {
 };
 
 Vocabulary::Vocabulary(const Model& model)
-    : vocab_(llama_model_get_vocab(model.handle())),
+    : vocab_(model.vocabulary()),
       controls_(UCHAR_MAX + 1),
       is_bpe_(llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE),
       suppressed_(suppressed_tokens(model)) {

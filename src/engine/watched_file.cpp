@@ -1,5 +1,6 @@
 #include "engine/watched_file.h"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -133,6 +134,11 @@ class WatchedFile::Guard {
 FileStamp FileStamp::of(const std::filesystem::path& path) {
   struct stat file{};
   return ::stat(path.c_str(), &file) == 0 ? stamp_from(file) : FileStamp();
+}
+
+std::string to_string(const FileStamp& stamp) {
+  return fmt::format("{} {} {} {} {}", stamp.device, stamp.inode, stamp.size, stamp.modified.count(),
+                     stamp.changed.count());
 }
 
 WatchedFile::WatchedFile(const std::filesystem::path& path)

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
 #include "base/descriptor.h"
 
@@ -22,6 +23,8 @@ struct FileStamp {
   /// Every write advances it, and no program can set it. A new name or mode advances it too.
   std::chrono::nanoseconds changed{};
 };
+
+std::string to_string(const FileStamp& stamp);
 
 /// An open file that this process maps, and that another may overwrite or cut short meanwhile.
 ///

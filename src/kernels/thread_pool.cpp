@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/own_cpu.h"
+
 namespace kvgraft::kernels {
 namespace {
 
@@ -23,18 +25,20 @@ struct Fetching {
   const std::byte* end = nullptr;
 };
 
-/// Waits until `value` is no longer `old`. The spin outlasts the gap between two kernels.
-void await_change(const std::atomic<uint32_t>& value, uint32_t old, Fetching& fetching) {
+/// Waits until `value` is no longer `old`, and says whether it slept. The spin outlasts the gap
+/// between two kernels.
+bool await_change(const std::atomic<uint32_t>& value, uint32_t old, Fetching& fetching) {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::microseconds(100);
   do {
     for (int i = 0; i < 16; ++i) {
-      if (value.load(std::memory_order_acquire) != old) return;
+      if (value.load(std::memory_order_acquire) != old) return false;
       fetching.step();
       hwy::Pause();
     }
   } while (Clock::now() < deadline);
   value.wait(old);
+  return true;
 }
 
 /// Takes the first task of a share, or the last.
@@ -69,6 +73,7 @@ void ThreadPool::share(size_t count, const void* task, Call call,
   count -= first;
   task_ = task;
   call_ = call;
+  callers_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
   if (!next.empty()) {
     next_.store(next.data(), std::memory_order_relaxed);
     next_share_.store(next.size() / size(), std::memory_order_relaxed);
@@ -105,7 +110,7 @@ void ThreadPool::serve(const std::stop_token& stop, size_t self) {
       fetching.at = next + self * share;
       fetching.end = fetching.at + std::min(share, Fetching::kMostBytes);
     }
-    await_change(loops_, seen, fetching);
+    if (await_change(loops_, seen, fetching)) leave_cpu(callers_cpu_.load(std::memory_order_relaxed));
   }
 }
 

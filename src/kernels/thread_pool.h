@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "kernels/for_each.h"
+
 namespace kvgraft::kernels {
 
 /// Runs loops of short tasks, thousands of loops a second.
@@ -76,6 +78,7 @@ class ThreadPool {
   alignas(64) std::atomic<uint32_t> loops_ = 0;
   const void* task_ = nullptr;
   Call call_ = nullptr;
+  std::atomic<int> callers_cpu_ = -1;
   std::atomic<const std::byte*> next_ = nullptr;
   std::atomic<size_t> next_share_ = 0;  ///< Bytes of `next_` for each thread.
   alignas(64) std::atomic<uint32_t> unfinished_ = 0;
@@ -83,5 +86,9 @@ class ThreadPool {
   std::exception_ptr failure_;
   std::vector<std::jthread> workers_;
 };
+
+inline ForEach on(ThreadPool& pool) {
+  return [&pool](size_t count, size_t weight, const auto& item) { pool.for_each(count, weight, item); };
+}
 
 }  // namespace kvgraft::kernels

@@ -59,12 +59,13 @@ class Runtime::Impl {
        const Stopwatch& loading)
       : options_(options),
         resources_(std::move(resources)),
+        opening_(open_store_early()),
         engine_(model_path, options.model, &resources_->pool()),
         info_(describe(options.model.name, engine_)),
         slots_(options.model.parallel),
         scheduler_(engine_, slots_, options.model.ubatch) {
     if (!options.model.draft_model.empty()) load_draft_model(cancel);
-    if (options.model.expected_tokens > 0) prepare(options.model.expected_tokens);
+    opening_ = {};
     info_.load_ms = loading.elapsed_ms();
   }
 
@@ -115,14 +116,11 @@ class Runtime::Impl {
                                   engine_, options_.model, resources_->pool());
   }
 
-  /// Opens the store and takes the first slot's memory at once, for a request that is coming.
-  void prepare(size_t tokens) {
-    // A failure is dropped with this future. The request meets it again, and reports it.
-    [[maybe_unused]] const auto opening =
-        std::async(std::launch::async, [&] { resources_->blocks(); });
-    engine::Cache& cache = engine_.cache();
-    resources_->pool().run(cache.row_sizes().size(),
-                           [&](size_t plane) { cache.populate(0, plane, tokens); });
+  /// Opens the store beside the model, for a request that is coming. A failure is dropped with the
+  /// future: the request meets it again, and reports it.
+  std::future<void> open_store_early() {
+    if (options_.model.expected_tokens == 0) return {};
+    return std::async(std::launch::async, [this] { resources_->blocks(); });
   }
 
   /// One request's path: take a slot, find, graft, and follow the computation.
@@ -210,6 +208,7 @@ class Runtime::Impl {
 
   const Options options_;
   const std::shared_ptr<runtime::Resources> resources_;
+  std::future<void> opening_;
   engine::Engine engine_;
   std::unique_ptr<engine::Engine> draft_model_;
   ModelInfo info_;

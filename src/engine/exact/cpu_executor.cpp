@@ -37,7 +37,7 @@ void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
     const exact::Op op = exact::find_op(node);
     op(pass, node);
   }
-  weights_.check();
+  weights_.finish(pool_, nodes);
 }
 
 }  // namespace kvgraft::engine

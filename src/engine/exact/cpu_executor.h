@@ -17,7 +17,10 @@ class CpuExecutor final : public Executor {
   /// belong to, its packed weights are shared with other processes.
   explicit CpuExecutor(kernels::ThreadPool& pool, const Model* model = nullptr);
 
+  bool warm_up() override { return weights_.verify_more(); }
+
  private:
+  void prepare(std::span<ggml_tensor* const> nodes) override { weights_.prepare(pool_, nodes); }
   void compute(std::span<ggml_tensor* const> nodes) override;
 
   kernels::ThreadPool& pool_;

@@ -31,6 +31,17 @@ bool needs_computing(const ggml_tensor& node) {
   return !view && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
 }
 
+void add_node(const ggml_tensor& node, Sha256& hash) {
+  const auto add_tensor = [&](const ggml_tensor* tensor) {
+    hash.field(tensor != nullptr ? tensor->name : "");
+    if (tensor == nullptr) return;
+    hash.field(ggml_type_name(tensor->type)).update(std::as_bytes(std::span(tensor->ne)));
+  };
+  hash.field(ggml_op_name(node.op)).update(std::as_bytes(std::span(node.op_params)));
+  add_tensor(&node);
+  std::ranges::for_each(node.src, add_tensor);
+}
+
 }  // namespace
 
 void Executor::take(ggml_tensor& node) noexcept try {
@@ -70,7 +81,10 @@ void Executor::run() noexcept {
       uncovered_ = fmt::format("{} in {}", ggml_op_desc(*lacking), (*lacking)->name);
     }
     recompute_temperatures();
-    if (!uncovered_ && !failure_) compute(nodes_);
+    if (rehearsed_ != nullptr) {
+      for (const ggml_tensor* node : nodes_) add_node(*node, *rehearsed_);
+    }
+    if (!uncovered_ && !failure_) rehearsed_ != nullptr ? prepare(nodes_) : compute(nodes_);
   } catch (...) {
     failure_ = std::current_exception();
   }

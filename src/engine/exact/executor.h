@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/hash.h"
 #include "engine/backend.h"
 
 namespace kvgraft::engine {
@@ -43,6 +44,12 @@ class Executor {
   /// kernels do not cover, it returns that node's description, and the results are void.
   std::optional<std::string> finish();
 
+  /// While `graphs` is not null, a graph is added to it and made ready, but not computed.
+  void rehearse(Sha256* graphs) { rehearsed_ = graphs; }
+
+  /// Does a little of the work that would otherwise delay the first graphs. False if none is left.
+  virtual bool warm_up() { return false; }
+
   /// "cpu", "cuda" or "opencl", a colon, and the hardware's name.
   virtual std::string device() const { return describe_cpu(); }
 
@@ -59,11 +66,13 @@ class Executor {
   /// Computes a whole graph of covered nodes, in order. Its inputs lie in host memory, and its
   /// outputs must be there on return.
   virtual void compute(std::span<ggml_tensor* const> nodes) = 0;
+  virtual void prepare(std::span<ggml_tensor* const> /*nodes*/) {}
 
   void run() noexcept;
   void recompute_temperatures();
 
   std::optional<AttentionTemperature> temperature_;
+  Sha256* rehearsed_ = nullptr;
   std::vector<ggml_tensor*> nodes_;
   ggml_tensor latest_{};  ///< The last of `nodes_`, as it was before it became a custom op.
   std::optional<std::string> uncovered_;

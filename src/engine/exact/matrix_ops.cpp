@@ -87,7 +87,7 @@ void multiply(Pass& pass, const ggml_tensor& node) {
                             : spares[i].reserve<float>(ggml_nelements(nodes[i]));
     if (i > 0) pass.early.push_back({nodes[i], outputs});
     products[i] = products_of(*nodes[i], outputs);
-    all[i] = {&pass.weights.matrix(pass.pool, *nodes[i]->src[0]), products[i]};
+    all[i] = {&pass.weights.matrix(pass.pool, *nodes[i]->src[0], products[i]), products[i]};
   }
   kernels::multiply_together(pass.pool, all, next_weights(pass, nodes));
 }

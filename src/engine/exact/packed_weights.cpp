@@ -80,7 +80,8 @@ bool PackedWeights::accepts(const ggml_tensor& tensor) {
 }
 
 void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
-  if (!std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
+  if (std::exchange(met_damage_, false) || !std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
+    verified_ = 0;
     matrices_.clear();
     storage_.clear();
   }
@@ -97,21 +98,43 @@ void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* co
   if (!missing.empty()) add(pool, missing, model_ != nullptr);
 }
 
-void PackedWeights::check() const {
+void PackedWeights::finish(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
   if (!std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
     fail(ErrorKind::Busy, "the cache of packed weights was overwritten while in use: try again");
   }
+  if (met_damage_) prepare(pool, nodes);
 }
 
-const Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor) {
-  const Place place = place_of(tensor);
-  if (!matrices_.contains(place)) add(pool, std::array{&tensor}, false);
-  return matrices_.at(place);
+const Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor,
+                                    std::span<const kernels::Product> products) {
+  if (const auto found = matrices_.find(place_of(tensor)); found != matrices_.end()) {
+    const auto& [matrix, storage] = found->second;
+    const size_t size = matrix.packed().size() / extent(tensor, 2);
+    size_t latest = SIZE_MAX;
+    const auto is_sound = [&](const kernels::Product& product) {
+      return std::exchange(latest, product.slice) == product.slice ||
+             storage_[storage].verify(matrix.packed().subspan(latest * size, size), on(pool));
+    };
+    if (std::ranges::all_of(products, is_sound)) return matrix;
+    met_damage_ = true;
+  }
+  add(pool, std::array{&tensor}, false);
+  return matrices_.at(place_of(tensor)).matrix;
+}
+
+bool PackedWeights::verify_more() {
+  constexpr size_t kStep = size_t{2} << 20;
+  const ByteView rest = storage_.empty() ? ByteView() : storage_[0].bytes().subspan(verified_);
+  const ByteView part = rest.first(std::min(kStep, rest.size()));
+  if (part.empty()) return false;
+  verified_ += part.size();
+  met_damage_ |= !storage_[0].verify(part);
+  return true;
 }
 
 Matrix::Bytes PackedWeights::unchecked_bytes(const ggml_tensor& tensor) const {
   const auto found = matrices_.find(place_of(tensor));
-  return found != matrices_.end() ? found->second.packed() : Matrix::Bytes();
+  return found != matrices_.end() ? found->second.matrix.packed() : Matrix::Bytes();
 }
 
 // Each row maps its neighbours too, so a long text would make all embeddings resident.
@@ -176,12 +199,13 @@ void PackedWeights::add(kernels::ThreadPool& pool, Tensors tensors, bool shared)
   };
   const auto make = [&](const CachedBytes::Write& write) {
     if (model_ == nullptr) return pack_all(write);
+    if (shared) model_->files().read_ahead();
     model_->read_weights([&] { pack_all(write); });
   };
   const auto key = shared ? std::optional(key_for(pool, *model_, tensors)) : std::nullopt;
-  const std::byte* packed = storage_.emplace_back(key, size, pool.size(), make).bytes().data();
+  const std::byte* packed = storage_.emplace_back(key, size, make).bytes().data();
   for (size_t i = 0; i < all.size(); ++i) {
-    matrices_.try_emplace(place_of(*tensors[i]), all[i], packed);
+    matrices_.insert_or_assign(place_of(*tensors[i]), Packed{{all[i], packed}, storage_.size() - 1});
     packed += room_for(all[i]);
   }
 }

@@ -30,11 +30,17 @@ class PackedWeights {
   /// Gets ready all the matrices that a graph multiplies by. It voids what `matrix` returned.
   void prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
 
-  /// Throws if the shared matrices were damaged since `prepare`, which will then mend them.
-  void check() const;
+  /// Call this after the graph. It throws if the shared matrices were overwritten meanwhile, and
+  /// the next `prepare` then mends them. Damage that `matrix` has met is mended now.
+  void finish(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
 
-  /// One that was not prepared is packed now, in private memory.
-  const kernels::Matrix& matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor);
+  /// A shared one may be used for `products` alone, whose slices are checked the first time. A matrix that is damaged, or was
+  /// not prepared, is packed now in private memory.
+  const kernels::Matrix& matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor,
+                                std::span<const kernels::Product> products = {});
+
+  /// Checks a little more of the shared matrices, on this thread. False if all are checked.
+  bool verify_more();
 
   /// Where a matrix lies, for fetching it ahead. Empty if it was not prepared.
   kernels::Matrix::Bytes unchecked_bytes(const ggml_tensor& tensor) const;
@@ -50,6 +56,11 @@ class PackedWeights {
   /// A tensor's data, columns and rows. Each graph makes its views afresh.
   using Place = std::tuple<const void*, size_t, size_t>;
 
+  struct Packed {
+    kernels::Matrix matrix;
+    size_t storage;
+  };
+
   static Place place_of(const ggml_tensor& tensor);
   kernels::Weights weights_of(const ggml_tensor& tensor);
   void add(kernels::ThreadPool& pool, Tensors tensors, bool shared);
@@ -58,7 +69,9 @@ class PackedWeights {
   std::vector<CachedBytes> storage_;
   std::map<kernels::WeightType, kernels::Codebook> codebooks_;
   std::map<const void*, size_t> rows_read_;  ///< Of each table, since it was released.
-  std::map<Place, kernels::Matrix> matrices_;
+  std::map<Place, Packed> matrices_;
+  size_t verified_ = 0;  ///< Bytes of the first storage that `verify_more` has been through.
+  bool met_damage_ = false;
 };
 
 }  // namespace kvgraft::engine::exact

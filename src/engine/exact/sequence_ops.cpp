@@ -30,10 +30,8 @@ void rotate(Pass& pass, const ggml_tensor& node) {
     return rotations.rope == rope && rotations.positions == positions;
   });
   if (known == pass.rotations.end()) {
-    const auto on_pool = std::bind_front(
-        &kernels::ThreadPool::for_each<std::function<void(size_t)>>, std::ref(pass.pool));
     known = pass.rotations.insert(
-        known, {rope, positions, {rope, row<int32_t>(*positions, {}), on_pool}});
+        known, {rope, positions, {rope, row<int32_t>(*positions, {}), on(pass.pool)}});
   }
   pass.for_each_row(node, [&](RowIndex i) {
     if (node.type == GGML_TYPE_F32)

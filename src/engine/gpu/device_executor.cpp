@@ -62,7 +62,7 @@ class DeviceExecutor final : public Executor {
     }
     journal_.finish();
     for (const ggml_tensor* output : outputs) mirror_.fetch(*output);
-    host_weights_.check();
+    host_weights_.finish(pool_, host_nodes);
   }
 
   void compute_on_device(Pass& pass, std::span<ggml_tensor* const> nodes) {
