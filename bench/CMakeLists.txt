@@ -7,6 +7,9 @@ target_link_libraries(kernel_bench PRIVATE kvgraft_kernels benchmark::benchmark)
 add_executable(encoder_bench EXCLUDE_FROM_ALL encoder.cpp)
 target_link_libraries(encoder_bench PRIVATE kvgraft_hub)
 
+add_executable(drafts_bench EXCLUDE_FROM_ALL drafts.cpp)
+target_link_libraries(drafts_bench PRIVATE kvgraft_runtime)
+
 add_executable(store_bench EXCLUDE_FROM_ALL store.cpp)
 target_link_libraries(store_bench PRIVATE kvgraft_upkeep)
 

@@ -87,7 +87,7 @@ struct Request {
   std::vector<std::string> stop;
   bool ignore_eos = false;
   bool control_text = false;  ///< Spell out control tokens in the reply, for a tool-call parser.
-  int draft = 8;              ///< Most tokens to speculate in one step; never changes the reply.
+  int draft = 64;             ///< Most tokens to speculate in one step; never changes the reply.
 
   bool use_cache = true;              ///< False reads and writes no state.
   std::optional<std::string> tenant;  ///< Overrides `Options::tenant`.
@@ -116,6 +116,7 @@ struct Usage {
   size_t grafted_tokens = 0;
   size_t computed_tokens = 0;  ///< Prompt tokens that went through the model.
   size_t decoded_tokens = 0;
+  size_t drafted_tokens = 0;  ///< Those of them that were drafted and accepted.
 
   Usage& operator+=(const Usage& other);
 };

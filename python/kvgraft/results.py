@@ -33,6 +33,7 @@ class Usage(Result):
     grafted_tokens: int
     computed_tokens: int
     decoded_tokens: int
+    drafted_tokens: int
 
 
 class Timings(Result):

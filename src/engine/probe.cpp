@@ -8,6 +8,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/backend.h"
 #include "engine/cached_bytes.h"
 #include "engine/model.h"
@@ -61,6 +62,7 @@ class Probe {
 
   /// Computes both graphs, and then repeats the second on grafted state.
   Findings run() {
+    log::debug("probing {}", model_.path().string());
     const Digest after_prefix = hash_logits(prefix());
     std::vector<std::byte> rows;
     std::vector<std::byte> snapshot;

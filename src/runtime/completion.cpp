@@ -33,6 +33,7 @@ Usage& Usage::operator+=(const Usage& other) {
   grafted_tokens += other.grafted_tokens;
   computed_tokens += other.computed_tokens;
   decoded_tokens += other.decoded_tokens;
+  drafted_tokens += other.drafted_tokens;
   return *this;
 }
 
@@ -40,7 +41,8 @@ void to_json(Json& json, const Usage& usage) {
   json = {{"prompt_tokens", usage.prompt_tokens},
           {"grafted_tokens", usage.grafted_tokens},
           {"computed_tokens", usage.computed_tokens},
-          {"decoded_tokens", usage.decoded_tokens}};
+          {"decoded_tokens", usage.decoded_tokens},
+          {"drafted_tokens", usage.drafted_tokens}};
 }
 
 void to_json(Json& json, const Timings& timings) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -8,18 +7,22 @@
 
 #include "kvgraft/completion.h"
 #include "runtime/model_drafter.h"
+#include "runtime/step_costs.h"
+#include "store/replies.h"
 
 namespace kvgraft::runtime {
 
-/// Guesses the next tokens from where the latest ones stood before in the context.
+/// Guesses the next tokens of one reply from where its latest ones stood before, in the context and
+/// in earlier replies.
 ///
-/// It scores its guess at every token, whether or not that guess was computed, and so learns at no
-/// cost how far to trust a match of each length in this reply. It drafts a token only while the
-/// chance of keeping it outweighs the time that it adds to the step. Where a draft model
-/// promises more than the match does, it asks that instead.
+/// It drafts a token only while the chance of keeping it outweighs the time that it adds to the
+/// step. That chance grows with the match, so a draft grows while it is accepted. It also scores
+/// the guess that it held back, and so learns at no cost how far to trust matches in this reply.
+/// Where a draft model promises more than the matches do, it asks that instead.
 class Drafter {
  public:
   void use(ModelDrafter model) { model_.emplace(std::move(model)); }
+  void use(store::ReplyTokens earlier) { earlier_ = std::move(earlier); }
 
   /// Call this whenever `tokens`, the prompt and the reply so far, has grown by one.
   void observe(std::span<const Token> tokens);
@@ -27,20 +30,17 @@ class Drafter {
   /// Up to `most` tokens that are likely to follow.
   std::vector<Token> draft(std::span<const Token> tokens, size_t most);
 
-  /// Reports the time of a step that checked `drafted` tokens. Time shapes drafts, never replies.
-  void record_step(size_t drafted, double ms);
+  StepCosts& costs() { return costs_; }
 
  private:
-  static constexpr size_t kLongestMatch = 8;
+  struct Guess {
+    Token token;
+    double chance;
+  };
 
-  void find_match(std::span<const Token> tokens);
-  std::vector<Token> continue_match(std::span<const Token> tokens, size_t most) const;
-
-  size_t length_ = 0;  ///< The last `length_` tokens also stand just before `source_`.
-  size_t source_ = 0;
-  /// The chance that a match of each length foretells one more token.
-  std::array<float, kLongestMatch + 1> chance_ = {0,     0.15F, 0.3F,  0.45F, 0.55F,
-                                                  0.65F, 0.7F,  0.75F, 0.85F};
+  store::ReplyTokens earlier_;
+  std::vector<Guess> guesses_;  ///< Of the last `draft`, as far as they are still to be scored.
+  double trust_ = 1;            ///< A factor on the odds of a match.
   StepCosts costs_;
   std::optional<ModelDrafter> model_;
 };

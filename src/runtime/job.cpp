@@ -28,8 +28,9 @@ Job::Job(const Request& request, engine::Engine& engine)
       sampler_(vocabulary_, request.sampling, tokens_),
       text_(request.stop) {}
 
-void Job::place(int slot, Graft graft, engine::Engine* draft_model) {
-  if (draft_model != nullptr) drafter_.use({*draft_model, slot, vocabulary_.size()});
+void Job::place(int slot, Graft graft, engine::Engine* draft_model, store::ReplyTokens earlier) {
+  drafter_.use(std::move(earlier));
+  if (draft_model != nullptr) drafter_.use(ModelDrafter{*draft_model, slot, vocabulary_.size()});
   slot_ = slot;
   graft_ = std::move(graft);
   computed_ = graft_.tokens;
@@ -43,7 +44,9 @@ bool Job::must_rest() const {
   return mailbox_.is_full() || (uncopied_ > 0 && context_.cache().ring() > 0);
 }
 
-void Job::start() {
+void Job::start(const StepCosts& costs) {
+  drafter_.costs() = costs;
+  drafter_.costs().plain_ms = 0;  // That depends on the length of the prompt.
   since_start_ = {};
   if (!context_.cache().adopt(slot_, graft_.tokens, std::exchange(graft_.snapshot, {}))) {
     log::warn("the stored state of {} tokens does not fit this model; recomputing", graft_.tokens);
@@ -57,6 +60,9 @@ engine::Part Job::next_part(size_t most) {
   if (prompt_left() > 0) return next_prompt_part(most);
   const size_t still_wanted = plan_.prompt_tokens + plan_.most_generated - tokens_.size();
   part_ = drafter_.draft(tokens_, std::min({plan_.most_drafted, most - 1, still_wanted - 1}));
+  // A damaged catalog may hold any number.
+  const auto is_known = [&](Token token) { return std::cmp_less(token, vocabulary_.size()); };
+  part_.erase(std::ranges::find_if_not(part_, is_known), part_.end());
   part_.insert(part_.begin(), tokens_.back());
   return {.slot = slot_, .position = computed_, .tokens = part_, .outputs = part_.size()};
 }
@@ -88,7 +94,7 @@ void Job::absorb(size_t offset, double ms, bool shared) {
     prompt_tokens_per_ms_ = static_cast<double>(part_.size()) / std::max(ms, 1.0);
     absorb_prompt(offset);
   } else {
-    drafter_.record_step(part_.size() - 1, ms);
+    if (!shared) drafter_.costs().record(part_.size() - 1, ms);
     absorb_reply(offset);
   }
   if (finish_) {

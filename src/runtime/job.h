@@ -34,7 +34,8 @@ class Job {
   Job(const Request& request, engine::Engine& engine);
 
   /// Gives the job its slot, which is also its slot of `draft_model`, before it is submitted.
-  void place(int slot, Graft graft, engine::Engine* draft_model = nullptr);
+  void place(int slot, Graft graft, engine::Engine* draft_model = nullptr,
+ store::ReplyTokens earlier = nullptr);
 
   const Plan& plan() const { return plan_; }
   Mailbox& mailbox() { return mailbox_; }
@@ -53,8 +54,9 @@ class Job {
   bool must_rest() const;
   size_t prompt_left() const;
 
-  /// Makes the graft the slot's sequence.
-  void start();
+  /// Makes the graft the slot's sequence. `costs` are what earlier jobs have learnt.
+  void start(const StepCosts& costs = {});
+  const StepCosts& costs() { return drafter_.costs(); }
   /// The next tokens to compute: at least one, and at most `most` unless a pinned chunk is longer.
   engine::Part next_part(size_t most);
   /// Takes in the last part, whose first token was number `offset` of a batch that took `ms`.

@@ -80,10 +80,10 @@ std::vector<Token> ModelDrafter::draft(std::span<const Token> tokens, size_t mos
   for (double kept = 1; draft.size() < std::min(most, kLongestGuessing);) {
     const Guess& guess = guesses_.emplace_back(guess_after(text));
     kept *= chance_at_[guess.level];
-    if (!StepCosts::pays(kept, costs.token)) break;
+    if (!StepCosts::pays(kept, costs.of_token(draft.size()))) break;
     draft.push_back(guess.token);
     text.push_back(guess.token);
-    if (!StepCosts::pays(kept * chance_, costs.token + guess_cost(costs))) break;
+    if (!StepCosts::pays(kept * chance_, costs.of_token(draft.size()) + guess_cost(costs))) break;
   }
   drafted_ = draft.size();
   return draft;
@@ -96,8 +96,8 @@ double ModelDrafter::guess_cost(const StepCosts& costs) const {
 // Books what the last attempt saved and cost.
 void ModelDrafter::settle(const StepCosts& costs) {
   if (guesses_.empty()) return;
-  const double cost = static_cast<double>(guesses_.size()) * guess_cost(costs) +
-                      static_cast<double>(drafted_) * costs.token;
+  double cost = static_cast<double>(guesses_.size()) * guess_cost(costs);
+  for (size_t i = 0; i < drafted_; ++i) cost += costs.of_token(i);
   move_towards(gain_, static_cast<double>(std::min(right_, drafted_)) - cost);
   guesses_.clear();
   judged_ = right_ = 0;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "runtime/step_costs.h"
 
 namespace kvgraft::runtime {
 
@@ -16,15 +17,6 @@ namespace kvgraft::runtime {
 std::unique_ptr<engine::Engine> load_draft_model(const std::filesystem::path& path,
                                                  const engine::Engine& target, ModelOptions options,
                                                  kernels::ThreadPool& pool);
-
-/// What a step of the main model costs.
-struct StepCosts {
-  double plain_ms = 0;  ///< With no draft; 0 until one has been timed.
-  double token = 0.25;  ///< What a drafted token adds, as a share of that.
-
-  /// A kept token saves less than a whole step once most steps keep some, hence the margin.
-  static bool pays(double chance, double cost) { return chance >= 1.3 * cost; }
-};
 
 /// Guesses the next tokens of one reply with a smaller model.
 ///

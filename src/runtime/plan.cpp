@@ -11,7 +11,7 @@ namespace {
 
 static_assert(engine::kGrid == store::kBlockTokens, "a pinned chunk must be one block");
 
-// Longer drafts are next to never kept whole, and each drafted token needs a row of logits.
+// Longer drafts would be no faster, and each drafted token needs a row of logits.
 constexpr int kLongestDraft = 64;
 
 void check_request(const Request& request, const engine::Engine& engine) {
@@ -63,7 +63,7 @@ Plan::Plan(const Request& request, const engine::Engine& engine)
   if (use_cache && !request.prompt_logprobs) {
     most_grafted = most_generated > 0 ? prompt_tokens - 1 : prompt_tokens;
   }
-  if (!pinned && !recurrent) most_drafted = std::clamp(request.draft, 0, kLongestDraft);
+  if (can_draft()) most_drafted = std::clamp(request.draft, 0, kLongestDraft);
   cuts = cuts_for(request, *this);
 }
 

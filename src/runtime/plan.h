@@ -18,6 +18,7 @@ struct Plan {
 
   /// The first position after `position` at which a block ends.
   size_t next_cut(size_t position) const;
+  bool can_draft() const { return !pinned && !recurrent; }
 
   /// State depends on the chunks that made it, so each block is one chunk of the prompt.
   bool pinned = false;

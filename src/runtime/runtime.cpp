@@ -145,10 +145,11 @@ class Runtime::Impl {
       nothing_to_capture.usage.grafted_tokens = plan.prompt_tokens;
       return nothing_to_capture;
     }
+    const bool drafts_from_store = chain && plan.most_drafted > 0 && plan.most_generated > 2;
     runtime::Holding held = std::exchange(lease->held(), {});
     const size_t in_place = shared_rows(held, wanted);
     job->place(lease->slot(), chain ? chain->restore(std::move(held), in_place) : runtime::Graft(),
-               draft_model_.get());
+               draft_model_.get(), drafts_from_store ? store->replies(scope) : nullptr);
     const double restore_ms = restoring.elapsed_ms();
 
     scheduler_.submit(job);
@@ -162,6 +163,12 @@ class Runtime::Impl {
       completion.diverged_at = chain->diverged_at();
       completion.timings.restore_ms = restore_ms;
     }
+    // A reply is kept only where its state may be, and where the model can use drafts.
+    if (chain && plan.can_draft() && request.most_captured >= job->tokens().size() && completion.tokens.size() > 2) {
+      const std::span kept = job->tokens().subspan(plan.prompt_tokens - std::min(plan.prompt_tokens, store::kReplyLead));
+      store->put_reply(scope, {kept.begin(), kept.end()}, begun);
+    }
+    completion.usage.drafted_tokens = std::min(completion.counters.accepted_tokens, completion.tokens.size());
     completion.usage.grafted_tokens = job->grafted();
     completion.usage.computed_tokens = plan.prompt_tokens - job->prompt_left() - job->grafted();
     completion.timings.prefill_ms = job->prefill_ms();

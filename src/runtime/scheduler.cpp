@@ -99,7 +99,10 @@ void Scheduler::run(const std::stop_token& stop) {
       prefill(decoded);
       owed_to_replies_ms = kReplyShare * prefilling.elapsed_ms();
     }
-    running_.remove_if([](const auto& job) { return job->has_ended(); });
+    running_.remove_if([this](const auto& job) {
+      if (job->has_ended()) costs_ = job->costs();
+      return job->has_ended();
+    });
   }
 }
 
@@ -111,7 +114,7 @@ bool Scheduler::wait_for_work(const std::stop_token& stop) {
   });
   const std::vector<std::shared_ptr<Job>> arrivals = std::exchange(submitted_, {});
   lock.unlock();
-  for (const auto& job : arrivals) attempt(*job, [&] { job->start(); });
+  for (const auto& job : arrivals) attempt(*job, [&] { job->start(costs_); });
   running_.insert(running_.begin(), arrivals.begin(), arrivals.end());
   return has_work;
 }

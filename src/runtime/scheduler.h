@@ -41,6 +41,7 @@ class Scheduler {
   Slots& slots_;
   const size_t prefill_step_;
   const bool can_batch_;
+  StepCosts costs_;
   std::list<std::shared_ptr<Job>> running_;  ///< In the order in which they next prefill.
 
   std::mutex mutex_;

@@ -102,6 +102,7 @@ class BlockStore::Impl {
 
   std::mutex reader_mutex;
   Disk reader;
+  ReplyReader replies;
 
   // For the jobs in `queue` alone.
   Disk writer;
@@ -179,6 +180,21 @@ void BlockStore::own(const Match& match, const Owner& owner) {
       if (link.end <= std::min(link.agrees_to, owner.tokens)) catalog.claim({link.id, owner.id});
     }
   });
+}
+
+void BlockStore::put_reply(const Scope& scope, std::vector<Token> tokens, Moment begun) {
+  const size_t bytes = std::span(tokens).size_bytes();
+  impl_->queue.push(bytes, [impl = impl_.get(), scope, tokens = std::move(tokens), begun] {
+    impl->writer.write_reply(scope, tokens, begun);
+  });
+}
+
+ReplyTokens BlockStore::replies(const Scope& scope) try {
+  const std::scoped_lock lock(impl_->reader_mutex);
+  return impl_->replies.read(impl_->reader.catalog(), scope);
+} catch (const Error& error) {
+  log::debug("earlier replies were not used: {}", error.what());  // `find` has warned.
+  return nullptr;
 }
 
 void BlockStore::count(const Usage& usage) {

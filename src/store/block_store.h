@@ -11,14 +11,15 @@
 #include "store/block.h"
 #include "store/match.h"
 #include "store/quotes.h"
+#include "store/replies.h"
 
 namespace kvgraft::store {
 
 /// State in tiers: memory, this disk, and a bucket. Thread-safe, and any number of BlockStores in
 /// any number of processes may share a folder.
 ///
-/// State is disposable, so `find`, `read`, `put`, `own` and `count` turn a failure into a warning,
-/// and the caller computes what it did not get.
+/// State is disposable, so all that a request calls turns a failure into a warning, and the caller
+/// computes what it did not get.
 class BlockStore {
  public:
   /// Opens or creates the store. Fails if it is unwritable, damaged or newer than this release.
@@ -46,6 +47,11 @@ class BlockStore {
   /// Makes `owner` an owner of the blocks of `match` that hold its tokens and no others.
   void own(const Match& match, const Owner& owner);
 
+  /// Queues a reply, with its lead, of a request that began at `begun`. See replies.h.
+  void put_reply(const Scope& scope, std::vector<Token> tokens, Moment begun);
+  /// Those that are on this disk, and so those that were put before the last `find`. May be null.
+  ReplyTokens replies(const Scope& scope);
+
   /// Adds a finished request to the counters of `status`.
   void count(const Usage& usage);
 
@@ -56,7 +62,7 @@ class BlockStore {
   bool has_room_for_knowledge(uint64_t bytes);
 
   /// Removes the blocks that only these entries own, those of prompts that hold their `quotes`, and
-  /// all that descend from either, under every model. Their tokens are then in no file, and no
+  /// all that descend from either, under every model, and all the tenant's replies. Their tokens are then in no file, and no
   /// request of the tenant that had begun, in any process, adds a block. Throws if it cannot.
   void remove_owners(std::string_view tenant, std::span<const std::string> owners,
                      const Quotes& quotes = {});

@@ -9,8 +9,6 @@
 namespace kvgraft::store {
 namespace {
 
-constexpr int64_t kPageSize = 8192;
-
 // Every character of a CREATE statement is part of the format.
 //
 // Pages of 8 KiB hold a full block's key in `blocks_by_tokens` without overflow. The triggers keep
@@ -91,7 +89,18 @@ constexpr std::string_view kFormat3 = R"sql(
 CREATE TABLE texts (
   block INTEGER PRIMARY KEY REFERENCES blocks ON DELETE CASCADE, text BLOB NOT NULL);
 )sql";
-constexpr int kSchemaStatements = 19;  // Those that start with CREATE.
+
+// See replies.h.
+constexpr std::string_view kFormat4 = R"sql(
+CREATE TABLE replies (
+  number INTEGER PRIMARY KEY,
+  id BLOB NOT NULL UNIQUE,
+  root BLOB NOT NULL,
+  tenant BLOB NOT NULL,
+  tokens BLOB NOT NULL);
+CREATE INDEX replies_by_root ON replies (root);
+)sql";
+constexpr int kSchemaStatements = 21;  // Those that start with CREATE.
 
 int64_t us_since_1970(Moment moment) {
   return std::chrono::duration_cast<std::chrono::microseconds>(moment.time_since_epoch()).count();
@@ -164,18 +173,19 @@ Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
     : database_(path, {.application_id = 0x4b564743,  // "KVGC"
                        .sql = std::string(kSchema),
                        .migrations = {{.format = 2, .sql = std::string(kFormat2)},
-                                      {.format = 3, .sql = std::string(kFormat3)}},
+                                      {.format = 3, .sql = std::string(kFormat3)},
+ {.format = 4, .sql = std::string(kFormat4)}},
                        .durable = false,
                        .cure = "run `kvgraft check` to rebuild it"}),
       checkpoint_pages_(
-          std::max<int64_t>(1, static_cast<int64_t>(log_bytes) / kPageSize / 2 - 16)) {
+          std::max<int64_t>(1, static_cast<int64_t>(log_bytes) / kCatalogPage / 2 - 16)) {
   database_.migrate();
   database_.execute(fmt::format("PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}",
                                 checkpoint_pages_, log_bytes * 3 / 4));
   // A flipped bit in the stored schema may still parse, and would then pass SQLite's own checks.
   const int64_t intact =
-      database_.integer("SELECT count(*) FROM sqlite_schema WHERE instr(? || ? || ?, sql) > 0",
-                        kSchema, kFormat2, kFormat3);
+      database_.integer("SELECT count(*) FROM sqlite_schema WHERE instr(? || ? || ? || ?, sql) > 0",
+                        kSchema, kFormat2, kFormat3, kFormat4);
   if (intact != kSchemaStatements) malformed();
 }
 
@@ -362,7 +372,7 @@ Totals Catalog::totals() {
   return {.blocks = static_cast<uint64_t>(row.integer(0)),
           .block_bytes = static_cast<uint64_t>(row.integer(1)),
           .owned_bytes = static_cast<uint64_t>(row.integer(2)),
-          .catalog_bytes = static_cast<uint64_t>(pages * kPageSize)};
+          .catalog_bytes = static_cast<uint64_t>(pages * kCatalogPage)};
 }
 
 bool Catalog::recount() {

@@ -15,6 +15,8 @@
 
 namespace kvgraft::store {
 
+inline constexpr int64_t kCatalogPage = 8192;
+
 /// What the catalog knows of a block.
 struct BlockRecord {
   BlockId id{};

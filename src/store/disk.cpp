@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "store/lookup.h"
+#include "store/replies.h"
 #include "store/settings.h"
 
 namespace kvgraft::store {
@@ -127,6 +128,19 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
   return wanted ? Outcome::Written : Outcome::Present;
 }
 
+void Disk::write_reply(const Scope& scope, std::span<const Token> tokens, Moment begun) {
+  const File writers = lock();
+  if (catalog_.erased_since(begun, scope.tenant) || catalog_.erased_since(begun)) return;
+  const uint64_t bytes = tokens.size_bytes() + 4 * kCatalogPage;  // A new page in each tree.
+  if (bytes > room_beside_knowledge()) return;
+  if (!has_room(bytes)) make_room(bytes, /*even_owned=*/false);
+  if (!has_room(bytes)) return;
+  sqlite::Transaction transaction(catalog_.database());
+  add_reply(catalog_, scope, tokens);
+  trim_replies(catalog_, budget_);
+  transaction.commit();
+}
+
 // No fsync: after a power cut a block may fail its checksum, and is then computed again.
 void Disk::publish(const Block& block, const BlockId& id) {
   catalog_.add_loose(id);
@@ -201,6 +215,7 @@ void Disk::evict(uint64_t bytes, bool even_owned, const BlockRecord* incoming) {
 void Disk::trim() {
   if (has_room(0)) return;
   const File writers = lock();
+  trim_replies(catalog_, budget_);
   make_room(0, true);
 }
 
@@ -208,6 +223,7 @@ bool Disk::evict_prompts() {
   const File writers = lock();
   evict(capacity(), false);
   catalog_.note_erasure();
+  erase_replies(catalog_);
   return !catalog_.victim(false, [](const BlockId&) { return true; });
 }
 
@@ -230,10 +246,12 @@ void Disk::remove_owners(const Digest& tenant, std::span<const std::string> owne
   sqlite::Transaction transaction(catalog_.database());
   catalog_.disown(tenant, owners);
   const bool has_erased_quotes = erase_quotes(catalog_, tenant, quotes);
+  const bool has_erased_replies = erase_replies(catalog_, tenant);
   catalog_.note_erasure(tenant);
   transaction.commit();
   sweep();
-  if (!(has_erased_quotes ? catalog_.database().purge() : catalog_.database().scrub())) {
+  sqlite::Database& database = catalog_.database();
+  if (!(has_erased_quotes || has_erased_replies ? database.purge() : database.scrub())) {
     log::warn("another process is reading the catalog; `kvgraft gc` will erase the last traces");
   }
 }

@@ -79,6 +79,9 @@ class Disk {
   /// erasure is `Overtaken`.
   Outcome write(const Block& block, std::span<const std::string> owners = {}, bool replace = false);
 
+  /// Keeps a reply for drafts, as far as a prompt's block would be kept. See replies.h.
+  void write_reply(const Scope& scope, std::span<const Token> tokens, Moment begun);
+
   /// How many bytes fit beside the blocks that have owners.
   uint64_t room_beside_knowledge();
   /// Whether `bytes` more fit with no eviction.
@@ -86,7 +89,7 @@ class Disk {
 
   /// Evicts until the budget holds, or all that is left is in use.
   void trim();
-  /// Evicts all that has no owner and is not in use. False if any was.
+  /// Evicts all that has no owner and is not in use, and all replies. False if any was in use.
   bool evict_prompts();
 
   /// Removes a block and all that descend from it, in use or not, and returns how many.

@@ -14,15 +14,19 @@ COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
     not (shutil.which(COMPILER) and shutil.which(EMULATOR)),
     reason="needs Debian's g++-aarch64-linux-gnu and qemu-user",
 )
-@pytest.mark.parametrize("cpu", ["armv8-a", "armv8.2-a+dotprod"])
-def test_neon_gives_the_golden_hashes(cpu, tmp_path):
+def test_neon_gives_the_golden_hashes_with_and_without_dot_products(tmp_path):
     (tmp_path / "hwy").symlink_to(f"{sys.prefix}/include/hwy")
     kernels = [path for path in ROOT.glob("src/kernels/*.cpp") if path.name != "isa.cpp"]
-    flags = f"-std=c++20 -O1 -ffp-contract=off -march={cpu} -static -DHWY_COMPILE_ONLY_STATIC"
+    flags = "-std=c++20 -O1 -ffp-contract=off -march=armv8-a -static -DHWY_COMPILE_ONLY_STATIC"
     includes = [f"-I{folder}" for folder in (tmp_path, ROOT / "src", ROOT / "tests")]
     main = ROOT / "tests/tools/print_kernel_hashes.cpp"
     program = tmp_path / "hashes"
     subprocess.run([COMPILER, *flags.split(), *includes, main, *kernels, "-o", program], check=True)
 
-    hashes = subprocess.check_output([EMULATOR, program], text=True)
-    assert hashes == (ROOT / "tests/fixtures/kernel_hashes.txt").read_text()
+    # Neither core has bfloat16, and the first has no `sdot`.
+    for cpu, has_dots in [("cortex-a53", False), ("cortex-a76", True)]:
+        trace = tmp_path / f"{cpu}.log"
+        command = [EMULATOR, "-cpu", cpu, "-d", "in_asm", "-D", trace, program]
+        hashes = subprocess.check_output(command, text=True)
+        assert hashes == (ROOT / "tests/fixtures/kernel_hashes.txt").read_text()
+        assert ("sdot" in trace.read_text()) == has_dots

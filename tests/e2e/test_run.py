@@ -74,6 +74,7 @@ def test_result_names_the_dumped_logits(kvgraft, tmp_path):
         "grafted_tokens": 0,
         "computed_tokens": 6,
         "decoded_tokens": 4,
+        "drafted_tokens": result["counters"]["accepted_tokens"],
     }
     assert kvgraft(*RUN, "-p", "Hello").stdout == result["text"] + "\n"
 

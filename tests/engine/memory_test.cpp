@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "engine/engine.h"
 #include "support/paths.h"
 
@@ -34,6 +35,32 @@ TEST(MemoryLimit, IsTheLowestOfAGroupAndItsAncestorsInEitherVersion) {
   // A container sees its own group as the top.
   write("sys/fs/cgroup/memory/memory.limit_in_bytes", "7000\n");
   EXPECT_EQ(memory_limit(root.path()), 7000U);
+}
+
+TEST(UsableCores, AreThePhysicalOnesWithinTheQuota) {
+  const test::TempDir root;
+  const auto write = [&](const std::string& name, const std::string& text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  const std::vector<int> cpus = {0, 1, 2, 3, 4, 5, 6, 7};
+  EXPECT_EQ(usable_cores(cpus, root.path()), 8);
+  for (const int cpu : cpus) {
+    write(fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu),
+          fmt::format("{},{}\n", cpu % 4, cpu % 4 + 4));
+  }
+  EXPECT_EQ(usable_cores(cpus, root.path()), 4);
+  EXPECT_EQ(usable_cores(std::vector{1, 5, 6}, root.path()), 2);
+
+  write("proc/self/cgroup", "4:cpuset:/\n3:cpu,cpuacct:/pod\n0::/user/shell\n");
+  write("sys/fs/cgroup/user/shell/cpu.max", "max 100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/pod/cpu.cfs_quota_us", "-1\n");
+  write("sys/fs/cgroup/cpu,cpuacct/pod/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(usable_cores(cpus, root.path()), 4);
+  write("sys/fs/cgroup/user/cpu.max", "350000 100000\n");
+  EXPECT_EQ(usable_cores(cpus, root.path()), 3);
+  write("sys/fs/cgroup/cpu,cpuacct/pod/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(usable_cores(cpus, root.path()), 1);
 }
 
 TEST(MemoryGuard, SaysWhatWouldFit) {

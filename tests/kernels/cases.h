@@ -78,6 +78,7 @@ class RandomMatrix {
         matrix_(weights_, pack(pool)) {}
 
   const kernels::Weights& weights() const { return weights_; }
+  const kernels::Matrix& matrix() const { return matrix_; }
 
   /// Multiplies each row of `inputs`, dealing them to the slices in equal runs.
   std::vector<float> times(kernels::ThreadPool& pool, const std::vector<float>& inputs) const {

@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <cmath>
+#include <deque>
+#include <set>
 #include <stdexcept>
 
 #include "base/file.h"
@@ -35,6 +37,43 @@ TEST(Goldens, HoldOnEveryInstructionSetAndThreadCount) {
     for (const size_t threads : {1, 2, 5}) {
       EXPECT_EQ(test::kernel_hashes(threads), expected) << name << " on " << threads;
     }
+  }
+}
+
+TEST(Isa, EachX86OneHasKernelsOfItsOwn) {
+  std::set<const PanelKernel*> kernels;
+  for (const std::string_view name : available_isas()) {
+    const Isa isa(name);
+    // On a CPU without later extensions, "avx512" is one of the two that follow it.
+    EXPECT_TRUE(name == "avx512" || kernels.insert(&panel_kernel(WeightType::Q8_0)).second) << name;
+  }
+}
+
+TEST(Matmul, ManyInputsAndMatricesTogetherGiveWhatEachGivesAlone) {
+  constexpr size_t kRows = 70;
+  constexpr size_t kColumns = 768;
+  constexpr size_t kInputs = 150;
+  ThreadPool pool(3);
+  const std::vector<float> inputs = Noise(1).floats(kInputs * kColumns);
+  std::deque<test::RandomMatrix> matrices;
+  std::deque<std::vector<float>> outputs;
+  std::deque<std::vector<Product>> products;
+  std::vector<Multiplication> all;
+  for (const test::WeightFormat& format : test::weight_formats()) {
+    float* out = outputs.emplace_back(kInputs * kRows).data();
+    products.emplace_back();
+    for (size_t i = 0; i < kInputs; ++i) {
+      products.back().push_back({0, &inputs[i * kColumns], out + i * kRows});
+    }
+    all.push_back({&matrices.emplace_back(pool, format, 1, kRows, kColumns).matrix(), products.back()});
+  }
+  multiply_together(pool, all);
+  for (size_t m = 0; m < matrices.size(); ++m) {
+    std::vector<float> apart;
+    for (auto input = inputs.begin(); input != inputs.end(); input += kColumns) {
+      for (const float v : matrices[m].times(pool, {input, input + kColumns})) apart.push_back(v);
+    }
+    EXPECT_EQ(hash_of(outputs[m]), hash_of(apart)) << test::weight_formats()[m].name;
   }
 }
 
@@ -74,7 +113,7 @@ RC_GTEST_PROP(Attention, AnySplitGivesTheSameBytes, ()) {
   ThreadPool pool(between(1, 3));
   const std::vector<float> whole = attention.compute(pool, end - 40, end);
 
-  const Isa isa(between(0, 4) == 0 ? "scalar" : current_isa());
+  const Isa isa(*rc::gen::elementOf(available_isas()));
   std::vector<float> pieces;
   for (size_t first = end - 40; first < end;) {
     const size_t next = std::min(end, first + between(1, 20));

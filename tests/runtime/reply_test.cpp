@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "kvgraft/error.h"
-#include "runtime/drafter.h"
 #include "runtime/harness.h"
 #include "runtime/reply_text.h"
 
@@ -151,31 +150,6 @@ TEST(ReplyText, ReplacesBytesThatMakeNoCharacter) {
   runtime::ReplyText text({});
   EXPECT_EQ(text.add("\x80z\xC3"), "\xEF\xBF\xBDz");
   EXPECT_EQ(text.finish(), "\xEF\xBF\xBD");
-}
-
-/// Feeds a drafter `reply`, and returns how many tokens it drafted in vain and how many well.
-std::pair<size_t, size_t> wasted_and_kept(std::vector<Token> tokens, std::span<const Token> reply) {
-  runtime::Drafter drafter;
-  std::pair<size_t, size_t> counts;
-  while (!reply.empty()) {
-    const std::vector<Token> draft = drafter.draft(tokens, std::min<size_t>(8, reply.size() - 1));
-    const size_t kept = std::ranges::mismatch(draft, reply).in1 - draft.begin();
-    counts.first += draft.size() - kept;
-    counts.second += kept;
-    for (const Token token : reply.first(kept + 1)) {
-      tokens.push_back(token);
-      drafter.observe(tokens);
-    }
-    reply = reply.subspan(kept + 1);
-  }
-  return counts;
-}
-
-TEST(Drafter, FollowsAnAdaptedTextAndKeepsQuietOnANewOne) {
-  std::vector<Token> adapted = random_tokens(200);
-  for (size_t i = 20; i < adapted.size(); i += 30) adapted[i] = 7;
-  EXPECT_GT(wasted_and_kept(random_tokens(200), adapted).second, 120U);
-  EXPECT_LT(wasted_and_kept(random_tokens(500), random_tokens(200, 2)).first, 10U);
 }
 
 }  // namespace

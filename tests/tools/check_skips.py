@@ -9,8 +9,6 @@ from xml.etree import ElementTree
 
 CPU = set(Path("/proc/cpuinfo").read_text().split())
 AVX512 = {"avx512f", "avx512vl", "avx512dq", "avx512bw", "avx512cd"}
-# The kernels use VNNI only on a CPU that has all of these.
-VNNI = {"avx512_vnni", "avx512vbmi", "avx512_vbmi2", "avx512_bitalg", "avx512_vpopcntdq", "vaes"}
 OPENCL_DRIVERS = [path.name for path in Path("/etc/OpenCL/vendors").glob("*.icd")]
 HAS_GPU = any(Path("/dev").glob("dri/renderD*")) or Path("/dev/nvidia0").exists()
 
@@ -18,7 +16,9 @@ HAS_GPU = any(Path("/dev").glob("dri/renderD*")) or Path("/dev/nvidia0").exists(
 HARDWARE = {
     "needs avx2": {"avx2", "fma", "f16c", "bmi2"} <= CPU,
     "needs avx512": AVX512 <= CPU,
-    "needs VNNI": AVX512 | VNNI <= CPU,
+    "needs avx-vnni": "avx_vnni" in CPU,
+    "needs skylake": AVX512 <= CPU,
+    "needs cascadelake": AVX512 | {"avx512_vnni"} <= CPU,
     "needs neon": "asimd" in CPU,
     "needs a GPU for Vulkan": HAS_GPU,
     "needs a GPU for cuda": Path("/dev/nvidia0").exists(),
