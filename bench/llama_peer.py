@@ -4,6 +4,7 @@
 llama-cpp-python, which builds llama.cpp natively as it installs.
 """
 
+import ctypes
 import importlib
 import json
 import os
@@ -42,30 +43,51 @@ def peak_memory() -> int:
 
 
 def speed(
-    llama: Any, model: str, prompt: int, decode: int, threads: int, flash: bool
+    llama: Any, model: str, prompt: int, decode: int, threads: int, state: str = "", **settings: bool
 ) -> dict[str, float]:
-    """The figures of `kvgraft bench --no-graft`. Python's own memory is not counted."""
-    before = peak_memory()
+    """What peer.py measures of kvgraft. `settings` has `flash` and `repack`.
+
+    The prompt's state is read from the file `state` if that is there, and otherwise written to it.
+    Python's own memory is not counted.
+    """
+    parameters = llama.llama_model_default_params()
+    parameters.use_extra_bufts = settings["repack"]
+    llama.llama_cpp.llama_model_default_params = lambda: parameters
+    before, start = peak_memory(), time.perf_counter()
     peer = llama.Llama(
         model,
-        n_ctx=prompt + decode + 4,
+        n_ctx=prompt + decode + 8,
         n_threads=threads,
         n_threads_batch=threads,
-        flash_attn=flash,
+        flash_attn=settings["flash"],
         verbose=False,
     )
+    load = time.perf_counter() - start
     tokens = random.Random(0).choices(range(peer.n_vocab()), k=prompt + decode)
     peer.eval(tokens[:8])
     peer.reset()
 
+    held = (llama.llama_token * prompt)(*tokens[:prompt])
     start = time.perf_counter()
-    peer.eval(tokens[:prompt])
-    prefilled = time.perf_counter()
+    if os.path.exists(state):
+        count = ctypes.byref(ctypes.c_size_t())
+        llama.llama_state_load_file(peer.ctx, state.encode(), held, prompt, count)
+        peer.n_tokens = prompt - 1
+        peer.eval(tokens[prompt - 1 : prompt])
+    else:
+        peer.eval(tokens[:prompt])
+    first = time.perf_counter() - start
+    if state and not os.path.exists(state):
+        llama.llama_state_save_file(peer.ctx, state.encode(), held, prompt)
+
+    start = time.perf_counter()
     for token in tokens[prompt:]:
         peer.eval([token])
     return {
-        "prefill_tokens_per_second": prompt / (prefilled - start),
-        "decode_tokens_per_second": decode / (time.perf_counter() - prefilled),
+        "load_ms": 1000 * load,
+        "first_token_ms": 1000 * first,
+        "prefill_tokens_per_second": prompt / first,
+        "decode_tokens_per_second": decode / (time.perf_counter() - start),
         "peak_memory_bytes": peak_memory() - before,
     }
 

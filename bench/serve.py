@@ -63,7 +63,7 @@ def main() -> None:
 
     rounds: list[tuple[float, float, float]] = []
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["-m", args.model, "-t", args.threads, "--json", "--store"]
+        flags = ["-m", args.model, "-t", args.threads, "--json", "--no-cache", "--store"]
         command = [str(BINARY), "serve", *flags, f"{folder}/serve", "--port", "0"]
         command += ["--parallel", str(args.clients)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:

@@ -9,7 +9,6 @@ The prompts are in ChatML, as SmolLM2 and Qwen read it.
 import argparse
 import json
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -82,19 +81,19 @@ def main() -> None:
     parser.add_argument("--binary", default=str(ROOT / "build/kvgraft"))
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as store:
-        command = [args.binary, "run", "--json", "-m", args.model, "-c", "1024"]
-        command += ["--store", store, "-n", "128", "--stop", "```"]
-        arms = ("--draft=0", "--draft=8")
-        if args.draft_model:
-            arms = ("--draft=8", f"--draft-model={args.draft_model}")
-        work = {
-            "writing code": [chat(task, opening="```python\n") for task in PROGRAMS],
-            "adapting a program": adaptations(),
-            "free prose": [chat(essay) for essay in ESSAYS],
-        }
-        for name, prompts in work.items():
-            print(f"{name}:", compare(command, arms, prompts, args.repeats), flush=True)
+    # With a store, each repeat would be drafted from the one before.
+    command = [args.binary, "run", "--json", "-m", args.model, "-c", "1024"]
+    command += ["--no-cache", "-n", "128", "--stop", "```"]
+    arms = ("--draft=0", "--draft=64")
+    if args.draft_model:
+        arms = ("--draft=64", f"--draft-model={args.draft_model}")
+    work = {
+        "writing code": [chat(task, opening="```python\n") for task in PROGRAMS],
+        "adapting a program": adaptations(),
+        "free prose": [chat(essay) for essay in ESSAYS],
+    }
+    for name, prompts in work.items():
+        print(f"{name}:", compare(command, arms, prompts, args.repeats), flush=True)
 
 
 if __name__ == "__main__":

@@ -172,6 +172,7 @@ void Context::decode(std::span<const Part> parts) {
       if (executor_) executor_->refresh(*plane, offset, size);
     }
   }
+  if (executor_) executor_->want_logits(std::ranges::max(parts, {}, &Part::outputs).outputs > 0);
   Batch batch(parts);
   const auto lock = cache_.lock_device();
   last_backend_error();

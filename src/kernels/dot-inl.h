@@ -149,8 +149,10 @@ HWY_INLINE VI add_quad_dots(VI sum, [[maybe_unused]] VU weights, [[maybe_unused]
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(weights.raw), "x"(inputs.raw));
 #elif HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "v"(inputs.raw));
+#elif HWY_TARGET != HWY_SCALAR && defined(__ARM_FEATURE_DOTPROD)
+  sum.raw = vdotq_s32(sum.raw, vreinterpretq_s8_u32(weights.raw), vreinterpretq_s8_s32(inputs.raw));
 #elif HWY_TARGET != HWY_SCALAR
-  asm(".arch_extension dotprod\nsdot %0.4s, %1.16b, %2.16b"
+  asm(".arch armv8.2-a+crypto+fp16+rcpc+dotprod\nsdot %0.4s, %1.16b, %2.16b"
       : "+w"(sum.raw)
       : "w"(weights.raw), "w"(inputs.raw));
 #endif

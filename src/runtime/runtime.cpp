@@ -1,7 +1,6 @@
 #include "kvgraft/runtime.h"
 
 #include <algorithm>
-#include <future>
 #include <mutex>
 #include <numeric>
 #include <optional>
@@ -59,13 +58,12 @@ class Runtime::Impl {
        const Stopwatch& loading)
       : options_(options),
         resources_(std::move(resources)),
-        opening_(open_store_early()),
         engine_(model_path, options.model, &resources_->pool()),
         info_(describe(options.model.name, engine_)),
         slots_(options.model.parallel),
         scheduler_(engine_, slots_, options.model.ubatch) {
     if (!options.model.draft_model.empty()) load_draft_model(cancel);
-    opening_ = {};
+    if (options.model.expected_tokens > 0) open_store_early();
     info_.load_ms = loading.elapsed_ms();
   }
 
@@ -116,11 +114,11 @@ class Runtime::Impl {
                                   engine_, options_.model, resources_->pool());
   }
 
-  /// Opens the store beside the model, for a request that is coming. A failure is dropped with the
-  /// future: the request meets it again, and reports it.
-  std::future<void> open_store_early() {
-    if (options_.model.expected_tokens == 0) return {};
-    return std::async(std::launch::async, [this] { resources_->blocks(); });
+  /// For a request that is coming, which meets a failure again and reports it.
+  void open_store_early() try {
+    resources_->blocks();
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
   }
 
   /// One request's path: take a slot, find, graft, and follow the computation.
@@ -215,7 +213,6 @@ class Runtime::Impl {
 
   const Options options_;
   const std::shared_ptr<runtime::Resources> resources_;
-  std::future<void> opening_;
   engine::Engine engine_;
   std::unique_ptr<engine::Engine> draft_model_;
   ModelInfo info_;

@@ -98,9 +98,8 @@ CREATE TABLE replies (
   root BLOB NOT NULL,
   tenant BLOB NOT NULL,
   tokens BLOB NOT NULL);
-CREATE INDEX replies_by_root ON replies (root);
 )sql";
-constexpr int kSchemaStatements = 21;  // Those that start with CREATE.
+constexpr int kSchemaStatements = 20;  // Those that start with CREATE.
 
 int64_t us_since_1970(Moment moment) {
   return std::chrono::duration_cast<std::chrono::microseconds>(moment.time_since_epoch()).count();

@@ -131,10 +131,7 @@ Disk::Outcome Disk::write(const Block& block, std::span<const std::string> owner
 void Disk::write_reply(const Scope& scope, std::span<const Token> tokens, Moment begun) {
   const File writers = lock();
   if (catalog_.erased_since(begun, scope.tenant) || catalog_.erased_since(begun)) return;
-  const uint64_t bytes = tokens.size_bytes() + 4 * kCatalogPage;  // A new page in each tree.
-  if (bytes > room_beside_knowledge()) return;
-  if (!has_room(bytes)) make_room(bytes, /*even_owned=*/false);
-  if (!has_room(bytes)) return;
+  if (!has_room(tokens.size_bytes() + 4 * kCatalogPage)) return;  // Its trees may need new pages.
   sqlite::Transaction transaction(catalog_.database());
   add_reply(catalog_, scope, tokens);
   trim_replies(catalog_, budget_);

@@ -79,7 +79,7 @@ class Disk {
   /// erasure is `Overtaken`.
   Outcome write(const Block& block, std::span<const std::string> owners = {}, bool replace = false);
 
-  /// Keeps a reply for drafts, as far as a prompt's block would be kept. See replies.h.
+  /// Keeps a reply for drafts, unless an erasure has overtaken it. It evicts no block.
   void write_reply(const Scope& scope, std::span<const Token> tokens, Moment begun);
 
   /// How many bytes fit beside the blocks that have owners.

@@ -10,8 +10,8 @@ namespace {
 /// A reply's number is this counter once its bytes are added, so numbers measure room too.
 constexpr std::string_view kBytesEver = "reply_bytes";
 constexpr std::string_view kErasures = "reply_erasures";
-/// What a reply takes beside its tokens, in its row and the indexes.
-constexpr size_t kRowBytes = 192;
+/// What a reply takes beside its tokens, in its row and the index.
+constexpr size_t kRowBytes = 160;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ void add_reply(Catalog& catalog, const Scope& scope, std::span<const Token> toke
 }
 
 void trim_replies(Catalog& catalog, uint64_t budget) {
-  constexpr uint64_t kMostBytes = uint64_t{32} << 20;
+  constexpr uint64_t kMostBytes = uint64_t{16} << 20;
   const uint64_t ever = catalog.counter(kBytesEver);
   // The oldest reply that stays may reach beyond the share.
   catalog.database().run("DELETE FROM replies WHERE number <= ?",
@@ -48,23 +48,21 @@ ReplyTokens ReplyReader::read(Catalog& catalog, const Scope& scope) {
   Held& held = held_.front();
   std::vector<Token> tokens;
   sqlite::Statement rows = catalog.database().query(
-      "SELECT number, tokens FROM replies WHERE root = ? AND number > ? ORDER BY number DESC",
+      "SELECT tokens FROM replies WHERE root = ? AND number > ? ORDER BY number DESC",
       scope.root(), held.newest);
-  int64_t newest = held.newest;
   while (tokens.size() < kMostReplyTokens && rows.step()) {
-    newest = std::max(newest, rows.integer(0));
-    const ByteView bytes = rows.blob(1);
+    const ByteView bytes = rows.blob(0);
     const size_t count = bytes.size() / sizeof(Token);
     tokens.resize(tokens.size() + count + 1, -1);
     std::ranges::copy(bytes.first(count * sizeof(Token)),
                       std::as_writable_bytes(std::span(tokens).last(count + 1)).begin());
   }
+  held.newest = catalog.counter(kBytesEver);
   if (tokens.empty()) return held.tokens;
   const size_t room = kMostReplyTokens - std::min(tokens.size(), kMostReplyTokens);
   const auto older = std::span(*held.tokens).first(std::min(room, held.tokens->size()));
   tokens.insert(tokens.end(), older.begin(), older.end());
   tokens.back() = -1;
-  held.newest = newest;
   return held.tokens = std::make_shared<const std::vector<Token>>(std::move(tokens));
 }
 

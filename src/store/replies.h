@@ -41,7 +41,7 @@ class ReplyReader {
   struct Held {
     Scope scope;
     uint64_t erasures = 0;
-    int64_t newest = 0;
+    uint64_t newest = 0;
     ReplyTokens tokens = std::make_shared<const std::vector<Token>>();
   };
 

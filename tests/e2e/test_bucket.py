@@ -166,7 +166,7 @@ def test_the_state_of_a_model_that_was_never_used_displaces_nothing(team):
 def test_remote_fetches_only_what_it_can_keep(team):
     a, b, _ = team.machines
     run(a, "--remote", team.url)
-    flags = ["--remote", team.url, "--budget", "700K"]
+    flags = ["--remote", team.url, "--budget", "740K"]
     for _ in range(2):
         assert run(b, *flags)["usage"]["grafted_tokens"] == 256
     assert b.json("status")["fetched_blocks"] == 1

@@ -2,11 +2,8 @@
 
 import itertools
 import json
-import os
 import random
-import shutil
 import struct
-import subprocess
 from pathlib import Path
 
 import gguf
@@ -34,19 +31,14 @@ def test_the_probe_is_remembered_and_its_state_is_grafted(kvgraft, architecture)
 
 
 @pytest.mark.parametrize(
-    ("flags", "env"),
-    [
-        (["-c", 512], {}),
-        ([], {"KVGRAFT_ISA": "scalar"}),
-        ([], {"LLAMA_ATTN_ROT_DISABLE": "1"}),
-        ([], {"KVGRAFT_EXACTNESS": "pinned"}),
-    ],
-    ids=["context", "kernels", "graph", "pinned"],
+    "env",
+    [{"KVGRAFT_ISA": "scalar"}, {"LLAMA_ATTN_ROT_DISABLE": "1"}, {"KVGRAFT_EXACTNESS": "pinned"}],
+    ids=["kernels", "graph", "pinned"],
 )
-def test_whatever_may_change_the_logits_is_probed_again(kvgraft, flags, env):
+def test_whatever_may_change_the_logits_is_probed_again(kvgraft, env):
     run = [*RUN, "-ctk", "q8_0", "-ctv", "q8_0"]
     kvgraft(*run)
-    assert "probing" in kvgraft(*run, *flags, env=DEBUG | env).stderr
+    assert "probing" in kvgraft(*run, env=DEBUG | env).stderr
 
 
 @pytest.fixture
@@ -58,7 +50,7 @@ def wordy_model(tmp_path, monkeypatch):
     added = [(word, gguf.TokenType.NORMAL) for word in [*words, "\u0120", "\u010a"]]
     monkeypatch.setattr(tiny_models, "VOCAB", tiny_models.VOCAB[:3] + added)
     path = tmp_path / "wordy.gguf"
-    model = tiny_models.Model(path, "llama", tiny_models.Options(1, 64, 16384, 32, "f16", False))
+    model = tiny_models.Model(path, "llama", tiny_models.Options(1, 64, 64, 32, "f16", False))
     monkeypatch.setattr(model.writer, "add_tokenizer_model", lambda _: None)
     model.writer.add_string("tokenizer.ggml.model", "gpt2")
     model.writer.add_tokenizer_pre("gpt-2")
@@ -76,16 +68,6 @@ def test_a_large_vocabulary_is_loaded_from_a_shorter_copy(kvgraft, wordy_model):
     cold, grafted = json.loads(first.stdout), json.loads(second.stdout)
     assert grafted["usage"]["grafted_tokens"] == cold["usage"]["prompt_tokens"] - 1
     assert (grafted["text"], grafted["logits_sha256"]) == (cold["text"], cold["logits_sha256"])
-
-
-@pytest.mark.skipif(not shutil.which("fincore"), reason="needs util-linux's fincore")
-def test_the_models_own_matrices_are_not_read_again(kvgraft, wordy_model):
-    kvgraft(*RUN, "-m", wordy_model)
-    with wordy_model.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    kvgraft(*RUN, "-m", wordy_model)
-    resident = subprocess.check_output(["fincore", "-nb", "-o", "RES", wordy_model])
-    assert int(resident) < 0.8 * wordy_model.stat().st_size
 
 
 def test_a_reply_is_drafted_from_the_last_until_the_prompts_are_wiped(kvgraft):

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "engine/cached_bytes.h"
+#include "engine/model.h"
 #include "engine/short_vocabulary.h"
 #include "support/paths.h"
 
@@ -48,6 +49,22 @@ RC_GTEST_PROP(UsableMerges, GiveEveryTextTheTokensThatAllMergesDo, ()) {
 TEST(UsableMerges, AreTheOneWayToEachToken) {
   const std::vector<std::string_view> merges = {"b é", "a b", "ab é", "a bé"};
   EXPECT_THAT(usable_merges(merges), testing::ElementsAre("b é", "a b", "a bé"));
+}
+
+TEST(Model, IsMappedAndNotRead) {
+  const std::filesystem::path path = canonical(std::filesystem::path(test::tiny_model("qwen3moe")));
+  const Model model(path, 0);
+  size_t mapped = 0;
+  size_t resident = 0;
+  std::ifstream maps("/proc/self/smaps");
+  for (std::string word; maps >> word;) {
+    if (word != path.string()) continue;
+    for (size_t kib = 0; word != "Rss:" && maps >> word;) {
+      if (word == "Size:" && maps >> kib) mapped += kib;
+      if (word == "Rss:" && maps >> kib) resident += kib;
+    }
+  }
+  EXPECT_LT(resident, mapped / 2);
 }
 
 class Cached : public testing::Test {

@@ -31,6 +31,7 @@ TEST_F(DraftModel, SavesStepsAndChangesNoLogit) {
   Request request = request_for(random_tokens(20), 40);
   request.sampling.presence_penalty = 100;  // No token recurs, so the text itself gives no drafts.
   request.ignore_eos = true;
+  request.use_cache = false;  // Nor do earlier replies.
   const Completion plain = Runtime(options_).generate(request);
   EXPECT_EQ(plain.counters.drafted_tokens, 0U);
 

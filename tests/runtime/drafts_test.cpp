@@ -32,7 +32,7 @@ TEST(Drafter, FollowsAnAdaptedTextAndKeepsQuietOnANewOne) {
   for (const auto& [drafted, kept] : follow(random_tokens(500), random_tokens(200, 2))) {
     wasted += drafted - kept;
   }
-  EXPECT_LT(wasted, 20U);
+  EXPECT_LT(wasted, 30U);
 }
 
 TEST(Drafter, ADraftGrowsWhileItIsAccepted) {

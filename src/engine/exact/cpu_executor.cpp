@@ -9,12 +9,10 @@
 namespace kvgraft::engine {
 namespace {
 
-/// A step of a prompt that needs no logits may end once the last layer has written its state.
-std::span<ggml_tensor* const> without_idle_end(std::span<ggml_tensor* const> nodes) {
-  const auto last = std::find_if(nodes.rbegin(), nodes.rend(), [](const ggml_tensor* node) {
-    return (node->flags & GGML_TENSOR_FLAG_OUTPUT) != 0 || node->view_src != nullptr;
-  });
-  return {nodes.begin(), last.base()};
+/// Up to the last node that writes to another tensor, as those do that keep the state.
+std::span<ggml_tensor* const> up_to_last_write(std::span<ggml_tensor* const> nodes) {
+  const auto writes = [](const ggml_tensor* node) { return node->view_src != nullptr; };
+  return {nodes.begin(), std::find_if(nodes.rbegin(), nodes.rend(), writes).base()};
 }
 
 }  // namespace
@@ -31,7 +29,7 @@ CpuExecutor::CpuExecutor(kernels::ThreadPool& pool, const Model* model)
 void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
   weights_.prepare(pool_, nodes);
   exact::Pass pass{.pool = pool_, .weights = weights_};
-  for (pass.ahead = without_idle_end(nodes); !pass.ahead.empty();) {
+  for (pass.ahead = wants_logits() ? nodes : up_to_last_write(nodes); !pass.ahead.empty();) {
     const ggml_tensor& node = *pass.ahead.front();
     pass.ahead = pass.ahead.subspan(1);
     const exact::Op op = exact::find_op(node);

@@ -44,6 +44,9 @@ class Executor {
   /// kernels do not cover, it returns that node's description, and the results are void.
   std::optional<std::string> finish();
 
+  /// Without logits, a device may leave out whatever follows the last write to the state.
+  void want_logits(bool wanted) { wants_logits_ = wanted; }
+
   /// While `graphs` is not null, a graph is added to it and made ready, but not computed.
   void rehearse(Sha256* graphs) { rehearsed_ = graphs; }
 
@@ -62,6 +65,9 @@ class Executor {
   /// Names the arithmetic, which all devices share. State made under another name is never reused.
   static std::string arithmetic();
 
+ protected:
+  bool wants_logits() const { return wants_logits_; }
+
  private:
   /// Computes a whole graph of covered nodes, in order. Its inputs lie in host memory, and its
   /// outputs must be there on return.
@@ -72,6 +78,7 @@ class Executor {
   void recompute_temperatures();
 
   std::optional<AttentionTemperature> temperature_;
+  bool wants_logits_ = true;
   Sha256* rehearsed_ = nullptr;
   std::vector<ggml_tensor*> nodes_;
   ggml_tensor latest_{};  ///< The last of `nodes_`, as it was before it became a custom op.

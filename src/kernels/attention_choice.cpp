@@ -1,4 +1,4 @@
-#include "kernels/attention.h"
+// Chooses between the two ways to compute attention.
 
 #include "kernels/attention_parts.h"
 
