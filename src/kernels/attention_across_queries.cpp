@@ -2,6 +2,7 @@
 // of its own from its scores to its output, so no maximum, sum or merge runs across lanes.
 
 #include <array>
+#include <numeric>
 #include <span>
 
 #include "kernels/targets.h"
@@ -90,8 +91,9 @@ struct Chunk {
 
 /// Also raises `tops` to the highest of each lane's scores.
 template <size_t kVectors>
-HWY_NOINLINE void score(const Chunk& chunk, const Strip& strip, Window tiles, VF* tops) {
+HWY_NOINLINE void score(Chunk& chunk, const Strip& strip, Window tiles, VF* tops) {
   const size_t runs = (chunk.rows.a.key_size + kRun - 1) / kRun;
+  Lookahead::Walk walk(chunk.ahead);
   for (size_t key = tiles.begin; key < tiles.end; key += kTile) {
     VF sums[kTile * kVectors];
 #pragma GCC unroll 24
@@ -100,6 +102,7 @@ HWY_NOINLINE void score(const Chunk& chunk, const Strip& strip, Window tiles, VF
     const VF* queries = strip.queries;
     VF* scores = chunk.scores + key * kVectors;
     for (size_t run = 0; run < runs; ++run, keys += kRunStride) {
+      for (size_t i = 0; i < kTile; i += 4) walk.step<2>();  // Twice the bytes of this run.
 #pragma GCC unroll 2
       for (size_t i = 0; i < kRun; ++i, queries += kVectors) {
         add_products<kVectors, kRun>(keys + i, queries, sums);
@@ -141,13 +144,11 @@ void mask(const Chunk& chunk, const Strip& strip, Window keys, VF* tops) {
 
 /// Turns one vector's scores into weights, and merges their top and total into the strip's.
 template <size_t kVectors>
-HWY_INLINE Merge weigh(Chunk& chunk, Strip& strip, size_t v, Window keys, VF its_top) {
-  Lookahead::Walk walk(chunk.ahead);
+HWY_INLINE Merge weigh(const Chunk& chunk, Strip& strip, size_t v, Window keys, VF its_top) {
   VF ways[kSumWays];
 #pragma GCC unroll 16
   for (VF& way : ways) way = hn::Zero(df);
   for (size_t key = keys.begin; key < keys.end; key += kTile) {
-    walk.step<4>();
     VF* scores = chunk.scores + key * kVectors + v;
     VF weights[kTile];
 #pragma GCC unroll 8
@@ -310,8 +311,10 @@ void attend_band(const QueryRows& rows, Window band) {
 void attend_across_queries(ThreadPool& pool, const Attention& a) {
   const size_t rows = QueryRows{a, 0, 0}.count();
   const size_t heads = a.streams * a.kv_heads;
-  const size_t fair = round_up(rows * heads / (4 * pool.size()) + 1, kMostVectors * kLanes);
-  const size_t band_rows = std::min(fair, kBandRows);
+  // Each band widens all its keys and values, so there are only as many as keep the threads even.
+  const size_t even = pool.size() / std::gcd(heads, pool.size());
+  const size_t wanted = round_up(round_up(rows, kBandRows) / kBandRows, heads < 8 * pool.size() ? even : 1);
+  const size_t band_rows = round_up(round_up(rows, wanted) / wanted, kLanes);
   const size_t bands = round_up(rows, band_rows) / band_rows;
   pool.run(heads * bands, [&](size_t task) HWY_ATTR {
     // By token, as the products before and after are dealt out.

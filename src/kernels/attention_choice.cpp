@@ -5,7 +5,7 @@
 namespace kvgraft::kernels {
 
 void attend(ThreadPool& pool, const Attention& attention) {
-  constexpr size_t kFewTokens = 12;
+  constexpr size_t kFewTokens = 16;
   (attention.tokens <= kFewTokens ? attend_across_keys : attend_across_queries)(pool, attention);
 }
 

@@ -52,12 +52,13 @@ class Lookahead {
     Walk& operator=(const Walk&) = delete;
     ~Walk() { ahead_.at_ = at_; }
 
+    /// Steps beyond the end of a row are lost, so take no more at once than a row is long.
     template <size_t kSteps>
     void step() {
 #pragma GCC unroll 16
       for (size_t i = 0; i < kSteps; ++i, at_ += pace_) __builtin_prefetch(at_);
       if (at_ >= ahead_.row_end_) [[unlikely]] {
-        ahead_.end_row(at_);
+        ahead_.end_row();
         resume();
       }
     }
@@ -80,9 +81,9 @@ class Lookahead {
     pace_ = pace;
   }
 
-  void end_row(const char* at) {
+  void end_row() {
     if (row_end_ == last_end_) return go_on_with(then_);
-    at_ = at + gap_;
+    at_ = row_end_ + gap_;
     row_end_ += stride_;
   }
 

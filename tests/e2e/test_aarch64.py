@@ -1,5 +1,6 @@
 """The kernels' golden hashes on Arm: cross-compiled, and run under emulation."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import pytest
 from conftest import ROOT
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
+# The emulator's trace has its encoding, but not its name.
+SDOT = re.compile(r":  4e[89].9[4-7].. ")
 
 
 @pytest.mark.skipif(
@@ -29,4 +32,4 @@ def test_neon_gives_the_golden_hashes_with_and_without_dot_products(tmp_path):
         command = [EMULATOR, "-cpu", cpu, "-d", "in_asm", "-D", trace, program]
         hashes = subprocess.check_output(command, text=True)
         assert hashes == (ROOT / "tests/fixtures/kernel_hashes.txt").read_text()
-        assert ("sdot" in trace.read_text()) == has_dots
+        assert bool(SDOT.search(trace.read_text())) == has_dots

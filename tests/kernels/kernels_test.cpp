@@ -116,7 +116,7 @@ RC_GTEST_PROP(Attention, AnySplitGivesTheSameBytes, ()) {
   const Isa isa(*rc::gen::elementOf(available_isas()));
   std::vector<float> pieces;
   for (size_t first = end - 40; first < end;) {
-    const size_t next = std::min(end, first + between(1, 20));
+    const size_t next = std::min(end, first + between(1, 24));
     for (const float v : attention.compute(pool, first, next)) pieces.push_back(v);
     first = next;
   }

@@ -31,11 +31,12 @@ bool needs_computing(const ggml_tensor& node) {
   return !view && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
 }
 
-/// Leaves out the outer sizes, in which contexts of other lengths and slots differ to no effect.
+/// Leaves out the outer sizes and the numbers of nodes, in which contexts of other lengths and slots differ to no effect.
 void add_node(const ggml_tensor& node, Sha256& hash) {
   const auto add_tensor = [&](const ggml_tensor* tensor) {
-    hash.field(tensor != nullptr ? exact::whole_of(*tensor).name : "");
     if (tensor == nullptr) return;
+    const ggml_tensor& whole = exact::whole_of(*tensor);
+    hash.field(whole.op == GGML_OP_NONE ? whole.name : "");
     hash.field(ggml_type_name(tensor->type)).field(std::to_string(tensor->ne[0]));
   };
   hash.field(ggml_op_name(node.op)).update(std::as_bytes(std::span(node.op_params)));
