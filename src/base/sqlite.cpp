@@ -229,6 +229,8 @@ void Database::connect(const std::string& name, int flags) {
   handle_.reset(opened);
   require(code);
   sqlite3_busy_timeout(opened, kBusyTimeoutMs);
+  // Or a statement that compares an indexed column is compiled again for each new value.
+  sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_QPSG, 1, nullptr);
 }
 
 void Database::configure() {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -81,32 +82,62 @@ class Vocabulary::PromptBuilder {
   PromptBuilder(const Vocabulary& vocabulary, const MarkedText& marked)
       : vocabulary_(vocabulary), text_(marked.text), boundaries_(marked.boundaries) {}
 
-  /// Adds the plain text before `offset`, then the control token there. Returns where it ends.
+  /// Notes the plain text before `offset`, then the control token there. Returns where it ends.
   size_t add_control(const Control& control, size_t offset) {
+    const size_t begin = stretches_.empty() ? 0 : stretches_.back().end;
     size_t plain_end = offset;
-    while (control.strips_left && plain_end > done_ && is_white(plain_end - 1)) --plain_end;
-    add_plain(plain_end);
-    prompt_.tokens.push_back(control.token);
-    done_ = offset + control.text.size();
-    while (control.strips_right && done_ < text_.size() && is_white(done_)) ++done_;
-    place_boundaries(prompt_.tokens.size() - 1);
-    return done_;
+    while (control.strips_left && plain_end > begin && is_white(plain_end - 1)) --plain_end;
+    size_t end = offset + control.text.size();
+    while (control.strips_right && end < text_.size() && is_white(end)) ++end;
+    stretches_.push_back({plain_end, control.token, end});
+    return end;
   }
 
   Prompt finish() {
+    const std::map<std::string_view, std::vector<Token>> tokens = tokenize_plain_texts();
+    const auto add_plain = [&](size_t end) {
+      const size_t first_token = prompt_.tokens.size();
+      std::ranges::copy(tokens.at(text_.substr(done_, end - done_)),
+                        std::back_inserter(prompt_.tokens));
+      done_ = end;
+      place_boundaries(first_token);
+    };
+    for (const Stretch& stretch : stretches_) {
+      add_plain(stretch.plain_end);
+      prompt_.tokens.push_back(stretch.control);
+      done_ = stretch.end;
+      place_boundaries(prompt_.tokens.size() - 1);
+    }
     add_plain(text_.size());
     return std::move(prompt_);
   }
 
  private:
+  /// Plain text, and then a control token.
+  struct Stretch {
+    size_t plain_end;
+    Token control;
+    size_t end;
+  };
+
   bool is_white(size_t offset) const { return kWhiteSpace.find(text_[offset]) != kWhiteSpace.npos; }
 
-  void add_plain(size_t end) {
-    const size_t first_token = prompt_.tokens.size();
-    const std::vector<Token> tokens = vocabulary_.tokenize(text_.substr(done_, end - done_));
-    prompt_.tokens.insert(prompt_.tokens.end(), tokens.begin(), tokens.end());
-    done_ = end;
-    place_boundaries(first_token);
+  /// Each different one once, on all cores: a long chat has hundreds.
+  std::map<std::string_view, std::vector<Token>> tokenize_plain_texts() const {
+    std::map<std::string_view, std::vector<Token>> tokens;
+    size_t begin = 0;
+    for (const Stretch& stretch : stretches_) {
+      tokens[text_.substr(begin, stretch.plain_end - begin)];
+      begin = stretch.end;
+    }
+    tokens[text_.substr(begin)];
+    std::vector<decltype(tokens)::value_type*> list;
+    list.reserve(tokens.size());
+    for (auto& entry : tokens) list.push_back(&entry);
+    const size_t threads = std::min<size_t>(available_cores(), text_.size() / kBytesPerPart);
+    parallel_for(list.size(), threads,
+                 [&](size_t i) { list[i]->second = vocabulary_.tokenize(list[i]->first); });
+    return tokens;
   }
 
   // Counts back from the end, since a tokenizer may put a space of its own at the start. A
@@ -125,6 +156,7 @@ class Vocabulary::PromptBuilder {
   const Vocabulary& vocabulary_;
   std::string_view text_;
   std::span<const size_t> boundaries_;  ///< Those not yet placed.
+  std::vector<Stretch> stretches_;
   size_t done_ = 0;
   Prompt prompt_;
 };
