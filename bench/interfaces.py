@@ -151,7 +151,9 @@ class Mcp:
     """It cannot add files, so it is given the store that the command has filled."""
 
     def __init__(self, store: Path, model: str, stack: ExitStack) -> None:
-        self.server = start([*Command(store.with_name("Command"), model, stack).command, "mcp"], stack)
+        self.server = start(
+            [*Command(store.with_name("Command"), model, stack).command, "mcp"], stack
+        )
 
     def __call__(self, tool: str, **arguments: object) -> None:
         assert self.server.stdin is not None
@@ -257,7 +259,9 @@ def main() -> None:
         rows = [*generation(text, questions), *knowledge(args.data, args.work, questions)]
         for name, method, inputs, call in (row for row in rows if args.only in row[0]):
             actions = [getattr(face, method, None) for face in faces]
-            cells = [median_ms(partial(call, action), inputs) if action else "" for action in actions]
+            cells = [
+                median_ms(partial(call, action), inputs) if action else "" for action in actions
+            ]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -43,7 +43,13 @@ def peak_memory() -> int:
 
 
 def speed(
-    llama: Any, model: str, prompt: int, decode: int, threads: int, state: str = "", **settings: bool
+    llama: Any,
+    model: str,
+    prompt: int,
+    decode: int,
+    threads: int,
+    state: str = "",
+    **settings: bool,
 ) -> dict[str, float]:
     """What peer.py measures of kvgraft. `settings` has `flash` and `repack`.
 

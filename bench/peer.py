@@ -133,7 +133,9 @@ class Table:
             read = model.stat().st_size + 500 * MODELS[size][1]
             shares = [run[DECODE] * read / run["memory_bytes_per_second"] for run in runs]
             rates = sorted(round(run["memory_bytes_per_second"] / 1e9) for run in runs)
-            print(f"| its share of the bandwidth | {statistics.median(shares):.0%} of {rates} GB/s |")
+            print(
+                f"| its share of the bandwidth | {statistics.median(shares):.0%} of {rates} GB/s |"
+            )
 
     def long(self) -> None:
         model = self.pull("135M")
@@ -217,13 +219,19 @@ def main() -> None:
     parser.add_argument("--types", nargs="+", default=TYPES.split(), help="on random models")
     parser.add_argument("--baseline", type=Path, help="another kvgraft to compare with")
     parser.add_argument(
-        "--flash", nargs="*", choices=["on", "off"], default=["on", "off"], help="none: no llama.cpp"
+        "--flash",
+        nargs="*",
+        choices=["on", "off"],
+        default=["on", "off"],
+        help="none: no llama.cpp",
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
 
-    print("| work | kvgraft | baseline | llama.cpp, repacking | llama.cpp, not |\n|---|---|---|---|---|")
+    print(
+        "| work | kvgraft | baseline | llama.cpp, repacking | llama.cpp, not |\n|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as folder:
         table = Table(args, Path(folder))
         for part in args.only:

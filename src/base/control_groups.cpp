@@ -15,7 +15,8 @@ std::vector<std::filesystem::path> control_groups(std::string_view controller,
   while (std::getline(lines, id, ':') && std::getline(lines, controllers, ':') &&
          std::getline(lines, name)) {
     const std::string wanted = "," + std::string(controller) + ",";
-    if (!controllers.empty() && ("," + controllers + ",").find(wanted) == std::string::npos) continue;
+    if (!controllers.empty() && ("," + controllers + ",").find(wanted) == std::string::npos)
+      continue;
     for (auto group = std::filesystem::path(name).relative_path();; group = group.parent_path()) {
       folders.push_back(root / "sys/fs/cgroup" / controllers / group);
       if (group.empty()) break;

@@ -38,7 +38,8 @@ int available_cores() {
   static const int count = [] {
     cpu_set_t allowed;
     const bool is_known = sched_getaffinity(0, sizeof(allowed), &allowed) == 0;
-    const auto most = is_known ? CPU_SETSIZE : static_cast<int>(std::thread::hardware_concurrency());
+    const auto most =
+        is_known ? CPU_SETSIZE : static_cast<int>(std::thread::hardware_concurrency());
     std::vector<int> cpus;
     for (int cpu = 0; cpu < most; ++cpu) {
       if (!is_known || CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);

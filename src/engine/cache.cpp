@@ -57,7 +57,8 @@ bool Cache::learn_layout(size_t tokens, bool recurrent) {
 
 void Cache::mark_planes(size_t tokens) {
   for (uint32_t index = 0; index < tensors_.size(); ++index) {
-    const std::vector<uint32_t> marks(tokens * row_bytes(tensors_[index]) / sizeof index, index + 1);
+    const std::vector<uint32_t> marks(tokens * row_bytes(tensors_[index]) / sizeof index,
+                                      index + 1);
     ggml_backend_tensor_set(tensors_[index], marks.data(), 0, std::span(marks).size_bytes());
   }
 }

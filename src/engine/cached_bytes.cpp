@@ -1,6 +1,6 @@
-// A file is named by its key. It holds the bytes, the checksum of each piece of 256 KiB, the count of
-// the bytes, and a SHA-256 of the key, the checksums and the count. So a file needs no sync: what a
-// crash tears is found and made again.
+// A file is named by its key. It holds the bytes, the checksum of each piece of 256 KiB, the count
+// of the bytes, and a SHA-256 of the key, the checksums and the count. So a file needs no sync:
+// what a crash tears is found and made again.
 
 #include "engine/cached_bytes.h"
 
@@ -185,7 +185,8 @@ class CachedBytes::Mapping {
     if (part.empty()) return true;
     const auto offset = static_cast<size_t>(part.data() - bytes_.data());
     const size_t first = offset / kPiece;
-    const std::span states = std::span(states_).first(pieces_in(offset + part.size())).subspan(first);
+    const std::span states =
+        std::span(states_).first(pieces_in(offset + part.size())).subspan(first);
     const auto is_sound = [](State state) { return state == State::Sound; };
     if (std::ranges::all_of(states, is_sound)) return true;
     for_each(states.size(), kPiece, [&](size_t i) {
@@ -217,7 +218,8 @@ class CachedBytes::Mapping {
   void condemn() {
     if (std::exchange(is_condemned_, true)) return;
     log::warn("{} is damaged, so it is made again from the model", file_.path().string());
-    if (FileStamp::of(file_.path()).inode == file_.first_stamp().inode) ::unlink(file_.path().c_str());
+    if (FileStamp::of(file_.path()).inode == file_.first_stamp().inode)
+      ::unlink(file_.path().c_str());
   }
 
   WatchedFile file_;

@@ -61,8 +61,8 @@ template <class Result, class Work>
 Result remembered(const Digest& key, const Work& work) {
   Result result{};
   const auto bytes = std::as_writable_bytes(std::span(&result, 1));
-  if (auto kept = CachedBytes::find(key); kept && kept->bytes().size() == bytes.size() &&
-                                          kept->verify(kept->bytes())) {
+  if (auto kept = CachedBytes::find(key);
+      kept && kept->bytes().size() == bytes.size() && kept->verify(kept->bytes())) {
     std::ranges::copy(kept->bytes(), bytes.begin());
     if (kept->is_intact()) return result;
   }

@@ -1,6 +1,6 @@
 // ggml has no public way to give a context other buffers, so we replace three of the functions in
-// the tables of its CPU buffers. llama.cpp leaves a mapped file unread only on a NUMA machine, so we
-// also answer that question for it.
+// the tables of its CPU buffers. llama.cpp leaves a mapped file unread only on a NUMA machine, so
+// we also answer that question for it.
 
 #include "engine/lazy_buffers.h"
 

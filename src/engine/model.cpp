@@ -94,7 +94,8 @@ Model::Model(fs::path path, int gpu_layers) : path_(std::move(path)), files_(pat
     fail(ErrorKind::InvalidInput, "{} is a {} model, which does not continue text", path_.string(),
          architecture());
   }
-  if (key && !short_one && vocabulary_size() >= kLeastShortened) ShortVocabulary::keep(*key, files_);
+  if (key && !short_one && vocabulary_size() >= kLeastShortened)
+    ShortVocabulary::keep(*key, files_);
 }
 
 void Model::load_beside(ShortVocabulary vocabulary, int gpu_layers) {
@@ -102,7 +103,8 @@ void Model::load_beside(ShortVocabulary vocabulary, int gpu_layers) {
       {{.tag = LLAMA_KV_OVERRIDE_TYPE_STR, .key = "tokenizer.ggml.model", .val_str = "none"},
        {.tag = LLAMA_KV_OVERRIDE_TYPE_INT, .val_i64 = static_cast<int64_t>(vocabulary.tokens)}}};
   fmt::format_to(without[1].key, "{}.vocab_size", vocabulary.architecture);
-  speller_ = run_beside([path = path_, file = std::move(vocabulary.file)] { return load_vocabulary(path, file); });
+  speller_ = run_beside(
+      [path = path_, file = std::move(vocabulary.file)] { return load_vocabulary(path, file); });
   llama_model_params params = model_params(gpu_layers);
   params.kv_overrides = without.data();
   model_ = load(path_, params);

@@ -137,8 +137,8 @@ FileStamp FileStamp::of(const std::filesystem::path& path) {
 }
 
 std::string to_string(const FileStamp& stamp) {
-  return fmt::format("{} {} {} {} {}", stamp.device, stamp.inode, stamp.size, stamp.modified.count(),
-                     stamp.changed.count());
+  return fmt::format("{} {} {} {} {}", stamp.device, stamp.inode, stamp.size,
+                     stamp.modified.count(), stamp.changed.count());
 }
 
 WatchedFile::WatchedFile(const std::filesystem::path& path)

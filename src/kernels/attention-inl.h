@@ -80,11 +80,14 @@ HWY_INLINE void expand_blocks(const CacheBlock* blocks, size_t size, Float16* to
 /// The keys or the values of a cache.
 struct Plane {
   static Plane keys_of(const Attention& a) { return {a.keys, a.key_size, a.quantised_keys}; }
-  static Plane values_of(const Attention& a) { return {a.values, a.value_size, a.quantised_values}; }
+  static Plane values_of(const Attention& a) {
+    return {a.values, a.value_size, a.quantised_values};
+  }
 
   /// One head's vectors at `count` positions of a chunk, as float16 in whole runs of `run`. If they
   /// do not lie so in the cache, they are copied, and last until this thread's next call.
-  HWY_INLINE Strided<const Float16> read(const QueryRows& rows, size_t first, size_t count, size_t run) const {
+  HWY_INLINE Strided<const Float16> read(const QueryRows& rows, size_t first, size_t count,
+                                         size_t run) const {
     const Strided<const Float16> cached{reinterpret_cast<const Float16*>(rows.cached(heads, first)),
                                         heads.position_stride};
     return !quantised && size % run == 0 ? cached : copy_of(cached, count, run);

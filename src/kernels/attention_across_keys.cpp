@@ -37,7 +37,8 @@ HWY_INLINE void transpose_slab(Strided<const Float16> from, Float16* to) {
   for (Halves& row : rows) {
     row = hn::LoadU(d, key);
     key += from.stride;
-    asm("" : "+r"(key));  // Or the compiler keeps an address for each row, and runs out of registers.
+    asm(""
+        : "+r"(key));  // Or the compiler keeps an address for each row, and runs out of registers.
   }
   // Three perfect shuffles of eight vectors swap row and column within each 128-bit block.
 #pragma GCC unroll 3
@@ -93,7 +94,8 @@ Strided<const Float16> whole_strip(Strided<const Float16> keys, size_t size, Win
   thread_local Scratch scratch;
   const Strided<Float16> strip{scratch.reserve<Float16>(kKeys * size), size};
   std::fill_n(strip.data, kKeys * size, Float16());
-  for (size_t i = 0; i < used.size(); ++i) std::copy_n(keys[i], size, strip[used.begin % kKeys + i]);
+  for (size_t i = 0; i < used.size(); ++i)
+    std::copy_n(keys[i], size, strip[used.begin % kKeys + i]);
   return strip;
 }
 
@@ -240,10 +242,14 @@ class Stream {
 
  private:
   QueryRows rows_of(size_t kv_head) const { return {a_, stream_, kv_head}; }
-  Strided<float> partials_of(size_t slot) const { return partials_.from(0, slot * (kSums + width_)); }
+  Strided<float> partials_of(size_t slot) const {
+    return partials_.from(0, slot * (kSums + width_));
+  }
 
   /// The positions of a chunk that some token sees.
-  Window used_of(size_t chunk) const { return window_ & Window{chunk * kChunk, (chunk + 1) * kChunk}; }
+  Window used_of(size_t chunk) const {
+    return window_ & Window{chunk * kChunk, (chunk + 1) * kChunk};
+  }
 
   static Window first_strip(Window used) {
     return used & Window{used.begin, (used.begin / kKeys + 1) * kKeys};
@@ -295,7 +301,7 @@ class Stream {
   size_t width_;       ///< Of a row of sums.
   Window window_;      ///< Covers those of all tokens.
   Window chunks_;
-  Strided<float> queries_{};  ///< [row][key_size], scaled
+  Strided<float> queries_{};   ///< [row][key_size], scaled
   Strided<float> partials_{};  ///< [row][chunk of `chunks_`][Partial]
 };
 

@@ -85,7 +85,7 @@ struct Chunk {
   size_t index;
   const float* keys;
   const float* values;
-  VF* scores;  ///< [kChunk][vector of a strip]
+  VF* scores;       ///< [kChunk][vector of a strip]
   Lookahead ahead;  ///< Of the next chunk.
 };
 
@@ -179,7 +179,8 @@ HWY_NOINLINE void add_values(const Chunk& chunk, Strip& strip, Window keys, cons
     }
     VF* merged = strip.sums + first * kVectors;
 #pragma GCC unroll 24
-    for (size_t i = 0; i < kTile * kVectors; ++i) merged[i] = merges[i % kVectors](merged[i], sums[i]);
+    for (size_t i = 0; i < kTile * kVectors; ++i)
+      merged[i] = merges[i % kVectors](merged[i], sums[i]);
   }
 }
 
@@ -198,7 +199,8 @@ HWY_NOINLINE void add_chunk(Chunk& chunk, Strip& strip) {
     mask(chunk, strip, tiles, tops);
   }
   Merge merges[kVectors];
-  for (size_t v = 0; v < kVectors; ++v) merges[v] = weigh<kVectors>(chunk, strip, v, tiles, tops[v]);
+  for (size_t v = 0; v < kVectors; ++v)
+    merges[v] = weigh<kVectors>(chunk, strip, v, tiles, tops[v]);
   add_values<kVectors>(chunk, strip, keys, merges);
 }
 
@@ -220,7 +222,8 @@ Strip start_strip(const QueryRows& rows, Window taken, VF* memory) {
     strip.total[v] = hn::Zero(df);
   }
   for (size_t row = taken.begin; row < taken.end; ++row) {
-    for (size_t d = 0; d < rows.a.key_size; d += kLineFloats) __builtin_prefetch(rows.query(row) + d);
+    for (size_t d = 0; d < rows.a.key_size; d += kLineFloats)
+      __builtin_prefetch(rows.query(row) + d);
     strip.some_see = strip.some_see | rows.window(row);
     strip.all_see = strip.all_see & rows.window(row);
   }
@@ -233,7 +236,8 @@ Strip start_strip(const QueryRows& rows, Window taken, VF* memory) {
     for (size_t first = 0; first < size; first += kLanes) {
       VF block[kLanes];
 #pragma GCC unroll 16
-      for (size_t i = 0; i < kLanes; ++i) block[i] = hn::LoadN(df, queries[i] + first, size - first);
+      for (size_t i = 0; i < kLanes; ++i)
+        block[i] = hn::LoadN(df, queries[i] + first, size - first);
       transpose(block);
       for (size_t d = first; d < std::min(size, first + kLanes); ++d) {
         strip.queries[d * vectors + v] = block[d - first] * splat(rows.scale());
@@ -293,7 +297,8 @@ void attend_band(const QueryRows& rows, Window band) {
     widen(values, rows, index, within_chunk(seen, index), wide_values);
     const Window next = seen & Window{(index + 1) * kChunk, (index + 2) * kChunk};
     const Lookahead next_values = values.fetch(rows, 1, next);
-    Chunk chunk{rows, index, wide_keys, wide_values, scores, keys.fetch(rows, 1, next, &next_values)};
+    Chunk chunk{rows,        index,  wide_keys,
+                wide_values, scores, keys.fetch(rows, 1, next, &next_values)};
     for (Strip& strip : strips) {
       const bool is_last = index + 1 == chunks_of(strip.some_see).end;
       for (size_t i = 0; is_last && i < strip.rows; ++i) {
@@ -313,7 +318,8 @@ void attend_across_queries(ThreadPool& pool, const Attention& a) {
   const size_t heads = a.streams * a.kv_heads;
   // Each band widens all its keys and values, so there are only as many as keep the threads even.
   const size_t even = pool.size() / std::gcd(heads, pool.size());
-  const size_t wanted = round_up(round_up(rows, kBandRows) / kBandRows, heads < 8 * pool.size() ? even : 1);
+  const size_t wanted =
+      round_up(round_up(rows, kBandRows) / kBandRows, heads < 8 * pool.size() ? even : 1);
   const size_t band_rows = round_up(round_up(rows, wanted) / wanted, kLanes);
   const size_t bands = round_up(rows, band_rows) / band_rows;
   pool.run(heads * bands, [&](size_t task) HWY_ATTR {

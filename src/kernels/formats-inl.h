@@ -150,8 +150,7 @@ template <WeightType kType, Method kHow>
 struct PackedGroup {
   HWY_INLINE VU codes(size_t step) const {
     const size_t first = part * (layout_of(kType).group / 4);
-    return step_codes<kHow>(step,
-                                      [&](size_t i) HWY_ATTR { return run->quad(first + i); });
+    return step_codes<kHow>(step, [&](size_t i) HWY_ATTR { return run->quad(first + i); });
   }
   HWY_INLINE VF factor(size_t which) const { return run->factor(part, which); }
 

@@ -22,7 +22,9 @@ namespace {
 constexpr size_t kPanelVectors = kPanelRows / kLanes;
 /// A tile's sums stay in registers: this many inputs, times this many vectors of rows.
 template <Method kHow>
-constexpr size_t kTileInputs = HWY_TARGET == HWY_SCALAR ? 1 : kHow.is_pairwise() ? 4 : 6;
+constexpr size_t kTileInputs = HWY_TARGET == HWY_SCALAR ? 1
+                               : kHow.is_pairwise()     ? 4
+                                                        : 6;
 constexpr size_t kTileVectors = 2;
 /// How far reading fetches ahead of itself.
 constexpr size_t kAhead = 8192;
@@ -43,10 +45,17 @@ HWY_NOINLINE void write_outputs(const Panel& panel, const Tile& tile, const floa
   }
 }
 
+/// What reading fetches meanwhile: from `distance` past its start, `pace` bytes for each line read.
+struct Fetch {
+  size_t distance = kAhead;
+  size_t pace = Lookahead::kLine;
+};
+
 /// Reads `columns` of a panel from `first` on, and calls `use(index, vector, groups)` with the
 /// groups of kVectors vectors of rows at a time.
 template <WeightType kType, Method kHow, size_t kVectors, class Use>
-HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns, const Use& use) {
+HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns, Fetch fetch,
+                               const Use& use) {
   constexpr Layout kLayout = layout_of(kType);
   constexpr size_t kRuns = kLayout.values / 32;
   constexpr size_t kParts = 32 / kLayout.group;
@@ -54,15 +63,17 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
   constexpr size_t kShare = kBlockBytes / kRuns / (kPanelVectors / kVectors);
   const Codebook* codebook = panel.codebook;
   const std::byte* block = panel.data + first / kLayout.values * kBlockBytes;
-  const std::byte* ahead = block + kAhead;
+  const std::byte* ahead = block + fetch.distance;
+  const std::byte* ahead_of_block = ahead;
   for (size_t index = 0; index < columns / kLayout.group; block += kBlockBytes) {
     for (size_t run = 0; run < kRuns; ++run, index += kParts) {
 #pragma GCC unroll 1
       for (size_t vector = 0; vector < kPanelVectors; vector += kVectors) {
         // A few at a time: the CPU drops many of a burst.
 #pragma GCC unroll 32
-        for (size_t byte = 0; byte < kShare; byte += 64) hwy::Prefetch(ahead + byte);
-        ahead += kShare;
+        for (size_t byte = 0; byte < kShare; byte += 64)
+          hwy::Prefetch(ahead + byte / 64 * fetch.pace);
+        ahead += kShare * fetch.pace / 64;
         Run<kType> runs[kVectors];
 #pragma GCC unroll 2
         for (size_t v = 0; v < kVectors; ++v)
@@ -74,13 +85,13 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
         }
       }
     }
-    ahead = block + kBlockBytes + kAhead;
+    ahead = ahead_of_block += kBlockBytes * fetch.pace / 64;
   }
 }
 
 /// Multiplies each group as it is read, which for a few inputs keeps pace with memory.
 template <WeightType kType, Method kHow, size_t kInputs>
-HWY_NOINLINE HWY_FLATTEN void multiply_packed(const Panel& panel, const Tile& tile) {
+HWY_NOINLINE HWY_FLATTEN void multiply_packed(const Panel& panel, const Tile& tile, Fetch fetch) {
   constexpr size_t kVectors = layout_of(kType).grid.width != 0 ? 1 : kTileVectors;
   const auto* inputs = reinterpret_cast<const Rounded<kHow>*>(tile.inputs);
   fetch_outputs(panel, tile);
@@ -88,7 +99,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_packed(const Panel& panel, const Tile& ti
 #pragma GCC unroll 16
   for (VF& sum : sums) sum = hn::Zero(df);
   for_each_group<kType, kHow, kVectors>(
-      panel, 0, panel.columns, [&](size_t index, size_t vector, const auto* groups) HWY_ATTR {
+      panel, 0, panel.columns, kInputs > 1 ? fetch : Fetch(),
+      [&](size_t index, size_t vector, const auto* groups) HWY_ATTR {
         const auto* these = inputs + index * kInputs;
         // Or the compiler would load the inputs once for all vectors, and run out of registers.
         if (kInputs > 1) asm volatile("" : "+r"(these));
@@ -110,12 +122,12 @@ using Unpacker = void (*)(const Panel&, size_t first, size_t columns, UnpackedGr
 template <WeightType kType, Method kHow>
 HWY_NOINLINE HWY_FLATTEN void unpack(const Panel& panel, size_t first, size_t columns,
                                      UnpackedGroup<kHow>* HWY_RESTRICT out) {
-  for_each_group<kType, kHow, 1>(panel, first, columns,
-                           [&](size_t index, size_t vector, const auto* group) HWY_ATTR {
-                             UnpackedGroup<kHow> unpacked;
-                             unpacked.set(*group);
-                             out[index * kPanelVectors + vector] = unpacked;
-                           });
+  for_each_group<kType, kHow, 1>(panel, first, columns, {},
+                                 [&](size_t index, size_t vector, const auto* group) HWY_ATTR {
+                                   UnpackedGroup<kHow> unpacked;
+                                   unpacked.set(*group);
+                                   out[index * kPanelVectors + vector] = unpacked;
+                                 });
 }
 
 /// Adds groups[count][vector] times inputs[count][kInputs] to out[input][row]. Meanwhile it
@@ -139,7 +151,7 @@ HWY_NOINLINE HWY_FLATTEN void add_tile(const UnpackedGroup<kHow>* HWY_RESTRICT g
     for (size_t g = 0; g < count; ++g, next += kShare) {
 #pragma GCC unroll 8
       for (size_t byte = 0; byte < kShare; byte += 64) hwy::Prefetch(next + byte);
-      walk.step<2>();
+      walk.step<4>();
       add_groups<kInputs, kTileVectors>(groups + g * kPanelVectors + vector, inputs + g * kInputs,
                                         sums);
     }
@@ -174,7 +186,7 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
     unpack(panel, column, columns, groups);
     // Unpacking has fetched the bytes just after its own.
     Lookahead weights(panel.data + (column + columns) * bytes / 256 + kAhead, kSlab * bytes / 256);
-    weights.set_pace(bytes / (2 * steps) + 1);
+    weights.set_pace(bytes / (4 * steps) + 1);
     const auto inputs_of = [&](const Tile& tile, size_t first) {
       return reinterpret_cast<const Rounded<kHow>*>(tile.inputs) +
              first / kHow.group * tile.products.size();
@@ -184,11 +196,10 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
                                       ? inputs_of(tiles[t + 1], column)
                                       : inputs_of(tiles[0], is_last ? 0 : column + kSlab);
       if (is_last) fetch_outputs(panel, tiles[t]);
-      kAdders[tiles[t].products.size() - 2](groups, inputs_of(tiles[t], column),
-                                            columns / kHow.group,
-                                            column == 0 ? Sums::Start : Sums::Continue,
-                                            sums + t * kTileSums,
-                                            reinterpret_cast<const std::byte*>(next), weights);
+      kAdders[tiles[t].products.size() - 2](
+          groups, inputs_of(tiles[t], column), columns / kHow.group,
+          column == 0 ? Sums::Start : Sums::Continue, sums + t * kTileSums,
+          reinterpret_cast<const std::byte*>(next), weights);
       if (is_last) write_outputs(panel, tiles[t], sums + t * kTileSums, kPanelRows);
     }
   }
@@ -198,22 +209,30 @@ HWY_NOINLINE void multiply_unpacked(const Panel& panel, std::span<const Tile> ti
 /// reading is costly, or where there are too few registers to read and multiply at once.
 template <WeightType kType, Method kHow>
 constexpr size_t kFewInputs =
-    layout_of(kType).grid.width != 0 || (kHow.is_pairwise() && kType != Q8_0) ? 1 : kTileInputs<kHow>;
+    layout_of(kType).grid.width != 0 || (kHow.is_pairwise() && kType != Q8_0) ? 1
+                                                                              : kTileInputs<kHow>;
 
 template <WeightType kType, Method kHow>
 void multiply_quantised(const Panel& panel, std::span<const Tile> tiles) {
   static constexpr auto kPacked = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{&multiply_packed<kType, kHow, kIndex + 1>...};
   }(std::make_index_sequence<kFewInputs<kType, kHow>>());
-  if constexpr (kTileInputs<kHow> > 1) {
+  constexpr size_t kBytes =
+      256 / layout_of(kType).values * layout_of(kType).packed_bytes() * kPanelRows;
+  // With VNNI, the codes of Q8_0 are multiplied just as they lie.
+  if constexpr (kTileInputs<kHow> > 1 && !(kType == Q8_0 && kHow.quad_dots && !kSignedBytes)) {
     const size_t count = tiles.back().products.end() - tiles.front().products.begin();
     if (count > kFewInputs<kType, kHow> * (kFewInputs<kType, kHow> > 1 ? 2 : 1)) {
-      constexpr size_t kBytes =
-          256 / layout_of(kType).values * layout_of(kType).packed_bytes() * kPanelRows;
       return multiply_unpacked<kHow>(panel, tiles, &unpack<kType, kHow>, kBytes);
     }
   }
-  for (const Tile& tile : tiles) kPacked[tile.products.size() - 1](panel, tile);
+  // Several tiles each fetch a part of the next panel.
+  const size_t bytes = panel.columns * kBytes / 256;
+  const size_t count = tiles.size();
+  for (size_t t = 0; t < count; ++t) {
+    const Fetch part{bytes + t * bytes / count, (Lookahead::kLine + count - 1) / count};
+    kPacked[tiles[t].products.size() - 1](panel, tiles[t], count > 1 ? part : Fetch());
+  }
 }
 
 /// Rounds a tile's inputs into [group][product].
@@ -225,7 +244,8 @@ HWY_NOINLINE void round_tile(const Tile& tile, size_t columns, int zero) {
   for (size_t first = 0; first < groups; first += kLanes, out += kLanes * count) {
     for (size_t i = 0; i < count; ++i) {
       const auto* later = reinterpret_cast<const std::byte*>(out + kLanes * (count + i));
-      for (size_t byte = 0; byte < kLanes * sizeof *out; byte += 64) fetch_for_writing(later + byte);
+      for (size_t byte = 0; byte < kLanes * sizeof *out; byte += 64)
+        fetch_for_writing(later + byte);
       round_groups<kHow>(tile.products[i].input + first * kHow.group,
                          std::min(kLanes, groups - first), zero, out + i, count);
     }
@@ -254,8 +274,8 @@ void multiply_floats(const Panel& panel, std::span<const Tile> tiles) {
   Lookahead nothing;
   for (const Tile& tile : tiles) {
     gemm<T, kStrip>({reinterpret_cast<const float*>(tile.inputs), float_stride(panel.columns)},
-            {reinterpret_cast<const T*>(panel.data), kStrip}, {out, kStrip},
-            {tile.products.size(), panel.columns, kStrip}, Sums::Start, nothing);
+                    {reinterpret_cast<const T*>(panel.data), kStrip}, {out, kStrip},
+                    {tile.products.size(), panel.columns, kStrip}, Sums::Start, nothing);
     write_outputs(panel, tile, out, kStrip);
   }
 }

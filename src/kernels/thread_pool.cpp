@@ -63,8 +63,7 @@ ThreadPool::ThreadPool(size_t threads) : shares_(std::max<size_t>(1, threads)) {
 
 ThreadPool::~ThreadPool() = default;
 
-void ThreadPool::share(size_t count, const void* task, Call call,
-                       std::span<const std::byte> next) {
+void ThreadPool::share(size_t count, const void* task, Call call, std::span<const std::byte> next) {
   size_t first = 0;
   while (taken_.exchange(true, std::memory_order_acquire)) {
     call(task, first);
@@ -110,7 +109,8 @@ void ThreadPool::serve(const std::stop_token& stop, size_t self) {
       fetching.at = next + self * share;
       fetching.end = fetching.at + std::min(share, Fetching::kMostBytes);
     }
-    if (await_change(loops_, seen, fetching)) leave_cpu(callers_cpu_.load(std::memory_order_relaxed));
+    if (await_change(loops_, seen, fetching))
+      leave_cpu(callers_cpu_.load(std::memory_order_relaxed));
   }
 }
 

@@ -88,7 +88,9 @@ class ThreadPool {
 };
 
 inline ForEach on(ThreadPool& pool) {
-  return [&pool](size_t count, size_t weight, const auto& item) { pool.for_each(count, weight, item); };
+  return [&pool](size_t count, size_t weight, const auto& item) {
+    pool.for_each(count, weight, item);
+  };
 }
 
 }  // namespace kvgraft::kernels

@@ -29,7 +29,8 @@ std::vector<Token> Drafter::draft(std::span<const Token> tokens, size_t most) {
     draft.push_back(vote->token);
   }
   if (model_ && (guesses_.empty() || model_->worth(costs_) > guesses_.front().chance)) {
-    if (std::vector<Token> better = model_->draft(tokens, most, costs_); !better.empty()) return better;
+    if (std::vector<Token> better = model_->draft(tokens, most, costs_); !better.empty())
+      return better;
   }
   return draft;
 }

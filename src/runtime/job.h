@@ -35,7 +35,7 @@ class Job {
 
   /// Gives the job its slot, which is also its slot of `draft_model`, before it is submitted.
   void place(int slot, Graft graft, engine::Engine* draft_model = nullptr,
- store::ReplyTokens earlier = nullptr);
+             store::ReplyTokens earlier = nullptr);
 
   const Plan& plan() const { return plan_; }
   Mailbox& mailbox() { return mailbox_; }

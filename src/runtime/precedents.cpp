@@ -24,8 +24,8 @@ double doubt_beside(size_t length) { return 4 * weight_of(length) / static_cast<
 /// The C library's search runs on vectors.
 const Token* find_token(const Token* first, const Token* end, Token token) {
   static_assert(sizeof(wchar_t) == sizeof(Token));
-  const wchar_t* found =
-      std::wmemchr(reinterpret_cast<const wchar_t*>(first), static_cast<wchar_t>(token), end - first);
+  const wchar_t* found = std::wmemchr(reinterpret_cast<const wchar_t*>(first),
+                                      static_cast<wchar_t>(token), end - first);
   return found != nullptr ? reinterpret_cast<const Token*>(found) : end;
 }
 
@@ -43,7 +43,8 @@ void Precedents::search(std::span<const Token> within, size_t least) {
   for (const Token* at = within.data(); (at = find_token(at, last, text_.back())) != last; ++at) {
     if (places_.size() == kMostPlaces) least = std::max(least, places_.back().length + 1);
     if (least > kLongestMatch) return;
-    const size_t most = std::min({kLongestMatch, text_.size(), static_cast<size_t>(at + 1 - within.data())});
+    const size_t most =
+        std::min({kLongestMatch, text_.size(), static_cast<size_t>(at + 1 - within.data())});
     const auto agrees = [&](size_t back) { return *(at - back) == text_[text_.size() - 1 - back]; };
     if (most < least || at[1] < 0 || !agrees(least - 1)) continue;
     size_t length = 1;
@@ -61,9 +62,7 @@ std::optional<Precedents::Vote> Precedents::next() {
     const auto ahead = static_cast<size_t>(place.end - place.next);
     return voted_.size() < ahead ? place.next[voted_.size()] : voted_[voted_.size() - ahead];
   };
-  std::erase_if(places_, [&](const Place& place) {
-    return token_of(place) < 0;
-  });
+  std::erase_if(places_, [&](const Place& place) { return token_of(place) < 0; });
   if (places_.empty()) return std::nullopt;
 
   const auto length_of = [&](const Place& place) { return place.length + voted_.size(); };

@@ -24,8 +24,8 @@ class Precedents {
   /// texts come first. Both must outlive this.
   Precedents(std::span<const Token> text, std::span<const Token> earlier);
 
-  /// The likeliest next token, if there is any place left. Only the places that voted for it remain,
-  /// and vote on the token after it.
+  /// The likeliest next token, if there is any place left. Only the places that voted for it
+  /// remain, and vote on the token after it.
   std::optional<Vote> next();
 
  private:

@@ -115,9 +115,7 @@ class Runtime::Impl {
   }
 
   /// For a request that is coming, which meets a failure again and reports it.
-  void open_store_early() try {
-    resources_->blocks();
-  } catch (const Error& error) {
+  void open_store_early() try { resources_->blocks(); } catch (const Error& error) {
     log::debug("{}", error.what());
   }
 
@@ -162,11 +160,14 @@ class Runtime::Impl {
       completion.timings.restore_ms = restore_ms;
     }
     // A reply is kept only where its state may be, and where the model can use drafts.
-    if (chain && plan.can_draft() && request.most_captured >= job->tokens().size() && completion.tokens.size() > 2) {
-      const std::span kept = job->tokens().subspan(plan.prompt_tokens - std::min(plan.prompt_tokens, store::kReplyLead));
+    if (chain && plan.can_draft() && request.most_captured >= job->tokens().size() &&
+        completion.tokens.size() > 2) {
+      const std::span kept = job->tokens().subspan(plan.prompt_tokens -
+                                                   std::min(plan.prompt_tokens, store::kReplyLead));
       store->put_reply(scope, {kept.begin(), kept.end()}, begun);
     }
-    completion.usage.drafted_tokens = std::min(completion.counters.accepted_tokens, completion.tokens.size());
+    completion.usage.drafted_tokens =
+        std::min(completion.counters.accepted_tokens, completion.tokens.size());
     completion.usage.grafted_tokens = job->grafted();
     completion.usage.computed_tokens = plan.prompt_tokens - job->prompt_left() - job->grafted();
     completion.timings.prefill_ms = job->prefill_ms();

@@ -62,8 +62,9 @@ class BlockStore {
   bool has_room_for_knowledge(uint64_t bytes);
 
   /// Removes the blocks that only these entries own, those of prompts that hold their `quotes`, and
-  /// all that descend from either, under every model, and all the tenant's replies. Their tokens are then in no file, and no
-  /// request of the tenant that had begun, in any process, adds a block. Throws if it cannot.
+  /// all that descend from either, under every model, and all the tenant's replies. Their tokens
+  /// are then in no file, and no request of the tenant that had begun, in any process, adds a
+  /// block. Throws if it cannot.
   void remove_owners(std::string_view tenant, std::span<const std::string> owners,
                      const Quotes& quotes = {});
 

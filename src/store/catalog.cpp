@@ -173,7 +173,7 @@ Catalog::Catalog(const std::filesystem::path& path, uint64_t log_bytes)
                        .sql = std::string(kSchema),
                        .migrations = {{.format = 2, .sql = std::string(kFormat2)},
                                       {.format = 3, .sql = std::string(kFormat3)},
- {.format = 4, .sql = std::string(kFormat4)}},
+                                      {.format = 4, .sql = std::string(kFormat4)}},
                        .durable = false,
                        .cure = "run `kvgraft check` to rebuild it"}),
       checkpoint_pages_(

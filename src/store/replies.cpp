@@ -42,14 +42,15 @@ ReplyTokens ReplyReader::read(Catalog& catalog, const Scope& scope) {
   const uint64_t erasures = catalog.counter(kErasures);
   held_.remove_if([&](const Held& held) { return held.erasures != erasures; });
   const auto found = std::ranges::find(held_, scope, &Held::scope);
-  held_.splice(held_.begin(), held_, found != held_.end() ? found : held_.insert(found, {scope, erasures}));
+  held_.splice(held_.begin(), held_,
+               found != held_.end() ? found : held_.insert(found, {scope, erasures}));
   if (held_.size() > kMostScopes) held_.pop_back();
 
   Held& held = held_.front();
   std::vector<Token> tokens;
   sqlite::Statement rows = catalog.database().query(
-      "SELECT tokens FROM replies WHERE root = ? AND number > ? ORDER BY number DESC",
-      scope.root(), held.newest);
+      "SELECT tokens FROM replies WHERE root = ? AND number > ? ORDER BY number DESC", scope.root(),
+      held.newest);
   while (tokens.size() < kMostReplyTokens && rows.step()) {
     const ByteView bytes = rows.blob(0);
     const size_t count = bytes.size() / sizeof(Token);

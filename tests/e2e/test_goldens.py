@@ -28,7 +28,9 @@ def f16_models(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("isa", ["scalar", "avx2", "avx-vnni", "skylake", "cascadelake", "avx512", "neon"])
+@pytest.mark.parametrize(
+    "isa", ["scalar", "avx2", "avx-vnni", "skylake", "cascadelake", "avx512", "neon"]
+)
 def test_golden_hashes(kvgraft, isa):
     refusal = kvgraft("run", "-p", PROMPT, env={"KVGRAFT_ISA": "mmx"}, status=2).stderr
     if isa not in refusal.split("choose one of: ")[1].strip().split(", "):

@@ -19,9 +19,8 @@ std::vector<std::string> merged(const std::string& text, std::span<const std::st
   std::vector<std::string> symbols;
   for (const char letter : text) symbols.emplace_back(1, letter);
   for (size_t rank = 0; rank < merges.size();) {
-    const auto pair = std::ranges::adjacent_find(symbols, [&](const auto& a, const auto& b) {
-      return a + " " + b == merges[rank];
-    });
+    const auto pair = std::ranges::adjacent_find(
+        symbols, [&](const auto& a, const auto& b) { return a + " " + b == merges[rank]; });
     rank = pair == symbols.end() ? rank + 1 : 0;
     if (pair == symbols.end()) continue;
     *pair += pair[1];

@@ -65,7 +65,8 @@ TEST(Matmul, ManyInputsAndMatricesTogetherGiveWhatEachGivesAlone) {
     for (size_t i = 0; i < kInputs; ++i) {
       products.back().push_back({0, &inputs[i * kColumns], out + i * kRows});
     }
-    all.push_back({&matrices.emplace_back(pool, format, 1, kRows, kColumns).matrix(), products.back()});
+    all.push_back(
+        {&matrices.emplace_back(pool, format, 1, kRows, kColumns).matrix(), products.back()});
   }
   multiply_together(pool, all);
   for (size_t m = 0; m < matrices.size(); ++m) {

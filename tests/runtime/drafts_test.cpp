@@ -5,8 +5,10 @@
 namespace kvgraft::test {
 namespace {
 
-/// Feeds a drafter `reply`, and returns the size of each draft and how many of its tokens were kept.
-std::vector<std::pair<size_t, size_t>> follow(std::vector<Token> tokens, std::span<const Token> reply,
+/// Feeds a drafter `reply`, and returns the size of each draft and how many of its tokens were
+/// kept.
+std::vector<std::pair<size_t, size_t>> follow(std::vector<Token> tokens,
+                                              std::span<const Token> reply,
                                               std::vector<Token> earlier = {}) {
   runtime::Drafter drafter;
   drafter.use(std::make_shared<const std::vector<Token>>(std::move(earlier)));

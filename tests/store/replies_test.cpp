@@ -37,7 +37,8 @@ TEST_F(Replies, TakeASmallShareOfTheBudget) {
   for (Token i = 0; i < 100; ++i) put(run_of(1000 * i, 1000));
   const Tokens kept = read();
   EXPECT_EQ(kept.front(), 99000);
-  EXPECT_THAT(kept.size() * sizeof(Token), testing::AllOf(testing::Gt(60'000), testing::Lt(70'000)));
+  EXPECT_THAT(kept.size() * sizeof(Token),
+              testing::AllOf(testing::Gt(60'000), testing::Lt(70'000)));
 
   store::Disk(dir_.path(), 0).trim();
   EXPECT_THAT(*store::BlockStore(options_).replies(scope_), testing::IsEmpty());

@@ -31,7 +31,8 @@ bool needs_computing(const ggml_tensor& node) {
   return !view && (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && !ggml_is_empty(&node);
 }
 
-/// Leaves out the outer sizes and the numbers of nodes, in which contexts of other lengths and slots differ to no effect.
+/// Leaves out the outer sizes and the numbers of nodes, in which contexts of other lengths and
+/// slots differ to no effect.
 void add_node(const ggml_tensor& node, Sha256& hash) {
   const auto add_tensor = [&](const ggml_tensor* tensor) {
     if (tensor == nullptr) return;

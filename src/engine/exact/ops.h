@@ -41,7 +41,8 @@ struct Pass {
   template <class Use>
   void for_each_row(const ggml_tensor& tensor, const Use& use) {
     pool.for_each_run(row_count(tensor), extent(tensor, 0), [&](size_t first, size_t end) {
-      for (RowIndex i = nth_row(tensor, first); first < end; ++first, i = next_row(tensor, i)) use(i);
+      for (RowIndex i = nth_row(tensor, first); first < end; ++first, i = next_row(tensor, i))
+        use(i);
     });
   }
 };

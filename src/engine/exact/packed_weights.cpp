@@ -80,7 +80,8 @@ bool PackedWeights::accepts(const ggml_tensor& tensor) {
 }
 
 void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
-  if (std::exchange(met_damage_, false) || !std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
+  if (std::exchange(met_damage_, false) ||
+      !std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
     verified_ = 0;
     matrices_.clear();
     storage_.clear();
@@ -205,7 +206,8 @@ void PackedWeights::add(kernels::ThreadPool& pool, Tensors tensors, bool shared)
   const auto key = shared ? std::optional(key_for(pool, *model_, tensors)) : std::nullopt;
   const std::byte* packed = storage_.emplace_back(key, size, make).bytes().data();
   for (size_t i = 0; i < all.size(); ++i) {
-    matrices_.insert_or_assign(place_of(*tensors[i]), Packed{{all[i], packed}, storage_.size() - 1});
+    matrices_.insert_or_assign(place_of(*tensors[i]),
+                               Packed{{all[i], packed}, storage_.size() - 1});
     packed += room_for(all[i]);
   }
 }

@@ -34,8 +34,8 @@ class PackedWeights {
   /// the next `prepare` then mends them. Damage that `matrix` has met is mended now.
   void finish(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
 
-  /// A shared one may be used for `products` alone, whose slices are checked the first time. A matrix that is damaged, or was
-  /// not prepared, is packed now in private memory.
+  /// A shared one may be used for `products` alone, whose slices are checked the first time. A
+  /// matrix that is damaged, or was not prepared, is packed now in private memory.
   const kernels::Matrix& matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor,
                                 std::span<const kernels::Product> products = {});
 
