@@ -68,8 +68,14 @@ std::shared_ptr<llama_model> load_vocabulary(const fs::path& model, const Cached
   llama_model_params params = model_params(0);
   params.vocab_only = true;
   std::shared_ptr<llama_model> speller = load(model, params, stream.get());
-  if (file.is_intact()) return speller;
-  fail(ErrorKind::Busy, "the cached vocabulary was overwritten while it was read: try again");
+  if (!file.is_intact()) {
+    fail(ErrorKind::Busy, "the cached vocabulary was overwritten while it was read: try again");
+  }
+  // Freeing one takes a fifth as long as loading it, so the latest is left to the process's end.
+  static auto& latest = *new std::shared_ptr<llama_model>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  return latest = speller;
 }
 
 }  // namespace

@@ -60,20 +60,23 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
   constexpr size_t kRuns = kLayout.values / 32;
   constexpr size_t kParts = 32 / kLayout.group;
   constexpr size_t kBlockBytes = kLayout.packed_bytes() * kPanelRows;
-  constexpr size_t kShare = kBlockBytes / kRuns / (kPanelVectors / kVectors);
+  constexpr size_t kLines = (kBlockBytes + Lookahead::kLine - 1) / Lookahead::kLine;
+  constexpr size_t kShares = kRuns * kPanelVectors / kVectors;
   const Codebook* codebook = panel.codebook;
   const std::byte* block = panel.data + first / kLayout.values * kBlockBytes;
-  const std::byte* ahead = block + fetch.distance;
-  const std::byte* ahead_of_block = ahead;
+  const std::byte* ahead_of_block = block + fetch.distance;
   for (size_t index = 0; index < columns / kLayout.group; block += kBlockBytes) {
+    // A few whole lines at a time, as the CPU drops many of a burst.
+    const std::byte* ahead = ahead_of_block;
+    const auto fetch_lines = [&](size_t count) {
+#pragma GCC unroll 32
+      for (size_t line = 0; line < count; ++line, ahead += fetch.pace) hwy::Prefetch(ahead);
+    };
+    fetch_lines(kLines % kShares);
     for (size_t run = 0; run < kRuns; ++run, index += kParts) {
 #pragma GCC unroll 1
       for (size_t vector = 0; vector < kPanelVectors; vector += kVectors) {
-        // A few at a time: the CPU drops many of a burst.
-#pragma GCC unroll 32
-        for (size_t byte = 0; byte < kShare; byte += 64)
-          hwy::Prefetch(ahead + byte / 64 * fetch.pace);
-        ahead += kShare * fetch.pace / 64;
+        fetch_lines(kLines / kShares);
         Run<kType> runs[kVectors];
 #pragma GCC unroll 2
         for (size_t v = 0; v < kVectors; ++v)
@@ -85,7 +88,7 @@ HWY_INLINE void for_each_group(const Panel& panel, size_t first, size_t columns,
         }
       }
     }
-    ahead = ahead_of_block += kBlockBytes * fetch.pace / 64;
+    ahead_of_block += kBlockBytes * fetch.pace / Lookahead::kLine;
   }
 }
 
