@@ -128,7 +128,7 @@ class Table:
             model = self.pull(size)
             names = {PREFILL: f"prefill of 500, {size}", DECODE: f"decode after it, {size}"}
             work = partial(Build.bench, model=model, prompt=500)
-            runs = self.rows(names, work, self.peers(model, 500, DECODED))
+            runs = self.rows(names, work, self.peers(model, 500, 32))
             # These models are dense, with tied embeddings: a token reads the file and all state.
             read = model.stat().st_size + 500 * MODELS[size][1]
             shares = [run[DECODE] * read / run["memory_bytes_per_second"] for run in runs]
@@ -148,7 +148,7 @@ class Table:
             self.rows(
                 {DECODE: f"decode at depth 8,000, {size}"},
                 lambda build, model=model: build.run(model, text_of(8000), DECODED, "--draft=0"),  # type: ignore[misc]
-                self.peers(model, 8000, DECODED, stored=True),
+                self.peers(model, 8000, 16, stored=True),
             )
 
     def vnni(self) -> None:
@@ -159,7 +159,7 @@ class Table:
 
     def drafts(self) -> None:
         model = self.pull("1.7B")
-        peers = self.peers(model, 32, 200)
+        peers = self.peers(model, 100, DECODED)
         seen = partial(Build.run, model=model, text=chat(ESSAYS[2]), tokens=200)
         self.rows({DECODE: "a reply of 200 that the store has seen, 1.7B"}, seen, peers)
         self.rows(

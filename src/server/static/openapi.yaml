@@ -903,12 +903,13 @@ components:
 
     Usage:
       type: object
-      required: [prompt_tokens, grafted_tokens, computed_tokens, decoded_tokens]
+      required: [prompt_tokens, grafted_tokens, computed_tokens, decoded_tokens, drafted_tokens]
       properties:
         prompt_tokens: {type: integer}
         grafted_tokens: {type: integer}
         computed_tokens: {type: integer, description: Prompt tokens that went through the model.}
         decoded_tokens: {type: integer}
+        drafted_tokens: {type: integer, description: Decoded tokens that were drafted and accepted.}
 
     Answer:
       type: object
