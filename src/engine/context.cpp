@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/default_floats.h"
 #include "base/error.h"
 #include "engine/backend.h"
 #include "engine/exact/cpu_executor.h"
@@ -154,6 +155,7 @@ std::string Context::device() const { return executor_ ? executor_->device() : d
 size_t Context::device_layers() const { return executor_ ? executor_->device_layers() : 0; }
 
 void Context::compute(std::span<const Part> parts) {
+  const DefaultFloats floats;
   model_.read_weights([&] { decode(parts); });
 }
 

@@ -29,10 +29,13 @@ std::string stamp_of_code(const void* code) {
   return to_string(FileStamp::of(is_library ? object->l_name : "/proc/self/exe"));
 }
 
+/// Taken as the code is loaded, since an upgrade may replace its files under a running process.
+const std::array kBuild = {stamp_of_code(reinterpret_cast<const void*>(&stamp_of_code)),
+                           stamp_of_code(reinterpret_cast<const void*>(&llama_decode)),
+                           stamp_of_code(reinterpret_cast<const void*>(&ggml_get_type_traits))};
+
 void add_build_and_machine(Sha256& key) {
-  key.field(stamp_of_code(reinterpret_cast<const void*>(&stamp_of_code)))
-      .field(stamp_of_code(reinterpret_cast<const void*>(&llama_decode)))
-      .field(stamp_of_code(reinterpret_cast<const void*>(&ggml_get_type_traits)));
+  for (const std::string& stamp : kBuild) key.field(stamp);
   utsname machine{};
   ::uname(&machine);
   key.field(machine.nodename).field(describe_cpu()).field(kernels::current_isa());
@@ -115,6 +118,8 @@ Findings probe(const Model& model, Context& context) try {
   const Digest key = probe.rehearse();
   if (!context.cache().knows_layout()) return probe.run();
   const auto findings = remembered<Findings>(key, [&] { return probe.run(); });
+  // A passing fault must not turn the store off for good.
+  if (!findings.can_graft) return probe.run();
   context.cache().set_adoption(findings.needs_whole_blobs ? Cache::Adoption::WholeBlob
                                                           : Cache::Adoption::CellsOnly);
   return findings;

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "engine/gguf_file.h"
 
@@ -75,7 +77,7 @@ std::optional<ShortVocabulary> ShortVocabulary::find(const Digest& key) {
   return ShortVocabulary{std::move(*file), summary.architecture.data(), summary.tokens};
 }
 
-void ShortVocabulary::keep(const Digest& key, const ModelFiles& model) {
+void ShortVocabulary::keep(const Digest& key, const ModelFiles& model) try {
   constexpr size_t kAmpleBytes = size_t{32} << 20;
   if (!CachedBytes::can_keep(kAmpleBytes)) return;
   model.clean_pages();
@@ -106,6 +108,8 @@ void ShortVocabulary::keep(const Digest& key, const ModelFiles& model) {
     write(bytes);
     write(std::as_bytes(std::span(&summary, 1)));
   });
+} catch (const Error& error) {
+  log::debug("no short vocabulary is kept: {}", error.what());
 }
 
 }  // namespace kvgraft::engine

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/default_floats.h"
 #include "base/own_cpu.h"
 
 namespace kvgraft::kernels {
@@ -95,6 +96,7 @@ void ThreadPool::share(size_t count, const void* task, Call call, std::span<cons
 }
 
 void ThreadPool::serve(const std::stop_token& stop, size_t self) {
+  const DefaultFloats floats;
   const std::stop_callback wake(stop, [this] {
     ++loops_;
     loops_.notify_all();

@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "base/default_floats.h"
 #include "engine/engine.h"
 
 namespace kvgraft::runtime {
@@ -85,6 +86,7 @@ void Scheduler::wake() {
 }
 
 void Scheduler::run(const std::stop_token& stop) {
+  const DefaultFloats floats;
   double owed_to_replies_ms = 0;
   while (wait_for_work(stop)) {
     for (const auto& job : running_) {

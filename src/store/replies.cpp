@@ -32,8 +32,13 @@ void trim_replies(Catalog& catalog, uint64_t budget) {
 }
 
 bool erase_replies(Catalog& catalog, const std::optional<Digest>& tenant) {
+  // A reader that saw the new count beside the old replies would hold on to them.
+  sqlite::Transaction transaction(catalog.database());
   catalog.count(kErasures);
-  return catalog.database().run("DELETE FROM replies WHERE ?1 IS NULL OR tenant = ?1", tenant) > 0;
+  const bool were_any =
+      catalog.database().run("DELETE FROM replies WHERE ?1 IS NULL OR tenant = ?1", tenant) > 0;
+  transaction.commit();
+  return were_any;
 }
 
 ReplyTokens ReplyReader::read(Catalog& catalog, const Scope& scope) {

@@ -97,6 +97,28 @@ def test_damage_is_found_and_mended(kvgraft, folder, damage):
     assert {path: path.read_bytes() for path in folder.iterdir()} == whole
 
 
+def test_damage_in_a_read_only_folder_is_met_once(kvgraft, folder):
+    expected = logits(kvgraft)
+    (weights,) = packed(folder)
+    overwrite(weights, 0, b"\x01\x02")
+    script = 'mount --bind -o ro "$0" "$0" && exec "$@"'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder, BINARY]
+    result = subprocess.run(
+        [*command, *map(str, RUN), "--json"], env=kvgraft.env, capture_output=True, text=True
+    )
+    assert json.loads(result.stdout)["logits_sha256"] == expected
+    assert result.stderr.count("is damaged") == 1
+
+
+def test_damage_that_a_long_prompt_meets_is_mended_under_the_same_name(kvgraft, folder):
+    logits(kvgraft)
+    (weights,) = packed(folder)
+    whole = weights.read_bytes()
+    overwrite(weights, 0, b"\x01\x02")
+    kvgraft("run", "-p", "Water boils. " * 100, "-n", 1, "--no-cache", "--ubatch", 64)
+    assert [path.read_bytes() for path in packed(folder)] == [whole]
+
+
 def test_damage_under_a_running_server_reaches_no_logit(kvgraft, folder):
     def ask(url):
         body = json.dumps({"prompt": "Water boils at", "max_tokens": 4, "logprobs": 3}).encode()

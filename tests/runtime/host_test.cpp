@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cfenv>
 #include <future>
 #include <latch>
 
@@ -36,6 +37,17 @@ TEST_F(Hosting, ModelsShareThePoolAndGetTheirSoloLogits) {
     EXPECT_EQ(completion.get().logits_sha256, cold(alone, request).logits_sha256);
   }
   EXPECT_EQ(host.model(), host.model(llama_));
+}
+
+TEST_F(Hosting, TheProgramsRoundingModeChangesNoLogit) {
+  options_.model.threads = 2;
+  const Request request = request_for(random_tokens(100), 20);
+  const auto logits = [&] { return cold(*Host(options_).model(llama_), request).logits_sha256; };
+  const auto expected = logits();
+  std::fesetround(FE_UPWARD);
+  EXPECT_EQ(logits(), expected);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
 }
 
 TEST_F(Hosting, TheLeastRecentlyUsedIdleModelMakesRoom) {

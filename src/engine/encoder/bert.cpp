@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/default_floats.h"
 #include "base/error.h"
 #include "kernels/attention.h"
 #include "kernels/rows.h"
@@ -184,6 +185,7 @@ Bert::Bert(const GgufFile& file, size_t vocabulary, kernels::ThreadPool& pool)
 }
 
 std::vector<float> Bert::run(std::span<const Sequence> batch, Wanted wanted) const {
+  const DefaultFloats floats;
   return Pass(*this, batch).run(wanted);
 }
 

@@ -35,7 +35,8 @@ void CpuExecutor::compute(std::span<ggml_tensor* const> nodes) {
     const exact::Op op = exact::find_op(node);
     op(pass, node);
   }
-  weights_.finish(pool_, nodes);
+  weights_.finish();
+  if (wants_logits()) weights_.mend(pool_, nodes);
 }
 
 }  // namespace kvgraft::engine

@@ -80,12 +80,7 @@ bool PackedWeights::accepts(const ggml_tensor& tensor) {
 }
 
 void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
-  if (std::exchange(met_damage_, false) ||
-      !std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
-    verified_ = 0;
-    matrices_.clear();
-    storage_.clear();
-  }
+  if (!std::ranges::all_of(storage_, &CachedBytes::is_intact)) forget();
   std::vector<const ggml_tensor*> missing;
   std::set<Place> listed;
   for (const ggml_tensor* node : nodes) {
@@ -99,11 +94,24 @@ void PackedWeights::prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* co
   if (!missing.empty()) add(pool, missing, model_ != nullptr);
 }
 
-void PackedWeights::finish(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
+void PackedWeights::finish() const {
   if (!std::ranges::all_of(storage_, &CachedBytes::is_intact)) {
     fail(ErrorKind::Busy, "the cache of packed weights was overwritten while in use: try again");
   }
-  if (met_damage_) prepare(pool, nodes);
+}
+
+// Only once, as a failing disk would have the whole model packed at every step.
+void PackedWeights::mend(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes) {
+  if (!met_damage_ || std::exchange(has_mended_, true) || !CachedBytes::can_keep(0)) return;
+  forget();
+  prepare(pool, nodes);
+}
+
+void PackedWeights::forget() {
+  met_damage_ = false;
+  verified_ = 0;
+  matrices_.clear();
+  storage_.clear();
 }
 
 const Matrix& PackedWeights::matrix(kernels::ThreadPool& pool, const ggml_tensor& tensor,

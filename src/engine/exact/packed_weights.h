@@ -31,8 +31,12 @@ class PackedWeights {
   void prepare(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
 
   /// Call this after the graph. It throws if the shared matrices were overwritten meanwhile, and
-  /// the next `prepare` then mends them. Damage that `matrix` has met is mended now.
-  void finish(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
+  /// the next `prepare` then makes them again.
+  void finish() const;
+
+  /// Makes the shared matrices again, if `matrix` has met damage and the cache can be written. The
+  /// graph must be one with logits, since others lack a matrix.
+  void mend(kernels::ThreadPool& pool, std::span<ggml_tensor* const> nodes);
 
   /// A shared one may be used for `products` alone, whose slices are checked the first time. A
   /// matrix that is damaged, or was not prepared, is packed now in private memory.
@@ -64,6 +68,7 @@ class PackedWeights {
   static Place place_of(const ggml_tensor& tensor);
   kernels::Weights weights_of(const ggml_tensor& tensor);
   void add(kernels::ThreadPool& pool, Tensors tensors, bool shared);
+  void forget();
 
   const Model* model_;
   std::vector<CachedBytes> storage_;
@@ -72,6 +77,7 @@ class PackedWeights {
   std::map<Place, Packed> matrices_;
   size_t verified_ = 0;  ///< Bytes of the first storage that `verify_more` has been through.
   bool met_damage_ = false;
+  bool has_mended_ = false;
 };
 
 }  // namespace kvgraft::engine::exact

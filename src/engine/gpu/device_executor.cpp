@@ -62,7 +62,8 @@ class DeviceExecutor final : public Executor {
     }
     journal_.finish();
     for (const ggml_tensor* output : outputs) mirror_.fetch(*output);
-    host_weights_.finish(pool_, host_nodes);
+    host_weights_.finish();
+    if (wants_logits()) host_weights_.mend(pool_, host_nodes);
   }
 
   void compute_on_device(Pass& pass, std::span<ggml_tensor* const> nodes) {
