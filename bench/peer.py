@@ -37,6 +37,8 @@ MODELS = {
     "3B": ("SmolLM3-3B:q4_k_m", 73_728),
 }
 TYPES = "q4_1 q5_1 q2_K q3_K mxfp4 iq4_nl iq4_xs iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s"
+# One token each.
+WORDS = "the of and water house light stone river small north paper green table music"
 
 Figures = dict[str, Any]
 
@@ -69,9 +71,7 @@ class Build:
 
 
 def text_of(tokens: int) -> str:
-    """Words that are one token each."""
-    words = "the of and water house light stone river small north paper green table music".split()
-    return " ".join(random.Random(1).choices(words, k=tokens))
+    return " ".join(random.Random(1).choices(WORDS.split(), k=tokens))
 
 
 class Table:
@@ -229,9 +229,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
 
-    print(
-        "| work | kvgraft | baseline | llama.cpp, repacking | llama.cpp, not |\n|---|---|---|---|---|"
-    )
+    print("| work | kvgraft | baseline | llama.cpp, repacking | llama.cpp, not |")
+    print("|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as folder:
         table = Table(args, Path(folder))
         for part in args.only:

@@ -19,8 +19,10 @@ std::vector<std::string> merged(const std::string& text, std::span<const std::st
   std::vector<std::string> symbols;
   for (const char letter : text) symbols.emplace_back(1, letter);
   for (size_t rank = 0; rank < merges.size();) {
-    const auto pair = std::ranges::adjacent_find(
-        symbols, [&](const auto& a, const auto& b) { return a + " " + b == merges[rank]; });
+    const auto fit = [&](std::string a, const std::string& b) {
+      return a.append(" ").append(b) == merges[rank];
+    };
+    const auto pair = std::ranges::adjacent_find(symbols, fit);
     rank = pair == symbols.end() ? rank + 1 : 0;
     if (pair == symbols.end()) continue;
     *pair += pair[1];

@@ -150,8 +150,10 @@ Matrix::Bytes PackedWeights::unchecked_bytes(const ggml_tensor& tensor) const {
 void PackedWeights::note_reading(const ggml_tensor& table, size_t rows) {
   constexpr size_t kMostRows = 64;
   if (table.type == GGML_TYPE_F32 || !is_mapped(table)) return;
-  if ((rows_read_[table.data] += rows) < kMostRows) return;
-  rows_read_[table.data] = 0;
+  size_t& read = rows_read_[table.data];
+  read += rows;
+  if (read < kMostRows) return;
+  read = 0;
   release(table);
 }
 

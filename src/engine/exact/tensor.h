@@ -45,7 +45,7 @@ inline RowIndex repeated(const ggml_tensor& tensor, RowIndex index) {
 
 /// The tensor that owns the memory of `tensor`.
 inline const ggml_tensor& whole_of(const ggml_tensor& tensor) {
-  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+  return tensor.view_src != nullptr ? *tensor.view_src : tensor;  // NOLINT(*-const-ref-from-*)
 }
 
 /// `index`, which the model has computed, if it lies within that dimension of `tensor`.
