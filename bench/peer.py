@@ -58,7 +58,9 @@ class Build:
         return figures
 
     def bench(self, model: Path, prompt: int) -> Figures:
-        return self("bench", "-m", model, "-p", prompt, "-n", DECODED, "-r", 1, "--no-graft")
+        """A short prompt counts as the median of three, since the first also maps the weights."""
+        repeats = 3 if prompt < 1000 else 1
+        return self("bench", "-m", model, "-p", prompt, "-n", DECODED, "-r", repeats, "--no-graft")
 
     def run(self, model: Path, text: str, tokens: int, *flags: object) -> Figures:
         result = self("run", "-m", model, "-p", text, "-n", tokens, "--ignore-eos", *flags)
