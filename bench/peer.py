@@ -43,6 +43,12 @@ WORDS = "the of and water house light stone river small north paper green table 
 Figures = dict[str, Any]
 
 
+def kvgraft(*arguments: object, binary: Path = KVGRAFT, **variables: str) -> Figures:
+    command = [str(word) for word in (binary, *arguments, "--json")]
+    figures: Figures = json.loads(subprocess.check_output(command, env=os.environ | variables))
+    return figures
+
+
 @dataclass(frozen=True)
 class Build:
     binary: Path
@@ -51,11 +57,9 @@ class Build:
     isa: str = ""
 
     def __call__(self, *arguments: object) -> Figures:
-        flags = ["--json", "-t", self.threads, "--store", self.folder]
-        command = [str(word) for word in (self.binary, *arguments, *flags)]
-        env = os.environ | {"KVGRAFT_LOG": "off"} | ({"KVGRAFT_ISA": self.isa} if self.isa else {})
-        figures: Figures = json.loads(subprocess.check_output(command, env=env))
-        return figures
+        flags = ["-t", self.threads, "--store", self.folder]
+        isa = {"KVGRAFT_ISA": self.isa} if self.isa else {}
+        return kvgraft(*arguments, *flags, binary=self.binary, KVGRAFT_LOG="off", **isa)
 
     def bench(self, model: Path, prompt: int) -> Figures:
         """A short prompt counts as the median of three, since the first also maps the weights."""
