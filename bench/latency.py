@@ -39,12 +39,13 @@ def beside_a_prefill(binary: Path) -> None:
                     prefill = pool.submit(complete, url, TEXT, 1)
                     while not prefill.done():
                         time.sleep(0.3)
-                        beside.append(complete(url, f"{len(beside)}. Name a bird.", 8) / alone)
+                        beside.append(complete(url, f"{len(beside)}. Name a bird.", 8))
             finally:
                 server.terminate()
     print(
-        f"{binary}: 8 tokens take {1000 * alone:.0f} ms alone, and {statistics.median(beside):.1f}x"
-        f" that (at most {max(beside):.1f}x) beside a prefill of {prefill.result():.1f} s"
+        f"{binary}: 8 tokens take {1000 * alone:.0f} ms alone, and"
+        f" {1000 * statistics.median(beside):.0f} ms (at most {1000 * max(beside):.0f})"
+        f" beside a prefill of {prefill.result():.1f} s"
     )
 
 

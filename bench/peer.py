@@ -134,14 +134,7 @@ class Table:
             model = self.pull(size)
             names = {PREFILL: f"prefill of 500, {size}", DECODE: f"decode after it, {size}"}
             work = partial(Build.bench, model=model, prompt=500)
-            runs = self.rows(names, work, self.peers(model, 500, 32))
-            # These models are dense, with tied embeddings: a token reads the file and all state.
-            read = model.stat().st_size + 500 * MODELS[size][1]
-            shares = [run[DECODE] * read / run["memory_bytes_per_second"] for run in runs]
-            rates = sorted(round(run["memory_bytes_per_second"] / 1e9) for run in runs)
-            print(
-                f"| its share of the bandwidth | {statistics.median(shares):.0%} of {rates} GB/s |"
-            )
+            print_share(self.rows(names, work, self.peers(model, 500, 32)), model, size, 500)
 
     def long(self) -> None:
         model = self.pull("135M")
@@ -149,13 +142,15 @@ class Table:
         self.rows({PREFILL: "prefill of 8,000, 135M"}, work, self.peers(model, 8000, 1))
 
     def deep(self) -> None:
+        def work(build: Build, model: Path) -> Figures:
+            run = build.run(model, text_of(8000), DECODED, "--draft=0")
+            return build.bench(self.pull("135M"), 8) | run  # For the bandwidth of this moment.
+
         for size in ("135M", "3B"):
             model = self.pull(size)
-            self.rows(
-                {DECODE: f"decode at depth 8,000, {size}"},
-                lambda build, model=model: build.run(model, text_of(8000), DECODED, "--draft=0"),  # type: ignore[misc]
-                self.peers(model, 8000, 16, stored=True),
-            )
+            names = {DECODE: f"decode at depth 8,000, {size}"}
+            peers = self.peers(model, 8000, 16, stored=True)
+            print_share(self.rows(names, partial(work, model=model), peers), model, size, 8000)
 
     def vnni(self) -> None:
         builds = [replace(self.builds[0], isa=isa) for isa in ("avx-vnni", "avx2")]
@@ -208,6 +203,14 @@ class Table:
                 self.rows({DECODE: "decode beside a busy process, 360M"}, work, [])
             finally:
                 rival.kill()
+
+
+def print_share(runs: list[Figures], model: Path, size: str, depth: int) -> None:
+    """These models are dense, with tied embeddings: a token reads the file and all state."""
+    read = model.stat().st_size + depth * MODELS[size][1]
+    shares = [run[DECODE] * read / run["memory_bytes_per_second"] for run in runs]
+    rates = sorted(round(run["memory_bytes_per_second"] / 1e9) for run in runs)
+    print(f"| its share of the bandwidth | {statistics.median(shares):.0%} of {rates} GB/s |")
 
 
 def cell(own: list[float], rival: list[float]) -> str:
