@@ -38,7 +38,7 @@ std::atomic<const Isa*> selected = nullptr;
 }  // namespace
 
 std::vector<std::string_view> available_isas() {
-  static const int64_t usable = (hwy::SupportedTargets() & HWY_TARGETS) | HWY_SCALAR;
+  static const int64_t usable = (hwy::SupportedTargets() | HWY_SCALAR) & HWY_TARGETS;
   std::vector<std::string_view> names;
   for (const Isa& isa : kIsas) {
     if (isa.quad_dots == QuadDots::Needed && !has_quad_dots(isa.targets)) continue;

@@ -40,7 +40,6 @@ TEST(Goldens, HoldOnEveryInstructionSetAndThreadCount) {
   }
 }
 
-#ifndef HWY_COMPILE_ONLY_STATIC  // The sanitizers' builds have one instruction set.
 TEST(Isa, EachX86OneHasKernelsOfItsOwn) {
   std::set<const PanelKernel*> kernels;
   for (const std::string_view name : available_isas()) {
@@ -49,7 +48,6 @@ TEST(Isa, EachX86OneHasKernelsOfItsOwn) {
     EXPECT_TRUE(name == "avx512" || kernels.insert(&panel_kernel(WeightType::Q8_0)).second) << name;
   }
 }
-#endif
 
 TEST(Matmul, ManyInputsAndMatricesTogetherGiveWhatEachGivesAlone) {
   constexpr size_t kRows = 70;
