@@ -27,6 +27,7 @@ from speculation import ESSAYS, chat
 
 KVGRAFT = Path(os.environ.get("KVGRAFT", llama_peer.ROOT / "build/kvgraft"))
 PREFILL, DECODE = "prefill_tokens_per_second", "decode_tokens_per_second"
+BANDWIDTH = "memory_bytes_per_second"
 DECODED = 64
 # With the bytes of state that a token takes.
 MODELS = {
@@ -142,9 +143,11 @@ class Table:
         self.rows({PREFILL: "prefill of 8,000, 135M"}, work, self.peers(model, 8000, 1))
 
     def deep(self) -> None:
+        small = self.pull("135M")
+
         def work(build: Build, model: Path) -> Figures:
             run = build.run(model, text_of(8000), DECODED, "--draft=0")
-            return build.bench(self.pull("135M"), 8) | run  # For the bandwidth of this moment.
+            return run | {BANDWIDTH: build.bench(small, 8)[BANDWIDTH]}  # It changes over time.
 
         for size in ("135M", "3B"):
             model = self.pull(size)
@@ -208,8 +211,8 @@ class Table:
 def print_share(runs: list[Figures], model: Path, size: str, depth: int) -> None:
     """These models are dense, with tied embeddings: a token reads the file and all state."""
     read = model.stat().st_size + depth * MODELS[size][1]
-    shares = [run[DECODE] * read / run["memory_bytes_per_second"] for run in runs]
-    rates = sorted(round(run["memory_bytes_per_second"] / 1e9) for run in runs)
+    shares = [run[DECODE] * read / run[BANDWIDTH] for run in runs]
+    rates = sorted(round(run[BANDWIDTH] / 1e9) for run in runs)
     print(f"| its share of the bandwidth | {statistics.median(shares):.0%} of {rates} GB/s |")
 
 
