@@ -25,6 +25,9 @@ dependencies:
   # The sandbox.
   - libseccomp
   - python=3.12
+  - numpy
+  - sympy>=1.13
+  - antlr-python-runtime=4.11
   # Build and lint.
   - gxx=14
   - cmake>=3.25
@@ -50,7 +53,6 @@ dependencies:
   - benchmark
   - pytest
   - pytest-xdist
-  - numpy
   - gguf
   - tokenizers<1
   - huggingface_hub

@@ -9,7 +9,7 @@ set(rpath "$ORIGIN/../${KVGRAFT_PRIVATE_DIR}/lib:$ORIGIN/../lib")
 
 # One path serves the build too. CMake would pad a separate one with empty entries, and to the
 # loader each of those means the working folder.
-set_target_properties(kvgraft kvgraft-core kvgraft_cli PROPERTIES
+set_target_properties(kvgraft kvgraft-core kvgraft_cli kvgraft-reproduce PROPERTIES
   INSTALL_RPATH "$ORIGIN:${rpath}" INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 
 # To Ninja, the name `kvgraft` means the command's file and not the library's target.
@@ -17,7 +17,7 @@ add_custom_target(installables)
 add_dependencies(installables kvgraft kvgraft-core kvgraft_cli)
 
 install(TARGETS kvgraft kvgraft-core EXPORT kvgraft LIBRARY DESTINATION lib INCLUDES DESTINATION include)
-install(TARGETS kvgraft_cli RUNTIME DESTINATION bin)
+install(TARGETS kvgraft_cli kvgraft-reproduce RUNTIME DESTINATION bin)
 install(DIRECTORY include/kvgraft DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/kvgraft)
 
@@ -25,7 +25,8 @@ install(FILES LICENSE DESTINATION share/doc/kvgraft)
 install(CODE "
   set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
   if(EXISTS \"\${root}/${KVGRAFT_PRIVATE_DIR}/lib\")
-    foreach(file bin/kvgraft lib/$<TARGET_FILE_NAME:kvgraft> lib/$<TARGET_FILE_NAME:kvgraft-core>)
+    foreach(file bin/kvgraft bin/kvgraft-reproduce
+                 lib/$<TARGET_FILE_NAME:kvgraft> lib/$<TARGET_FILE_NAME:kvgraft-core>)
       file(RPATH_SET FILE \"\${root}/\${file}\" NEW_RPATH [[${rpath}]])
     endforeach()
   endif()")

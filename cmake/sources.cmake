@@ -1,7 +1,11 @@
-# Adds every .cpp file under `folder` to `target`. The files of one folder are compiled as one unit,
-# which takes a third of the time, so their local names must differ. Highway needs its files apart.
+# Adds every .cpp file under `folder` to `target`, but those in the further arguments. The files of one
+# folder are compiled as one unit, which takes a third of the time, so their local names must differ.
+# Highway needs its files apart.
 function(kvgraft_add_folder target folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  foreach(other IN LISTS ARGN)
+    list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/${folder}/${other})
+  endforeach()
   target_sources(${target} PRIVATE ${sources})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   list(FILTER sources EXCLUDE REGEX "/src/kernels/[^/]*$")

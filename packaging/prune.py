@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 
 PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages"]
-MODULES = "lib/python3.*/lib-dynload/*.so"
+MODULES = ["lib/python3.*/lib-dynload/*.so", "lib/python3.*/site-packages/numpy/**/*.so"]
 WITH_DEBUG_INFO = ["bin/python3", "lib/libstdc++.so.6"]
 DATA = re.compile(
     r"lib/python3\.\d+/(?!site-packages/|config-|idlelib/|ensurepip/|lib2to3/|pydoc_data/)"
+    r"|lib/python3\.\d+/site-packages/(numpy|sympy|mpmath|antlr4)(?!.*/tests/)"
     r"|share/(zoneinfo|poppler|licenses|cmake/nlohmann_json)/|include/nlohmann/|ssl/"
 )
 
@@ -38,7 +39,8 @@ def strip(binary: Path) -> None:
 
 def prune(environment: Path, kvgraft: Path) -> None:
     programs = [environment / program for program in PROGRAMS]
-    libraries = libraries_of([kvgraft, *programs, *environment.glob(MODULES)])
+    modules = [module for pattern in MODULES for module in environment.glob(pattern)]
+    libraries = libraries_of([kvgraft, *programs, *modules])
     used = {step for path in programs + libraries for step in with_targets(path)}
     for path in sorted(environment.rglob("*"), reverse=True):  # Each folder after its content.
         if path.is_dir() and not path.is_symlink():

@@ -54,6 +54,9 @@ requirements:
     - nlohmann_json >=3.11
     - poppler >=24
     - python 3.12.*
+    - numpy
+    - sympy >=1.13
+    - antlr-python-runtime 4.11.*
 
 tests:
   - package_contents:

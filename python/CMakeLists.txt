@@ -8,8 +8,8 @@ nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS native.cpp)
 target_link_libraries(_native PRIVATE kvgraft_upkeep)
 
 if(SKBUILD)
-  set_target_properties(_native kvgraft_cli PROPERTIES
+  set_target_properties(_native kvgraft_cli kvgraft-reproduce PROPERTIES
     INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS _native DESTINATION kvgraft)
-  install(TARGETS kvgraft_cli DESTINATION kvgraft/bin)
+  install(TARGETS kvgraft_cli kvgraft-reproduce DESTINATION kvgraft/bin)
 endif()

@@ -184,7 +184,11 @@ void bind_knowledge_options(nb::module_& module) {
       .def_rw("eager", &LearnOptions::eager)
       .def_rw("samples", &LearnOptions::samples)
       .def_rw("token_budget", &LearnOptions::token_budget)
+      .def_prop_rw(
+          "reasoning", [](const LearnOptions& self) { return to_string(self.reasoning); },
+          [](LearnOptions& self, std::string_view name) { self.reasoning = parse_reasoning(name); })
       .def_rw("teacher", &LearnOptions::teacher)
+      .def_rw("teacher_model", &LearnOptions::teacher_model)
       .def_rw("verify_with", &LearnOptions::verify_with)
       .def_rw("attach", &LearnOptions::attach)
       .def_rw("confirmed", &LearnOptions::confirmed)

@@ -29,7 +29,7 @@ target_link_libraries(test_support PUBLIC
 
 # One test program a layer.
 add_custom_target(unit_tests)
-foreach(layer IN LISTS KVGRAFT_CORE_LAYERS ITEMS experiments server)
+foreach(layer IN LISTS KVGRAFT_CORE_LAYERS ITEMS paper server)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer})
     add_executable(${layer}_test)
     kvgraft_add_folder(${layer}_test tests/${layer})

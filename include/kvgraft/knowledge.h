@@ -18,6 +18,7 @@
 #include "kvgraft/conversation.h"
 #include "kvgraft/json.h"
 #include "kvgraft/options.h"
+#include "kvgraft/solving.h"
 
 #pragma GCC visibility push(default)
 namespace kvgraft {
@@ -81,6 +82,9 @@ struct LearnOptions {
   /// The tasks that came before. If one of them answered otherwise, that conflict goes to review.
   std::span<const Task> earlier_tasks;
   bool by_agent = false;  ///< An agent brings both code and checks, so passing verifies nothing.
+  Reasoning reasoning = Reasoning::Auto;
+  size_t tokens_a_try = SIZE_MAX;  ///< The most of `token_budget` that one reply may take.
+  Watch watch = Watch();
 };
 
 enum class LearnStatus { Deposited, Known, Rejected, Unsolved, Unverifiable };
@@ -99,6 +103,11 @@ struct Learned {
   std::string answer;
   std::vector<std::string> doubts;  ///< Why some values of the question are not parameters.
   std::optional<Attestation> attestation;
+
+  /// If a solver made no deposit: the try that came nearest. Its `failure` is the verdict on it.
+  std::optional<Try> attempt;
+  std::string proposal;         ///< The id of the item in review, if programs agreed on an answer.
+  bool teacher_failed = false;  ///< Its server gave no reply, so another run may solve the task.
 };
 
 // Adding documents
@@ -356,6 +365,11 @@ class Knowledge {
 
   /// Solves, verifies and deposits one task. A deposit is durable when this returns.
   Learned learn(const Task& task, const LearnOptions& options = {}, const Call& call = {});
+
+  /// Has the model try a question, with no library and no check, all tries in one batch. The
+  /// replies in prose come first. Nothing is stored.
+  std::vector<Try> try_out(std::string_view question, const TryOptions& options = {},
+                           const Call& call = {});
 
   /// Ingests files and folders, and reports on each file as it is done.
   void add(std::span<const std::filesystem::path> paths, const AddOptions& options,

@@ -52,6 +52,8 @@ struct ModelOptions {
   DeviceKind device = DeviceKind::Cpu;
   /// How many layers run on that device, and not on the CPU; by default as many as fit.
   std::optional<int> device_layers;
+  /// With a `context` of 0, a reply of this many tokens gets room too, up to the model's own limit.
+  size_t longest_reply = 0;
 };
 
 struct Options {

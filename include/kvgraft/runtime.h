@@ -21,7 +21,8 @@ class Replies;
 }
 namespace kvgraft::runtime {
 class Resources;
-}
+class Thinking;
+}  // namespace kvgraft::runtime
 
 #pragma GCC visibility push(default)
 namespace kvgraft {
@@ -75,6 +76,10 @@ class Runtime {
   /// what is new.
   Completion generate(const Request& request);
 
+  /// For requests that are about to run side by side: computes the start that their prompts share
+  /// once, and copies its state to idle slots. It does nothing where that would gain nothing.
+  Usage share_prefix(std::span<const Request> requests);
+
   /// Waits until captured state is on disk.
   void flush();
 
@@ -85,6 +90,7 @@ class Runtime {
   friend class ChatTurn;
   friend class Host;
   friend class knowledge::Replies;
+  friend class runtime::Thinking;
   Runtime(const Options& options, const std::filesystem::path& path,
           std::shared_ptr<runtime::Resources> resources, const std::stop_token& cancel);
   const std::shared_ptr<runtime::Resources>& resources() const;

@@ -65,7 +65,9 @@ class Learning(TypedDict, total=False):
     eager: bool
     samples: int
     token_budget: int
+    reasoning: Literal["auto", "on", "off"]
     teacher: str
+    teacher_model: str
     verify_with: str
     attach: StrPath
     confirmed: bool

@@ -121,6 +121,12 @@ class Answer(Completion):
     reasoning: str | None
 
 
+class Attempt(Result):
+    answer: str | None
+    program: str | None
+    failure: str | None
+
+
 class Learned(Attested):
     id: str
     status: Literal["deposited", "known", "rejected", "unsolved", "unverifiable"]
@@ -132,6 +138,9 @@ class Learned(Attested):
     arguments: dict[str, Any] | None = None
     answer: str | None = None
     doubts: list[str] | None = None
+    attempt: Attempt | None = None
+    proposal: str | None = None
+    teacher_failed: bool = False
 
 
 class Mistake(Result):

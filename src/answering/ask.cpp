@@ -9,8 +9,10 @@
 #include "base/json.h"
 #include "deposits/declared.h"
 #include "learning/tasks.h"
+#include "learning/verifier.h"
 #include "review/waiting.h"
 #include "values/answers.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {
@@ -66,8 +68,11 @@ void record(Session& session, std::string_view asked, const AskOptions& options,
 }
 
 /// People write what they expect to a few decimals.
-bool is_as_expected(const std::string& expected, const Answer& answer) {
-  if (answer.rows ? same_rows(expected, *answer.rows) : same_answer(expected, *answer.answer))
+bool is_as_expected(const std::string& question, const std::string& expected,
+                    const Answer& answer) {
+  const Task task{.question = question, .answer = expected};
+  if (answer.rows ? same_rows(expected, *answer.rows)
+                  : check_answer(task, "", *answer.answer, {}).passed())
     return true;
   const size_t point = expected.find('.');
   const std::vector<Numeral> given = find_digits(*answer.answer);
@@ -120,7 +125,8 @@ Evaluation evaluate(Session& session, Judges& judges, std::span<const Task> task
     if (!outcome.given.answer) {
       ++all.declined;
       if (!outcome.expected.empty()) all.missed.push_back(std::move(outcome));
-    } else if (!outcome.expected.empty() && is_as_expected(outcome.expected, outcome.given)) {
+    } else if (!outcome.expected.empty() &&
+               is_as_expected(question, outcome.expected, outcome.given)) {
       ++all.right;
     } else {
       all.wrong.push_back(std::move(outcome));

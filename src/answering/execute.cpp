@@ -13,6 +13,7 @@
 #include "documents/prompt.h"
 #include "learning/examples.h"
 #include "learning/prompts.h"
+#include "learning/reply.h"
 #include "learning/verifier.h"
 #include "values/answers.h"
 
@@ -230,8 +231,8 @@ class Execution {
   Attempt read_answer(const Deposit& deposit, bool is_own, const Result& result) {
     explain("The model read the answer from the deposit.");
     Request request = grafted(deposit, recall_dialogue(deposit));
-    const bool is_read =
-        deposit.is(Body::Kind::Program) && !deposit.runs_afresh() && deposit.correction.empty();
+    const bool is_read = (deposit.is(Body::Kind::Program) || deposit.is_a_solved_text()) &&
+                         !deposit.runs_afresh() && deposit.correction.empty();
     request.max_tokens =
         is_read ? static_cast<int>(session_.runtime().tokenize(deposit.answer).size() + 2) : 1;
     return replies_.vote(std::move(request), false, [&](Attempt& attempt) {
@@ -240,7 +241,9 @@ class Execution {
         return take_result(result, attempt);
       }
       attempt.answer = trim(attempt.completion.text);
-      if (is_own) attempt.checks = {{Check::Answer, same_answer(deposit.answer, *attempt.answer)}};
+      if (is_own)
+        attempt.checks = {
+            {Check::Answer, same_answer(deposit.answer, *attempt.answer, {deposit.question})}};
       if (checked_by(attempt.checks)) checker_accepts(deposit.body.code, attempt);
     });
   }
@@ -266,7 +269,7 @@ class Execution {
                                   ? solve_dialogue(task, &example)
                                   : adapt_dialogue(example, task, options_.history);
     return replies_.vote(grafted(example, dialogue), false, [&](Attempt& attempt) {
-      const std::string code = code_in(dialogue.opening + attempt.completion.text);
+      const std::string code = opened_code(dialogue.opening + attempt.completion.text);
       run_program(attempt, task, whole_program(task, code), example.body.computes());
       if (basis == Basis::Model && attempt.answer)
         attempt.completion.text.insert(0,
@@ -321,7 +324,7 @@ class Execution {
     Attempt guessed = replies_.vote(std::move(request), false, [&](Attempt& attempt) {
       if (attempt.completion.finish == Finish::Length)
         return report_failure(attempt, "query", "it was cut off");
-      const std::string sql(trim(code_in(dialogue.opening + attempt.completion.text)));
+      const std::string sql(trim(opened_code(dialogue.opening + attempt.completion.text)));
       Dataset::Result result = data.query(sql);
       if (!result.error.empty()) return report_failure(attempt, "query", result.error);
       reads_a_table = result.reads_a_table;

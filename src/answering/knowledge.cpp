@@ -25,6 +25,7 @@
 #include "kvgraft/host.h"
 #include "learning/learn.h"
 #include "learning/tasks.h"
+#include "learning/try_out.h"
 #include "library/changes.h"
 #include "library/removal.h"
 #include "library/session.h"
@@ -164,6 +165,12 @@ Knowledge::~Knowledge() = default;
 Learned Knowledge::learn(const Task& task, const LearnOptions& options, const Call& call) {
   Impl::Session session(*impl_, call);
   return knowledge::learn(session, task, options);
+}
+
+std::vector<Try> Knowledge::try_out(std::string_view question, const TryOptions& options,
+                                    const Call& call) {
+  Impl::Session session(*impl_, call);
+  return knowledge::try_out(session, question, options);
 }
 
 void Knowledge::add(std::span<const std::filesystem::path> paths, const AddOptions& options,

@@ -51,7 +51,8 @@ std::string doubt_about(Library& library, const Fit& fit, const Answer& answer) 
                        excerpt(deposit.correction));
   if (is_corrected(fit) || !deposit.runs_afresh()) return "";
   const bool is_own = answer.basis == Basis::Recalled && !fit.confirmed;
-  if (is_own && same_answer(deposit.answer, answer.answer.value_or(""))) return "";
+  if (is_own && same_answer(deposit.answer, answer.answer.value_or(""), {deposit.question}))
+    return "";
   if (!deposit.is_its_file) {
     return fmt::format("{} may have been written for another {}.", deposit.id,
                        excerpt(deposit.file));

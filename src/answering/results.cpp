@@ -89,6 +89,13 @@ void to_json(Json& json, const Learned& learned) {
     json["answer"] = learned.answer;
     knowledge::add_attestation(json, learned.attestation);
   }
+  if (const std::optional<Try>& attempt = learned.attempt) {
+    json["attempt"] = {{"answer", or_null(attempt->answer)},
+                       {"program", or_null(attempt->program)},
+                       {"failure", or_null(attempt->failure)}};
+  }
+  add_if_any(json, "proposal", learned.proposal);
+  if (learned.teacher_failed) json["teacher_failed"] = true;
   if (!learned.doubts.empty()) json["doubts"] = learned.doubts;
   json["usage"] = learned.usage;
 }

@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "base/text.h"
 #include "learning/proposal.h"
+#include "learning/teacher.h"
 #include "review/conflicts.h"
 #include "review/waiting.h"
 
@@ -90,9 +91,7 @@ void solve_misses(Session& session, const ReviewOptions& options) {
       misses.push_back(topic.misses[0].told);
   }
   const std::unique_ptr<Solver> solver =
-      options.teacher.empty() ? own_solver(session)
-                              : teacher_solver(session, {.teacher = options.teacher,
-                                                         .teacher_model = options.teacher_model});
+      teacher_solver(session, options.teacher, options.teacher_model);
   Progress progress("proposing", misses.size());
   for (const Told& miss : misses) {
     if (const std::optional<Told> told =

@@ -63,9 +63,10 @@ class Transfer {
     if (thrown_) std::rethrow_exception(thrown_);
   }
 
-  bool is_worth_retrying() const {
-    if (request_.sink && received_ > 0) return false;
-    constexpr std::array kStatuses = {408, 429, 500, 502, 503, 504};
+  bool is_worth_retrying(int retries) const {
+    if (retries >= request_.retries || (request_.sink && received_ > 0)) return false;
+    if (request_.gives_up && request_.gives_up(response_, retries)) return false;
+    constexpr std::array kStatuses = {408, 429, 500, 502, 503, 504, 529};
     constexpr std::array kCodes = {CURLE_COULDNT_CONNECT,    CURLE_COULDNT_RESOLVE_HOST,
                                    CURLE_GOT_NOTHING,        CURLE_HTTP2,
                                    CURLE_HTTP2_STREAM,       CURLE_PARTIAL_FILE,
@@ -262,12 +263,12 @@ Response send_with_retries(CURL* handle, const Request& request) {
     transfer.perform();
     constexpr std::chrono::minutes kLongestQuota{5};  // Hugging Face's window.
     const std::chrono::seconds quota = transfer.quota_pause();
-    if (attempt >= request.retries || !transfer.is_worth_retrying() || quota > kLongestQuota) {
+    if (!transfer.is_worth_retrying(attempt) || quota > kLongestQuota) {
       return transfer.take_response();
     }
     log::debug("retrying {}", redact(request.url));
     if (quota.count() > 0) log::info("waiting {} s for the server's rate limit", quota.count());
-    pause(quota + std::min(std::max(backoff, transfer.requested_pause()), kMaxPause),
+    pause(quota + std::max(backoff, std::min(transfer.requested_pause(), request.longest_pause)),
           request.cancel);
   }
 }

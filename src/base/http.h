@@ -65,9 +65,12 @@ struct Request {
   std::chrono::seconds stall_timeout{60};  ///< Longest silence. 0: no limit.
   std::chrono::milliseconds timeout{0};    ///< For one whole attempt. 0: no limit.
 
-  /// Further attempts after a network failure or a status of 408, 429, 500, 502, 503 or 504.
+  /// Further attempts after a network failure or a status of 408, 429, 500, 502 to 504 or 529.
   int retries = 2;
   std::chrono::milliseconds backoff{250};  ///< The first pause. It doubles; `Retry-After` counts.
+  std::chrono::milliseconds longest_pause{30'000};  ///< That `Retry-After` can ask for.
+  /// Can end the attempts sooner. It gets each failure, and how many retries there have been.
+  std::function<bool(const Response&, int)> gives_up;
   std::stop_token cancel;
   std::string ca_bundle;  ///< A file of certificates to trust in place of the usual ones.
 };

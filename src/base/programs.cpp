@@ -14,17 +14,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The bin/ beside the lib/ that holds our dependencies, of which libseccomp is one.
-fs::path bin_of_dependencies() {
+/// The folder that holds our dependencies, of which libseccomp is one.
+fs::path folder_of_dependencies() {
   Dl_info info{};
-  if (dladdr(reinterpret_cast<const void*>(&seccomp_init), &info) == 0 ||
-      info.dli_fname == nullptr) {
-    return {};
-  }
-  return fs::path(info.dli_fname).parent_path() / "../bin";
+  const bool is_known = dladdr(reinterpret_cast<const void*>(&seccomp_init), &info) != 0;
+  return is_known && info.dli_fname != nullptr ? fs::path(info.dli_fname).parent_path() : "";
 }
 
 }  // namespace
+
+std::optional<fs::path> packages_of_wheel() {
+  const fs::path folder = folder_of_dependencies();
+  return folder.filename() == "kvgraft.libs" ? std::optional(folder / "..") : std::nullopt;
+}
 
 std::optional<fs::path> as_program(const fs::path& path) {
   std::error_code missing;
@@ -34,13 +36,16 @@ std::optional<fs::path> as_program(const fs::path& path) {
 }
 
 std::optional<fs::path> find_program(std::string_view name) {
-  std::vector<fs::path> folders = {bin_of_dependencies()};
+  const std::optional<fs::path> packages = packages_of_wheel();  // PREFIX/lib/python/site-packages
+  std::vector<fs::path> folders = {packages ? *packages / "../../../bin"
+                                            : folder_of_dependencies() / "../bin"};
   std::istringstream path(environment("PATH").value_or("/usr/bin"));
   for (std::string folder; std::getline(path, folder, ':');) {
     if (folder.starts_with('/')) folders.emplace_back(folder);
   }
   for (const fs::path& folder : folders) {
-    if (auto program = folder.empty() ? std::nullopt : as_program(folder / name)) return program;
+    if (auto program = folder == "../bin" ? std::nullopt : as_program(folder / name))
+      return program;
   }
   return std::nullopt;
 }

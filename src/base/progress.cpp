@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
@@ -34,11 +35,15 @@ class Progress::Display {
   Display(std::string label, uint64_t total, Unit unit)
       : label_(std::move(label)), total_(std::max<uint64_t>(total, 1)), unit_(unit) {}
 
-  void show(uint64_t done) {
+  /// `part` is how far the next item is.
+  void show(uint64_t done, double part, uint64_t tokens) {
     const double now_ms = stopwatch_.elapsed_ms();
     if (now_ms < due_ms_) return;
     due_ms_ = now_ms + interval_ms();
-    const std::string text = fmt::format("{}: {} of {}", label_, amount(done), amount(total_));
+    std::string text = fmt::format("{}: {} of {}", label_, amount(done), amount(total_));
+    if (tokens > 0) text += fmt::format(", {} tokens", tokens);
+    const double share = (done + part) / total_;
+    if (share > 0 && share < 1) text += ", about " + duration(now_ms / share - now_ms) + " left";
     if (width_ == 0) return log::info("{}", text);
 
     // A line that wraps cannot be redrawn, so a long label loses its beginning.
@@ -56,6 +61,13 @@ class Progress::Display {
 
  private:
   double interval_ms() const { return width_ > 0 ? 200 : 10'000; }
+
+  static std::string duration(double ms) {
+    const double seconds = ms / 1000;
+    if (seconds < 90) return fmt::format("{:.0f} s", std::ceil(seconds));
+    return seconds < 90 * 60 ? fmt::format("{:.0f} min", seconds / 60)
+                             : fmt::format("{:.1f} h", seconds / 3600);
+  }
 
   std::string amount(uint64_t count) const {
     return unit_ == Unit::Bytes ? format_size(count) : std::to_string(count);
@@ -80,7 +92,16 @@ Progress::~Progress() { clear(); }
 
 void Progress::set(uint64_t done) {
   done_ = done;
-  display_->show(done);
+  tokens_of_item_ = 0;
+  display_->show(done, 0, tokens_);
+}
+
+void Progress::add_tokens(uint64_t tokens, uint64_t most) {
+  constexpr double kNearlyDone = 0.95;
+  tokens_ += tokens;
+  tokens_of_item_ += tokens;
+  display_->show(done_, std::min(kNearlyDone, static_cast<double>(tokens_of_item_) / most),
+                 tokens_);
 }
 
 void Progress::clear() { display_->clear(); }

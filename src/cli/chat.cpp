@@ -12,12 +12,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
 #include "cli/line_reader.h"
 #include "cli/provenance.h"
 #include "cli/sampling_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/transcript.h"
+#include "command/interrupt.h"
 #include "kvgraft/host.h"
 #include "runtime/recommended.h"
 

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
-#include "cli/command.h"
+#include "command/command.h"
 
 namespace kvgraft::cli {
 
@@ -36,10 +35,13 @@ Command serve_command();
 Command mcp_command();
 Command prove_command();
 Command bench_command();
-Command reproduce_command();
 
-/// This program, for the commands that run it in new processes.
-inline std::filesystem::path own_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
+/// It is a program of its own, to which `main` hands over.
+inline Command reproduce_command() {
+  return {.name = "reproduce",
+          .summary = "Run the paper's experiments on this model, and write a report",
+          .setup = [](CLI::App& /*app*/) { return Action(); }};
+}
 
 /// Every command, in the order of `kvgraft --help`.
 inline std::vector<Command> all_commands() {

@@ -19,6 +19,8 @@ struct LearnFlags {
   std::string file;
   LearnOptions options;
   std::string as;
+  std::string reasoning = "auto";
+  int parallel = 0;
 };
 
 void print(const Learned& learned) {
@@ -28,6 +30,12 @@ void print(const Learned& learned) {
   if (!learned.entry.empty() && learned.entry != learned.id) std::cout << " as " << learned.entry;
   if (!detail.empty()) std::cout << "  (" << detail << ')';
   std::cout << '\n' << std::flush;
+  if (learned.attempt && !learned.attempt->program.empty()) {
+    std::cerr << "  its best attempt:\n";
+    for (const std::string_view line : split_lines(learned.attempt->program))
+      std::cerr << "    " << line.substr(0, line.find_first_not_of(' ')) << excerpt(line, 200)
+                << '\n';
+  }
   // People should see which values they can change.
   if (learned.status != LearnStatus::Deposited) return;
   if (learned.arguments != "{}")
@@ -37,7 +45,12 @@ void print(const Learned& learned) {
 }
 
 int learn(const Globals& globals, const LearnFlags& flags) {
-  Knowledge knowledge(globals.options);
+  Options settings = globals.options;
+  if (flags.options.solve) {
+    settings.model = with_room_for(settings.model, flags.parallel, flags.options.samples,
+                                   flags.options.token_budget);
+  }
+  Knowledge knowledge(settings);
   if (!flags.options.attach.empty()) {
     const size_t attached =
         knowledge.attach(flags.options.attach, {.cancel = globals.interrupted},
@@ -51,16 +64,25 @@ int learn(const Globals& globals, const LearnFlags& flags) {
   Usage usage;
   LearnOptions options = flags.options;
   options.embed = false;  // It is quicker for all tasks at once.
+  options.reasoning = parse_reasoning(flags.reasoning);
+  const auto watch = [&](Progress& progress) {
+    const size_t most = options.token_budget * (options.teacher.empty() ? 1 : 2);
+    options.watch.on_tokens = [&progress, most](size_t tokens) {
+      progress.add_tokens(tokens, most);
+    };
+  };
+  size_t let_down = 0;
   const auto learn_one = [&](const Task& task, std::span<const Task> all) {
     options.earlier_tasks = all.first(&task - all.data());
     options.later_tasks = all.subspan(options.earlier_tasks.size() + 1);
     const Learned learned = knowledge.learn(task, options, {.cancel = globals.interrupted});
     ++counts[learned.status];
     usage += learned.usage;
+    let_down += learned.teacher_failed ? 1 : 0;
     return [&globals, learned] { globals.json ? print_json(learned) : print(learned); };
   };
-  const int status =
-      for_each_record(globals, {.path = flags.file, .label = "learning", .handle = learn_one});
+  const int status = for_each_record(
+      globals, {.path = flags.file, .label = "learning", .handle = learn_one, .on_start = watch});
   if (flags.options.embed) knowledge.embed({.cancel = globals.interrupted});
 
   std::string summary;
@@ -68,7 +90,10 @@ int learn(const Globals& globals, const LearnFlags& flags) {
     summary += fmt::format("{} {}, ", count, to_string(kind));
   log::info("{}{} tokens computed, {} decoded", summary, usage.computed_tokens,
             usage.decoded_tokens);
-  return status;
+  if (let_down == 0) return status;
+  log::warn("the teacher failed on {}; run the same command again",
+            count_of(let_down, "task", "tasks"));
+  return std::max(status, kFailed);
 }
 
 }  // namespace
@@ -97,6 +122,8 @@ Command learn_command() {
                    "Tokens that a solver decodes for a task")
         ->check(CLI::Range(1, 1 << 24))
         ->capture_default_str();
+    add_reasoning_flag(app, flags->reasoning);
+    add_parallel_flag(app, flags->parallel);
     return [flags](const Globals& globals) { return learn(globals, *flags); };
   };
   return {"learn", "Solve, verify and deposit tasks", "kvgraft learn examples/tasks.jsonl", setup};

@@ -30,6 +30,7 @@ std::vector<TaskRecord> read_records(const RecordJob& job, std::string_view enco
 int for_each_record(const Globals& globals, const RecordJob& job) {
   std::vector<TaskRecord> records = read_records(job, globals.encoding);
   Progress progress(job.label, records.size());
+  if (job.on_start) job.on_start(progress);
   int status = 0;
   std::vector<Task> tasks;
   tasks.reserve(records.size());

@@ -4,7 +4,8 @@
 #include <span>
 #include <string>
 
-#include "cli/command.h"
+#include "base/progress.h"
+#include "command/command.h"
 #include "kvgraft/knowledge.h"
 
 namespace kvgraft::cli {
@@ -17,6 +18,8 @@ struct RecordJob {
   std::function<std::function<void()>(const Task&, std::span<const Task> all)> handle;
   /// Prints what stands in for the result of a bad record, if anything should.
   std::function<void(size_t line, const std::string& error)> on_bad;
+  /// Gets the progress display before the first record.
+  std::function<void(Progress&)> on_start;
 };
 
 /// Works through a task file with progress. A bad record is named by its line, and the others go

@@ -105,8 +105,7 @@ Action set_up_serve(CLI::App& app) {
   app.add_option("--models-dir", server.models_dir, "Serve the GGUF files in this folder too")
       ->type_name("DIR")
       ->check(CLI::ExistingDirectory.description(""));
-  app.add_option("--teacher", server.teacher, "A larger model that solves what this one cannot")
-      ->type_name("MODEL_OR_URL");
+  add_teacher_flags(app, server.teacher, server.teacher_model, "to solve what the model cannot");
   add_today_flag(app, server.today);
   add_access_flags(app, *flags);
   add_sampling_flags(app, "Sampling, where a request is silent", server.sampling,

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/text.h"
+#include "command/flags.h"
 #include "values/dates.h"
 
 namespace kvgraft::cli {
@@ -26,15 +27,6 @@ inline void add_today_flag(CLI::App& app, std::string& today) {
   app.add_option("--today", today, "The day from which 'last month' is reckoned, as 2027-03-15")
       ->each([](const std::string& day) { knowledge::today_or(day); })  // Refuses any other text.
       ->type_name("DATE");
-}
-
-inline CLI::Option* add_teacher_flags(CLI::App& app, std::string& teacher, std::string& model,
-                                      const std::string& purpose) {
-  CLI::Option* flag =
-      app.add_option("--teacher", teacher, "Larger model, or OpenAI-compatible URL, " + purpose)
-          ->type_name("MODEL_OR_URL");
-  app.add_option("--teacher-model", model, "Model to ask that URL for");
-  return flag;
 }
 
 /// `what` is the kind of thing that has state.

@@ -78,10 +78,15 @@ std::optional<std::string> Deposit::lack_of_file() const {
                      path.empty() ? "is not attached here" : "is no longer where it was");
 }
 
+bool Deposit::is_a_solved_text() const {
+  return is(Body::Kind::Text) && !model.empty() && !verifier.by_person && answer == verifier.answer;
+}
+
 Checks Deposit::checks() const {
   Checks checks;
   if (!verifier.test.empty()) checks.push_back({Check::Test, true});
-  if (!verifier.answer.empty() && !is(Body::Kind::Text)) checks.push_back({Check::Answer, true});
+  if (!verifier.answer.empty() && (!is(Body::Kind::Text) || is_a_solved_text()))
+    checks.push_back({Check::Answer, true});
   if (verifier.by_command) checks.push_back({Check::Command, true});
   if (verifier.by_person) checks.push_back({Check::Person, true});
   return checks;

@@ -96,6 +96,8 @@ struct Deposit {
   /// Whether its answer can change though its question does not: it comes from a file, or from a
   /// program that `may_vary`.
   bool runs_afresh() const;
+  /// Whether it is a task's own answer, which a solver reached without a program.
+  bool is_a_solved_text() const;
   /// How many of the last lines that its program prints are the answer.
   size_t answer_lines() const;
   /// Says that it cannot read its file, and how to mend that. Nothing if it can, or has none.

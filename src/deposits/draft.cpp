@@ -9,6 +9,7 @@
 #include "library/words.h"
 #include "values/answers.h"
 #include "values/mentions.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {

@@ -17,6 +17,7 @@
 #include "values/answers.h"
 #include "values/dates.h"
 #include "values/names.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "values/answers.h"
 #include "values/mentions.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft {

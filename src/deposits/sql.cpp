@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "library/words.h"
-#include "values/answers.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {

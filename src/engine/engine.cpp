@@ -60,7 +60,8 @@ std::string reason_to_pin(int gpu_layers) {
 
 Context::Shape shape_for(const Model& model, const ModelOptions& options) {
   const size_t trained = model.trained_context() > 0 ? model.trained_context() : kDefaultContext;
-  const size_t tokens = options.context > 0 ? options.context : std::min(trained, kDefaultContext);
+  const size_t usual = std::max(kDefaultContext, options.longest_reply + kDefaultContext / 2);
+  const size_t tokens = options.context > 0 ? options.context : std::min(trained, usual);
   if (tokens > trained) {
     log::warn("the model was trained on {} tokens of context, not {}", trained, tokens);
   }

@@ -6,9 +6,10 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/temp_dir.h"
 #include "base/text.h"
-#include "experiments/fresh_run.h"
 #include "experiments/sample_text.h"
+#include "kvgraft/fresh_runs.h"
 #include "kvgraft/runtime.h"
 #include "runtime/recomputer.h"
 #include "store/block_store.h"
@@ -16,7 +17,6 @@
 namespace kvgraft {
 namespace {
 
-using experiments::FreshRuns;
 using Run = FreshRuns::Run;
 
 constexpr const char* kHonestStore = "honest";
@@ -47,7 +47,7 @@ class Prover {
   explicit Prover(const ProofOptions& options)
       : options_(options),
         text_(options.text.empty() ? experiments::kSampleText : options.text),
-        runs_(options.program, options.model, options.cancel) {}
+        runs_(options.program, options.model, options.cancel, dir_.path()) {}
 
   Proof prove() {
     inspect_model();
@@ -150,6 +150,7 @@ class Prover {
 
   const ProofOptions& options_;
   std::string_view text_;
+  TempDir dir_;
   FreshRuns runs_;
   std::vector<Token> tokens_;
   bool has_rows_ = false;

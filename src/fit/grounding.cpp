@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "base/text.h"
-#include "values/answers.h"
 #include "values/mentions.h"
+#include "values/numbers.h"
 
 namespace kvgraft::knowledge {
 namespace {

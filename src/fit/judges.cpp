@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "fit/exam.h"
 #include "kvgraft/hub.h"
-#include "values/answers.h"
+#include "values/numbers.h"
 
 namespace kvgraft::knowledge {
 

@@ -11,7 +11,7 @@
 #include "deposits/search.h"
 #include "fit/call.h"
 #include "library/terms.h"
-#include "values/answers.h"
+#include "values/numbers.h"
 
 namespace kvgraft::knowledge {
 namespace {

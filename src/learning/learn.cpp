@@ -6,7 +6,6 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
-#include "base/hash.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -20,19 +19,16 @@
 #include "fit/fit.h"
 #include "learning/examples.h"
 #include "learning/keeping.h"
-#include "learning/prompts.h"
-#include "learning/solver.h"
+#include "learning/solving.h"
 #include "learning/tasks.h"
 #include "learning/verifier.h"
 #include "review/conflicts.h"
 #include "review/waiting.h"
 #include "values/answers.h"
+#include "values/numerals.h"
 
 namespace kvgraft::knowledge {
 namespace {
-
-/// With fewer tokens left than this, a draft would only be cut off.
-constexpr size_t kUsefulTokens = 24;
 
 uint64_t cost_of(const Usage& usage) { return usage.computed_tokens + usage.decoded_tokens; }
 
@@ -43,7 +39,9 @@ class Learner {
         task_(checked(task)),
         given_(task_.question),
         options_(options),
-        limits_{.cancel = session.request().cancel} {
+        limits_{.cancel = session.request().cancel},
+        solving_(session, task_, options, limits_,
+                 [this](std::string_view code) { return verdict_on(code); }) {
     if (!options.attach.empty()) limits_.file = deposits::attachable(options.attach);
     declare();
     task_.answer = is_text() ? std::string(trim(task_.answer)) : expected_answer(task_.answer);
@@ -56,6 +54,8 @@ class Learner {
     } catch (const Error&) {
       if (!session_.cancelled()) throw;
     }
+    result_.usage = solving_.usage();
+    if (deposit_) deposit_->tokens_spent = cost_of(result_.usage);
     if (deposit_) store(*deposit_);
     throw_if_cancelled(limits_.cancel);
     if (options_.embed && !result_.entry.empty()) deposits::embed(session_);
@@ -136,10 +136,11 @@ class Learner {
     if (task_.answer.empty() && task_.test.empty() && options_.verify_with.empty() &&
         !is_vouched_for) {
       result_.reason = "it has no answer and no test, and no checker was named";
+      if (ready.empty()) propose_by_agreement();
       return LearnStatus::Unverifiable;
     }
     if (is_text() || !ready.empty()) {
-      if (!(is_text() ? accept_text() : passes(ready, "ready", ""))) return LearnStatus::Rejected;
+      if (!(is_text() ? accept_text() : accept_ready(ready))) return LearnStatus::Rejected;
       deposit_->verifier.by_person = options_.confirmed;
       if (options_.confirmed) deposit_->attestation.attested_by = Attester::Person;
       if (options_.by_agent) deposit_->attestation.attested_by = Attester::Agent;
@@ -154,13 +155,48 @@ class Learner {
       result_.reason = "it has no ready program";
       return LearnStatus::Unsolved;
     }
-    writes_queries_ = !limits_.file.empty() && task_.test.empty();
     // Without a sandbox this throws, before any token is spent.
-    if (!writes_queries_) Python(limits_).analyse("");
-    const bool solved =
-        adapt() || solve(*own_solver(session_), false) ||
-        (!options_.teacher.empty() && solve(*teacher_solver(session_, options_), true));
-    return solved ? LearnStatus::Deposited : LearnStatus::Unsolved;
+    if (!solving_.wants_a_query()) Python(limits_).analyse("");
+    std::vector<Task> queries;
+    std::optional<Submission> solution = old_ ? std::nullopt : adapt(queries);
+    if (!solution) solution = solving_.solve(std::move(queries));
+    if (solution) {
+      accept(*solution);
+      return LearnStatus::Deposited;
+    }
+    result_.reason = solving_.cause();
+    report_attempt(solving_.best());
+    return LearnStatus::Unsolved;
+  }
+
+  /// Programs that agree are no check, so all that they can do is to put their answer to a person.
+  void propose_by_agreement() {
+    if (!options_.solve || options_.by_agent || !limits_.file.empty() ||
+        find_numerals(task_.question).empty())
+      return;
+    std::optional<Told> told = last_answer(session_.library(), task_.question);
+    if (!told || !told->proposer || !waiting_called(session_.library(), told->id())) {
+      const std::optional<Submission> agreed = solving_.find_agreement();
+      report_attempt(agreed ? agreed : solving_.best());
+      add_reason(agreed ? agreed->verdict.reason : "no programs agree on an answer");
+      if (solving_.has_lost_a_reply()) add_reason(solving_.cause());
+      if (!agreed) return;
+      told = Told{.question = task_.question,
+                  .answer = agreed->verdict.answer,
+                  .task = Task{.program = whole_program(task_, agreed->code)},
+                  .proposer = Attestation{Attester::Teacher, agreed->model}};
+      remember_answer(session_.library(), told->question, *told);
+    }
+    result_.proposal = propose(session_.library(), ReviewItem::Why::Proposed, *told);
+    add_reason("that answer waits in review");
+  }
+
+  void report_attempt(const std::optional<Submission>& best) {
+    result_.teacher_failed = solving_.has_lost_a_reply();
+    if (!best) return;
+    result_.attempt = {.program = best->code.empty() ? "" : whole_program(task_, best->code),
+                       .failure = best->verdict.passed() ? "" : best->verdict.reason};
+    if (!best->verdict.answer.empty()) result_.attempt->answer = best->verdict.answer;
   }
 
   bool accept_text() {
@@ -283,100 +319,68 @@ class Learner {
            });
   }
 
-  /// The task's checks stand in for a judge.
-  bool adapt() {
-    if (old_) return false;
+  /// The task's checks stand in for a judge. `queries` gets those that are near it.
+  std::optional<Submission> adapt(std::vector<Task>& queries) {
     Fitting fitting = fit_question(session_, task_.question, {.today = today_or("")});
+    const bool wants_a_program = !solving_.wants_a_query();
     std::optional<Deposit> example;
     for (const Fit& fit : fitting.fits) {
       fitting.near.push_back(fit.deposit);
-      if (writes_queries_ || !is_a_worked_example(fit.deposit) || !fit.missing().empty()) continue;
+      if (!wants_a_program || !is_a_worked_example(fit.deposit) || !fit.missing().empty()) continue;
       const Result result =
           knowledge::run(fit.deposit, fit.signature, fit.arguments, limits_, true);
-      if (result.answer && passes(result.code, "rebound", fit.deposit.model)) return true;
+      if (result.answer && verdict_on(result.code).passed())
+        return Submission{result.code, verdict_on(result.code), "rebound", fit.deposit.model};
       example = fit.deposit;
     }
-    examples_ = example_queries(fitting.near, limits_.file);
-    if (!example && !writes_queries_) example = find_example(session_, task_.question);
-    if (!example) return false;
-    const std::unique_ptr<Solver> solver = own_solver(session_);
-    return passes(solver->write(adapt_dialogue(*example, task_), 0, options_.token_budget),
-                  "adapted", *solver);
+    queries = example_queries(fitting.near, limits_.file);
+    if (!example && wants_a_program) example = find_example(session_, task_.question);
+    return example ? solving_.adapt(*example) : std::nullopt;
   }
 
-  bool solve(Solver& solver, bool is_teacher) {
-    Library& library = session_.library();
-    const bool remembered =
-        solver.is_repeatable() && options_.verify_with.empty() && limits_.file.empty();
-    if (remembered && deposits::has_failed(library, attempt_hash(solver))) {
-      result_.reason = fmt::format("{} failed on it before, with the same effort", solver.name());
-      return false;
-    }
-    const Dialogue fresh =
-        writes_queries_
-            ? query_dialogue(Dataset(limits_.file, limits_).describe(), examples_, task_.question)
-            : solve_dialogue(task_);
-    Dialogue dialogue = fresh;
-    size_t spent = is_teacher ? 0 : result_.usage.decoded_tokens;
-    for (int seed = 0; seed <= options_.samples; ++seed) {
-      if (seed > 0 && spent + kUsefulTokens > options_.token_budget) break;
-      if (spent >= options_.token_budget) break;
-      const Draft draft = solver.write(dialogue, seed, options_.token_budget - spent);
-      spent += draft.usage.decoded_tokens;
-      if (passes(draft, is_teacher ? "teacher" : seed == 0 ? "greedy" : "sampled", solver)) {
-        return true;
-      }
-      // A model that is shown its mistake tends to stay near it, so every other try starts afresh.
-      const bool feed_back = seed % 2 == 0 && !draft.cut_off;
-      dialogue = feed_back ? retry_dialogue(fresh, draft.code, feedback_) : fresh;
-    }
-    if (remembered) deposits::note_failure(library, attempt_hash(solver));
-    return false;
-  }
-
-  /// Names all that decides how a solver's tries go.
-  std::string attempt_hash(Solver& solver) const {
-    Sha256 hash;
-    hash.field(version()).field(solver.name());
-    hash.field(task_.question).field(task_.answer).field(task_.test).field(task_.entry_point);
-    hash.field(fmt::format("{} {} {}", options_.samples, options_.token_budget,
-                           session_.options().model.context));
-    return to_hex(hash.finish());
-  }
-
-  bool passes(const Draft& draft, std::string_view rung, Solver& solver) {
-    spend(draft.usage);
-    log::debug("{}, {}:{}", result_.id, rung, draft.code);
-    if (!draft.cut_off) return passes(draft.code, rung, solver.name());
-    if (result_.reason.empty()) result_.reason = "the program was cut off";
-    return false;
-  }
-
-  bool passes(std::string_view code, std::string_view rung, const std::string& model) {
+  /// The task with this code as its program or its query, and the limits that it runs under.
+  std::pair<Task, Limits> with_code(std::string_view code) const {
     Task task = task_;
-    const bool is_query = writes_queries_ || !task.sql.empty();
-    std::string& program = is_query ? task.sql : task.program;
-    program = is_query ? std::string(trim(code)) : whole_program(task_, code);
+    const bool is_query = !task.sql.empty() || (task.program.empty() && solving_.wants_a_query());
+    (is_query ? task.sql : task.program) =
+        is_query ? std::string(trim(code)) : whole_program(task_, code);
     // Of the tasks that come with a file, a program that never names it needs none.
     Limits limits = limits_;
-    if (!is_query && program.find(limits.file.filename()) == std::string::npos) limits.file.clear();
-    const bool is_vouched_for = options_.confirmed && rung == "ready";
-    const auto [tried, is_new] = verdicts_.try_emplace(program);
-    if (is_new) tried->second = verify(task, program, options_.verify_with, limits, is_vouched_for);
-    const Verdict& verdict = tried->second;
-    result_.reason = verdict.reason;
-    feedback_ = verdict.feedback;
-    if (!verdict.passed()) return false;
+    if (!is_query && task.program.find(limits.file.filename()) == std::string::npos)
+      limits.file.clear();
+    return {std::move(task), std::move(limits)};
+  }
 
-    deposit_ = Deposit::of(
-        task, task.answer.empty() || !limits.file.empty() ? verdict.answer : task.answer);
-    deposit_->declared = declared_;
+  const Verdict& verdict_on(std::string_view code, bool is_vouched_for = false) {
+    const auto [task, limits] = with_code(code);
+    const std::string& whole = task.sql.empty() ? task.program : task.sql;
+    const auto [tried, is_new] = verdicts_.try_emplace(whole);
+    if (is_new) tried->second = verify(task, whole, options_.verify_with, limits, is_vouched_for);
+    return tried->second;
+  }
+
+  bool accept_ready(const std::string& code) {
+    const Verdict& verdict = verdict_on(code, options_.confirmed);
+    result_.reason = verdict.reason;
+    if (verdict.passed()) accept({code, verdict, "ready"});
+    return verdict.passed();
+  }
+
+  void accept(const Submission& solution) {
+    if (solution.code.empty()) {
+      deposit_ = Deposit::of(task_, task_.answer);
+      add_reason(
+          "the solver reached the answer but wrote no program for it, so it takes no other values");
+    } else {
+      const auto [task, limits] = with_code(solution.code);
+      const bool has_own_answer = task.answer.empty() || !limits.file.empty();
+      deposit_ = Deposit::of(task, has_own_answer ? solution.verdict.answer : task.answer);
+      deposit_->declared = declared_;
+      if (!limits.file.empty()) deposits::write_for(*deposit_, limits.file);
+    }
     deposit_->verifier.by_command = !options_.verify_with.empty();
-    deposit_->rung = rung;
-    deposit_->model = model;
-    deposit_->tokens_spent = cost_of(result_.usage);
-    if (!limits.file.empty()) deposits::write_for(*deposit_, limits.file);
-    return true;
+    deposit_->rung = solution.rung;
+    deposit_->model = solution.model;
   }
 
   void store(Deposit& deposit) {
@@ -431,11 +435,9 @@ class Learner {
   std::optional<Deposit> deposit_;
   std::optional<Deposit> old_;      // What was deposited for this question before.
   bool has_other_program_ = false;  // That deposit passes, and the task brings another program.
-  bool writes_queries_ = false;     // Solvers are asked for SQL, and not for Python.
-  std::vector<Task> examples_;      // Deposited queries near the task, the nearest last.
   bool is_refuted_ = false;         // The old deposit fails the task's checks.
   std::map<std::string, Verdict> verdicts_;  // Of the programs tried so far.
-  std::string feedback_;                     // On the last of them.
+  Solving solving_;
 };
 
 }  // namespace

@@ -10,16 +10,20 @@
 #include "base/text.h"
 #include "deposits/body.h"
 #include "deposits/sql.h"
+#include "learning/reply.h"
 #include "learning/verifier.h"
-#include "values/answers.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
 constexpr std::string_view kSystem = "You solve problems by writing short Python programs.";
-constexpr std::string_view kFence = "```";
+constexpr std::string_view kEndOfCode = "```";
 constexpr std::string_view kOpenFence = "```python\n";
+constexpr std::string_view kAdvice =
+    " Assign each of the problem's numbers to a name, compute from those names, and print only the "
+    "result.";
 /// More numbers than this are data, which a program holds better in a list.
 constexpr size_t kMaxListedNumbers = 16;
 
@@ -98,7 +102,7 @@ std::string program_grammar(std::string_view question) {
 void ask_for_program(Dialogue& dialogue, const Task& task, Message question) {
   dialogue.messages.push_back(std::move(question));
   dialogue.opening = kOpenFence;
-  dialogue.stop = {std::string(kFence)};
+  dialogue.stop = {std::string(kEndOfCode)};
   if (is_code(task)) {
     dialogue.opening += trim(task.question);
     // What follows a function is a model's own demonstration, which costs tokens and can fail.
@@ -133,8 +137,9 @@ std::string change_of(const Parameter& parameter, std::string_view argument) {
 
 Dialogue deposit_dialogue(const Deposit& deposit) {
   if (deposit.is(Body::Kind::Text) || deposit.is(Body::Kind::Query)) {
-    const std::string reply =
-        deposit.body.computes() ? fenced(deposit.body.code, "sql") : deposit.answer;
+    const std::string reply = deposit.body.computes()      ? fenced(deposit.body.code, "sql")
+                              : deposit.is_a_solved_text() ? "Answer: " + deposit.answer
+                                                           : deposit.answer;
     return {.messages = {from_system("You answer questions from what is known to be right."),
                          from_user(deposit.question), from_assistant(reply)},
             .owner = deposit.owner()};
@@ -181,14 +186,38 @@ Dialogue solve_dialogue(const Task& task, const Deposit* near) {
     dialogue.messages.push_back(from_assistant(fenced(example.program)));
   }
   ask_for_program(dialogue, task, from_user(task.question));
-  dialogue.advice =
-      " Assign each of the problem's numbers to a name, compute from those names, and print only "
-      "the result.";
+  dialogue.advice = kAdvice;
   return dialogue;
 }
 
-Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string_view feedback) {
-  dialogue.messages.push_back(from_assistant(fenced(program)));
+Dialogue reasoning_dialogue(const Task& task) {
+  Dialogue dialogue;
+  const std::string asked =
+      is_code(task) ? "Write this function in full.\n" + fenced(task.question)
+      : wants_functions(task)
+          ? posed(task).content
+          : fmt::format(
+                "{}\n\nSolve this by a short Python program, which will be run for you, so "
+                "let it do the searching and the arithmetic.{}",
+                task.question, kAdvice);
+  ask_for_program(dialogue, task, from_user(asked));
+  if (!wants_functions(task)) dialogue.opening += "# The numbers in the problem\n";
+  return dialogue;
+}
+
+Dialogue boxing_dialogue(std::string_view question, bool reasons) {
+  Dialogue dialogue{
+      .messages = {from_user(fmt::format(
+          "{}\n\nReason step by step, and put your final answer within \\boxed{{}}.", question))}};
+  if (!reasons) return dialogue;
+  dialogue.opening = "The final answer is $\\boxed{";
+  dialogue.stop = {"\n"};
+  dialogue.usual_tokens = 48;
+  return dialogue;
+}
+
+Dialogue retry_dialogue(Dialogue dialogue, std::string_view reply, std::string_view feedback) {
+  dialogue.messages.push_back(from_assistant(reply));
   dialogue.messages.push_back(
       from_user(fmt::format("That failed: {}. Read the problem again and correct it.", feedback)));
   return dialogue;
@@ -258,7 +287,7 @@ Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
   append_history(dialogue, history);
   dialogue.messages.push_back(from_user(question));
   dialogue.opening = "```sql\n";
-  dialogue.stop = {std::string(kFence)};
+  dialogue.stop = {std::string(kEndOfCode)};
   return dialogue;
 }
 
@@ -266,24 +295,6 @@ Dialogue bare_dialogue(std::string_view question, std::span<const Message> histo
   Dialogue dialogue{.messages = {history.begin(), history.end()}};
   dialogue.messages.push_back(from_user(question));
   return dialogue;
-}
-
-std::string_view without_thoughts(std::string_view reply) {
-  constexpr std::string_view kEndOfThought = "</think>";
-  const size_t end = reply.find(kEndOfThought);
-  return end == reply.npos ? reply : reply.substr(end + kEndOfThought.size());
-}
-
-std::string code_in(std::string_view reply) {
-  reply = without_thoughts(reply);
-  if (const size_t fence = reply.find(kFence); fence != std::string_view::npos) {
-    reply.remove_prefix(std::min(reply.find('\n', fence), reply.size()));
-  }
-  return std::string(reply.substr(0, reply.find(kFence)));
-}
-
-std::string fenced(std::string_view program, std::string_view language) {
-  return fmt::format("{0}{1}\n{2}\n{0}", kFence, language, trim(program));
 }
 
 }  // namespace kvgraft::knowledge

@@ -23,8 +23,14 @@ Dialogue adapt_dialogue(const Deposit& deposit, const Task& task,
 /// that copies the style of a terse program, rather than their steps, gets its formula wrong.
 Dialogue solve_dialogue(const Task& task, const Deposit* near = nullptr);
 
-/// `dialogue` again, after the model wrote `program` and was told what is wrong with it.
-Dialogue retry_dialogue(Dialogue dialogue, std::string_view program, std::string_view feedback);
+/// The same for a model that thinks first, which examples without thoughts would keep it from.
+Dialogue reasoning_dialogue(const Task& task);
+
+/// Asks for an answer in a box. After thoughts, the reply is no more than that.
+Dialogue boxing_dialogue(std::string_view question, bool reasons);
+
+/// `dialogue` again, after the model wrote `reply` and was told what is wrong with it.
+Dialogue retry_dialogue(Dialogue dialogue, std::string_view reply, std::string_view feedback);
 
 /// Asks the deposit's own question, for the bare answer.
 Dialogue recall_dialogue(const Deposit& deposit);
@@ -41,12 +47,5 @@ Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
 
 /// Asks with no knowledge.
 Dialogue bare_dialogue(std::string_view question, std::span<const Message> history);
-
-std::string_view without_thoughts(std::string_view reply);
-
-/// The code in a reply: its first fenced block, or else all of it.
-std::string code_in(std::string_view reply);
-
-std::string fenced(std::string_view program, std::string_view language = "python");
 
 }  // namespace kvgraft::knowledge

@@ -1,8 +1,12 @@
 #include "learning/proposal.h"
 
+#include "base/error.h"
 #include "base/text.h"
 #include "deposits/storage.h"
 #include "learning/examples.h"
+#include "learning/prompts.h"
+#include "learning/reply.h"
+#include "learning/tries.h"
 #include "learning/verifier.h"
 #include "tables/dataset.h"
 #include "values/numerals.h"
@@ -34,9 +38,10 @@ class Proposer {
     Limits limits = limits_;
     limits.file = near.path;
     Task task{.question = told_.question};
-    task.sql = trim(write(query_dialogue(Dataset(near.path, limits).describe(),
-                                         example_queries({&near, 1}, near.path), task.question))
-                        .code);
+    task.sql =
+        trim(write_code(query_dialogue(Dataset(near.path, limits).describe(),
+                                       example_queries({&near, 1}, near.path), task.question),
+                        Language::Sql));
     if (task.sql.empty() || !runs(task, limits)) return false;
     told_.path = near.path;
     told_.source = near.id;
@@ -45,12 +50,12 @@ class Proposer {
 
   bool write_program() {
     Task task{.question = told_.question};
-    task.program = whole_program(task, write(solve_dialogue(task)).code);
+    task.program = whole_program(task, write_code(solve_dialogue(task), Language::Python));
     return runs(task, limits_);
   }
 
   bool write_text() {
-    told_.answer = trim(write(bare_dialogue(told_.question, {})).reply);
+    told_.answer = trim(without_thoughts(write(bare_dialogue(told_.question, {}))));
     return !told_.answer.empty();
   }
 
@@ -62,12 +67,20 @@ class Proposer {
     return true;
   }
 
-  /// Empty if it was cut off.
-  Draft write(const Dialogue& dialogue) {
-    Draft draft = solver_.write(dialogue, 0, LearnOptions().token_budget);
+  std::string write_code(const Dialogue& dialogue, Language language) {
+    const std::vector<std::string> codes = code_in(write(dialogue), language);
+    return codes.empty() ? "" : codes.front();
+  }
+
+  /// Empty if it is not whole.
+  std::string write(const Dialogue& dialogue) {
+    const size_t tokens = LearnOptions().token_budget;
+    const Draft draft =
+        solver_.write({dialogue, 0, tokens, reasoning_for(solver_, Reasoning::Auto, 0, tokens)});
     session_.library().charge(
         {.tokens_spent = draft.usage.computed_tokens + draft.usage.decoded_tokens});
-    return draft.cut_off ? Draft() : std::move(draft);
+    if (draft.is_lost) fail(ErrorKind::Io, "{}", draft.failure);
+    return draft.failure.empty() ? draft.reply : "";
   }
 
   Session& session_;

@@ -1,175 +1,105 @@
 #include "learning/solver.h"
 
-#include <algorithm>
-#include <mutex>
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
-#include "base/environment.h"
-#include "base/error.h"
-#include "base/http.h"
+#include "base/file.h"
+#include "base/hash.h"
 #include "base/json.h"
-#include "base/log.h"
-#include "base/text.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
-/// A small model that has not finished by then is repeating itself.
-constexpr size_t kMaxLocalTokens = 512;
+namespace fs = std::filesystem;
 
-class LocalSolver : public Solver {
- public:
-  /// An empty `teacher` is the session's own model.
-  LocalSolver(Session& session, std::string teacher)
-      : session_(session), teacher_(std::move(teacher)) {}
+constexpr std::chrono::milliseconds kReportInterval{200};
+constexpr uint64_t kLargestDraft = uint64_t{128} << 20;
 
-  std::string name() override {
-    return teacher_.empty() ? session_.options().model.name : teacher_;
-  }
-  bool is_repeatable() const override { return true; }
-
-  Draft write(const Dialogue& dialogue, uint32_t seed, size_t max_tokens) override {
-    Runtime& runtime = teacher_.empty() ? session_.runtime() : session_.teacher(teacher_);
-    Request request = session_.request();
-    request.sampling = sampling_for(seed);
-    request.max_tokens = static_cast<int>(std::min(max_tokens, kMaxLocalTokens));
-    request = request_for(runtime, dialogue, std::move(request));
-    // Nobody asks for a failed try again, and its text would outlive the deposit's removal.
-    request.most_captured = request.owner ? request.owner->tokens : 0;
-    if (request.prompt.tokens.size() >= runtime.model().context) return {.cut_off = true};
-    const Completion completion = runtime.generate(request);
-    throw_if_cancelled(request.cancel);
-    return {code_in(dialogue.opening + completion.text), completion.finish == Finish::Length,
-            completion.usage, std::string(without_thoughts(completion.text))};
-  }
-
- private:
-  Session& session_;
-  std::string teacher_;
-};
-
-/// The URL under which "/chat/completions" lies, from any of the ways that people write it.
-std::string base_url(std::string url) {
-  while (url.ends_with('/')) url.pop_back();
-  constexpr std::string_view kRoute = "/chat/completions";
-  if (url.ends_with(kRoute)) return url.substr(0, url.size() - kRoute.size());
-  return std::ranges::count(url, '/') == 2 ? url + "/v1" : url;
+void keep_in_journal(const fs::path& path, const Draft& draft) {
+  const Usage& usage = draft.usage;
+  const Json json = {draft.reply,          draft.boxed,           draft.failure,
+                     draft.ran_out,        draft.logits_sha256,   usage.prompt_tokens,
+                     usage.grafted_tokens, usage.computed_tokens, usage.decoded_tokens};
+  write_file(path, bytes_of(dump_json(json)));
 }
 
-class RemoteSolver : public Solver {
- public:
-  RemoteSolver(Session& session, const LearnOptions& options)
-      : session_(session), url_(base_url(options.teacher)), model_(options.teacher_model) {}
-
-  std::string name() override { return fmt::format("{} at {}", model(), http::redact(url_)); }
-  bool is_repeatable() const override { return false; }
-
-  Draft write(const Dialogue& dialogue, uint32_t seed, size_t max_tokens) override {
-    const http::Response response =
-        send("/chat/completions", dump_json({
-                                      {"model", model()},
-                                      {"messages", messages_of(dialogue)},
-                                      {"max_tokens", max_tokens},
-                                      {"temperature", sampling_for(seed).temperature},
-                                      {"seed", seed},
-                                  }));
-    if (!response.ok()) {
-      fail(ErrorKind::Io, "the teacher at {} answered with status {}: {}", http::redact(url_),
-           response.status, excerpt(response.body, 200));
-    }
-    try {
-      return draft_of(try_parse_json(response.body).value_or(Json()));
-    } catch (const Json::exception&) {
-      fail(ErrorKind::Io, "the teacher at {} sent no chat completion: {}", http::redact(url_),
-           excerpt(response.body));
-    }
-  }
-
- private:
-  /// The protocol cannot start a reply, so its opening becomes part of the request.
-  static Json messages_of(const Dialogue& dialogue) {
-    std::vector<Message> messages = dialogue.messages;
-    if (const std::string code = code_in(dialogue.opening); !trim(code).empty()) {
-      messages.back().content += "\n" + fenced(code);
-    }
-    messages.front().content += dialogue.advice;
-    Json json = Json::array();
-    for (const Message& message : messages) {
-      json.push_back({{"role", message.role}, {"content", message.content}});
-    }
-    return json;
-  }
-
-  static Draft draft_of(const Json& reply) {
-    const Json& choice = reply.at("choices").at(0);
-    const Json& content = choice.at("message").at("content");
-    const std::string text = content.is_null() ? "" : content.get<std::string>();
-    const Json finish = choice.value("finish_reason", Json());
-    Draft draft{code_in(text), finish == "length" || finish == "content_filter"};
-    draft.reply = without_thoughts(text);
-    const Json usage = reply.value("usage", Json());
-    const auto count = [&](const char* key, size_t guess) {
-      return usage.contains(key) && usage[key].is_number_unsigned() ? usage[key].get<uint32_t>()
-                                                                    : guess;
-    };
-    draft.usage.prompt_tokens = draft.usage.computed_tokens = count("prompt_tokens", 0);
-    draft.usage.decoded_tokens = count("completion_tokens", text.size() / 4);
-    return draft;
-  }
-
-  const std::string& model() {
-    if (model_.empty()) {
-      const Json list = try_parse_json(send("/models", "").body).value_or(Json());
-      const Json::json_pointer first("/data/0/id");
-      model_ = list.contains(first) && list[first].is_string() ? list[first].get<std::string>()
-                                                               : "default";
-    }
-    return model_;
-  }
-
-  http::Response send(std::string_view route, const std::string& body) {
-    return client_.send({.method = body.empty() ? "GET" : "POST",
-                         .url = url_ + std::string(route),
-                         .headers = {{"Content-Type", "application/json"}},
-                         .body = body,
-                         .bearer_token = teacher_key(url_),
-                         .max_bytes = uint64_t{4} << 20,
-                         .stall_timeout = std::chrono::minutes(10),
-                         .cancel = session_.request().cancel});
-  }
-
-  Session& session_;
-  std::string url_;
-  std::string model_;
-  http::Client client_;
-};
+std::optional<Draft> kept_in_journal(const fs::path& path) try {
+  if (path.empty() || !fs::exists(path)) return std::nullopt;
+  const Json json = Json::parse(read_file(path, kLargestDraft));
+  return Draft{.reply = json.at(0),
+               .boxed = json.at(1),
+               .failure = json.at(2),
+               .ran_out = json.at(3),
+               .usage = {json.at(5), json.at(6), json.at(7), json.at(8)},
+               .logits_sha256 = json.at(4)};
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
 
 }  // namespace
 
-std::unique_ptr<Solver> own_solver(Session& session) {
-  return std::make_unique<LocalSolver>(session, "");
-}
-
-std::unique_ptr<Solver> teacher_solver(Session& session, const LearnOptions& options) {
-  if (http::is_url(options.teacher)) {
-    return std::make_unique<RemoteSolver>(session, options);
+Usage Solver::write(std::span<const Order> orders, const std::function<bool(size_t, Draft)>& take) {
+  std::vector<fs::path> places;
+  std::vector<std::optional<Draft>> kept;
+  std::vector<const Order*> wanted;
+  for (const Order& order : orders) {
+    kept.push_back(kept_in_journal(places.emplace_back(place_in_journal(order))));
+    if (!kept.back()) wanted.push_back(&order);
   }
-  return std::make_unique<LocalSolver>(session, options.teacher);
+  Usage usage = wanted.empty() ? Usage() : prepare(wanted);
+
+  std::stop_source end;
+  const std::stop_token cancel = session_.request().cancel;
+  const std::stop_callback on_cancel(cancel, [&] { end.request_stop(); });
+  std::atomic<size_t> decoded = 0;
+  const auto compose_and_keep = [&](size_t i) {
+    if (kept[i]) return *kept[i];
+    Draft draft = compose(orders[i], end.get_token(), decoded);
+    if (!places[i].empty() && !draft.is_lost && !end.stop_requested())
+      keep_in_journal(places[i], draft);
+    return draft;
+  };
+  std::vector<std::future<Draft>> drafts;
+  try {
+    for (size_t i = 0; i < orders.size(); ++i)
+      drafts.push_back(std::async(std::launch::async, compose_and_keep, i));
+    for (size_t i = 0; i < orders.size(); ++i) {
+      for (bool is_ready = false; !is_ready;) {
+        is_ready = drafts[i].wait_for(kReportInterval) == std::future_status::ready;
+        if (watch_.on_tokens) watch_.on_tokens(decoded.exchange(0));
+      }
+      Draft draft = drafts[i].get();
+      usage += draft.usage;
+      if (!end.stop_requested() && !take(i, std::move(draft))) end.request_stop();
+    }
+  } catch (...) {
+    end.request_stop();  // Or the others would be waited for.
+    throw;
+  }
+  throw_if_cancelled(cancel);
+  return usage;
 }
 
-std::string teacher_key(std::string_view url) {
-  if (auto key = environment("KVGRAFT_TEACHER_KEY")) return *key;
-  const std::optional<std::string> key = environment("OPENAI_API_KEY");
-  if (!key) return "";
-  const std::string origin = fold_case(url.substr(0, url.find('/', url.find("//") + 2)));
-  if (origin == "https://api.openai.com" || origin == "https://api.openai.com:443") return *key;
-  static std::once_flag warned;
-  std::call_once(warned, [&] {
-    log::warn("OPENAI_API_KEY is sent to OpenAI alone; if {} needs a key, set KVGRAFT_TEACHER_KEY",
-              http::redact(url));
+Draft Solver::write(const Order& order) {
+  Draft only;
+  const Usage usage = write({&order, 1}, [&](size_t /*place*/, Draft draft) {
+    only = std::move(draft);
+    return true;
   });
-  return "";
+  only.usage = usage;
+  return only;
+}
+
+fs::path Solver::place_in_journal(const Order& order) {
+  if (watch_.journal.empty()) return {};
+  create_private_dir(watch_.journal);
+  const Dialogue& dialogue = order.dialogue;
+  Sha256 hash;
+  hash.field(version()).field(name()).field(dialogue.opening).field(dialogue.grammar);
+  hash.field(fmt::format("{} {} {}", order.seed, order.max_tokens, to_string(order.reasoning)));
+  for (const Message& message : dialogue.messages) hash.field(message.role).field(message.content);
+  return watch_.journal / (to_hex(hash.finish()) + ".json");
 }
 
 Sampling sampling_for(uint32_t seed) {

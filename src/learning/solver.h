@@ -1,41 +1,68 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
-#include "learning/prompts.h"
+#include "kvgraft/knowledge.h"
+#include "library/dialogue.h"
 #include "library/session.h"
 
 namespace kvgraft::knowledge {
 
-struct Draft {
-  std::string code;
-  bool cut_off = false;  ///< It ran out of tokens or context, and must not be used.
-  Usage usage;
-  std::string reply;  ///< All of it, but for any thoughts.
+/// What a solver is asked to write.
+struct Order {
+  Dialogue dialogue;
+  uint32_t seed = 0;  ///< 0 is greedy.
+  size_t max_tokens = 0;
+  Reasoning reasoning = Reasoning::Off;  ///< `Auto` leaves it to a server.
 };
 
-/// A model that writes programs, here or behind a URL.
+struct Draft {
+  std::string reply;     ///< With the dialogue's opening, and without thoughts.
+  std::string boxed;     ///< The answer that the reply boxes, or that its thoughts ended with.
+  std::string failure;   ///< Why the reply is not whole, and so must not be used.
+  bool ran_out = false;  ///< The limit on tokens ended the reply, or its thoughts.
+  bool is_lost = false;  ///< A server failed to give it. It may not fail another time.
+  Usage usage;
+  std::string logits_sha256;
+};
+
+/// A model that writes drafts, here or behind a URL. It loads or connects on first use.
 class Solver {
  public:
+  Solver(Session& session, Watch watch) : session_(session), watch_(std::move(watch)) {}
   virtual ~Solver() = default;
 
   virtual std::string name() = 0;
-  /// Whether the same requests always get the same drafts, so that a failure need not be repeated.
-  virtual bool is_repeatable() const = 0;
-  /// Greedy for seed 0, and sampled otherwise. Throws Io when the call is cancelled.
-  virtual Draft write(const Dialogue& dialogue, uint32_t seed, size_t max_tokens) = 0;
+  /// Whether it runs here. Then the same orders always get the same drafts, and several cost
+  /// little more than one.
+  virtual bool is_local() const = 0;
+  virtual bool can_reason() = 0;
+
+  /// Writes all drafts at once, and hands them to `take` in their order, on this thread. Once that
+  /// returns false the rest are dropped. Returns the usage of all. Throws when cancelled.
+  Usage write(std::span<const Order> orders, const std::function<bool(size_t, Draft)>& take);
+  Draft write(const Order& order);
+
+ protected:
+  /// Comes first, on the caller's thread. Returns the usage of any work that the orders share.
+  virtual Usage prepare(std::span<const Order* const> orders) = 0;
+  /// For several threads at once. It adds to `decoded` as it goes.
+  virtual Draft compose(const Order& order, const std::stop_token& cancel,
+                        std::atomic<size_t>& decoded) = 0;
+
+  Session& session() { return session_; }
+
+ private:
+  std::filesystem::path place_in_journal(const Order& order);
+
+  Session& session_;
+  Watch watch_;
 };
-
-/// The session's own model. Like the next one, it loads or connects on first use.
-std::unique_ptr<Solver> own_solver(Session& session);
-
-/// A local model, or an OpenAI-compatible server.
-std::unique_ptr<Solver> teacher_solver(Session& session, const LearnOptions& options);
-
-/// `KVGRAFT_TEACHER_KEY`, or else `OPENAI_API_KEY` if `url` is OpenAI's own, or else nothing.
-std::string teacher_key(std::string_view url);
 
 /// How the `seed`th try is sampled.
 Sampling sampling_for(uint32_t seed);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "learning/tasks.h"
 #include "tables/csv.h"
-#include "values/answers.h"
+#include "values/numbers.h"
 
 namespace kvgraft {
 namespace {

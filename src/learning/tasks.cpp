@@ -19,14 +19,27 @@ struct Field {
   std::string Task::* member;
 };
 
-/// Of two names for one field, a record's earlier one here wins.
+/// Of two names for one field, a record's earlier one here wins. Tests add up, in this order.
 constexpr Field kFields[] = {
-    {"question", &Task::question},   {"problem", &Task::question},
-    {"prompt", &Task::question},     {"id", &Task::id},
-    {"taskid", &Task::id},           {"answer", &Task::answer},
-    {"test", &Task::test},           {"entrypoint", &Task::entry_point},
-    {"program", &Task::program},     {"sql", &Task::sql},
-    {"arguments", &Task::arguments}, {"parameters", &Task::parameters},
+    {"question", &Task::question},
+    {"problem", &Task::question},
+    {"prompt", &Task::question},
+    {"id", &Task::id},
+    {"taskid", &Task::id},
+    {"answer", &Task::answer},
+    {"testimports", &Task::test},
+    {"testsetupcode", &Task::test},
+    {"test", &Task::test},
+    {"tests", &Task::test},
+    {"testlist", &Task::test},
+    {"testcases", &Task::test},
+    {"testcode", &Task::test},
+    {"unittests", &Task::test},
+    {"entrypoint", &Task::entry_point},
+    {"program", &Task::program},
+    {"sql", &Task::sql},
+    {"arguments", &Task::arguments},
+    {"parameters", &Task::parameters},
 };
 
 /// So that "Task ID", "task_id" and "taskId" are one.
@@ -89,8 +102,8 @@ Task checked(Task task) {
   for (const Field& field : kFields) {
     std::string& text = task.*field.member;
     if (text.size() > kMaxFieldBytes) {
-      fail(ErrorKind::InvalidInput, "the {} is longer than {}", field.name,
-           format_size(kMaxFieldBytes));
+      fail(ErrorKind::InvalidInput, "the {} is longer than {}",
+           field.member == &Task::test ? "test" : field.name, format_size(kMaxFieldBytes));
     }
     text = trim(text).empty() ? "" : repair_utf8(text);
   }
@@ -122,7 +135,13 @@ Task task_from_json(const Json& record) {
   for (const knowledge::Field& field : knowledge::kFields) {
     std::string& text = task.*field.member;
     for (const auto& [name, value] : values) {
-      if (name == field.name && trim(text).empty()) text = knowledge::text_of_value(*value, field);
+      if (name != field.name) continue;
+      if (trim(text).empty()) {
+        text = knowledge::text_of_value(*value, field);
+      } else if (field.member == &Task::test &&
+                 !trim(knowledge::text_of_value(*value, field)).empty()) {
+        text += '\n' + knowledge::text_of_value(*value, field);
+      }
     }
   }
   return knowledge::checked(std::move(task));

@@ -23,6 +23,7 @@ namespace kvgraft::knowledge {
 namespace {
 
 constexpr double kCommandSeconds = 600;
+constexpr size_t kMaxExpressionBytes = 4096;
 constexpr size_t kMaxAnswerVariable = 32 << 10;
 /// Parts the tests that several tasks brought. Each runs alone, as they may define the same names.
 constexpr std::string_view kNextTests = "\n# kvgraft: further tests\n";
@@ -32,12 +33,19 @@ Verdict failure(const std::string& reason) { return {.reason = reason, .feedback
 Verdict failure(const Outcome& outcome) {
   Verdict verdict = failure(outcome.error);
   if (outcome.timed_out) verdict.kind = Verdict::Kind::Timeout;
+  // Its message, and even the call that it followed, would tell a solver of the test.
+  if (!outcome.raised.empty()) {
+    verdict.feedback = "a test failed";
+    if (outcome.raised != "AssertionError") verdict.feedback += " with a " + outcome.raised;
+  }
   return verdict;
 }
 
 Verdict wrong_answer(std::string_view what, std::string_view answer, std::string_view expected) {
   const std::string given = fmt::format("{} {}", what, excerpt(answer));
-  return {.reason = given + ", not " + excerpt(expected), .feedback = given + ", which is wrong"};
+  return {.answer = std::string(answer),
+          .reason = given + ", not " + excerpt(expected),
+          .feedback = given + ", which is wrong"};
 }
 
 /// The task's code as it runs, with any arguments that the task declares.
@@ -74,8 +82,9 @@ Verdict check_output(const Task& task, std::string_view code, const Limits& limi
       is_a_report ? SIZE_MAX : std::max<size_t>(split_lines(task.answer).size(), 1);
   const std::string answer = printed_answer(outcome.output, lines);
   if (answer.empty()) return failure("the program prints nothing");
-  if (!task.answer.empty() && !same_answer(task.answer, answer)) {
-    return wrong_answer("the program prints", answer, task.answer);
+  if (!task.answer.empty()) {
+    Verdict verdict = check_answer(task, "the program prints", answer, limits);
+    if (!verdict.passed()) return verdict;
   }
   // A person may vouch for a program that throws dice, as it is run afresh for each question.
   const bool need_not_repeat = may_be_constant && task.answer.empty() && may_vary(program);
@@ -84,9 +93,11 @@ Verdict check_output(const Task& task, std::string_view code, const Limits& limi
   }
   if (!may_be_constant && limits.file.empty() && !find_digits(task.question).empty() &&
       !is_a_method(Deposit::of({.question = task.question, .program = program}, answer), limits)) {
-    return failure(
+    Verdict verdict = failure(
         "the program prints a constant; assign the question's numbers to names and compute from "
         "those");
+    verdict.answer = answer;
+    return verdict;
   }
   return {.kind = Verdict::Kind::Pass, .answer = answer};
 }
@@ -120,6 +131,24 @@ std::vector<std::string> checker_environment(std::string_view answer) {
 }
 
 }  // namespace
+
+Verdict check_answer(const Task& task, std::string_view what, std::string_view answer,
+                     const Limits& limits) {
+  std::string obstacle;
+  const auto equal = [&](std::string_view wanted, std::string_view got) {
+    if (wanted.size() + got.size() > kMaxExpressionBytes) return false;
+    const Outcome outcome = Python({.cancel = limits.cancel}).compare(wanted, got);
+    if (!outcome.ok()) obstacle = outcome.error;
+    return !outcome.output.empty();
+  };
+  if (same_answer(task.answer, answer, {task.question, equal}))
+    return {.kind = Verdict::Kind::Pass, .answer = std::string(answer)};
+  Verdict verdict = wrong_answer(what, answer, task.answer);
+  if (obstacle.starts_with("ModuleNotFoundError") || obstacle.starts_with("ImportError"))
+    obstacle = "it takes SymPy, which comes with kvgraft[math]";
+  if (!obstacle.empty()) verdict.reason += "; their values were not compared: " + obstacle;
+  return verdict;
+}
 
 Verdict verify(const Task& task, std::string_view program, std::string_view command,
                const Limits& limits, bool may_be_constant) {
@@ -211,7 +240,7 @@ std::optional<std::string> verify_record(const Json& record) {
   // Hearsay claims no label, so it need only run.
   const bool needs_no_proof = deposit.verifier.by_person || deposit.is_hearsay();
   if (!needs_no_proof && !checked_by(deposit.checks())) return "it has no verifier";
-  if (!needs_no_proof && is_text) return "it has no program";
+  if (!needs_no_proof && is_text && !deposit.is_a_solved_text()) return "it has no program";
   if (deposit.declared && declared_signature(*deposit.declared).question.text != deposit.question)
     return "its arguments are not those of its question";
   // A text rests on a person's word. What reads a file is checked each time that it runs.
@@ -225,8 +254,10 @@ std::optional<std::string> verify_record(const Json& record) {
   }
   const Verdict verdict = verify(task, task.program, "", {}, needs_no_proof);
   if (!verdict.passed()) return verdict.reason;
-  const bool agrees = deposit.body.computes() ? same_answer(deposit.answer, verdict.answer)
-                                              : deposit.answer == task.program;
+  const Task stored{.question = task.question, .answer = deposit.answer};
+  const bool agrees = deposit.body.computes()
+                          ? check_answer(stored, "", verdict.answer, {}).passed()
+                          : deposit.answer == task.program;
   if (!agrees) return "its answer is not the one that its program gives";
   return std::nullopt;
 }

@@ -16,7 +16,7 @@ struct Verdict {
   Kind kind = Kind::Fail;
   std::string answer;    ///< What the program printed; the program itself if only tests check it.
   std::string reason;    ///< Why it did not pass, for the user.
-  std::string feedback;  ///< The same for a solver: it never holds what was expected.
+  std::string feedback;  ///< The same for a solver: it tells nothing of the answer or the tests.
   Checks checks;         ///< Those that ran. The first failure ends them.
 
   bool passed() const { return kind == Kind::Pass; }
@@ -27,6 +27,11 @@ struct Verdict {
 /// process. A program that prints a constant fails, unless it `may_be_constant`.
 Verdict verify(const Task& task, std::string_view program, std::string_view command,
                const Limits& limits, bool may_be_constant = false);
+
+/// Compares `answer` with the task's, by SymPy in the sandbox where that takes more than reading a
+/// number. `what` opens the reason, as in "the program prints".
+Verdict check_answer(const Task& task, std::string_view what, std::string_view answer,
+                     const Limits& limits);
 
 /// `task` with the answer and tests of `other` that it lacks.
 Task with_checks_of(const Task& other, Task task);

@@ -31,10 +31,8 @@ class Vote {
     std::ranges::stable_sort(tallies_, std::greater(), &Tally::votes);
   }
 
-  bool is_decided() const {
-    const size_t lead = votes() - (tallies_.size() > 1 ? tallies_[1].votes : 0);
-    return remaining_ == 0 || lead >= kConfidentLead || lead > remaining_;
-  }
+  bool is_confident() const { return lead() >= kConfidentLead; }
+  bool is_decided() const { return remaining_ == 0 || is_confident() || lead() > remaining_; }
 
   /// The first reply that gave the leading answer.
   size_t winner() const { return tallies_.empty() ? 0 : tallies_.front().first_reply; }
@@ -46,6 +44,8 @@ class Vote {
     size_t first_reply = 0;
     size_t votes = 0;
   };
+
+  size_t lead() const { return votes() - (tallies_.size() > 1 ? tallies_[1].votes : 0); }
 
   size_t remaining_;
   size_t replies_ = 0;

@@ -21,11 +21,16 @@ void append_history(Dialogue& dialogue, std::span<const Message> history) {
   }
 }
 
-Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request base) {
+Conversation conversation_of(const Dialogue& dialogue) {
   Conversation conversation{.messages = dialogue.messages};
   conversation.variables = R"({"enable_thinking": false})";
   conversation.now = kFixedDate;
   conversation.opening = dialogue.opening;
+  return conversation;
+}
+
+Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request base) {
+  Conversation conversation = conversation_of(dialogue);
   // Some templates write the last turn unlike the earlier ones, so an entry alone is rendered
   // with a turn after it, as it will be when it is used.
   const bool entry_alone = !dialogue.owner.empty() && dialogue.messages.size() == kEntryMessages;

@@ -20,6 +20,7 @@ struct Dialogue {
   std::string advice;  ///< Added to the system message for a large model, which can follow it.
   /// How many bytes of `opening` other dialogues have too. The prompt has a boundary there.
   size_t shared_opening = 0;
+  size_t usual_tokens = 1024;  ///< What a model that thinks first must leave for the reply.
 };
 
 inline Message from_system(std::string_view text) {
@@ -34,6 +35,9 @@ inline Message from_assistant(std::string_view text) {
 
 /// Adds the turns of a conversation that came before the question.
 void append_history(Dialogue& dialogue, std::span<const Message> history);
+
+/// The dialogue's turns and opening, for a model that does not think first.
+Conversation conversation_of(const Dialogue& dialogue);
 
 /// `base` with the dialogue as its prompt, and with the entry as the owner of its part.
 Request request_for(const Runtime& runtime, const Dialogue& dialogue, Request base);

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "base/error.h"
@@ -103,7 +104,48 @@ class Runtime::Impl {
     return completion;
   }
 
+  Usage share_prefix(std::span<const Request> requests) {
+    const size_t slots = std::min<size_t>(requests.size(), options_.model.parallel);
+    // The others resume only at the end of a stored block.
+    if (slots < 2 || info_.exactness != Exactness::Portable || engine_.model().is_recurrent())
+      return {};
+    Request start = requests.front();
+    std::vector<Token>& tokens = start.prompt.tokens;
+    for (const Request& request : requests)
+      tokens.erase(std::ranges::mismatch(tokens, request.prompt.tokens).in1, tokens.end());
+    if (tokens.size() < 2 || tokens.size() >= info_.context || !start.use_cache) return {};
+    // One token is generated, as a mere capture would not bring stored state into a slot.
+    start.max_tokens = 1;
+    start.on_step = nullptr;
+    const Usage usage{.computed_tokens = generate(start).usage.computed_tokens};
+
+    const runtime::Holding wanted{.scope = scope_of(start), .tokens = tokens};
+    std::list<runtime::Slots::Lease> leases = slots_.acquire_idle(wanted, slots);
+    if (leases.empty()) return usage;
+    runtime::Holding held = leases.front().held();
+    held.tokens.resize(shared_rows(held, wanted));
+    engine::Cache& cache = engine_.cache();
+    std::vector<std::byte> rows;
+    for (runtime::Slots::Lease& lease : leases | std::views::drop(1)) {
+      if (shared_rows(lease.held(), wanted) >= held.tokens.size()) continue;
+      lease.held() = {};
+      for (size_t plane = 0; plane < cache.row_sizes().size(); ++plane) {
+        const size_t first = cache.slides(plane) ? held.oldest_sliding : 0;
+        rows.resize((held.tokens.size() - first) * cache.row_sizes()[plane]);
+        cache.read_rows(leases.front().slot(), plane, first, rows);
+        cache.write_rows(lease.slot(), plane, first, rows);
+      }
+      lease.held() = held;
+    }
+    return usage;
+  }
+
  private:
+  store::Scope scope_of(const Request& request) const {
+    return store::Scope::of(info_.identity, request.tenant.value_or(options_.tenant),
+                            request.cache_salt);
+  }
+
   void load_draft_model(const std::stop_token& cancel) {
     if (info_.exactness == Exactness::Pinned || engine_.model().is_recurrent()) {
       log::warn("the draft model is not used: a pinned or recurrent model cannot speculate");
@@ -124,8 +166,7 @@ class Runtime::Impl {
                    store::BlockStore* store, Reporter& reporter) {
     const store::Moment begun = request.begun.value_or(store::Moment::clock::now());
     const runtime::Plan& plan = job->plan();
-    const auto scope = store::Scope::of(info_.identity, request.tenant.value_or(options_.tenant),
-                                        request.cache_salt);
+    const store::Scope scope = scope_of(request);
     const runtime::Holding wanted = holding(scope, job->tokens().first(plan.most_grafted), plan);
     auto lease = slots_.acquire(wanted, request.cancel, [&] {
       if (request.on_wait) request.on_wait(0);
@@ -272,6 +313,10 @@ void Runtime::check(const Sampling& sampling) const {
 void Runtime::open_store() { resources()->blocks(); }
 
 Completion Runtime::generate(const Request& request) { return impl_->generate(request); }
+
+Usage Runtime::share_prefix(std::span<const Request> requests) {
+  return impl_->share_prefix(requests);
+}
 
 void Runtime::flush() { resources()->flush(); }
 

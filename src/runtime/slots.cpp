@@ -58,6 +58,22 @@ std::optional<Slots::Lease> Slots::acquire(const Holding& wanted, const std::sto
   return std::optional<Lease>(std::in_place, *this, chosen, std::exchange(slot.holding, {}));
 }
 
+std::list<Slots::Lease> Slots::acquire_idle(const Holding& wanted, size_t count) {
+  std::list<Lease> leases;
+  std::unique_lock lock(mutex_);
+  while (leases.size() < count && queue_.empty() && !std::ranges::all_of(slots_, &Slot::leased)) {
+    const int chosen = choose(wanted);
+    Slot& slot = slots_[chosen];
+    slot.leased = true;
+    changed_.wait(lock, [&] { return !slot.borrowed; });
+    leases.emplace_back(*this, chosen, std::exchange(slot.holding, {}));
+  }
+  leases.sort([&](Lease& one, Lease& other) {
+    return shared_rows(one.held(), wanted) > shared_rows(other.held(), wanted);
+  });
+  return leases;
+}
+
 // A slot is worth the rows that it spares reading, less those of another conversation that would be
 // lost. Short of a block of that, a neighbour of a running request is better, because only
 // consecutive slots share a graph. Last comes the slot that has been idle the longest.

@@ -59,6 +59,9 @@ class Slots {
   std::optional<Lease> acquire(const Holding& wanted, const std::stop_token& cancel,
                                const std::function<void()>& on_wait);
 
+  /// Up to `count` slots that nobody has or waits for. The first has the most of `wanted`.
+  std::list<Lease> acquire_idle(const Holding& wanted, size_t count);
+
   /// Takes an idle slot for one step, which must leave its rows as they were.
   bool borrow(int slot);
   void give_back(int slot);

@@ -143,16 +143,38 @@ Outcome Python::run(std::string_view source) {
   return {.error = "the attached database keeps changing while the program reads it"};
 }
 
+Outcome Python::compare(std::string_view expected, std::string_view actual) {
+  if (std::exchange(tainted_, false)) sandbox_.reset();
+  Outcome outcome;
+  const Json reply =
+      request({{"job", "equal"}, {"expected", expected}, {"actual", actual}}, outcome);
+  if (!reply.contains("equal") && outcome.ok()) outcome.error = error_of(reply);
+  if (reply.contains("equal") && reply["equal"] == true) outcome.output = "equal";
+  return outcome;
+}
+
 Outcome Python::test(std::string_view source, const Tests& tests) {
   tainted_ = true;  // The tests may call into it in any way.
+  Json job = {
+      {"test", tests.source}, {"helpers", tests.helpers}, {"entry_point", tests.entry_point}};
   Outcome outcome = execute(source, "candidate");
+  if (outcome.ok()) outcome = test_apart(job);
+  if (outcome.ok()) outcome = execute(source, "candidate");
   if (!outcome.ok()) return outcome;
+  job["job"] = "test_beside";
+  const Json verdict = request(job, outcome);
+  if (outcome.ok() && !verdict.contains("passed")) {
+    outcome.error = "in plain Python, " + error_of(verdict);
+    outcome.raised = "AssertionError";  // The program has seen the tests, and could name anything.
+  }
+  return outcome;
+}
+
+Outcome Python::test_apart(Json job) {
+  Outcome outcome;
   Sandbox tester(limits_);
-  std::optional<std::string> line =
-      tester.exchange(dump_json({{"job", "test"},
-                                 {"test", tests.source},
-                                 {"helpers", tests.helpers},
-                                 {"entry_point", tests.entry_point}}));
+  job["job"] = "test_apart";
+  std::optional<std::string> line = tester.exchange(dump_json(job));
   while (line && line->starts_with(kRelay)) {
     const auto reply = sandbox_->exchange(line->substr(kRelay.size()));
     if (!reply) {
@@ -167,6 +189,7 @@ Outcome Python::test(std::string_view source, const Tests& tests) {
     record_end(tester, "the tests", outcome);
   } else if (!verdict.contains("passed")) {
     outcome.error = error_of(verdict);
+    outcome.raised = text_of(verdict, "kind").value_or("AssertionError");
   }
   return outcome;
 }

@@ -49,6 +49,9 @@ struct Outcome {
   std::string output;
   std::string error;  ///< Empty on success.
   bool timed_out = false;
+  /// Set if a test failed: the name of what it raised. Unlike `error`, it tells nothing of the
+  /// test.
+  std::string raised;
 
   bool ok() const { return error.empty(); }
 };
@@ -69,10 +72,16 @@ class Python {
 
   Outcome run(std::string_view source);
 
-  /// Runs tests in a second sandbox, from which they call into `source`.
+  /// Runs tests twice, and both runs must pass. The first is in a second sandbox, from which they
+  /// call into `source`, so that it cannot fake a pass. The other is beside it, as in plain Python.
   Outcome test(std::string_view source, const Tests& tests);
 
+  /// Whether two expressions are equal in value, judged as `analyse` is. The output is "equal" if
+  /// so.
+  Outcome compare(std::string_view expected, std::string_view actual);
+
  private:
+  Outcome test_apart(Json job);
   Outcome execute(std::string_view source, std::string_view module);
   /// The reply, or a null after dropping the sandbox and describing its end in `outcome`.
   Json request(const Json& job, Outcome& outcome);

@@ -9,10 +9,9 @@
 #include <sstream>
 
 #include "base/cancel.h"
-#include "base/environment.h"
-#include "base/programs.h"
 #include "base/sqlite.h"
 #include "base/text.h"
+#include "sandbox/interpreter.h"
 #include "sandbox/launch.h"
 #include "sandbox/refusal.h"
 #include "sandbox/veil.h"
@@ -22,26 +21,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kDriver =
-#include "embedded/driver.py.inc"
-    ;
-
 /// Time to start Python, however short the jobs are.
 constexpr double kStartSeconds = 30;
 constexpr double kFreshSeconds = 60;
 
-fs::path find_python() {
-  const auto chosen = environment("KVGRAFT_PYTHON");
-  if (auto python = chosen ? as_program(*chosen) : find_program("python3")) return *python;
-  refuse_to_run(chosen ? fmt::format("KVGRAFT_PYTHON names {}, which is no program", *chosen)
-                       : "python3 is not installed");
-}
-
-View view_for(const fs::path& python, const fs::path& file) {
-  const fs::path prefix = python.parent_path().parent_path();
-  std::vector<fs::path> readable = {python, prefix / "lib", prefix / "share/zoneinfo"};
-  readable.insert(readable.end(), {"/usr/lib", "/usr/lib64", "/lib", "/lib64",
-                                   "/usr/share/zoneinfo", "/etc/localtime"});
+View view_for(std::vector<fs::path> readable, const fs::path& file) {
   if (std::error_code error; fs::is_regular_file(file, error)) {
     // A SQLite file that is in use has its latest rows in two more.
     const std::string target = fs::canonical(file, error);
@@ -76,16 +60,12 @@ Activity activity_of(pid_t pid) {
 Sandbox::Sandbox(const Limits& limits)
     : limits_{.seconds = kStartSeconds, .cancel = limits.cancel},
       closed_since_(sqlite::closed_since(limits.file)) {
-  const fs::path python = find_python();
-  std::vector<std::string> command = {python, "-S", "-B", "-X", "utf8", "-c", std::string(kDriver)};
-  if (closed_since_) command.push_back(limits.file.filename());
-  // Without /proc, the loader cannot resolve a $ORIGIN in the interpreter's own search path.
-  const std::vector<std::string> variables = {
-      "LD_LIBRARY_PATH=" + (python.parent_path().parent_path() / "lib").string(),
-      "PYTHONHASHSEED=0", "TZ=UTC0"};
+  Interpreter python = Interpreter::find();
+  if (closed_since_) python.command.push_back(limits.file.filename());
   process_ = std::make_unique<Process>([&](int input, int output) {
-    View view = view_for(python, limits.file);
-    std::packaged_task start([&] { return launch(command, variables, view, input, output); });
+    View view = view_for(python.readable, limits.file);
+    std::packaged_task start(
+        [&] { return launch(python.command, python.variables, view, input, output); });
     std::future<Launched> started = start.get_future();
     parent_ = std::jthread([start = std::move(start)](const std::stop_token& stop) mutable {
       start();

@@ -25,7 +25,7 @@ struct Limits {
   std::string family;
 };
 
-/// One Python process running driver.py under Landlock and seccomp. It has no network, no
+/// One Python process running guest/driver.py under Landlock and seccomp. It has no network, no
 /// environment, none of the user's files but `Limits::file`, nowhere to write, 1 GiB of memory, and
 /// no way to start or reach a process or thread. Whatever it sends is untrusted. For one thread at
 /// a time.

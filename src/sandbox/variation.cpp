@@ -13,9 +13,9 @@ namespace {
 constexpr std::string_view kSteadyModules =
     " __future__ abc array ast base64 binascii bisect calendar cmath codecs collections colorsys "
     "contextlib copy csv dataclasses datetime decimal difflib enum fnmatch fractions functools "
-    "graphlib hashlib heapq hmac html io ipaddress itertools json math numbers operator pprint "
-    "queue re shlex statistics string struct sys textwrap types typing unicodedata urllib zlib "
-    "zoneinfo ";
+    "graphlib hashlib heapq hmac html io ipaddress itertools json math mpmath numbers numpy "
+    "operator pprint queue re shlex statistics string struct sympy sys textwrap types typing "
+    "unicodedata urllib zlib zoneinfo ";
 /// What even those modules offer of the clock and of chance.
 constexpr std::string_view kUnsteadyAttributes = " now samples today utcnow ";
 
@@ -52,7 +52,10 @@ bool imports_unsteady(std::string_view statement) {
 
 bool may_vary(std::string_view program) {
   if (program.find("import") == program.npos) return false;
-  if (program.find("__import__") != program.npos) return true;
+  const auto has = [&](std::string_view text) { return program.find(text) != program.npos; };
+  if (has("__import__")) return true;
+  const bool has_a_package = has("numpy") || has("sympy") || has("mpmath");
+  if (has_a_package && (has("rand") || has("datetime64") || has("sample"))) return true;
   // A statement may also follow a semicolon or a colon.
   std::string statements(program);
   const auto parts = [](char byte) { return byte == ';' || byte == ':' || byte == '\r'; };

@@ -64,7 +64,9 @@ HttpReply review(const Visit& visit) {
   const ServerOptions& settings = visit.service.settings;
   const Json given = query_or_body(visit);
   Fields fields(given);
-  ReviewOptions options{.teacher = settings.teacher, .run_programs = settings.allow_code};
+  ReviewOptions options{.teacher = settings.teacher,
+                        .teacher_model = settings.teacher_model,
+                        .run_programs = settings.allow_code};
   options.limit = fields.integer("limit", 1, 1000).value_or(options.limit);
   if (visit.http.method == "POST") {
     options.solve = fields.flag("solve").value_or(false);

@@ -79,10 +79,13 @@ HttpReply learn(const Visit& visit) {
   LearnOptions options{.solve = fields.flag("solve").value_or(true),
                        .lazy = fields.flag("lazy").value_or(true),
                        .teacher = service.settings.teacher,
+                       .teacher_model = service.settings.teacher_model,
                        .confirmed = fields.flag("confirmed").value_or(false),
                        .eager = fields.flag("eager").value_or(false)};
   read(fields, "samples", options.samples, 0, kMaxTries);
   read(fields, "token_budget", options.token_budget, 1, kMaxTokens);
+  const std::string reasoning = fields.string("reasoning").value_or("auto");
+  fields.blame("reasoning", [&] { options.reasoning = parse_reasoning(reasoning); });
   fields.refuse_the_rest();
 
   Json results = Json::array();

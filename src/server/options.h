@@ -21,7 +21,8 @@ struct ServerOptions {
   bool samples_as_recommended = false;  ///< Each model's own advice fills in for `sampling`.
   std::string models_dir;  ///< A folder of GGUF files that requests may name, or empty.
   std::string teacher;     ///< As in LearnOptions.
-  std::string today;       ///< As in AskOptions.
+  std::string teacher_model;
+  std::string today;  ///< As in AskOptions.
 };
 
 }  // namespace kvgraft::server

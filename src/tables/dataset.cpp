@@ -306,7 +306,10 @@ bool same_rows(std::string_view expected, const Rows& rows) {
   const std::string actual = text_of(rows);
   if (same_answer(expected, actual)) return true;
   const bool is_a_list = rows.size() > 1 && rows.front().size() == 1;
-  return is_a_list && std::ranges::equal(sorted_items(expected), sorted_items(actual), same_answer);
+  return is_a_list && std::ranges::equal(sorted_items(expected), sorted_items(actual),
+                                         [](const auto& one, const auto& other) {
+                                           return same_answer(one, other);
+                                         });
 }
 
 }  // namespace kvgraft::knowledge

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "tables/csv.h"
-#include "values/answers.h"
+#include "values/numbers.h"
 
 namespace kvgraft::knowledge {
 namespace {

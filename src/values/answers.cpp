@@ -1,6 +1,7 @@
 #include "values/answers.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>
@@ -8,85 +9,15 @@
 
 #include "base/text.h"
 #include "library/words.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
+#include "values/units.h"
 
 namespace kvgraft::knowledge {
 namespace {
 
-constexpr double kRelativeTolerance = 1e-9;
-/// However large a whole number is, a float may be only this far from it.
-constexpr double kWholeTolerance = 1e-3;
-/// Nothing is relatively near zero, but 0.1 + 0.2 - 0.3 should still be it.
-constexpr double kZero = 1e-12;
-
-bool strip_prefix(std::string_view& text, std::string_view prefix) {
-  if (!text.starts_with(prefix)) return false;
-  text = trim(text.substr(prefix.size()));
-  return true;
-}
-
-void strip_marks(std::string_view& text) {
-  for (const std::string_view mark : {"$", "€", "£", "¥", "%"}) {
-    strip_prefix(text, mark);
-    if (text.ends_with(mark)) text = trim(text.substr(0, text.size() - mark.size()));
-  }
-}
-
-struct Number {
-  double value = 0;
-  std::string digits;  ///< If it was written as a whole number, of any size.
-};
-
-std::optional<Number> parse_unsigned(std::string_view text) {
-  if (text.ends_with('.')) text.remove_suffix(1);
-  if (text.empty() || !(is_digit(text.front()) || text.front() == '.')) return std::nullopt;
-  if (const auto numerals = find_digits(text);
-      numerals.size() == 1 && numerals[0].end - numerals[0].begin == text.size()) {
-    const bool whole = text.find('.') == std::string_view::npos;
-    return Number{numerals[0].value, whole ? numerals[0].text : ""};
-  }
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) return std::nullopt;
-  return Number{value};
-}
-
-std::optional<Number> parse_fraction(std::string_view whole, std::string_view top,
-                                     std::string_view bottom) {
-  const auto base = whole.empty() ? Number{} : parse_unsigned(whole);
-  const auto numerator = parse_unsigned(trim(top));
-  const auto denominator = parse_unsigned(trim(bottom));
-  if (!base || !numerator || !denominator || denominator->value == 0) return std::nullopt;
-  return Number{base->value + numerator->value / denominator->value};
-}
-
-std::optional<Number> parse_magnitude(std::string_view text) {
-  if (strip_prefix(text, "\\frac{") || strip_prefix(text, "\\dfrac{")) {
-    const size_t middle = text.find("}{");
-    if (middle == std::string_view::npos || !text.ends_with('}')) return std::nullopt;
-    text.remove_suffix(1);
-    return parse_fraction("", text.substr(0, middle), text.substr(middle + 2));
-  }
-  const size_t slash = text.find('/');
-  if (slash == std::string_view::npos) return parse_unsigned(text);
-  const std::string_view left = trim(text.substr(0, slash));
-  const size_t space = left.find(' ');
-  if (space == std::string_view::npos) return parse_fraction("", left, text.substr(slash + 1));
-  return parse_fraction(left.substr(0, space), left.substr(space), text.substr(slash + 1));
-}
-
-std::optional<Number> parse_signed(std::string_view text) {
-  strip_marks(text = trim(text));
-  const bool negative = strip_prefix(text, "-") || strip_prefix(text, "−");
-  if (!negative) strip_prefix(text, "+");
-  strip_marks(text);
-  auto number = parse_magnitude(text);
-  if (number && negative && number->value != 0) {
-    number->value = -number->value;
-    if (!number->digits.empty()) number->digits.insert(0, "-");
-  }
-  return number;
-}
+constexpr int kDeepestList = 32;
+constexpr size_t kMostBoxes = 16;
 
 std::string plain_text(std::string_view text) {
   const std::string plain = collapse_spaces(normalize_unicode(text));
@@ -94,32 +25,41 @@ std::string plain_text(std::string_view text) {
   return is_one_of(folded, "yes no true false") ? folded : plain;
 }
 
-/// What the last `command{...}` in `text` holds, braces and all.
-std::optional<std::string_view> argument_of(std::string_view command, std::string_view text) {
-  const size_t open = text.rfind(command);
-  if (open == std::string_view::npos) return std::nullopt;
-  text.remove_prefix(open + command.size());
-  int depth = 0;
-  for (size_t at = 0; text.starts_with('{') && at < text.size(); ++at) {
-    depth += (text[at] == '{') - (text[at] == '}');
-    if (depth == 0) return text.substr(0, at + 1);
+/// What each `command{...}` in `text` holds, as views into it.
+std::vector<std::string_view> arguments_of(std::string_view command, std::string_view text) {
+  std::vector<std::string_view> arguments;
+  for (size_t at = 0; (at = text.find(command, at)) != text.npos;) {
+    const size_t open = at =
+        std::min(text.find_first_not_of(' ', at + command.size()), text.size());
+    for (int depth = 0; at < text.size() && text[open] == '{'; ++at) {
+      depth += (text[at] == '{') - (text[at] == '}');
+      if (depth > 0) continue;
+      arguments.push_back(text.substr(open + 1, at - open - 1));
+      break;
+    }
   }
-  return std::nullopt;
+  return arguments;
 }
 
 /// `answer` without the LaTeX that only sets how it looks.
 std::string without_typesetting(std::string_view answer) {
-  std::string text(answer);
-  for (const std::string_view command : {"\\boxed", "\\text", "\\mathrm"}) {
-    if (const auto argument = argument_of(command, text)) {
-      text.replace(text.rfind(command), command.size() + argument->size(),
-                   " " + std::string(argument->substr(1, argument->size() - 2)));
+  std::string text(trim(answer));
+  for (const std::string_view command : {"\\boxed", "\\textbf", "\\text", "\\mathbf", "\\mathrm"}) {
+    std::string bare;
+    size_t done = 0;
+    for (const std::string_view argument : arguments_of(command, text)) {
+      const size_t begin = argument.data() - text.data();
+      bare += text.substr(done, text.rfind(command, begin) - done) + ' ' + std::string(argument);
+      done = begin + argument.size() + 1;
     }
+    text = bare + text.substr(done);
   }
+  while (text.size() > 2 && text.starts_with('$') && text.ends_with('$'))
+    text = text.substr(1, text.size() - 2);
   constexpr std::pair<std::string_view, std::string_view> kMarks[] = {
-      {"\\%", "%"},   {"\\$", "$"},    {"{,}", ","},    {"\\ ", " "},
-      {"\\,", ""},    {"\\!", ""},     {"\\(", ""},     {"\\)", ""},
-      {"\\left", ""}, {"\\right", ""}, {"^\\circ", ""}, {"^{\\circ}", ""}};
+      {"\\%", "%"},   {"\\$", "$"},    {"{,}", ","},     {"\\ ", " "},
+      {"\\,", ""},    {"\\!", ""},     {"\\(", ""},      {"\\)", ""},
+      {"\\left", ""}, {"\\right", ""}, {"^\\circ", "°"}, {"^{\\circ}", "°"}};
   for (const auto& [mark, plain] : kMarks) {
     for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos;) {
       text.replace(at, mark.size(), plain);
@@ -128,92 +68,143 @@ std::string without_typesetting(std::string_view answer) {
   return collapse_spaces(text);
 }
 
-/// Parts "15 cm" into its number and its unit. "3 million" and "2 x" have no unit.
-std::pair<std::string_view, std::string_view> split_unit(std::string_view text) {
-  const size_t space = text.find(' ', text.find_first_of("0123456789"));
-  if (space == std::string_view::npos) return {text, ""};
-  const std::string_view unit = text.substr(space + 1);
-  const auto words = split_words(unit);
-  const auto changes_the_number = [](std::string_view word) {
-    return is_one_of(fold_case(word),
-                     "am bc billion dozen e hundred i k million n not or pi pm "
-                     "thousand trillion x y z");
-  };
-  if (words.empty() || words.size() > 3 || is_digit(words[0][0]) ||
-      words[0].data() > unit.data() + 2 || std::ranges::any_of(words, changes_the_number)) {
-    return {text, ""};
+/// "15 cm", "$6" or "18 eggs". Its label is empty if it has none, and may well be no unit.
+struct Quantity {
+  std::string value;
+  std::string label;
+
+  explicit Quantity(std::string_view text) : value(trim(text)) {
+    if (value.ends_with('.')) value.pop_back();
+    const size_t digit = std::min(value.find_first_of("0123456789"), value.size());
+    for (const std::string_view sign : {"$", "€", "£", "¥"}) {
+      if (const size_t at = value.find(sign); at < digit) {
+        value.erase(at, sign.size());
+        label = sign;
+        return;
+      }
+    }
+    for (size_t at = digit + 1; at < value.size(); ++at) {
+      const std::string_view rest = std::string_view(value).substr(at);
+      const bool is_a_letter = is_lower(rest[0]) || is_upper(rest[0]);
+      const bool is_an_exponent = rest.size() > 1 && (rest[0] == 'e' || rest[0] == 'E') &&
+                                  (is_digit(rest[1]) || rest[1] == '-' || rest[1] == '+');
+      // In "3m" the letter is as likely a million, or a factor.
+      const bool stands_apart =
+          value[at - 1] == ' ' || (is_digit(value[at - 1]) && (!is_a_letter || rest.size() > 1));
+      if (stands_apart && !is_an_exponent &&
+          (is_a_letter || rest[0] == '%' || rest[0] == '$' || (rest[0] & 0x80) != 0)) {
+        label = rest;
+        value = std::string(trim(std::string_view(value).substr(0, at)));
+        return;
+      }
+    }
   }
-  return {text.substr(0, space), unit};
-}
+};
 
-bool same_number(const Number& wanted, const Number& got) {
-  const double error = std::abs(wanted.value - got.value);
-  const double tolerance = wanted.value == 0 ? kZero : kRelativeTolerance * std::abs(wanted.value);
-  if (wanted.digits.empty()) return std::isfinite(wanted.value) && error <= tolerance;
-  if (!got.digits.empty()) return wanted.digits == got.digits;
-  // Adding 0 turns -0 into 0.
-  return error <= std::min(tolerance, kWholeTolerance) &&
-         fmt::format("{:.0f}", std::round(got.value) + 0.0) == wanted.digits;
-}
-
-bool same_item(std::string_view expected, std::string_view actual) {
-  const auto [wanted_text, wanted_unit] = split_unit(trim(expected));
-  const auto [got_text, got_unit] = split_unit(trim(actual));
-  const auto wanted = parse_signed(wanted_text);
-  const auto got = parse_signed(got_text);
-  if (!wanted || !got) return plain_text(expected) == plain_text(actual);
-  return same_number(*wanted, *got) &&
-         (wanted_unit.empty() || got_unit.empty() || wanted_unit == got_unit);
-}
-
-/// Compares tuples and lists, such as "(3, 3.5)", item by item.
-bool same_items(std::string_view expected, std::string_view actual) {
-  constexpr std::string_view kSeparators = "()[]{},";
-  for (;;) {
-    const size_t wanted = expected.find_first_of(kSeparators);
-    const size_t got = actual.find_first_of(kSeparators);
-    if (!same_item(expected.substr(0, wanted), actual.substr(0, got))) return false;
-    if (wanted == expected.npos || got == actual.npos) return wanted == got;
-    if (expected[wanted] != actual[got]) return false;
-    expected.remove_prefix(wanted + 1);
-    actual.remove_prefix(got + 1);
+/// Whether the question asks for a number of these, as "How many red eggs" and "in knots" do.
+bool is_asked_for(std::string_view label, std::string_view question) {
+  const std::string folded = fold_case(question);
+  const std::vector<std::string_view> words = split_words(folded);
+  const std::string noun = fold_case(label);
+  for (size_t i = 1; i < words.size() && noun.size() > 2; ++i) {
+    const auto follows = [&](std::string_view first, std::string_view second, size_t gap) {
+      return i >= gap + 2 && words[i - gap - 2] == first && words[i - gap - 1] == second &&
+             !is_digit(words[i - 1][0]);
+    };
+    if ((words[i] == noun || words[i] == noun + 's') &&
+        (words[i - 1] == "in" || follows("how", "many", 0) || follows("how", "many", 1) ||
+         follows("number", "of", 0)))
+      return true;
   }
+  return false;
+}
+
+bool is_mathematics(std::string_view text) {
+  return std::ranges::any_of(std::array{"\\", "^", "**", "sqrt(", "√", "π"},
+                             [&](const char* mark) { return text.find(mark) != text.npos; });
+}
+
+bool same_value(std::string_view wanted, std::string_view got, const Comparison& how) {
+  if (parse_number(wanted) && parse_number(got)) return same_number(wanted, got);
+  return same_number(wanted, got) ||
+         (how.equal && (is_mathematics(wanted) || is_mathematics(got)) && how.equal(wanted, got));
+}
+
+bool same_quantity(std::string_view expected, std::string_view actual, const Comparison& how) {
+  const Quantity wanted(expected);
+  const Quantity got(actual);
+  if (wanted.label == got.label) return same_value(wanted.value, got.value, how);
+  if (wanted.label.empty() || got.label.empty()) {
+    const std::string label = wanted.label + got.label;
+    return same_value(wanted.value, got.value, how) &&
+           (is_asked_for(label, how.question) || names_a_unit(label));
+  }
+  const Unit* wanted_unit = names_a_unit(wanted.label) ? unit_called(wanted.label) : nullptr;
+  const Unit* got_unit = names_a_unit(got.label) ? unit_called(got.label) : nullptr;
+  if (wanted_unit == nullptr || got_unit == nullptr) return false;
+  if (wanted_unit == got_unit) return same_value(wanted.value, got.value, how);
+  return parse_number(got.value) && got_unit->converts_to(*wanted_unit) &&
+         same_number(wanted.value, converted(got.value, *got_unit, *wanted_unit));
+}
+
+/// The brackets of a tuple or a list, such as "(3, 3.5)", and then its items. Empty if it is none.
+std::vector<std::string_view> items_of(std::string_view text) {
+  const auto is_in = [](char byte, std::string_view set) { return set.find(byte) != set.npos; };
+  const bool is_enclosed =
+      text.size() > 2 && is_in(text.front(), "([{") && is_in(text.back(), ")]}");
+  std::vector items = {text.substr(0, is_enclosed), text.substr(text.size() - is_enclosed)};
+  text = text.substr(is_enclosed, text.size() - 2 * size_t{is_enclosed});
+  size_t begin = 0;
+  int depth = 0;
+  for (size_t at = 0; at < text.size() && depth >= 0; ++at) {
+    depth += int{is_in(text[at], "([{")} - int{is_in(text[at], ")]}")};
+    if (depth != 0 || !text.substr(at).starts_with(is_enclosed ? "," : ", ")) continue;
+    items.push_back(trim(text.substr(begin, at - begin)));
+    begin = at + 1;
+  }
+  items.push_back(trim(text.substr(begin)));
+  return depth == 0 && (is_enclosed || items.size() > 3) ? items : std::vector<std::string_view>();
+}
+
+bool same_item(std::string_view wanted, std::string_view got, const Comparison& how,
+               int depth = 0) {
+  if (plain_text(wanted) == plain_text(got)) return true;
+  const std::vector<std::string_view> items = items_of(wanted);
+  const auto same = [&](auto one, auto other) { return same_item(one, other, how, depth + 1); };
+  if (!items.empty() && depth < kDeepestList && std::ranges::equal(items, items_of(got), same))
+    return true;
+  if (same_quantity(wanted, got, how)) return true;
+  // What looked like a label may be a part of the expression.
+  return how.equal && (is_mathematics(wanted) || is_mathematics(got)) && items.size() <= 3 &&
+         !(Quantity(wanted).label + Quantity(got).label).empty() && how.equal(wanted, got);
 }
 
 }  // namespace
 
-std::optional<double> parse_number(std::string_view text) {
-  const auto number = parse_signed(text);
-  return number ? std::optional(number->value) : std::nullopt;
-}
-
-std::optional<std::string> with_decimal_point(std::string_view text) {
-  std::string pointed = collapse_spaces(text);
-  for (char& byte : pointed) {
-    const bool groups = byte == '.' || byte == ' ' || byte == '\'';
-    byte = groups ? ',' : byte == ',' ? '.' : byte;
-  }
-  if (!parse_number(pointed)) return std::nullopt;
-  std::erase(pointed, ',');
-  return pointed;
-}
-
-bool same_answer(std::string_view expected, std::string_view actual) {
+bool same_answer(std::string_view expected, std::string_view actual, const Comparison& how) {
+  if (plain_text(expected) == plain_text(actual)) return true;
   const std::string wanted = without_typesetting(expected);
-  const std::string got = without_typesetting(actual);
-  if (same_item(expected, actual)) return true;
   // Only numbers are read loosely: a text answer may be about its backslashes.
-  if (std::ranges::none_of(wanted, is_digit)) return false;
-  const auto pointed = parse_number(wanted) ? std::nullopt : with_decimal_point(wanted);
-  if (pointed && same_item(*pointed, got)) return true;
-  return wanted.find_first_of("([{") == 0 ? same_items(wanted, got) : same_item(wanted, got);
+  const bool has_a_value = std::ranges::any_of(wanted, is_digit) || is_mathematics(wanted);
+  return has_a_value && same_item(wanted, without_typesetting(actual), how);
+}
+
+std::optional<std::string> boxed_answer(std::string_view text) {
+  std::vector<std::string> answers;
+  for (const std::string_view box : arguments_of("\\boxed", text)) {
+    const auto is_the_same = [&](const std::string& other) { return same_answer(other, box); };
+    if (!trim(box).empty() && answers.size() < kMostBoxes &&
+        std::ranges::none_of(answers, is_the_same))
+      answers.emplace_back(trim(box));
+  }
+  if (answers.empty()) return std::nullopt;
+  return fmt::format("{}", fmt::join(answers, ", "));
 }
 
 std::string expected_answer(std::string_view field) {
   const size_t mark = field.rfind("####");
   if (mark != std::string_view::npos) return std::string(trim(field.substr(mark + 4)));
-  const auto boxed = argument_of("\\boxed", field);
-  return std::string(trim(boxed ? boxed->substr(1, boxed->size() - 2) : field));
+  return boxed_answer(field).value_or(std::string(trim(field)));
 }
 
 std::string printed_answer(std::string_view output, size_t lines) {
@@ -256,12 +247,16 @@ bool asks_for_a_number(std::string_view question) {
 }
 
 std::optional<std::string> stated_answer(std::string_view question, std::string_view reply) {
-  const auto numerals = find_digits(reply);
-  if (asks_for_a_number(question) && !numerals.empty()) {
-    return (numerals.back().negative ? "-" : "") + numerals.back().text;
+  const std::optional<std::string> boxed = boxed_answer(reply);
+  const std::string text = boxed ? without_typesetting(*boxed) : std::string(trim(reply));
+  const std::vector<Numeral> numerals = find_digits(text);
+  const bool is_one_number =
+      boxed && numerals.size() == 1 && parse_number(text) && text.find_first_of("%eE") == text.npos;
+  if (is_one_number || (!boxed && asks_for_a_number(question) && !numerals.empty())) {
+    const bool is_negative = boxed ? *parse_number(text) < 0 : numerals.back().negative;
+    return (is_negative ? "-" : "") + numerals.back().text;
   }
-  if (trim(reply).empty()) return std::nullopt;
-  return std::string(trim(reply));
+  return text.empty() ? std::nullopt : std::optional(text);
 }
 
 }  // namespace kvgraft::knowledge

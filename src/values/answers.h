@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,18 +8,19 @@
 /// Reading and comparing answers.
 namespace kvgraft::knowledge {
 
-/// A text that is one number and no more: "-1,250.5", "$18", "40%", "1e-3", "3/4", "1 1/2" or
-/// "\frac{3}{4}".
-std::optional<double> parse_number(std::string_view text);
+struct Comparison {
+  std::string_view question;  ///< What it counts may stand behind a number, as a unit may.
+  /// Compares mathematics that is more than a number, such as "6 \sqrt{3}". Without it, such an
+  /// answer equals only its own text.
+  std::function<bool(std::string_view expected, std::string_view actual)> equal;
+};
 
-/// A number with a decimal comma or grouped digits, such as "1.250,5" or "1 200 000", as Python
-/// writes it. Nothing for any other text.
-std::optional<std::string> with_decimal_point(std::string_view text);
+/// Whether two answers are equal in value, or as text but for spacing. LaTeX around a number is
+/// ignored, one side may lack the unit, and tuples and lists are compared item by item.
+bool same_answer(std::string_view expected, std::string_view actual, const Comparison& how = {});
 
-/// Whole numbers must be equal, other numbers within a relative 1e-9, and text the same but for
-/// spacing. LaTeX around a number is ignored, one side may lack the unit, and tuples and lists are
-/// compared item by item. `expected` may have a decimal comma, if it is no number otherwise.
-bool same_answer(std::string_view expected, std::string_view actual);
+/// What "\boxed{}" holds in `text`. Different boxes make a list, so that no hedge is right.
+std::optional<std::string> boxed_answer(std::string_view text);
 
 /// A task's `answer` without the working before "####" or around "\boxed{}".
 std::string expected_answer(std::string_view field);
@@ -30,7 +32,8 @@ std::string printed_answer(std::string_view output, size_t lines = 1);
 /// Whether the question is a calculation on the numbers that it gives.
 bool asks_for_a_number(std::string_view question);
 
-/// What a reply in prose answered: its last number if the question is a calculation, else itself.
+/// What a reply in prose answered: what it boxed; else its last number if the question is a
+/// calculation; else itself.
 std::optional<std::string> stated_answer(std::string_view question, std::string_view reply);
 
 }  // namespace kvgraft::knowledge

@@ -8,8 +8,8 @@
 
 #include "base/text.h"
 #include "library/words.h"
-#include "values/answers.h"
 #include "values/languages.h"
+#include "values/numbers.h"
 #include "values/numerals.h"
 
 namespace kvgraft::knowledge {

@@ -8,8 +8,9 @@
 #include <ranges>
 
 #include "base/text.h"
-#include "values/answers.h"
+#include "library/words.h"
 #include "values/languages.h"
+#include "values/numbers.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -150,6 +151,23 @@ WrittenUnit unit_at(const Folded& text, size_t at) {
 const Unit* unit_called(std::string_view name) {
   const auto [unit, end] = unit_table().at(Folded(name), 0);
   return end == name.size() ? unit : unit_table().identified(name);
+}
+
+bool names_a_unit(std::string_view name) {
+  // After a number, these more often mean thousands, millions or the afternoon.
+  if (is_one_of(fold_case(name), "k b mil am pm") || name == "M") return false;
+  // A single letter must have its unit's own case.
+  bool is_known = (name.size() > 1 || name == "$") && unit_called(name) != nullptr;
+  for (const char* width : {"unitsShort", "units"}) {
+    for (const char* locale : {"root", "en"}) {
+      if (is_known) return true;
+      for_each_text(kUnitNames, locale, {width}, [&](auto keys, const std::string& pattern) {
+        is_known |= keys.size() == 3 && keys[0] != "compound" && keys[0] != "coordinate" &&
+                    pattern.starts_with("{0}") && collapse_spaces(pattern.substr(3)) == name;
+      });
+    }
+  }
+  return is_known;
 }
 
 const Unit* currency_before(std::string_view text) {

@@ -30,6 +30,9 @@ WrittenUnit unit_at(const Folded& text, size_t at);
 /// The unit of this identifier, name or symbol, or null.
 const Unit* unit_called(std::string_view name);
 
+/// Whether this is a unit of any kind, be it one that we cannot convert, such as "V".
+bool names_a_unit(std::string_view name);
+
 /// The currency whose sign ends `text`, or null.
 const Unit* currency_before(std::string_view text);
 

@@ -277,6 +277,7 @@ paths:
                 confirmed: {type: boolean, default: false, description: You vouch for each answer or program.}
                 samples: {type: integer, minimum: 0, maximum: 64, description: Most sampled tries.}
                 token_budget: {type: integer, minimum: 1, description: Most tokens to decode for a task.}
+                reasoning: {enum: [auto, "on", "off"], default: auto, description: Whether the solver thinks first.}
       responses:
         "200":
           description: One result for each task. Each deposit is durable.
@@ -1020,6 +1021,15 @@ components:
         answer: {type: string}
         doubts: {type: array, items: {type: string}, description: Why some values are not parameters.}
         reason: {type: string}
+        attempt:
+          type: object
+          description: The solver's best try, if it made no deposit.
+          properties:
+            answer: {type: [string, "null"]}
+            program: {type: [string, "null"]}
+            failure: {type: [string, "null"]}
+        proposal: {type: string, description: The item in review on whose answer programs agreed.}
+        teacher_failed: {type: boolean, description: Its server gave no reply.}
         usage: {$ref: "#/components/schemas/Usage"}
 
     Added:
