@@ -10,22 +10,14 @@
 #include "base/environment.h"
 
 namespace kvgraft {
-namespace {
 
 namespace fs = std::filesystem;
 
-/// The folder that holds our dependencies, of which libseccomp is one.
+// libseccomp is one of them.
 fs::path folder_of_dependencies() {
   Dl_info info{};
   const bool is_known = dladdr(reinterpret_cast<const void*>(&seccomp_init), &info) != 0;
-  return is_known && info.dli_fname != nullptr ? fs::path(info.dli_fname).parent_path() : "";
-}
-
-}  // namespace
-
-std::optional<fs::path> packages_of_wheel() {
-  const fs::path folder = folder_of_dependencies();
-  return folder.filename() == "kvgraft.libs" ? std::optional(folder / "..") : std::nullopt;
+  return is_known && info.dli_fname != nullptr ? fs::path(info.dli_fname).parent_path() : "/lib";
 }
 
 std::optional<fs::path> as_program(const fs::path& path) {
@@ -36,16 +28,13 @@ std::optional<fs::path> as_program(const fs::path& path) {
 }
 
 std::optional<fs::path> find_program(std::string_view name) {
-  const std::optional<fs::path> packages = packages_of_wheel();  // PREFIX/lib/python/site-packages
-  std::vector<fs::path> folders = {packages ? *packages / "../../../bin"
-                                            : folder_of_dependencies() / "../bin"};
+  std::vector<fs::path> folders = {folder_of_dependencies() / "../bin"};
   std::istringstream path(environment("PATH").value_or("/usr/bin"));
   for (std::string folder; std::getline(path, folder, ':');) {
     if (folder.starts_with('/')) folders.emplace_back(folder);
   }
   for (const fs::path& folder : folders) {
-    if (auto program = folder == "../bin" ? std::nullopt : as_program(folder / name))
-      return program;
+    if (auto program = as_program(folder / name)) return program;
   }
   return std::nullopt;
 }

@@ -9,8 +9,8 @@ namespace kvgraft {
 /// `path` with its links resolved, if it can be run.
 std::optional<std::filesystem::path> as_program(const std::filesystem::path& path);
 
-/// The folder of Python packages that this library lies in, if it came in a wheel.
-std::optional<std::filesystem::path> packages_of_wheel();
+/// The folder that holds the libraries which this one depends on.
+std::filesystem::path folder_of_dependencies();
 
 /// Looks beside this library's dependencies, and then on PATH. An installation so finds its own
 /// tools with nothing activated.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "runtime/thinking.h"
@@ -26,11 +27,14 @@ class LocalSolver : public Solver {
  private:
   Runtime& load() { return *(runtime_ = &session().teacher(model_)); }
 
-  Usage prepare(std::span<const Order* const> orders) override {
+  Usage prepare(std::span<const Order* const> orders) override try {
     load();
     std::vector<Request> requests;
     for (const Order* order : orders) requests.push_back(first_request(*order));
     return runtime_->share_prefix(requests);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::ContextOverflow) throw;
+    return {};  // Its draft says so.
   }
 
   Request first_request(const Order& order) const {
@@ -49,7 +53,7 @@ class LocalSolver : public Solver {
   }
 
   Draft compose(const Order& order, const std::stop_token& cancel,
-                std::atomic<size_t>& decoded) override {
+                std::atomic<size_t>& decoded) override try {
     const Dialogue& dialogue = order.dialogue;
     Request request = first_request(order);
     request.cancel = cancel;
@@ -103,6 +107,9 @@ class LocalSolver : public Solver {
                             draft.usage.decoded_tokens);
     }
     return draft;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::ContextOverflow) throw;
+    return {.failure = error.what()};  // A teacher may have more room.
   }
 
   const std::string model_;

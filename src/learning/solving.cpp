@@ -83,7 +83,8 @@ void Solving::climb(const std::function<bool(size_t first)>& is_enough, bool rem
         is_teacher
             ? teacher_solver(session_, options_.teacher, options_.teacher_model, options_.watch)
             : local_solver(session_, "", options_.watch);
-    const bool remembers = remembers_failure && solver->is_local();
+    const bool remembers =
+        remembers_failure && solver->is_local() && options_.watch.journal.empty();
     if (remembers && deposits::has_failed(session_.library(), attempt_hash(*solver))) {
       last_obstacle_ = fmt::format(
           "{} failed on it before, with the same effort; see --token-budget", solver->name());

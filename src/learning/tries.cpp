@@ -52,8 +52,9 @@ void keep_trying(Solver& solver, const Effort& effort, const std::function<Dialo
     }
     if (orders.empty()) return;
     // A small model that has not finished by half the budget is repeating itself.
-    const bool holds_back = tried.empty() && effort.samples > 0 && reasoning == Reasoning::Off &&
-                            solver.is_local() && effort.tokens_a_try == SIZE_MAX;
+    const bool holds_back = tried.empty() && effort.samples > 0 && left >= 2 * kShareToWrite &&
+                            reasoning == Reasoning::Off && solver.is_local() &&
+                            effort.tokens_a_try == SIZE_MAX;
     const size_t share = holds_back ? (left + 1) / 2 : left / orders.size();
     for (Order& order : orders) order.max_tokens = std::min(share, effort.tokens_a_try);
 

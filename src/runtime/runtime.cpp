@@ -105,29 +105,37 @@ class Runtime::Impl {
   }
 
   Usage share_prefix(std::span<const Request> requests) {
-    const size_t slots = std::min<size_t>(requests.size(), options_.model.parallel);
-    // The others resume only at the end of a stored block.
-    if (slots < 2 || info_.exactness != Exactness::Portable || engine_.model().is_recurrent())
+    // The other models resume only at the end of a stored block.
+    if (requests.empty() || options_.model.parallel == 1 || !requests.front().use_cache ||
+        info_.exactness != Exactness::Portable || engine_.model().is_recurrent())
       return {};
     Request start = requests.front();
     std::vector<Token>& tokens = start.prompt.tokens;
     for (const Request& request : requests)
       tokens.erase(std::ranges::mismatch(tokens, request.prompt.tokens).in1, tokens.end());
-    if (tokens.size() < 2 || tokens.size() >= info_.context || !start.use_cache) return {};
+    if (tokens.size() < 2 || tokens.size() >= info_.context) return {};
+    const runtime::Holding wanted{.scope = scope_of(start), .tokens = tokens};
+    spread(wanted, 1);
+    if (requests.size() == 1) return {};
     // One token is generated, as a mere capture would not bring stored state into a slot.
     start.max_tokens = 1;
     start.on_step = nullptr;
     const Usage usage{.computed_tokens = generate(start).usage.computed_tokens};
+    spread(wanted, requests.size());
+    return usage;
+  }
 
-    const runtime::Holding wanted{.scope = scope_of(start), .tokens = tokens};
-    std::list<runtime::Slots::Lease> leases = slots_.acquire_idle(wanted, slots);
-    if (leases.empty()) return usage;
-    runtime::Holding held = leases.front().held();
+ private:
+  /// If an idle slot has most of `wanted`, makes up to `count` slots hold those rows and no others.
+  void spread(const runtime::Holding& wanted, size_t count) {
+    std::list<runtime::Slots::Lease> leases = slots_.acquire_idle(wanted, count);
+    if (leases.empty() || 2 * shared_rows(leases.front().held(), wanted) < wanted.tokens.size())
+      return;
+    runtime::Holding& held = leases.front().held();
     held.tokens.resize(shared_rows(held, wanted));
     engine::Cache& cache = engine_.cache();
     std::vector<std::byte> rows;
     for (runtime::Slots::Lease& lease : leases | std::views::drop(1)) {
-      if (shared_rows(lease.held(), wanted) >= held.tokens.size()) continue;
       lease.held() = {};
       for (size_t plane = 0; plane < cache.row_sizes().size(); ++plane) {
         const size_t first = cache.slides(plane) ? held.oldest_sliding : 0;
@@ -137,10 +145,8 @@ class Runtime::Impl {
       }
       lease.held() = held;
     }
-    return usage;
   }
 
- private:
   store::Scope scope_of(const Request& request) const {
     return store::Scope::of(info_.identity, request.tenant.value_or(options_.tenant),
                             request.cache_salt);

@@ -62,15 +62,15 @@ std::list<Slots::Lease> Slots::acquire_idle(const Holding& wanted, size_t count)
   std::list<Lease> leases;
   std::unique_lock lock(mutex_);
   while (leases.size() < count && queue_.empty() && !std::ranges::all_of(slots_, &Slot::leased)) {
-    const int chosen = choose(wanted);
+    const auto fullest = std::ranges::max_element(slots_, {}, [&](const Slot& one) {
+      return std::pair(!one.leased, shared_rows(one.holding, wanted));
+    });
+    const int chosen = leases.empty() ? static_cast<int>(fullest - slots_.begin()) : choose({});
     Slot& slot = slots_[chosen];
     slot.leased = true;
     changed_.wait(lock, [&] { return !slot.borrowed; });
     leases.emplace_back(*this, chosen, std::exchange(slot.holding, {}));
   }
-  leases.sort([&](Lease& one, Lease& other) {
-    return shared_rows(one.held(), wanted) > shared_rows(other.held(), wanted);
-  });
   return leases;
 }
 

@@ -48,17 +48,19 @@ Interpreter Interpreter::find() {
   found.variables = {"LD_LIBRARY_PATH=" + (prefix / "lib").string(), "PYTHONHASHSEED=0", "TZ=UTC0"};
 
   // The Python of a virtual environment is a link, and has its packages beside that link.
-  static const fs::path kOurs = packages_of_wheel().value_or("");
   const fs::path home = chosen ? fs::absolute(*chosen).parent_path().parent_path() : prefix;
-  const fs::path folder =
-      fs::weakly_canonical(chosen || kOurs.empty() ? packages_under(home) : kOurs);
+  std::vector<fs::path> folders = {packages_under(home)};
+  // A wheel's lie beside it, wherever pip was told to put them.
+  if (const fs::path ours = folder_of_dependencies(); ours.filename() == "kvgraft.libs")
+    folders.push_back(ours / "..");
   Json packages = Json::object();
-  std::error_code missing;
-  for (const fs::path& path : fs::directory_iterator(folder, missing)) {
-    const std::string name = path.filename();  // Also "numpy.libs" and "numpy-2.0.dist-info".
-    if (std::ranges::count(kPackages, name.substr(0, name.find_first_of("._-"))) == 0) continue;
-    found.readable.push_back(path);
-    packages[name] = path;
+  for (std::error_code missing; const fs::path& folder : folders) {
+    for (const fs::path& path : fs::directory_iterator(fs::canonical(folder, missing), missing)) {
+      const std::string name = path.filename();  // Also "numpy.libs" and "numpy-2.0.dist-info".
+      if (std::ranges::count(kPackages, name.substr(0, name.find_first_of("._-"))) == 0) continue;
+      found.readable.push_back(path);
+      packages.emplace(name, path);
+    }
   }
 
   std::map<std::string, std::string_view> modules;

@@ -91,7 +91,9 @@ struct Quantity {
       // In "3m" the letter is as likely a million, or a factor.
       const bool stands_apart =
           value[at - 1] == ' ' || (is_digit(value[at - 1]) && (!is_a_letter || rest.size() > 1));
-      if (stands_apart && !is_an_exponent &&
+      const bool is_an_operator = std::ranges::any_of(
+          std::array{"√", "π", "×", "·"}, [&](const char* sign) { return rest.starts_with(sign); });
+      if (stands_apart && !is_an_exponent && !is_an_operator &&
           (is_a_letter || rest[0] == '%' || rest[0] == '$' || (rest[0] & 0x80) != 0)) {
         label = rest;
         value = std::string(trim(std::string_view(value).substr(0, at)));

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from teachers import teacher_for
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("KVGRAFT_TEST_BINARY", ROOT / "build" / "kvgraft"))
@@ -68,3 +69,9 @@ def talker(tmp_path_factory):
 
     path = tmp_path_factory.mktemp("talker") / "talker.gguf"
     return {"KVGRAFT_MODEL": str(write_agent(path, tiny_models.CHATML, TALK, "Done."))}
+
+
+@pytest.fixture
+def teacher(kvgraft):
+    with teacher_for(kvgraft) as server:
+        yield server

@@ -4,12 +4,11 @@ import json
 import re
 import signal
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from conftest import BINARY, ROOT, tiny_model
 from stores import alter_library
+from teachers import completion, fenced
 
 EXAMPLES = ROOT / "examples"
 PROGRAM = "boxes = 26\npens = 37\nprint(boxes * pens)\n"
@@ -29,41 +28,6 @@ def learn(kvgraft, task, *flags, **options):
 
 def stored_bytes(kvgraft):
     return b"".join(path.read_bytes() for path in kvgraft.store.rglob("*") if path.is_file())
-
-
-class Teacher(BaseHTTPRequestHandler):
-    """Answers with `server.replies`, each a program and a finish reason, or a function for one."""
-
-    def log_message(self, *args):
-        pass
-
-    def do_POST(self):
-        self.server.requests.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-        self.server.key = self.headers["Authorization"]
-        reply = self.server.replies.pop(0)
-        program, finish = reply() if callable(reply) else reply
-        choice = {"message": {"content": f"So:\n```python\n{program}```"}, "finish_reason": finish}
-        usage = {"prompt_tokens": 100, "completion_tokens": 20}
-        body = json.dumps({"choices": [choice], "usage": usage}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", len(body))
-        self.end_headers()
-        self.wfile.write(body)
-
-
-@pytest.fixture
-def teacher(kvgraft):
-    unwanted = ("proxy", "openai")
-    kvgraft.env = {
-        k: v for k, v in kvgraft.env.items() if not any(u in k.lower() for u in unwanted)
-    }
-    with ThreadingHTTPServer(("127.0.0.1", 0), Teacher) as server:
-        server.requests, server.replies = [], []
-        url = f"http://127.0.0.1:{server.server_port}/v1"
-        server.flags = ("--teacher", url, "--teacher-model", "big", "--token-budget", "64")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def test_the_examples_are_recalled_and_rebound_with_no_model(kvgraft):
@@ -270,11 +234,11 @@ def test_learn_rebinds_before_it_solves(kvgraft):
 
 
 def test_a_teacher_hears_of_its_failure_but_never_the_answer(kvgraft, teacher):
-    teacher.replies = [(PROGRAM.replace("*", "+"), "stop"), (PROGRAM, "stop")]
+    teacher.replies = [fenced(PROGRAM.replace("*", "+")), fenced(PROGRAM)]
     result = learn(kvgraft, TASK, *teacher.flags)
     assert (result["status"], result["rung"]) == ("deposited", "teacher")
-    assert "prints 63, which is wrong" in teacher.requests[1]
-    assert not any("962" in request for request in teacher.requests)
+    assert "prints 63, which is wrong" in str(teacher.requests[1])
+    assert not any("962" in str(request) for request in teacher.requests)
 
     evidence = kvgraft.json("show", "pens")["evidence"]
     assert evidence["model"].startswith("big at") and evidence["tokens_spent"] >= 240
@@ -286,7 +250,7 @@ def test_a_teacher_hears_of_its_failure_but_never_the_answer(kvgraft, teacher):
 
 
 def test_a_teacher_gets_its_own_key_and_not_openais(kvgraft, teacher):
-    teacher.replies = [(PROGRAM, "stop")] * 2
+    teacher.replies = [fenced(PROGRAM)] * 2
     run = ("learn", "-", *teacher.flags)
     env = {"OPENAI_API_KEY": "theirs"}
     assert "KVGRAFT_TEACHER_KEY" in kvgraft(*run, stdin=as_lines(TASK), env=env).stderr
@@ -297,7 +261,7 @@ def test_a_teacher_gets_its_own_key_and_not_openais(kvgraft, teacher):
 
 
 def test_cut_off_output_is_never_deposited(kvgraft, teacher):
-    teacher.replies = [(PROGRAM, "length")] * 5
+    teacher.replies = [completion(fenced(PROGRAM), "length")] * 5
     result = learn(kvgraft, TASK, *teacher.flags)
     assert result["status"] == "unsolved"
     assert len(teacher.requests) == 3, "the token budget ends the tries"
@@ -320,9 +284,9 @@ def test_learning_resumes_after_an_interrupt(kvgraft, teacher, tmp_path):
     def interrupt():
         process.send_signal(signal.SIGINT)
         process.wait()
-        return "", "stop"
+        return ""
 
-    teacher.replies = [interrupt, (PROGRAM, "stop")]
+    teacher.replies = [interrupt, fenced(PROGRAM)]
     process = subprocess.Popen(command, env=kvgraft.env, stderr=subprocess.PIPE, text=True)
     assert "interrupted at line 2" in process.communicate()[1]
     assert process.returncode == 1
@@ -354,7 +318,7 @@ def test_the_users_checker_outweighs_a_deposit(kvgraft):
 
 
 def test_rm_leaves_no_route_text_or_state(kvgraft, teacher):
-    teacher.replies = [(PROGRAM, "stop")]
+    teacher.replies = [fenced(PROGRAM)]
     learn(kvgraft, TASK, *teacher.flags)
     kvgraft("ask", VARIANT, "--via", "graft", "-n", 2)
     assert b"quills" in stored_bytes(kvgraft)

@@ -31,7 +31,12 @@ def test_it_is_small(prefix):
 
 
 def test_nothing_points_back_at_the_checkout(prefix):
-    for binary in ("bin/kvgraft", "lib/libkvgraft.so", "lib/libkvgraft-core.so"):
+    for binary in (
+        "bin/kvgraft",
+        "bin/kvgraft-reproduce",
+        "lib/libkvgraft.so",
+        "lib/libkvgraft-core.so",
+    ):
         (paths,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", prefix / binary))
         assert all(path.startswith("$ORIGIN/") for path in paths.split(":"))
     for file in (prefix / "lib" / "cmake" / "kvgraft").iterdir():
@@ -47,6 +52,12 @@ def test_it_learns_and_answers_with_an_empty_environment(prefix, tmp_path):
     (tmp_path / "tasks.jsonl").write_text(json.dumps(task))
     assert kvgraft("learn", "tasks.jsonl")["status"] == "deposited"
     assert kvgraft("ask", "What is 8 times 9?")["answer"] == "72"
+
+    program = "import numpy\nside = 108\nprint(numpy.linalg.cholesky([[side]])[0, 0])"
+    task = {"question": "What is the root of 108?", "answer": "6\\sqrt{3}", "program": program}
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(task))
+    assert kvgraft("learn", "tasks.jsonl")["status"] == "deposited"
+    assert kvgraft("reproduce", "composition", "--samples", "1")["passed"]
 
 
 def exported_names(library):
@@ -67,7 +78,7 @@ def test_a_library_exports_only_what_the_headers_declare(prefix, library):
 
 def test_the_core_leaves_out_the_experiments(prefix):
     whole, core = (exported_names(prefix / "lib" / f"libkvgraft{s}.so") for s in ("", "-core"))
-    assert {"prove", "bench", "reproduce"} <= whole - core
+    assert {"prove", "bench", "Workbench"} <= whole - core
 
 
 @pytest.mark.parametrize("target", ["kvgraft::kvgraft", "kvgraft::core"])

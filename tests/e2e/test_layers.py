@@ -60,3 +60,9 @@ def test_the_store_the_templates_and_the_sandbox_know_no_model():
 
 def test_the_sandbox_knows_no_entry():
     assert "sandbox" not in users_of("library/|kvgraft/knowledge")
+
+
+def test_the_papers_experiments_use_the_public_library_and_plumbing_alone():
+    text = "".join(path.read_text() for path in (ROOT / "reproduce").iterdir())
+    folders = set(re.findall(r'^#include "(\w+)/', text, re.M))
+    assert folders == {"kvgraft", "base", "command", "reproduce", "embedded"}

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import re
+import shlex
 import shutil
 import signal
 import subprocess
+from collections import Counter
 
 import pytest
 from conftest import BINARY, ROOT, Kvgraft, tiny_model
+from teachers import fenced
 
 SMALL = ("--samples", 1, "-n", 6, "--longest-prompt", 400, "--store-tokens", 4000)
 MACHINE = ("-t", 1, "-c", 2048)
@@ -184,6 +188,87 @@ def test_an_interrupted_run_is_sealed(kvgraft, tmp_path):
     assert process.returncode == 1
     scores = kvgraft.json("reproduce", "--verify", tmp_path / "r")
     assert [e["error"] for e in scores["experiments"]] == ["interrupted"] * 2
+
+
+def test_an_interrupted_run_goes_on_from_its_plan(kvgraft, tmp_path):
+    flags = ("position", "audit", "--samples", "200", "-t", "1", "-o", tmp_path / "r")
+    raw = tmp_path / "r" / "raw" / "position.jsonl"
+    with subprocess.Popen([BINARY, "reproduce", *flags], env=kvgraft.env) as process:
+        while not (raw.exists() and raw.stat().st_size):
+            assert process.poll() is None
+        process.send_signal(signal.SIGSTOP)
+        second = kvgraft("reproduce", *flags, "--resume", status=1)
+        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGCONT)
+    assert "another process" in second.stderr and process.returncode == 1
+    del kvgraft.env["KVGRAFT_MODEL"]
+    assert kvgraft.json("reproduce", "--resume", "-t", 1, "-o", tmp_path / "r")["passed"]
+    assert len(raw.read_text().splitlines()) == 200 * 10
+
+
+def records_of(run):
+    """All but what differs from run to run."""
+    kept = ("arm", "item", "answer", "logits_sha256", "decoded_tokens")
+    return {
+        path.name: [[json.loads(line).get(key) for key in kept] for line in path.open()]
+        for path in (run / "raw").iterdir()
+    }
+
+
+def test_the_manuals_aime_command_is_killed_and_resumed(kvgraft, teacher, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (ROOT / "docs" / "reproduce.md").read_text().replace("\\\n", "")
+    command = shlex.split(re.search(r"^kvgraft (reproduce .*aime.*)$", manual, re.M)[1])
+    for flag, value in [("-m", tiny_model()), ("-ngl", 0), ("-c", 2048), ("-n", 6)]:
+        command[command.index(flag) + 1] = str(value)
+    command += map(str, (*SMALL[4:], "--samples", 6, "--token-budget", 60, "-t", 1))
+    command += teacher.named
+    shapes = ["A rod", "One field", "The tower", "Each canal", "That ladder", "No wall"]
+    tasks = [{"problem": f"{s}: ${n}^2$?", "answer": n * n} for n, s in enumerate(shapes, 31)]
+    (tmp_path / command[command.index("--data") + 1]).write_text(json.dumps(tasks))
+    run = tmp_path / command[command.index("--out") + 1]
+
+    def solve(request):
+        asked = next(m["content"] for m in request["messages"] if "^2" in m["content"])
+        number = re.search(r"\d+", asked)[0]
+        calls[number] += 1
+        if calls["34"] == 2 and process.poll() is None:
+            process.kill()
+        # The first try at each problem is wrong, so that the kill falls between two replies.
+        return fenced(f"n = {number}\nprint(n ** {3 if request['seed'] == 0 else 2})")
+
+    calls, teacher.script = Counter(), solve
+    process = subprocess.Popen([BINARY, *command], env=kvgraft.env)
+    assert process.wait() == -signal.SIGKILL
+    assert "--resume" in kvgraft("reproduce", "--verify", run, status=1).stderr
+    assert "another -n" in kvgraft("reproduce", "-o", run, "--resume", "-n", 7, status=2).stderr
+    other = ("reproduce", "-o", run, "--resume", "-m", tiny_model("qwen3"))
+    assert "other weights" in kvgraft(*other, status=2).stderr
+    key = {"KVGRAFT_TEACHER_KEY": "mine"}
+    assert "--teacher" in kvgraft(*other[:4], env=key, status=2).stderr
+    with (run / "raw" / "ladder.jsonl").open("a") as raw:
+        raw.write('{"arm":"try')
+
+    result = kvgraft.json(*command)
+    assert calls["31"] == 2 and calls["34"] == 3 and not calls["33"] + calls["36"]
+    assert "4 of its 4 tasks" in result["experiments"][4]["notes"][0]
+    routed = {f["row"]: f for f in result["experiments"][4]["figures"] if f["column"] == "routed"}
+    assert routed["never deposited"]["samples"] == 2
+    assert figure(result, "recurrence", "solving it as learn did", "times as many") > 1
+    assert not (run / "work").exists()
+    assert kvgraft.json(*command) == result
+
+    command[command.index("--out") + 1] = "whole"
+    kvgraft(*command)
+    assert records_of(run) == records_of(tmp_path / "whole")
+
+
+def test_rows_keep_to_a_budget_that_holds_few_of_their_samples(kvgraft, tmp_path):
+    kvgraft("run", "-p", "ab " * 200, "-n", 0)
+    budget = 3 * kvgraft.json("status")["state_bytes"]
+    flags = ("exactness", "prefill", "--samples", 12, "--budget", budget, "-t", 1, "-c", 4096)
+    result = kvgraft.json("reproduce", *flags, "-o", tmp_path / "r")
+    assert figure(result, "exactness", "grafted in a new process", "over 40% grafted") == 1
 
 
 def test_energy_comes_from_nvml_when_layers_go_to_a_gpu(kvgraft, run, tmp_path):

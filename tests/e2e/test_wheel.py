@@ -58,7 +58,7 @@ def test_it_needs_nothing_of_the_checkout(venv):
     (package,) = venv.glob("lib/*/site-packages/kvgraft")
     binaries = [*package.glob("bin/*"), *package.glob("*.so")]
     libraries = subprocess.check_output(["ldd", *binaries], env={}, text=True)
-    assert len(binaries) == 2
+    assert len(binaries) == 3
     assert ".env" not in libraries
     assert "not found" not in libraries
 
@@ -186,3 +186,17 @@ def test_errors_name_their_cause(python):
         "there is no option or field 'temp'",
         "n cannot be 'four'",
     ]
+
+
+def test_mathematics_comes_with_an_extra(python, venv, wheel):
+    program = r"""
+        program = "import numpy\nside = 108\nprint(numpy.sqrt(side))"
+        knowledge = kvgraft.Knowledge(runtime)
+        learned = knowledge.learn("The root of 108?", answer=r"6\sqrt{3}", program=program)
+        print(json.dumps([learned.status, learned.reason]))
+    """
+    status, reason = python(program)
+    assert status == "rejected" and "kvgraft[math]" in reason
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", f"{wheel}[math]"], check=True)
+    assert python(program) == ["deposited", None]

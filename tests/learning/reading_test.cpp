@@ -42,6 +42,16 @@ TEST(Answers, AreTheSameHoweverTheyAreWritten) {
                                               {"1.250,5", "1250.5"},
                                               {"1\u00A0200 000", "1200000"},
                                               {"1.200.000", "1200000"},
+                                              {"6 hours", "360 minutes"},
+                                              {"$6", "6 dollars"},
+                                              {"-$5", "-5"},
+                                              {"12 V", "12"},
+                                              {"30^\\circ", "30"},
+                                              {"1 1/2 cups", "1.5"},
+                                              {"$6$", "6"},
+                                              {"9 km/h", "9.0"},
+                                              {"2, 6", "2.0, 6"},
+                                              {"18 apples", "18.0 apples"},
                                               {"New  York", "New York"}}) {
     EXPECT_TRUE(same_answer(expected, actual)) << expected << " and " << actual;
   }
@@ -68,9 +78,43 @@ TEST(Answers, DifferBeyondTheTolerance) {
                                               {"1,2", "12"},
                                               {"1,250", "1.25"},
                                               {"1.250", "1250"},
+                                              {"6 \\sqrt{3}", "6"},
+                                              {"6 π", "6"},
+                                              {"6 hours 30 minutes", "6"},
+                                              {"6 to 8", "6"},
+                                              {"6 bn", "6"},
+                                              {"6 lakh", "6"},
+                                              {"6k", "6"},
+                                              {"6 M", "6"},
+                                              {"6m", "6"},
+                                              {"6 pm", "6"},
+                                              {"6 x", "6"},
+                                              {"$6", "€6"},
+                                              {"$6 million", "6"},
+                                              {"6%", "$6"},
+                                              {"6", "6 dozen"},
+                                              {"6 squared", "6"},
+                                              {"6 apples", "6 pears"},
+                                              {"6 hours", "6 minutes"},
+                                              {"1234567890.12", "1234567891.0"},
                                               {"abc", "ABC"}}) {
     EXPECT_FALSE(same_answer(expected, actual)) << expected << " and " << actual;
   }
+}
+
+TEST(Answers, MayNameWhatTheQuestionCounts) {
+  EXPECT_TRUE(same_answer("18 eggs", "18", {"How many brown eggs are left?"}));
+  EXPECT_TRUE(same_answer("6 million", "6", {"Give the number in millions."}));
+  EXPECT_FALSE(same_answer("6 million", "6", {"How many people, if 3 million double?"}));
+}
+
+TEST(Answers, AreReadFromBoxes) {
+  EXPECT_EQ(stated_answer("Who?", "So \\boxed{-5}, as in step 2."), "-5");
+  EXPECT_EQ(stated_answer("What is 7 * 10,000?", "$\\boxed{70,000}$ or \\boxed{70{,}000}"),
+            "70000");
+  EXPECT_EQ(stated_answer("What is 1 / 2?", "\\boxed{\\frac{1}{2}}"), "\\frac{1}{2}");
+  EXPECT_EQ(expected_answer("\\boxed{2} and \\boxed{6}"), "2, 6");
+  EXPECT_EQ(boxed_answer("Put it in \\boxed{}. It is \\boxed{7"), std::nullopt);
 }
 
 TEST(Answers, AreFoundInFieldsOutputAndProse) {

@@ -4,9 +4,11 @@
 
 #include <array>
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 #include <thread>
 
-#include "learning/solver.h"
+#include "kvgraft/error.h"
+#include "learning/teacher.h"
 #include "learning/verifier.h"
 #include "sandbox/variation.h"
 
@@ -54,7 +56,113 @@ TEST(Verifier, KeepsTheExpectedAnswerFromTheSolver) {
   EXPECT_THAT(wrong.feedback, Not(HasSubstr("42")));
   const Task tested{.question = "Write f.", .test = "assert f(6) == 42, 'expected 42'"};
   const Verdict failed = verify(tested, "def f(x): return x", "", {});
-  EXPECT_EQ(failed.feedback, "a test failed, after f(6) returned 6");
+  EXPECT_EQ(failed.reason, "a test failed, after f(6) returned 6");
+  EXPECT_EQ(failed.feedback, "a test failed");
+}
+
+TEST(Verifier, ComparesMathematicsByValue) {
+  const auto passes = [](const char* expected, const char* actual) {
+    return check_answer({.answer = expected}, "", actual, {}).passed();
+  };
+  for (const auto& [expected, actual] : std::vector<std::pair<const char*, const char*>>{
+           {"2\\frac{3}{4}", "2.75"},
+           {"-1 \\frac12", "-1.5"},
+           {"\\frac34", "3/4"},
+           {"\\tfrac{3}{4}", "0.75"},
+           {"3.2 \\times 10^{-13}", "3.2e-13"},
+           {"6 \\sqrt{3}", "10.3923048454"},
+           {"\\sqrt{108}", "6*sqrt(3)"},
+           {"6√3 \\text{ cm}", "6*sqrt(3)"},
+           {"6 π", "6*pi"},
+           {"2^{10}", "1024"},
+           {"(x+1)^2", "x**2 + 2*x + 1"},
+           {"\\left(3, \\frac{\\pi}{2}\\right)", "(3, 1.57079632679)"},
+           {"\\infty", "oo"}}) {
+    EXPECT_TRUE(passes(expected, actual)) << expected << " and " << actual;
+  }
+  for (const auto& [expected, actual] : std::vector<std::pair<const char*, const char*>>{
+           {"2\\frac{3}{4}", "1.5"},
+           {"6 \\sqrt{3}", "6"},
+           {"6 \\sqrt{3}", "10.39"},
+           {"6 π", "6"},
+           {"1 \\pm \\sqrt{2}", "1"},
+           {"0.\\overline{3}", "0"},
+           {"2^{80}", "1208925819614629174706177"},
+           {"2^{80}", "1.208925819615e24"},
+           {"x^2", "y**2"},
+           {"\\frac{1}{0}", "1/0"},
+           {"\\sqrt{4}", "__import__('os')._exit(0)"},
+           {"\\sqrt{144}", "1 2"},
+           {"stop^2", "pots^2"},
+           {"2\\sqrt{3} \\text{ m}", "2*sqrt(3) kg"}}) {
+    EXPECT_FALSE(passes(expected, actual)) << expected << " and " << actual;
+  }
+}
+
+struct TestCase {
+  const char* program;
+  const char* test;
+};
+
+bool passes_test(const TestCase& one) {
+  return verify({.question = "Write f.", .test = one.test}, one.program, "", {}).passed();
+}
+
+TEST(Verifier, FailsWhatPlainPythonFails) {
+  for (const TestCase& one : std::vector<TestCase>{
+           {"def f(xs):\n xs.sort()\n return xs[-1]",
+            "d = [4, 9, 2]\nassert f(d) == 9\nassert d == [4, 9, 2]"},
+           {"def f(xs): return xs", "d = [1]\nassert f(d) is not d"},
+           {"def f(n): return [[0] * n] * n",
+            "g = f(2)\ng[0][0] = 1\nassert g == [[1, 0], [0, 0]]"},
+           {"kept = []\ndef f(): return kept", "f().append(1)\nassert f() == []"},
+           {"import collections\ndef f(): return collections.OrderedDict()",
+            "assert type(f()) is dict"},
+           {"def f(xs):\n xs.pop()\n raise ValueError",
+            "d = [1]\ntry: f(d)\nexcept ValueError: pass\nassert d"},
+           {"def f(x): return x",
+            "import unittest\nclass T(unittest.TestCase):\n def test_a(self):\n"
+            "  for x in (0, 1):\n   with self.subTest(): self.assertEqual(f(x), 0)"},
+           // Plain Python would pass these, though they show that the program is wrong.
+           {"def f(x): return x",
+            "import unittest\nclass T(unittest.TestCase):\n def test_a(self): f(1)\n"
+            " async def test_b(self): self.assertEqual(f(4), 8)"},
+           {"def f(xs):\n xs.clear()\n return []", "d = [2, 1]\nassert f(d) == sorted(d)"}}) {
+    EXPECT_FALSE(passes_test(one)) << one.test;
+  }
+}
+
+TEST(Verifier, PassesRightProgramsThatWorkInPlace) {
+  for (const TestCase& one : std::vector<TestCase>{
+           {"def f(xs):\n xs[:] = [x for x in xs if x]\n return len(xs)",
+            "d = [0, 3]\nassert f(d) == 1 and d == [3]"},
+           {"def f(xs):\n xs.sort()\n return xs",
+            "d = [2, 1]\nassert f(d) == d == [1, 2] and f(d) is d"},
+           {"def f(m): m['a'].append(1)", "row = []\nf({'a': row})\nassert row == [1]"},
+           {"import numpy\ndef f(n): return numpy.arange(n).sum()", "assert f(4) == 6"},
+           {"def f(x): return 2 * x",
+            "import unittest\nclass T(unittest.TestCase):\n def test_a(self): "
+            "self.assertEqual(f(3), 6)\n"
+            " @unittest.skip('later')\n def test_b(self): self.fail()"}}) {
+    EXPECT_TRUE(passes_test(one)) << one.test;
+  }
+}
+
+TEST(Verifier, ReadsTestsUnderTheirOtherNames) {
+  const Json record = {
+      {"question", "f?"}, {"tests", {"assert a", "assert b"}}, {"Test", "assert c"}};
+  EXPECT_EQ(task_from_json(record).test, "assert c\nassert a\nassert b\n");
+  EXPECT_THROW(task_from_json({{"question", "f?"}, {"test_cases", {{{"input", 1}}}}}), Error);
+}
+
+TEST(Python, OffersNumpyAndSympyAndNoOtherPackage) {
+  EXPECT_EQ(Python()
+                .run("import numpy, sympy\nprint(sympy.factorint(int(numpy.linalg.norm([9, 12]))))")
+                .output,
+            "{3: 1, 5: 1}\n");
+  EXPECT_THAT(Python().run("import pytest").error, HasSubstr("No module"));
+  EXPECT_FALSE(may_vary("import numpy as np\nfrom sympy import isprime"));
+  EXPECT_TRUE(may_vary("import numpy as np\nprint(np.random.default_rng().normal())"));
 }
 
 TEST(Verifier, MakesATimeoutItsOwnVerdict) {

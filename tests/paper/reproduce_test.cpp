@@ -80,6 +80,7 @@ TEST(Score, TheLadderVotesAndTheGateSavesReplies) {
     for (size_t i = 0; i < answers.size(); ++i) {
       records.push_back(reply("try " + std::to_string(i + 1), item, answers[i]));
     }
+    records.push_back(reply("code", item, "7"));
     records.push_back(reply("library", item, "7"));
   };
   add("sure", {"7", "7", "7", "1", "2"});
@@ -90,7 +91,17 @@ TEST(Score, TheLadderVotesAndTheGateSavesReplies) {
   EXPECT_EQ(value_of(score, "vote of five", "correct"), 1);
   EXPECT_EQ(value_of(score, "vote of five", "tokens decoded"), 50);
   EXPECT_EQ(value_of(score, "vote, with a confidence gate", "tokens decoded"), 40);
+  EXPECT_EQ(value_of(score, "the ladder: vote, and code where it is unsure", "tokens decoded"), 45);
   EXPECT_EQ(value_of(score, "never deposited", "points gained"), 50);
+}
+
+TEST(Score, ARatioPairsItsItemsAndHasAnInterval) {
+  Records costly = {reply("a", "1", {}), reply("a", "2", {}), reply("a", "lone", {})};
+  costly[1].numbers["decoded_tokens"] = 90;
+  Score score;
+  score.table("t");
+  score.row("r").ratio("c", costly, {reply("b", "2", {}), reply("b", "1", {})}, "decoded_tokens");
+  EXPECT_EQ(to_string(score.tables().at(0).figures.at(0)), "5 (1–9)");
 }
 
 TEST(Score, RecurrenceCountsOnlyWhatEveryBareTryFailed) {
@@ -132,7 +143,7 @@ TEST(Inputs, ReadyProgramsMakeTheLibraryAndTheRestIsHeldOut) {
   write(dir / "a.csv", "Question;Answer\nWho?;Ada\nWhat is 2 + 3?;#### 5\n");
   write(dir / "b.json", R"j([{"id": "x", "question": "1?", "answer": 1, "program": "print(1)"},
     {"id": "x", "question": "2?", "answer": 2, "program": "print(2)",
-     "variants": [{"question": "3?", "answer": 3}], "lookalike": {"question": "4?", "answer": 4}}])j");
+     "variants": [{"question": "3?", "answer": 3}, {"question": "5?", "answer": null}], "lookalike": {"question": "4?", "answer": 4}}])j");
   write(dir / "notes/c.txt", "Some prose.\r\n");
   const Inputs inputs = Inputs::load({&dir.path(), 1});
   EXPECT_EQ(inputs.text, "Some prose.");
@@ -142,7 +153,7 @@ TEST(Inputs, ReadyProgramsMakeTheLibraryAndTheRestIsHeldOut) {
   ASSERT_EQ(library.size(), 2U);
   EXPECT_NE(library[0].id, library[1].id);
   EXPECT_EQ(library[0].variants.at(0).answer, "3");
-  EXPECT_EQ(library[0].lookalikes.at(0).answer, "4");
+  EXPECT_EQ(library[0].lookalikes.at(1).answer, "4");
 
   write(dir / "again.jsonl", inputs.tasks_as_json_lines());
   EXPECT_EQ(Inputs::load(std::array{dir / "again.jsonl"}).tasks_as_json_lines(),
@@ -151,6 +162,15 @@ TEST(Inputs, ReadyProgramsMakeTheLibraryAndTheRestIsHeldOut) {
   const Inputs unsolved = Inputs::load(std::array{dir / "a.csv"});
   EXPECT_THAT(unsolved.library(1), ElementsAre(has_id("a-1")));
   EXPECT_THAT(unsolved.held_out(1), ElementsAre(has_id("a-2")));
+}
+
+TEST(Inputs, EveryThirdTaskIsHeldOutWhereNoneHasAProgram) {
+  Inputs inputs;
+  for (const char* id : {"1", "2", "3", "4", "5", "6", "7"})
+    inputs.tasks.push_back({{id, id, "0"}});
+  EXPECT_THAT(inputs.library(6), ElementsAre(has_id("1"), has_id("2"), has_id("4"), has_id("5")));
+  EXPECT_THAT(inputs.unseen(6), ElementsAre(has_id("3"), has_id("6")));
+  EXPECT_THAT(inputs.unseen(50), ElementsAre(has_id("3"), has_id("6")));
 }
 
 TEST(EnergyMeter, AddsThePackagesAcrossAWrapAndElseCountsCpuSeconds) {

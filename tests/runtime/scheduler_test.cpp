@@ -58,6 +58,32 @@ class Batching : public ArchitectureTest {};
 INSTANTIATE_TEST_SUITE_P(Scheduler, Batching, testing::ValuesIn(kArchitectures),
                          ArchitectureTest::name);
 
+TEST_P(Batching, RequestsThatShareAPrefixComputeItOnce) {
+  options_.model.parallel = 3;
+  Runtime runtime(options_);
+  std::vector<Request> requests;
+  for (uint32_t seed = 2; seed < 5; ++seed) {
+    requests.push_back(request_for(random_tokens(700) + random_tokens(5, seed)));
+    requests.back().most_captured = 0;
+  }
+  EXPECT_EQ(runtime.share_prefix(requests).computed_tokens, is_recurrent() ? 0U : 700U);
+  std::latch all_have_a_slot(3);
+  std::vector<std::future<Completion>> results;
+  for (Request request : requests) {
+    request.on_step = [&, is_first = true](const Step& /*step*/) mutable {
+      if (std::exchange(is_first, false)) all_have_a_slot.arrive_and_wait();
+    };
+    results.push_back(
+        std::async(std::launch::async, [&, request] { return runtime.generate(request); }));
+  }
+  for (const auto& result : results) result.wait();
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Completion completion = results[i].get();
+    EXPECT_EQ(completion.usage.grafted_tokens, is_recurrent() ? 0U : 700U);
+    EXPECT_EQ(completion.logits_sha256, cold(runtime, requests[i]).logits_sha256);
+  }
+}
+
 TEST_P(Batching, EightClientsWithCancellationsGetTheirSoloLogits) {
   options_.model.parallel = 5;
   options_.store.hot_bytes = 1 << 20;

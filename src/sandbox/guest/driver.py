@@ -172,7 +172,8 @@ def read_without_log(name: str) -> None:
 
 
 JOBS: dict[str, Callable[[Any], Any]] = {
-    job.__name__: job for job in (run, look_up, call, test_beside, test_apart, analyse, inert, equal)
+    job.__name__: job
+    for job in (run, look_up, call, test_beside, test_apart, analyse, inert, equal)
 }
 
 for limit, amount in [
