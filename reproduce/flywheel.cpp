@@ -28,7 +28,8 @@ Record reply_to(const Question& question, const Completion& completion) {
   return record;
 }
 
-/// The deposit's id as the answer, and its program as the text.
+/// The deposit's id as the answer, and its program as the text. `expected` says why the teacher
+/// gave no reply, if it did not.
 Record learn(Lab& lab, const Family& family, bool lazy) {
   const RunOptions& run = lab.options();
   LearnOptions options{.lazy = lazy,
@@ -41,8 +42,8 @@ Record learn(Lab& lab, const Family& family, bool lazy) {
   if (2 * lab.sizes().reply_tokens >= LearnOptions().token_budget)
     options.tokens_a_try = lab.sizes().reply_tokens;
   const Learned learned = lab.knowledge().learn(task_of(family), options, lab.call(kLibrary));
-  if (learned.teacher_failed) lab.note(fmt::format("{}: {}", family.id, learned.reason));
   Record record = record_of("", family.id, {.usage = learned.usage});
+  if (learned.teacher_failed) record.expected = learned.reason;
   if (learned.entry.empty()) return record;
   const Json deposit = lab.knowledge().show(learned.entry, lab.call(kLibrary));
   record.answer = learned.entry;
@@ -79,8 +80,9 @@ Records try_out(Lab& lab, const Question& question, int replies, int programs) {
       record.basis = to_string(Basis::Model);
       record.numbers["cut_off"] = one.cut_off ? 1 : 0;
       const std::string unit = lab.meter().unit();
-      record.numbers[unit] = cost.number(unit) * one.usage.decoded_tokens /
-                             std::max<size_t>(lab.watched_tokens() - before, 1);
+      const size_t decoded = lab.watched_tokens() - before;
+      record.numbers[unit] =
+          decoded == 0 ? 0 : cost.number(unit) * one.usage.decoded_tokens / decoded;
       return record;
     }));
   }
@@ -119,15 +121,27 @@ Record reply_of(Lab& lab, const Question& question, const ChatTurn& turn, const 
 
 std::vector<Deposit> fill_library(Lab& lab) {
   const std::vector<Family> families = lab.inputs().library(lab.sizes().samples);
+  const auto key_of = [](const Family& family) { return "learn " + family.id; };
   std::vector<Deposit> library;
+  size_t unanswered = 0;
   lab.work_through("learning", families.size(), lab.sizes().token_budget, [&](size_t i) {
     Family family = families[i];
     // Those that will be asked get their state now, so that no answer pays for it.
-    const bool lazy = i >= lab.sizes().samples;
-    const Record learned = lab.once("learn " + family.id, [&] { return learn(lab, family, lazy); });
+    const auto attempt = [&] { return learn(lab, family, i >= lab.sizes().samples); };
+    const Record learned =
+        lab.remembers(key_of(family)) ? lab.once(key_of(family), attempt) : attempt();
+    if (learned.expected.empty()) lab.once(key_of(family), [&] { return learned; });
+    // A teacher may refuse the odd task. More is an outage, after which the run is resumed.
+    if (!learned.expected.empty() && ++unanswered > families.size() / 10)
+      fail(ErrorKind::Io, "{}", learned.expected);
     family.program = learned.text;
     library.push_back({std::move(family), learned.answer.value_or(""), learned});
   });
+  for (const Deposit& deposit : library) {
+    lab.once(key_of(deposit.family), [&] { return deposit.learning; });
+    if (!deposit.learning.expected.empty())
+      lab.note(fmt::format("{} is unsolved: {}", deposit.family.id, deposit.learning.expected));
+  }
   lab.note(fmt::format("The library holds {} of its {} tasks.",
                        std::ranges::count_if(library, &Deposit::exists), library.size()));
   return library;

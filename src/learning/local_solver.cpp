@@ -20,7 +20,7 @@ class LocalSolver : public Solver {
         model_(model.empty() ? session.options().model.name : std::move(model)),
         base_(session.request()) {}
 
-  std::string name() override { return model_; }
+  std::string model() override { return model_; }
   bool is_local() const override { return true; }
   bool can_reason() override { return runtime::Thinking(load()).is_possible(); }
 

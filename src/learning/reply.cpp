@@ -66,7 +66,11 @@ std::string unfenced_query(std::string_view reply) {
 std::string_view without_thoughts(std::string_view reply) {
   // A server's template may have written the opening tag.
   for (const std::string_view end : {"</think>", "</thinking>", "</thought>", "</reasoning>"}) {
-    if (const size_t at = reply.rfind(end); at != reply.npos) reply.remove_prefix(at + end.size());
+    const size_t at = reply.find(end);
+    const bool is_quoted = at != reply.npos && at > 0 &&
+                           (reply[at - 1] == '"' || reply[at - 1] == '\'') &&
+                           reply.substr(at + end.size()).starts_with(reply[at - 1]);
+    if (at != reply.npos && !is_quoted) reply.remove_prefix(at + end.size());
   }
   return reply;
 }

@@ -96,7 +96,7 @@ fs::path Solver::place_in_journal(const Order& order) {
   create_private_dir(watch_.journal);
   const Dialogue& dialogue = order.dialogue;
   Sha256 hash;
-  hash.field(version()).field(name()).field(dialogue.opening).field(dialogue.grammar);
+  hash.field(version()).field(model()).field(dialogue.opening).field(dialogue.grammar);
   hash.field(fmt::format("{} {} {}", order.seed, order.max_tokens, to_string(order.reasoning)));
   for (const Message& message : dialogue.messages) hash.field(message.role).field(message.content);
   return watch_.journal / (to_hex(hash.finish()) + ".json");

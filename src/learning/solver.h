@@ -37,7 +37,9 @@ class Solver {
   Solver(Session& session, Watch watch) : session_(session), watch_(std::move(watch)) {}
   virtual ~Solver() = default;
 
-  virtual std::string name() = 0;
+  virtual std::string model() = 0;
+  /// The model, and where it runs if that is not here.
+  virtual std::string name() { return model(); }
   /// Whether it runs here. Then the same orders always get the same drafts, and several cost
   /// little more than one.
   virtual bool is_local() const = 0;

@@ -168,8 +168,7 @@ class RemoteSolver : public Solver {
     if (names_field(response.body, kNewLimit)) habits_.refused.insert(kOldLimit);
     if (habits_.refused.size() > refused) return true;
     // The limit is above the model's own, or does not fit its context beside the prompt.
-    const bool may_shrink =
-        limit > kLeastLimit && response.body.find("tokens") != std::string::npos;
+    const bool may_shrink = limit > kLeastLimit && says(response, "tokens");
     if (may_shrink) limit /= 2;
     return may_shrink;
   }
@@ -179,7 +178,8 @@ class RemoteSolver : public Solver {
     const std::string cause =
         fmt::format("the teacher at {} answered with status {}: {}", http::redact(url_),
                     response.status, excerpt(response.body, 200));
-    if (response.status == 401 || response.status == 403)
+    // Gemini refuses a key, and Anthropic an empty account, with a 400.
+    if (response.status == 401 || response.status == 403 || says(response, "API key"))
       fail(ErrorKind::Io, "{}; see KVGRAFT_TEACHER_KEY", cause);
     if (response.status == 404 || response.status < 400)
       fail(ErrorKind::Io, "{}; see --teacher and --teacher-model", cause);
@@ -190,10 +190,15 @@ class RemoteSolver : public Solver {
   static Draft lost(std::string cause) { return {.failure = std::move(cause), .is_lost = true}; }
 
   static bool is_out_of_credit(const http::Response& response) {
-    return response.status == 402 || response.body.find("insufficient_quota") != std::string::npos;
+    return response.status == 402 || says(response, "insufficient_quota") ||
+           says(response, "credit balance");
   }
 
-  const std::string& model() {
+  static bool says(const http::Response& response, std::string_view words) {
+    return response.body.find(words) != std::string::npos;
+  }
+
+  std::string model() override {
     if (habits_.model.empty()) {
       const Json list =
           try_parse_json(send("/models", "", 0, session().request().cancel).body).value_or(Json());

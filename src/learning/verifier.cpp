@@ -137,9 +137,15 @@ Verdict check_answer(const Task& task, std::string_view what, std::string_view a
   std::string obstacle;
   const auto equal = [&](std::string_view wanted, std::string_view got) {
     if (wanted.size() + got.size() > kMaxExpressionBytes) return false;
-    const Outcome outcome = Python({.cancel = limits.cancel}).compare(wanted, got);
-    if (!outcome.ok()) obstacle = outcome.error;
-    return !outcome.output.empty();
+    try {
+      const Outcome outcome = Python({.cancel = limits.cancel}).compare(wanted, got);
+      if (!outcome.ok()) obstacle = outcome.error;
+      return !outcome.output.empty();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Unavailable) throw;
+      obstacle = error.what();  // Texts are compared where there is no sandbox too.
+      return false;
+    }
   };
   if (same_answer(task.answer, answer, {task.question, equal}))
     return {.kind = Verdict::Kind::Pass, .answer = std::string(answer)};

@@ -159,14 +159,15 @@ Outcome Python::test(std::string_view source, const Tests& tests) {
       {"test", tests.source}, {"helpers", tests.helpers}, {"entry_point", tests.entry_point}};
   Outcome outcome = execute(source, "candidate");
   if (outcome.ok()) outcome = test_apart(job);
-  if (outcome.ok()) outcome = execute(source, "candidate");
   if (!outcome.ok()) return outcome;
+
+  outcome = execute(source, "candidate");
   job["job"] = "test_beside";
-  const Json verdict = request(job, outcome);
-  if (outcome.ok() && !verdict.contains("passed")) {
+  const Json verdict = outcome.ok() ? request(job, outcome) : Json();
+  if (outcome.ok() && !verdict.contains("passed"))
     outcome.error = "in plain Python, " + error_of(verdict);
-    outcome.raised = "AssertionError";  // The program has seen the tests, and could name anything.
-  }
+  if (!outcome.ok())
+    outcome.raised = "AssertionError";  // What the program says now may quote the tests.
   return outcome;
 }
 

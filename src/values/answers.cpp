@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <span>
 
 #include "base/text.h"
 #include "library/words.h"
@@ -44,7 +45,8 @@ std::vector<std::string_view> arguments_of(std::string_view command, std::string
 /// `answer` without the LaTeX that only sets how it looks.
 std::string without_typesetting(std::string_view answer) {
   std::string text(trim(answer));
-  for (const std::string_view command : {"\\boxed", "\\textbf", "\\text", "\\mathbf", "\\mathrm"}) {
+  for (const std::string_view command :
+       {"\\boxed", "\\textbf", "\\text", "\\mathbf", "\\mathrm", "\\mbox"}) {
     std::string bare;
     size_t done = 0;
     for (const std::string_view argument : arguments_of(command, text)) {
@@ -57,12 +59,14 @@ std::string without_typesetting(std::string_view answer) {
   while (text.size() > 2 && text.starts_with('$') && text.ends_with('$'))
     text = text.substr(1, text.size() - 2);
   constexpr std::pair<std::string_view, std::string_view> kMarks[] = {
-      {"\\%", "%"},   {"\\$", "$"},    {"{,}", ","},     {"\\ ", " "},
-      {"\\,", ""},    {"\\!", ""},     {"\\(", ""},      {"\\)", ""},
-      {"\\left", ""}, {"\\right", ""}, {"^\\circ", "°"}, {"^{\\circ}", "°"}};
+      {"\\%", "%"}, {"\\$", "$"}, {"{,}", ","},     {"\\ ", " "},      {"\\,", ""},
+      {"\\!", ""},  {"\\(", ""},  {"\\)", ""},      {"\\left", ""},    {"\\right", ""},
+      {"\\{", "{"}, {"\\}", "}"}, {"^\\circ", "°"}, {"^{\\circ}", "°"}};
   for (const auto& [mark, plain] : kMarks) {
     for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos;) {
-      text.replace(at, mark.size(), plain);
+      const bool is_a_longer_name = is_lower(mark.back()) && is_lower(text[at + mark.size()]);
+      if (is_a_longer_name) ++at;
+      if (!is_a_longer_name) text.replace(at, mark.size(), plain);
     }
   }
   return collapse_spaces(text);
@@ -96,6 +100,8 @@ struct Quantity {
       if (stands_apart && !is_an_exponent && !is_an_operator &&
           (is_a_letter || rest[0] == '%' || rest[0] == '$' || (rest[0] & 0x80) != 0)) {
         label = rest;
+        if (label.ends_with("^2") || label.ends_with("^3"))
+          label.replace(label.size() - 2, 2, label.back() == '2' ? "²" : "³");
         value = std::string(trim(std::string_view(value).substr(0, at)));
         return;
       }
@@ -103,27 +109,48 @@ struct Quantity {
   }
 };
 
-/// Whether the question asks for a number of these, as "How many red eggs" and "in knots" do.
-bool is_asked_for(std::string_view label, std::string_view question) {
+/// The words that say what the question counts, as in "how many red eggs" and "in knots".
+std::vector<std::string> counted_words(std::string_view question) {
   const std::string folded = fold_case(question);
   const std::vector<std::string_view> words = split_words(folded);
-  const std::string noun = fold_case(label);
-  for (size_t i = 1; i < words.size() && noun.size() > 2; ++i) {
-    const auto follows = [&](std::string_view first, std::string_view second, size_t gap) {
-      return i >= gap + 2 && words[i - gap - 2] == first && words[i - gap - 1] == second &&
-             !is_digit(words[i - 1][0]);
-    };
-    if ((words[i] == noun || words[i] == noun + 's') &&
-        (words[i - 1] == "in" || follows("how", "many", 0) || follows("how", "many", 1) ||
-         follows("number", "of", 0)))
-      return true;
+  std::vector<std::string> counted;
+  for (size_t i = 1, reach = 0; i < words.size(); ++i) {
+    const std::string lead = fmt::format("{} {}", i > 1 ? words[i - 2] : "", words[i - 1]);
+    if (words[i - 1] == "in") reach = std::max<size_t>(reach, 1);
+    if (lead == "how many" || lead == "number of") reach = 3;
+    if (is_digit(words[i][0])) reach = 0;
+    if (reach > 0) counted.emplace_back(words[i]);
+    reach -= reach > 0 ? 1 : 0;
   }
-  return false;
+  return counted;
+}
+
+/// Whether an answer to the question means the same without this label.
+bool is_implied(std::string_view label, std::string_view question, bool is_the_expected) {
+  const std::vector<std::string> counted = counted_words(question);
+  const auto is_counted = [&](std::string_view word) {
+    return word.size() > 2 && std::ranges::any_of(counted, [&](const std::string& noun) {
+             return noun.starts_with(word) && noun.size() <= word.size() + 2;
+           });
+  };
+  const std::string folded = fold_case(label);
+  if (has_words(folded) && std::ranges::all_of(split_words(folded), is_counted)) return true;
+  if (!names_a_unit(label)) return false;
+  if (is_the_expected || question.empty()) return true;
+  // A solver's own unit must not contradict the one that is asked for.
+  if (label == "%") return mentions_any(question, "percent percentage");
+  const Unit* unit = unit_called(label);
+  const auto asked = std::ranges::find_if(counted, [](const std::string& word) {
+    return word.size() > 2 && unit_called(word) != nullptr;
+  });
+  return asked == counted.end() || unit_called(*asked) == unit;
 }
 
 bool is_mathematics(std::string_view text) {
-  return std::ranges::any_of(std::array{"\\", "^", "**", "sqrt(", "√", "π"},
-                             [&](const char* mark) { return text.find(mark) != text.npos; });
+  const auto has = [&](const char* mark) { return text.find(mark) != text.npos; };
+  return std::ranges::any_of(std::array{"\\", "^", "**", "sqrt(", "√", "π"}, has) ||
+         ((has("+") || has("*")) && !parse_number(text) &&
+          std::ranges::any_of(text, [](char byte) { return is_lower(byte) || is_upper(byte); }));
 }
 
 bool same_value(std::string_view wanted, std::string_view got, const Comparison& how) {
@@ -139,7 +166,7 @@ bool same_quantity(std::string_view expected, std::string_view actual, const Com
   if (wanted.label.empty() || got.label.empty()) {
     const std::string label = wanted.label + got.label;
     return same_value(wanted.value, got.value, how) &&
-           (is_asked_for(label, how.question) || names_a_unit(label));
+           is_implied(label, how.question, got.label.empty());
   }
   const Unit* wanted_unit = names_a_unit(wanted.label) ? unit_called(wanted.label) : nullptr;
   const Unit* got_unit = names_a_unit(got.label) ? unit_called(got.label) : nullptr;
@@ -156,11 +183,13 @@ std::vector<std::string_view> items_of(std::string_view text) {
       text.size() > 2 && is_in(text.front(), "([{") && is_in(text.back(), ")]}");
   std::vector items = {text.substr(0, is_enclosed), text.substr(text.size() - is_enclosed)};
   text = text.substr(is_enclosed, text.size() - 2 * size_t{is_enclosed});
+  // Where a comma has a space behind it, or the whole is a number, the others group digits.
+  const bool may_group = !is_enclosed && (text.find(", ") != text.npos || parse_number(text));
   size_t begin = 0;
   int depth = 0;
   for (size_t at = 0; at < text.size() && depth >= 0; ++at) {
     depth += int{is_in(text[at], "([{")} - int{is_in(text[at], ")]}")};
-    if (depth != 0 || !text.substr(at).starts_with(is_enclosed ? "," : ", ")) continue;
+    if (depth != 0 || !text.substr(at).starts_with(may_group ? ", " : ",")) continue;
     items.push_back(trim(text.substr(begin, at - begin)));
     begin = at + 1;
   }
@@ -187,7 +216,8 @@ bool same_answer(std::string_view expected, std::string_view actual, const Compa
   if (plain_text(expected) == plain_text(actual)) return true;
   const std::string wanted = without_typesetting(expected);
   // Only numbers are read loosely: a text answer may be about its backslashes.
-  const bool has_a_value = std::ranges::any_of(wanted, is_digit) || is_mathematics(wanted);
+  const bool has_a_value = std::ranges::any_of(wanted, is_digit) || is_mathematics(wanted) ||
+                           trim(expected).starts_with("\\text");
   return has_a_value && same_item(wanted, without_typesetting(actual), how);
 }
 
@@ -199,6 +229,10 @@ std::optional<std::string> boxed_answer(std::string_view text) {
         std::ranges::none_of(answers, is_the_same))
       answers.emplace_back(trim(box));
   }
+  // Mathematics has no decimal comma, so "1,2" in a box is a list.
+  if (const auto items = items_of(answers.empty() ? std::string_view() : answers[0]);
+      answers.size() == 1 && items.size() > 3 && items[0].empty() && with_decimal_point(answers[0]))
+    return fmt::format("{}", fmt::join(std::span(items).subspan(2), ", "));
   if (answers.empty()) return std::nullopt;
   return fmt::format("{}", fmt::join(answers, ", "));
 }

@@ -155,9 +155,10 @@ const Unit* unit_called(std::string_view name) {
 
 bool names_a_unit(std::string_view name) {
   // After a number, these more often mean thousands, millions or the afternoon.
-  if (is_one_of(fold_case(name), "k b mil am pm") || name == "M") return false;
-  // A single letter must have its unit's own case.
-  bool is_known = (name.size() > 1 || name == "$") && unit_called(name) != nullptr;
+  if (name.empty() || is_one_of(name, "K M B G T mil pm")) return false;
+  // A symbol must have its own case, as "Mg" is not "mg".
+  bool is_known =
+      (name.size() > 2 || name == "$" || (name[0] & 0x80) != 0) && unit_called(name) != nullptr;
   for (const char* width : {"unitsShort", "units"}) {
     for (const char* locale : {"root", "en"}) {
       if (is_known) return true;

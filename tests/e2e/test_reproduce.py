@@ -263,6 +263,15 @@ def test_the_manuals_aime_command_is_killed_and_resumed(kvgraft, teacher, tmp_pa
     assert records_of(run) == records_of(tmp_path / "whole")
 
 
+def test_a_teachers_outage_is_not_kept(kvgraft, teacher, tmp_path):
+    (tmp_path / "hard.csv").write_text("problem,answer\nWhat is 11 less 4?,7\n")
+    flags = (6, *SMALL, *MACHINE, "--data", tmp_path / "hard.csv", *teacher.named, "--resume")
+    teacher.replies = [(400, {"error": "down"}), fenced("a = 11\nprint(a - 4)")]
+    assert "--resume" in kvgraft("reproduce", *flags, "-o", tmp_path / "r", status=1).stdout
+    result = kvgraft.json("reproduce", *flags, "-o", tmp_path / "r")
+    assert "1 of its 1 tasks" in result["experiments"][0]["notes"][0]
+
+
 def test_rows_keep_to_a_budget_that_holds_few_of_their_samples(kvgraft, tmp_path):
     kvgraft("run", "-p", "ab " * 200, "-n", 0)
     budget = 3 * kvgraft.json("status")["state_bytes"]

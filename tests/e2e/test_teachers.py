@@ -91,6 +91,7 @@ def test_a_busy_teacher_is_waited_for_and_a_broken_task_ends_no_batch(kvgraft, t
     ("reply", "words"),
     [
         (error(401, "Incorrect API key"), "KVGRAFT_TEACHER_KEY"),
+        (error(400, "API key not valid"), "KVGRAFT_TEACHER_KEY"),
         (error(404, "No such model"), "--teacher-model"),
         (error(429, "Check your plan", code="insufficient_quota"), "Check your plan"),
     ],

@@ -52,6 +52,10 @@ TEST(Answers, AreTheSameHoweverTheyAreWritten) {
                                               {"9 km/h", "9.0"},
                                               {"2, 6", "2.0, 6"},
                                               {"18 apples", "18.0 apples"},
+                                              {"3,5,7", "3, 5, 7"},
+                                              {"\\text{even}", "even"},
+                                              {"\\{1,2\\}", "{1, 2}"},
+                                              {"15\\mbox{ cm}^2", "15"},
                                               {"New  York", "New York"}}) {
     EXPECT_TRUE(same_answer(expected, actual)) << expected << " and " << actual;
   }
@@ -97,6 +101,10 @@ TEST(Answers, DifferBeyondTheTolerance) {
                                               {"6 apples", "6 pears"},
                                               {"6 hours", "6 minutes"},
                                               {"1234567890.12", "1234567891.0"},
+                                              {"5 mg", "5 Mg"},
+                                              {"5 MM", "5"},
+                                              {"5 T", "5"},
+                                              {"1\\rightarrow 2", "1\\leftarrow 2"},
                                               {"abc", "ABC"}}) {
     EXPECT_FALSE(same_answer(expected, actual)) << expected << " and " << actual;
   }
@@ -104,6 +112,10 @@ TEST(Answers, DifferBeyondTheTolerance) {
 
 TEST(Answers, MayNameWhatTheQuestionCounts) {
   EXPECT_TRUE(same_answer("18 eggs", "18", {"How many brown eggs are left?"}));
+  EXPECT_TRUE(same_answer("1 red box", "1", {"How many red boxes are left?"}));
+  EXPECT_TRUE(same_answer("6", "6 min", {"How many minutes are in 0.1 hours?"}));
+  EXPECT_FALSE(same_answer("6", "6 hours", {"How many minutes are in 0.1 hours?"}));
+  EXPECT_FALSE(same_answer("0.5", "0.5%", {"What is the chance of heads?"}));
   EXPECT_TRUE(same_answer("6 million", "6", {"Give the number in millions."}));
   EXPECT_FALSE(same_answer("6 million", "6", {"How many people, if 3 million double?"}));
 }
@@ -114,6 +126,7 @@ TEST(Answers, AreReadFromBoxes) {
             "70000");
   EXPECT_EQ(stated_answer("What is 1 / 2?", "\\boxed{\\frac{1}{2}}"), "\\frac{1}{2}");
   EXPECT_EQ(expected_answer("\\boxed{2} and \\boxed{6}"), "2, 6");
+  EXPECT_EQ(expected_answer("\\boxed{-2,1}"), "-2, 1");
   EXPECT_EQ(boxed_answer("Put it in \\boxed{}. It is \\boxed{7"), std::nullopt);
 }
 

@@ -77,6 +77,9 @@ TEST(Verifier, ComparesMathematicsByValue) {
            {"2^{10}", "1024"},
            {"(x+1)^2", "x**2 + 2*x + 1"},
            {"\\left(3, \\frac{\\pi}{2}\\right)", "(3, 1.57079632679)"},
+           {"6-5i", "6 - 5*I"},
+           {"x+1", "1 + x"},
+           {"\\log_2 8", "3"},
            {"\\infty", "oo"}}) {
     EXPECT_TRUE(passes(expected, actual)) << expected << " and " << actual;
   }
@@ -90,6 +93,7 @@ TEST(Verifier, ComparesMathematicsByValue) {
            {"2^{80}", "1208925819614629174706177"},
            {"2^{80}", "1.208925819615e24"},
            {"x^2", "y**2"},
+           {"10^{9}\\pi", "3141592655.5"},
            {"\\frac{1}{0}", "1/0"},
            {"\\sqrt{4}", "__import__('os')._exit(0)"},
            {"\\sqrt{144}", "1 2"},
@@ -123,6 +127,12 @@ TEST(Verifier, FailsWhatPlainPythonFails) {
            {"def f(x): return x",
             "import unittest\nclass T(unittest.TestCase):\n def test_a(self):\n"
             "  for x in (0, 1):\n   with self.subTest(): self.assertEqual(f(x), 0)"},
+           {"def f(x): return x",
+            "import unittest\nassert f(0) == 0\nif __name__ == '__main__':\n class "
+            "T(unittest.TestCase):\n"
+            "  def test_a(self): self.assertEqual(f(1), 2)\n unittest.main(exit=False)"},
+           {"def f(x):\n '>>> f(1)\\n2'\n return x",
+            "import doctest\nassert f(0) == 0 == doctest.testmod().failed"},
            // Plain Python would pass these, though they show that the program is wrong.
            {"def f(x): return x",
             "import unittest\nclass T(unittest.TestCase):\n def test_a(self): f(1)\n"
@@ -138,6 +148,12 @@ TEST(Verifier, PassesRightProgramsThatWorkInPlace) {
             "d = [0, 3]\nassert f(d) == 1 and d == [3]"},
            {"def f(xs):\n xs.sort()\n return xs",
             "d = [2, 1]\nassert f(d) == d == [1, 2] and f(d) is d"},
+           {"def f(xs):\n xs[:] = dict.fromkeys(xs)\n return len(xs)",
+            "d = [1, 1, 2]\nassert d[:f(d)] == [1, 2]"},
+           {"import json\ndef f(s): return json.loads(s)",
+            "try: f('')\nexcept ValueError: raise SystemExit(0)\nassert False"},
+           {"def f(x): return 2 * x",
+            "import numpy\nassert (f(numpy.eye(2)) == [[2, 0], [0, 2]]).all()"},
            {"def f(m): m['a'].append(1)", "row = []\nf({'a': row})\nassert row == [1]"},
            {"import numpy\ndef f(n): return numpy.arange(n).sum()", "assert f(4) == 6"},
            {"def f(x): return 2 * x",

@@ -15,6 +15,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from types import ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # Importing typing would add a fifth to the start-up time.
@@ -82,19 +83,19 @@ class Output(io.StringIO):
         return super().write(text)
 
 
-program: dict[str, Any] = {}
+driver = sys.modules["__main__"]  # A program takes that name, so this keeps the module alive.
+program = ModuleType("none")
 
 
 def run(request: Any) -> Any:
     if request["zone"]:
         os.putenv("TZ", request["zone"])
         time.tzset()
-    program.clear()
-    program["__name__"] = request["name"]
-    sys.modules.setdefault(request["name"], sys.modules["__main__"])  # For dataclasses.
+    global program
+    program = sys.modules[request["name"]] = ModuleType(request["name"])
     with contextlib.redirect_stdout(Output()) as output:
         try:
-            exec(compile(request["source"], "program", "exec", dont_inherit=True), program)
+            exec(compile(request["source"], "program", "exec", dont_inherit=True), vars(program))
         except SystemExit as stop:
             if stop.code:
                 raise
@@ -104,9 +105,9 @@ def run(request: Any) -> Any:
 def look_up(request: Any) -> Any:
     from plain_data import Heap
 
-    if request["name"] not in program:
+    if request["name"] not in vars(program):
         return {"missing": True}
-    value = program[request["name"]]
+    value = vars(program)[request["name"]]
     return {"function": True} if callable(value) else {"value": Heap().pack(value)}
 
 
@@ -115,7 +116,7 @@ def call(request: Any) -> Any:
 
     heap = Heap()
     (arguments, keywords), _ = heap.unpack(request["arguments"])
-    return {"value": heap.pack(program[request["name"]](*arguments, **keywords))}
+    return {"value": heap.pack(vars(program)[request["name"]](*arguments, **keywords))}
 
 
 def test_beside(request: Any) -> Any:
@@ -202,4 +203,5 @@ while True:
     except BaseException as error:
         from plain_data import describe
 
-        line = json.dumps({"error": describe(error), "kind": type(error).__name__})
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+        line = json.dumps({"error": describe(error), "kind": kind.__name__})

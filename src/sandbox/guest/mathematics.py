@@ -35,7 +35,8 @@ SPELLINGS = [
     (r"(?<!\d)\.(\d)", r"0.\1"),
 ]
 DIGITS = 40
-RELATIVE_TOLERANCE = 1e-9  # As in values/answers.cpp, for a number with a decimal point.
+# As in values/numbers.cpp, for a number with a decimal point.
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, FLOAT_NOISE = 1e-9, 1e-3, 1e-14
 
 
 def from_python(node: ast.expr) -> Any:
@@ -57,7 +58,7 @@ def from_latex(text: str) -> Any:
     for spelling, plain in SPELLINGS:
         text = re.sub(spelling, plain, text)
     # The reader takes a word for a product of letters, and joins digits across a space.
-    if re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{3}|\d[ ,]+\d", text):
+    if re.search(r"(?<![\\a-zA-Z])[a-zA-Z]{3}|(?<![_^])\d[ ,]+\d", text):
         raise ValueError("it is no expression")
     return parse_latex(text, strict=True, backend="antlr")
 
@@ -83,6 +84,6 @@ def equal(expected: str, actual: str) -> bool:
         return bool(wanted.is_extended_real and wanted == got)
     if wanted.is_number and got.is_number and (wanted.has(sympy.Float) or got.has(sympy.Float)):
         error, size = (abs(value.evalf(DIGITS)) for value in (wanted - got, wanted))
-        # However large a whole number is, a float must be nearer to it than to the next.
-        return bool(error <= RELATIVE_TOLERANCE * size and not (wanted.is_Integer and error > 1e-3))
+        noise = 0 if wanted.is_Integer else FLOAT_NOISE * size
+        return bool(error <= RELATIVE_TOLERANCE * size and error <= max(ABSOLUTE_TOLERANCE, noise))
     return bool((wanted - got).equals(0))

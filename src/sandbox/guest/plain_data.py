@@ -55,6 +55,8 @@ class Heap:
         if isinstance(value, tuple(MUTABLE.values())):
             return ["container", self.number(value)]
         if type(value).__module__ == "numpy":
+            if value.shape and not value.dtype.hasobject:
+                return ["array", [value.tobytes().hex(), value.dtype.str, value.shape]]
             return self.encode(value.tolist())
         if hasattr(value, "__index__"):
             return ["int", hex(operator.index(value))]
@@ -74,6 +76,10 @@ class Heap:
         kind, content = data
         if kind == "container":
             return self.containers[content]
+        if kind == "array":
+            import numpy
+
+            return numpy.frombuffer(bytearray.fromhex(content[0]), content[1]).reshape(content[2])
         if kind == "int":
             return int(content, 16)
         if kind == "bytes":

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable
+from types import ModuleType
 
 from plain_data import Heap, describe, refill
 
@@ -70,12 +71,14 @@ class Candidate:
 
 class Comparisons(ast.NodeTransformer):
     """In `f(xs) == sorted(xs)`, the program must not spoil the input from which the test is about
-    to compute what it expects. So its changes to arguments wait until a comparison is made."""
+    to compute what it expects. So its changes to arguments wait until that comparison is made."""
 
     def visit(self, node: ast.AST) -> Any:
         self.generic_visit(node)
-        name = getattr(getattr(node, "func", None), "attr", "")
-        if not isinstance(node, ast.Compare) and not name.startswith("assert"):
+        first: Any = getattr(node, "left", None) if isinstance(node, ast.Compare) else None
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "").startswith("assert"):
+            first = next(iter(node.args), None)
+        if not isinstance(first, ast.Call):
             return node
         around: Any = ast.parse("__catch_up__(__catch_up__(True, False), ...)", mode="eval").body
         around.args[1] = node
@@ -90,14 +93,14 @@ def is_stub(node: ast.stmt) -> bool:
     )
 
 
-def helpers_of(source: str) -> dict[str, Any]:
-    """What `source` defines if it is Python, less the functions that it leaves empty."""
-    namespace: dict[str, Any] = {"__name__": "__main__"}
+def main_module(helpers: str) -> ModuleType:
+    """With what `helpers` defines if it is Python, less the functions that it leaves empty."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
     with contextlib.suppress(Exception):
-        tree = ast.parse(source)
+        tree = ast.parse(helpers)
         tree.body = [node for node in tree.body if not is_stub(node)]
-        exec(compile(tree, "helpers", "exec", dont_inherit=True), namespace)
-    return namespace
+        exec(compile(tree, "helpers", "exec", dont_inherit=True), vars(module))
+    return module
 
 
 def to_its_end(function: Callable[..., Any]) -> Callable[..., None]:
@@ -113,55 +116,72 @@ def to_its_end(function: Callable[..., Any]) -> Callable[..., None]:
     return run
 
 
-def run_test_class(tests: type) -> None:
-    unittest = sys.modules.get("unittest")
-    names = [n for n in dir(tests) if n.startswith("test") and callable(getattr(tests, n))]
-    if not (unittest and issubclass(tests, unittest.TestCase)):
-        for name in names if tests.__name__.startswith("Test") else []:
-            to_its_end(getattr(tests(), name))()
-        return
-    errors = []
+def watch_unittest() -> list[Any]:
+    """Returns a list that gets the result of each case that runs, whoever runs it."""
+    import unittest
 
-    class Result(unittest.TestResult):  # type: ignore[name-defined,misc]
-        def _exc_info_to_string(self, error: Any, _: Any) -> str:
-            errors.append(error[1])
-            return ""
+    def run(case: Any, result: Any = None) -> Any:
+        name = case._testMethodName
+        setattr(case, name, to_its_end(getattr(case, name)))
+        results.append(plain_run(case, result) or result)
+        return results[-1]
 
-    for name in names:
-        setattr(tests, name, to_its_end(getattr(tests, name)))
-    result = Result()
-    result.failfast = True
-    unittest.defaultTestLoader.loadTestsFromTestCase(tests).run(result)
-    if not result.wasSuccessful():
-        raise errors[-1] if result.errors else AssertionError
+    results: list[Any] = []
+    plain_run = unittest.TestCase.run
+    unittest.TestCase.run = run  # type: ignore[method-assign,assignment]
+    return results
+
+
+def require_success(results: list[Any]) -> None:
+    for result in results:
+        if result.errors:
+            raise RuntimeError(result.errors[0][1].strip().splitlines()[-1])
+        assert result.wasSuccessful()
 
 
 def names_used(tree: ast.Module) -> set[str]:
     return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
-def run_tests(tree: ast.Module, namespace: dict[str, Any], entry_point: str) -> None:
+def run_tests(tree: ast.Module, module: ModuleType, entry_point: str) -> None:
     """Runs the module, and then the tests that it only defines."""
+    namespace = vars(module)
+    before = dict(namespace)
+    results = watch_unittest() if "unittest" in ast.dump(tree) else None
+    try:
+        exec(compile(tree, "tests", "exec", dont_inherit=True), namespace)
+    except SystemExit as stop:
+        require_success(results or [])
+        assert not stop.code
+    if results == []:
+        import unittest
+
+        result = unittest.TestResult()
+        results.append(unittest.defaultTestLoader.loadTestsFromModule(module).run(result))
+    require_success(results or [])
+
     used = names_used(tree)
-    function = namespace.get(entry_point)
-    if "unittest" in ast.dump(tree):  # Its main() would look for the classes in this file.
-        vars(__import__("unittest"))["main"] = lambda *_, **__: None
-    exec(compile(tree, "tests", "exec", dont_inherit=True), namespace)
-    for node in tree.body:
-        if isinstance(node, ast.ClassDef):
-            run_test_class(namespace[node.name])
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name not in used:
-            if node.name == "check" and node.args.args:
-                if function is None:
-                    raise NameError("tests with check(candidate) need an entry_point")
-                to_its_end(namespace["check"])(function)
-            elif node.name.startswith("test"):
-                to_its_end(namespace[node.name])()
+    for name, test in list(namespace.items()):
+        if not callable(test) or test is before.get(name):
+            continue
+        if isinstance(test, type):
+            if name.startswith("Test") and not hasattr(test, "failureException"):
+                for method in (method for method in dir(test) if method.startswith("test")):
+                    to_its_end(getattr(test(), method))()
+        elif name in used:
+            continue
+        elif name == "check" and test.__code__.co_argcount:
+            if entry_point not in before:
+                raise NameError("tests with check(candidate) need an entry_point")
+            to_its_end(test)(before[entry_point])
+        elif name.startswith("test") and getattr(test, "__module__", "") == "__main__":
+            to_its_end(test)()
 
 
 def run_apart(request: Any, candidate: Candidate) -> None:
     tree = ast.parse(request["test"], "tests")
-    namespace = helpers_of(request["helpers"])
+    module = main_module(request["helpers"])
+    namespace = vars(module)
     own = {
         node.arg if isinstance(node, ast.arg) else node.id
         for node in ast.walk(tree)
@@ -177,7 +197,7 @@ def run_apart(request: Any, candidate: Candidate) -> None:
     if entry_point and not candidate.install(entry_point, namespace):
         raise NameError(f"the program does not define {entry_point}")
     namespace["__catch_up__"] = candidate.catch_up
-    run_tests(ast.fix_missing_locations(Comparisons().visit(tree)), namespace, entry_point)
+    run_tests(ast.fix_missing_locations(Comparisons().visit(tree)), module, entry_point)
     if not candidate.uses:
         raise RuntimeError("the tests never use the program")
 
@@ -199,8 +219,9 @@ def test_apart(request: Any, relay: Callable[[Any], Any]) -> Any:
     return verdict_of(lambda: run_apart(request, candidate), lambda: candidate.last_call)
 
 
-def test_beside(request: Any, program: dict[str, Any]) -> Any:
+def test_beside(request: Any, program: ModuleType) -> Any:
     """As plain Python would run the two in one file."""
-    program["__name__"] = "__main__"
+    program.__name__ = "__main__"
+    sys.modules["__main__"] = program
     tree = ast.parse(request["test"], "tests")
     return verdict_of(lambda: run_tests(tree, program, request["entry_point"]))
