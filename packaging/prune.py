@@ -11,10 +11,10 @@ from pathlib import Path
 
 PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages"]
 MODULES = ["lib/python3.*/lib-dynload/*.so", "lib/python3.*/site-packages/numpy/**/*.so"]
-WITH_DEBUG_INFO = ["bin/python3", "lib/libstdc++.so.6"]
+UNUSED_MODULES = ("_test", "_tkinter")
 DATA = re.compile(
     r"lib/python3\.\d+/(?!site-packages/|config-|idlelib/|ensurepip/|lib2to3/|pydoc_data/)"
-    r"|lib/python3\.\d+/site-packages/(numpy|sympy|mpmath|antlr4)(?!.*/tests/)"
+    r"|lib/python3\.\d+/site-packages/(numpy|sympy|mpmath|antlr4)(?!.*(/tests/|\.(pyi|h|a)$))"
     r"|share/(zoneinfo|poppler|licenses|cmake/nlohmann_json)/|include/nlohmann/|ssl/"
 )
 
@@ -33,13 +33,23 @@ def libraries_of(binaries: list[Path]) -> list[Path]:
 def strip(binary: Path) -> None:
     # Not in place: the file is a hard link into conda's package cache.
     stripped = binary.with_suffix(".stripped")
-    subprocess.run(["strip", "--strip-debug", "-o", stripped, binary], check=True)
+    subprocess.run(["strip", "--strip-unneeded", "-o", stripped, binary], check=True)
     stripped.replace(binary)
+
+
+def keep_bytecode_alone(package: Path, python: Path) -> None:
+    """Without its source and its docstrings, a package takes a third of the room."""
+    subprocess.run([python, "-m", "compileall", "-q", "-b", "-o2", package], check=True)
+    for path in [*package.rglob("*.py"), *package.rglob("__pycache__/*")]:
+        path.unlink()
 
 
 def prune(environment: Path, kvgraft: Path) -> None:
     programs = [environment / program for program in PROGRAMS]
-    modules = [module for pattern in MODULES for module in environment.glob(pattern)]
+    found = {module.resolve() for pattern in MODULES for module in environment.glob(pattern)}
+    modules = [module for module in found if not module.name.startswith(UNUSED_MODULES)]
+    for module in found.difference(modules):
+        module.unlink()
     libraries = libraries_of([kvgraft, *programs, *modules])
     used = {step for path in programs + libraries for step in with_targets(path)}
     for path in sorted(environment.rglob("*"), reverse=True):  # Each folder after its content.
@@ -48,8 +58,11 @@ def prune(environment: Path, kvgraft: Path) -> None:
                 path.rmdir()
         elif path not in used and not DATA.match(str(path.relative_to(environment))):
             path.unlink()
-    for binary in WITH_DEBUG_INFO:
-        strip((environment / binary).resolve())
+    for binary in {path.resolve() for path in programs + libraries + modules if path.exists()}:
+        if binary.is_relative_to(environment):
+            strip(binary)
+    for package in environment.glob("lib/python3.*/site-packages/sympy"):
+        keep_bytecode_alone(package, programs[0])
 
 
 if __name__ == "__main__":

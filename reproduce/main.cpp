@@ -80,7 +80,8 @@ Findings findings_for(const CLI::App& app, const Flags& flags, const cli::Global
 }
 
 int run(int argc, char** argv) {
-  cli::Globals globals{.interrupted = cli::watch_for_interrupt()};
+  cli::Globals globals;
+  globals.interrupted = cli::watch_for_interrupt();
   Flags flags;
   CLI::App app("Run the paper's experiments on this model, and write a report",
                "kvgraft reproduce");

@@ -15,9 +15,9 @@ namespace {
 
 class LocalSolver : public Solver {
  public:
-  LocalSolver(Session& session, std::string model, Watch watch)
+  LocalSolver(Session& session, const std::string& model, Watch watch)
       : Solver(session, std::move(watch)),
-        model_(model.empty() ? session.options().model.name : std::move(model)),
+        model_(model.empty() ? session.options().model.name : model),
         base_(session.request()) {}
 
   std::string model() override { return model_; }
@@ -119,8 +119,8 @@ class LocalSolver : public Solver {
 
 }  // namespace
 
-std::unique_ptr<Solver> local_solver(Session& session, std::string model, Watch watch) {
-  return std::make_unique<LocalSolver>(session, std::move(model), std::move(watch));
+std::unique_ptr<Solver> local_solver(Session& session, const std::string& model, Watch watch) {
+  return std::make_unique<LocalSolver>(session, model, std::move(watch));
 }
 
 }  // namespace kvgraft::knowledge

@@ -8,6 +8,7 @@
 namespace kvgraft::knowledge {
 
 /// The model of this name, or with none the session's own.
-std::unique_ptr<Solver> local_solver(Session& session, std::string model = "", Watch watch = {});
+std::unique_ptr<Solver> local_solver(Session& session, const std::string& model = "",
+                                     Watch watch = {});
 
 }  // namespace kvgraft::knowledge

@@ -87,6 +87,7 @@ std::vector<std::string> code_in(std::string_view reply, Language language) {
     }
     if (!found.empty()) return found;
   }
+  if (blocks.size() == 1) return {blocks[0].code};  // Models do misname the language.
   const std::string bare = language == Language::Sql ? unfenced_query(reply) : std::string(reply);
   if (blocks.empty() && !trim(bare).empty() && !boxed_answer(bare)) found.push_back(bare);
   return found;

@@ -125,8 +125,9 @@ const Submission& Solving::submit(const Draft& draft, std::string_view rung, Sol
   log::debug("{}: {}", rung, draft.reply);
   has_lost_a_reply_ |= draft.is_lost;
   last_obstacle_ = draft.failure;
-  Submission best{
-      .verdict = {.reason = draft.failure}, .rung = std::string(rung), .model = solver.name()};
+  Submission best{.verdict = Verdict{.reason = draft.failure},
+                  .rung = std::string(rung),
+                  .model = solver.name()};
   if (draft.failure.empty()) {
     const char* lack = wants_a_query() ? "the reply has no query" : "the reply has no program";
     best.verdict = {.reason = lack, .feedback = lack};

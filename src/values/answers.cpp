@@ -54,7 +54,7 @@ std::string without_typesetting(std::string_view answer) {
       bare += text.substr(done, text.rfind(command, begin) - done) + ' ' + std::string(argument);
       done = begin + argument.size() + 1;
     }
-    text = bare + text.substr(done);
+    text.replace(0, done, bare);
   }
   while (text.size() > 2 && text.starts_with('$') && text.ends_with('$'))
     text = text.substr(1, text.size() - 2);

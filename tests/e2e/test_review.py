@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from conftest import TALK
 from stores import holds, ids, traces
+from teachers import fenced
 from teamwork import OFFICE, POSTAGE, ask, learn, parcel, postage, teach, told, waiting
 from test_chat import terminal
-from test_flywheel import teacher  # noqa: F401
 
 TIPS = "What are 3 tips for packing 2 fragile items?"
 PROGRAM = postage()["program"]
@@ -124,9 +124,9 @@ def test_rm_erases_the_answers_in_review_that_quote_the_entry(kvgraft):
 
 
 @pytest.mark.parametrize("by_id", [True, False])
-def test_a_teachers_proposal_shows_its_result_and_counts_once_confirmed(kvgraft, teacher, by_id):  # noqa: F811
+def test_a_teachers_proposal_shows_its_result_and_counts_once_confirmed(kvgraft, teacher, by_id):
     ask(kvgraft, POSTAGE)
-    teacher.replies = [(PROGRAM + "\n", "stop")]
+    teacher.replies = [fenced(PROGRAM)]
     for _ in range(2):
         (item,) = kvgraft.lines("review", "--solve", *teacher.flags[:4])
     assert (item["why"], item["answer"], item["attested_by"]) == ("proposed", "29", "teacher")
@@ -145,12 +145,12 @@ def test_a_dropped_proposal_leaves_its_question_waiting(kvgraft, talker):
     kvgraft("confirm", OFFICE, status=2)
 
 
-def test_a_query_is_proposed_beside_queries(kvgraft, teacher, tmp_path):  # noqa: F811
+def test_a_query_is_proposed_beside_queries(kvgraft, teacher, tmp_path):
     (tmp_path / "orders.csv").write_text("city,total\nOslo,5\nOslo,6\n")
     task = {"question": "What is the sum of all orders?", "sql": "SELECT sum(total) FROM orders"}
     learn(kvgraft, task, "--attach", tmp_path / "orders.csv", "--confirmed")
     ask(kvgraft, largest := "What is the largest of all orders?")
-    teacher.replies = [("SELECT max(total) FROM orders", "stop")]
+    teacher.replies = [fenced("SELECT max(total) FROM orders")]
     (item,) = kvgraft.lines("review", "--solve", *teacher.flags[:4])
     assert item["answer"] == "6"
     kvgraft("confirm", "--id", item["id"])

@@ -55,7 +55,8 @@ class Importer:
         if name in self.packages:
             from importlib.util import spec_from_file_location
 
-            return spec_from_file_location(name, self.packages[name] + "/__init__.py")
+            source = self.packages[name] + "/__init__.py"
+            return spec_from_file_location(name, source if os.path.exists(source) else source + "c")
         loader: Any = self
         return importlib.machinery.ModuleSpec(name, loader) if name in self.sources else None
 
