@@ -5,6 +5,7 @@
 
 #include "base/cancel.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
 #include "command/flags.h"

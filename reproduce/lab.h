@@ -4,12 +4,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "base/progress.h"
 #include "kvgraft/fresh_runs.h"
 #include "kvgraft/knowledge.h"
 #include "kvgraft/runtime.h"

@@ -79,10 +79,8 @@ std::optional<Submission> Solving::find_agreement() {
 void Solving::climb(const std::function<bool(size_t first)>& is_enough, bool remembers_failure) {
   for (const bool is_teacher : {false, true}) {
     if (is_teacher && options_.teacher.empty()) return;
-    const std::unique_ptr<Solver> solver =
-        is_teacher
-            ? teacher_solver(session_, options_.teacher, options_.teacher_model, options_.watch)
-            : local_solver(session_, "", options_.watch);
+    const std::unique_ptr<Solver> solver = teacher_solver(
+        session_, is_teacher ? options_.teacher : "", options_.teacher_model, options_.watch);
     const bool remembers =
         remembers_failure && solver->is_local() && options_.watch.journal.empty();
     if (remembers && deposits::has_failed(session_.library(), attempt_hash(*solver))) {

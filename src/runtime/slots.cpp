@@ -52,10 +52,7 @@ std::optional<Slots::Lease> Slots::acquire(const Holding& wanted, const std::sto
     lock.lock();
   }
   const int chosen = choose(wanted);
-  Slot& slot = slots_[chosen];
-  slot.leased = true;
-  changed_.wait(lock, [&] { return !slot.borrowed; });
-  return std::optional<Lease>(std::in_place, *this, chosen, std::exchange(slot.holding, {}));
+  return std::optional<Lease>(std::in_place, *this, chosen, claim(chosen, lock));
 }
 
 std::list<Slots::Lease> Slots::acquire_idle(const Holding& wanted, size_t count) {
@@ -66,12 +63,16 @@ std::list<Slots::Lease> Slots::acquire_idle(const Holding& wanted, size_t count)
       return std::pair(!one.leased, shared_rows(one.holding, wanted));
     });
     const int chosen = leases.empty() ? static_cast<int>(fullest - slots_.begin()) : choose({});
-    Slot& slot = slots_[chosen];
-    slot.leased = true;
-    changed_.wait(lock, [&] { return !slot.borrowed; });
-    leases.emplace_back(*this, chosen, std::exchange(slot.holding, {}));
+    leases.emplace_back(*this, chosen, claim(chosen, lock));
   }
   return leases;
+}
+
+Holding Slots::claim(int chosen, std::unique_lock<std::mutex>& lock) {
+  Slot& slot = slots_[chosen];
+  slot.leased = true;
+  changed_.wait(lock, [&] { return !slot.borrowed; });
+  return std::exchange(slot.holding, {});
 }
 
 // A slot is worth the rows that it spares reading, less those of another conversation that would be

@@ -75,6 +75,8 @@ class Slots {
   };
   class Ticket;
 
+  /// Marks a slot as leased, waits until no step borrows it, and takes what it holds.
+  Holding claim(int chosen, std::unique_lock<std::mutex>& lock);
   int choose(const Holding& wanted) const;
   int distance_to_leased(int slot) const;
   void release(int slot, Holding holding);

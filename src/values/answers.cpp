@@ -65,8 +65,11 @@ std::string without_typesetting(std::string_view answer) {
   for (const auto& [mark, plain] : kMarks) {
     for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos;) {
       const bool is_a_longer_name = is_lower(mark.back()) && is_lower(text[at + mark.size()]);
-      if (is_a_longer_name) ++at;
-      if (!is_a_longer_name) text.replace(at, mark.size(), plain);
+      if (is_a_longer_name) {
+        ++at;
+      } else {
+        text.replace(at, mark.size(), plain);
+      }
     }
   }
   return collapse_spaces(text);

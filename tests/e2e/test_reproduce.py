@@ -1,5 +1,6 @@
 """`reproduce` on tiny models, whose answers are noise but whose logits must keep every promise."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -178,12 +179,19 @@ def test_a_row_that_cannot_run_fails_alone(kvgraft, tmp_path):
     assert audit["error"] is None
 
 
-def test_an_interrupted_run_is_sealed(kvgraft, tmp_path):
-    flags = ("position", "audit", "--samples", "9999", "-t", "1", "-o", tmp_path / "r")
-    raw = tmp_path / "r" / "raw" / "position.jsonl"
+@contextlib.contextmanager
+def running_until_written(kvgraft, flags, raw):
+    """A run that is still going, and has written its first record to `raw`."""
     with subprocess.Popen([BINARY, "reproduce", *flags], env=kvgraft.env) as process:
         while not (raw.exists() and raw.stat().st_size):
             assert process.poll() is None
+        yield process
+
+
+def test_an_interrupted_run_is_sealed(kvgraft, tmp_path):
+    flags = ("position", "audit", "--samples", "9999", "-t", "1", "-o", tmp_path / "r")
+    raw = tmp_path / "r" / "raw" / "position.jsonl"
+    with running_until_written(kvgraft, flags, raw) as process:
         process.send_signal(signal.SIGINT)
     assert process.returncode == 1
     scores = kvgraft.json("reproduce", "--verify", tmp_path / "r")
@@ -193,9 +201,7 @@ def test_an_interrupted_run_is_sealed(kvgraft, tmp_path):
 def test_an_interrupted_run_goes_on_from_its_plan(kvgraft, tmp_path):
     flags = ("position", "audit", "--samples", "200", "-t", "1", "-o", tmp_path / "r")
     raw = tmp_path / "r" / "raw" / "position.jsonl"
-    with subprocess.Popen([BINARY, "reproduce", *flags], env=kvgraft.env) as process:
-        while not (raw.exists() and raw.stat().st_size):
-            assert process.poll() is None
+    with running_until_written(kvgraft, flags, raw) as process:
         process.send_signal(signal.SIGSTOP)
         second = kvgraft("reproduce", *flags, "--resume", status=1)
         process.send_signal(signal.SIGINT)
