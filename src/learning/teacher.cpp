@@ -139,7 +139,14 @@ class RemoteSolver : public Solver {
       body.update({{"model", habits_.model},
                    {"messages", messages_of(order.dialogue)},
                    {habits_.refused.contains(kOldLimit) ? kNewLimit : kOldLimit, limit}});
-      response = send("/chat/completions", dump_json(body), limit, cancel);
+      try {
+        response = send("/chat/completions", dump_json(body), limit, cancel);
+      } catch (const Error& error) {
+        // A server that has never answered is more likely misnamed than down.
+        if (error.kind() != ErrorKind::Io || !habits_.has_answered || cancel.stop_requested())
+          throw;
+        return lost(error.what());
+      }
     } while (gives_way(response, order, limit));
     if (!response.ok()) return lost_to(response);
 
@@ -151,10 +158,6 @@ class RemoteSolver : public Solver {
     return draft;
   } catch (const Json::exception&) {
     return lost(fmt::format("the teacher at {} sent no chat completion", http::redact(url_)));
-  } catch (const Error& error) {
-    // A server that has never answered is more likely misnamed than down.
-    if (error.kind() != ErrorKind::Io || !habits_.has_answered || cancel.stop_requested()) throw;
-    return lost(error.what());
   }
 
   /// Changes the next request in the way that a refusal asks for. False if it asks for none.
