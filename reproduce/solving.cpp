@@ -64,7 +64,10 @@ Record majority(const Records& tries, bool gate) {
 
 /// The vote, and where the gate finds it unsure, the program's answer if it has one.
 Record vote_then_code(const Record& greedy, const Records& records) {
-  Record voted = majority(tries_at(greedy, records), true);
+  const Records tries = tries_at(greedy, records);
+  Record voted = majority(tries, true);
+  // A try that cannot change the winner may still make the vote sure.
+  if (voted.number("confident") == 0) voted = majority(tries, false);
   const Records code =
       where(in_arm(records, kCode), [&](const Record& one) { return one.item == greedy.item; });
   if (voted.number("confident") > 0 || code.empty()) return voted;

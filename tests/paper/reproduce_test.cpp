@@ -95,6 +95,15 @@ TEST(Score, TheLadderVotesAndTheGateSavesReplies) {
   EXPECT_EQ(value_of(score, "never deposited", "points gained"), 50);
 }
 
+TEST(Score, TheLadderKeepsAVoteThatItsLastTryMakesSure) {
+  Records records = {reply("try 2", "a", "1"), reply("code", "a", "2"), reply("library", "a", "7")};
+  records.insert(records.begin(), reply("try 1", "a", "7"));
+  for (const char* arm : {"try 3", "try 4", "try 5"}) records.push_back(reply(arm, "a", "7"));
+  Score score;
+  ladder().score(records, score);
+  EXPECT_EQ(value_of(score, "the ladder: vote, and code where it is unsure", "correct"), 1);
+}
+
 TEST(Score, ARatioPairsItsItemsAndHasAnInterval) {
   Records costly = {reply("a", "1", {}), reply("a", "2", {}), reply("a", "lone", {})};
   costly[1].numbers["decoded_tokens"] = 90;
