@@ -340,13 +340,13 @@ bool is_a_method(const Deposit& deposit, const Limits& limits) {
   const std::optional<double> printed = parse_number(deposit.answer);
   size_t probed = 0;
   for (const Literal& literal : draft.analysis.literals) {
-    const auto value =
-        literal.kind == Literal::Kind::Number ? parse_number(literal.text) : std::nullopt;
+    const std::optional<double> value = parse_number(literal.text);
     if (!value || literal.role != Literal::Role::Named || ++probed > kMostInferred) continue;
     const bool is_the_answer = printed && std::abs(*printed) == std::abs(*value) &&
                                std::ranges::count(given, std::abs(*value), &Numeral::value) == 0;
-    if (!is_the_answer &&
-        affects_output(draft, {.example = literal.text, .places = {{literal.span}}}))
+    Place place{literal.span};
+    if (literal.kind == Literal::Kind::String) place.syntax = Place::Syntax::String;
+    if (!is_the_answer && affects_output(draft, {.example = literal.text, .places = {place}}))
       return true;
   }
   infer_moments(draft);

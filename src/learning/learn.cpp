@@ -369,8 +369,7 @@ class Learner {
   void accept(const Submission& solution) {
     if (solution.code.empty()) {
       deposit_ = Deposit::of(task_, task_.answer);
-      add_reason(
-          "the solver reached the answer but wrote no program for it, so it takes no other values");
+      add_reason("the solver reached the answer, but wrote no program that takes other values");
     } else {
       const auto [task, limits] = with_code(solution.code);
       const bool has_own_answer = task.answer.empty() || !limits.file.empty();

@@ -56,7 +56,7 @@ std::optional<Submission> Solving::solve(std::vector<Task> examples) {
     return !submissions_.empty() && submissions_.back().verdict.passed();
   };
   climb(has_passed, options_.verify_with.empty() && limits_.file.empty());
-  return has_passed(0) ? submissions_.back() : boxed_;
+  return has_passed(0) ? submissions_.back() : reached_;
 }
 
 std::optional<Submission> Solving::find_agreement() {
@@ -91,7 +91,7 @@ void Solving::climb(const std::function<bool(size_t first)>& is_enough, bool rem
     const size_t first = submissions_.size();
     try_solver(*solver, is_teacher, [&] { return is_enough(first); });
     if (is_enough(first)) return;
-    if (remembers && !boxed_) deposits::note_failure(session_.library(), attempt_hash(*solver));
+    if (remembers && !reached_) deposits::note_failure(session_.library(), attempt_hash(*solver));
   }
 }
 
@@ -140,22 +140,24 @@ const Submission& Solving::submit(const Draft& draft, std::string_view rung, Sol
       if (best.verdict.passed()) break;
     }
   }
-  if (!best.verdict.passed() && !draft.boxed.empty()) note_boxed(draft, best);
+  if (!best.verdict.passed())
+    note_answer(best.verdict.is_worked_out ? best.verdict.answer : draft.boxed, best);
   if (best.verdict.answer.empty() && !draft.boxed.empty())
-    best.verdict.answer = stated_answer("", "\\boxed{" + draft.boxed + "}").value_or("");
+    best.verdict.answer = plain_answer(draft.boxed);
   return submissions_.emplace_back(std::move(best));
 }
 
-// A boxed answer counts only if the reply's own code gives no other.
-void Solving::note_boxed(const Draft& draft, const Submission& submission) {
+// An answer counts only if the reply's own code gives no other.
+void Solving::note_answer(std::string_view answer, const Submission& submission) {
   const std::string& printed = submission.verdict.answer;
-  if (boxed_ || task_.answer.empty() || !task_.test.empty() || !limits_.file.empty() ||
+  if (reached_ || answer.empty() || task_.answer.empty() || !task_.test.empty() ||
+      !limits_.file.empty() ||
       (!printed.empty() && !check_answer(task_, "", printed, limits_).passed()))
     return;
-  Verdict verdict = check_answer(task_, "", draft.boxed, limits_);
+  Verdict verdict = check_answer(task_, "", answer, limits_);
   if (verdict.passed() && !options_.verify_with.empty())
-    verdict = ask_command(options_.verify_with, task_, "", draft.boxed, limits_);
-  if (verdict.passed()) boxed_ = {"", verdict, submission.rung, submission.model};
+    verdict = ask_command(options_.verify_with, task_, "", answer, limits_);
+  if (verdict.passed()) reached_ = {"", verdict, submission.rung, submission.model};
 }
 
 std::optional<Submission> Solving::best() const {

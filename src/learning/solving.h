@@ -31,7 +31,7 @@ class Solving {
 
   /// One try of the model, with a deposit as its example.
   std::optional<Submission> adapt(const Deposit& example);
-  /// The first code that passes; failing that, a boxed answer that does. `examples` are queries.
+  /// The first code that passes; failing that, a bare answer that does. `examples` are queries.
   std::optional<Submission> solve(std::vector<Task> examples);
   /// For a task with no check: one of several programs that were written apart, and agree.
   std::optional<Submission> find_agreement();
@@ -48,7 +48,7 @@ class Solving {
   void climb(const std::function<bool(size_t first)>& is_enough, bool remembers_failure);
   void try_solver(Solver& solver, bool is_teacher, const std::function<bool()>& is_enough);
   const Submission& submit(const Draft& draft, std::string_view rung, Solver& solver);
-  void note_boxed(const Draft& draft, const Submission& submission);
+  void note_answer(std::string_view answer, const Submission& submission);
   std::string attempt_hash(Solver& solver) const;
   void spend(const Usage& usage);
 
@@ -59,8 +59,8 @@ class Solving {
   std::function<Verdict(std::string_view)> check_;
   std::vector<Task> examples_;
   std::vector<Submission> submissions_;
-  std::optional<Submission> boxed_;  // A right answer with no code behind it.
-  std::string last_obstacle_;        // What ended the latest solver's last try, if not its code.
+  std::optional<Submission> reached_;  // A right answer with no method behind it.
+  std::string last_obstacle_;          // What ended the latest solver's last try, if not its code.
   bool has_lost_a_reply_ = false;
   Usage usage_;
 };

@@ -97,6 +97,9 @@ Verdict check_output(const Task& task, std::string_view code, const Limits& limi
         "the program prints a constant; assign the question's numbers to names and compute from "
         "those");
     verdict.answer = answer;
+    verdict.is_worked_out =
+        std::ranges::none_of(python.analyse(program).literals,
+                             [&](const Literal& one) { return same_answer(answer, one.text); });
     return verdict;
   }
   return {.kind = Verdict::Kind::Pass, .answer = answer};

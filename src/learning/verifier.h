@@ -18,6 +18,8 @@ struct Verdict {
   std::string reason;    ///< Why it did not pass, for the user.
   std::string feedback;  ///< The same for a solver: it tells nothing of the answer or the tests.
   Checks checks;         ///< Those that ran. The first failure ends them.
+  /// It failed only as it names no value: it did compute its answer, as a search does.
+  bool is_worked_out = false;
 
   bool passed() const { return kind == Kind::Pass; }
 };

@@ -83,7 +83,7 @@ struct Quantity {
   explicit Quantity(std::string_view text) : value(trim(text)) {
     if (value.ends_with('.')) value.pop_back();
     const size_t digit = std::min(value.find_first_of("0123456789"), value.size());
-    for (const std::string_view sign : {"$", "€", "£", "¥"}) {
+    for (const std::string_view sign : kCurrencySigns) {
       if (const size_t at = value.find(sign); at < digit) {
         value.erase(at, sign.size());
         label = sign;
@@ -285,15 +285,20 @@ bool asks_for_a_number(std::string_view question) {
           mentions_any(text, "difference divided minus plus product sum times"));
 }
 
+std::string plain_answer(std::string_view box) {
+  const std::string text = without_typesetting(box);
+  const std::vector<Numeral> numerals = find_digits(text);
+  const std::optional<double> value = parse_number(text);
+  if (numerals.size() != 1 || !value || text.find_first_of("%eE") != text.npos) return text;
+  return (*value < 0 ? "-" : "") + numerals[0].text;
+}
+
 std::optional<std::string> stated_answer(std::string_view question, std::string_view reply) {
   const std::optional<std::string> boxed = boxed_answer(reply);
-  const std::string text = boxed ? without_typesetting(*boxed) : std::string(trim(reply));
-  const std::vector<Numeral> numerals = find_digits(text);
-  const bool is_one_number =
-      boxed && numerals.size() == 1 && parse_number(text) && text.find_first_of("%eE") == text.npos;
-  if (is_one_number || (!boxed && asks_for_a_number(question) && !numerals.empty())) {
-    const bool is_negative = boxed ? *parse_number(text) < 0 : numerals.back().negative;
-    return (is_negative ? "-" : "") + numerals.back().text;
+  const std::string text = boxed ? plain_answer(*boxed) : std::string(trim(reply));
+  if (!boxed && asks_for_a_number(question)) {
+    if (const std::vector<Numeral> numerals = find_digits(text); !numerals.empty())
+      return (numerals.back().negative ? "-" : "") + numerals.back().text;
   }
   return text.empty() ? std::nullopt : std::optional(text);
 }

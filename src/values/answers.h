@@ -22,6 +22,9 @@ bool same_answer(std::string_view expected, std::string_view actual, const Compa
 /// What "\boxed{}" holds in `text`. Different boxes make a list, so that no hedge is right.
 std::optional<std::string> boxed_answer(std::string_view text);
 
+/// What a box holds, without its typesetting. A lone number is written as Python would write it.
+std::string plain_answer(std::string_view box);
+
 /// A task's `answer` without the working before "####" or around "\boxed{}".
 std::string expected_answer(std::string_view field);
 

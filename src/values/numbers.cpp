@@ -26,10 +26,12 @@ bool strip_prefix(std::string_view& text, std::string_view prefix) {
 }
 
 void strip_marks(std::string_view& text) {
-  for (const std::string_view mark : {"$", "€", "£", "¥", "%"}) {
+  const auto strip = [&](std::string_view mark) {
     strip_prefix(text, mark);
     if (text.ends_with(mark)) text = trim(text.substr(0, text.size() - mark.size()));
-  }
+  };
+  std::ranges::for_each(kCurrencySigns, strip);
+  strip("%");
 }
 
 struct Number {

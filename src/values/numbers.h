@@ -7,6 +7,9 @@
 /// Texts that are one number and no more.
 namespace kvgraft::knowledge {
 
+/// The signs that may stand before an amount.
+inline constexpr std::string_view kCurrencySigns[] = {"$", "€", "£", "¥"};
+
 /// Reads "-1,250.5", "$18", "40%", "1e-3", "3/4", "1 1/2" or "\frac{3}{4}".
 std::optional<double> parse_number(std::string_view text);
 

@@ -172,7 +172,7 @@ bool names_a_unit(std::string_view name) {
 }
 
 const Unit* currency_before(std::string_view text) {
-  for (const std::string_view sign : {"$", "€", "£", "¥"}) {
+  for (const std::string_view sign : kCurrencySigns) {
     if (text.ends_with(sign)) return unit_called(sign);
   }
   return nullptr;

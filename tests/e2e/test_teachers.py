@@ -96,11 +96,15 @@ def test_a_busy_teacher_is_waited_for_and_a_broken_task_ends_no_batch(kvgraft, t
         (error(429, "Check your plan", code="insufficient_quota"), "Check your plan"),
     ],
 )
-def test_a_failure_that_would_repeat_ends_the_batch_at_once(kvgraft, teacher, reply, words):
-    teacher.replies = [reply]
-    stdin = json.dumps([TASK, OTHER])
+@pytest.mark.parametrize("answered", [0, 1])
+def test_a_failure_that_would_repeat_ends_the_batch_at_once(
+    kvgraft, teacher, reply, words, answered
+):
+    teacher.replies = [fenced(PROGRAM)] * answered + [reply] * 3
+    stdin = json.dumps([TASK, OTHER, {"question": "Halve 12.", "answer": 6}])
     assert words in kvgraft("learn", "-", *teacher.flags, stdin=stdin, status=1).stderr
-    assert len(teacher.requests) == 1
+    assert len(teacher.requests) == answered + 1
+    assert len(kvgraft.lines("ls")) == answered
 
 
 @pytest.mark.parametrize(
@@ -153,6 +157,25 @@ def test_a_boxed_answer_is_kept_only_for_its_own_question(kvgraft, teacher, repl
         elsewhere = ("--store", kvgraft.store.parent / "other")
         kvgraft("import", kvgraft.store.parent / "all.kvg", "--trust", *elsewhere)
         assert kvgraft.json("ask", TASK["question"], *elsewhere)["checked_by"] == "answer"
+
+
+@pytest.mark.parametrize(
+    ("program", "status"),
+    [
+        ("print(sum(1 for crate in range(17) for melon in range(23)))", "deposited"),
+        ("print(sum(1 for crate in range(17) for melon in range(22)))", "unsolved"),
+        ("melons = '391'\nprint(melons)", "unsolved"),
+        ("print(391.0)", "unsolved"),
+    ],
+)
+def test_a_search_that_names_no_value_answers_its_own_question(kvgraft, teacher, program, status):
+    teacher.script = lambda _: fenced(program)
+    (result,) = learn(kvgraft, [TASK], *teacher.flags)
+    assert result["status"] == status and len(teacher.requests) > 1
+    own, other = (
+        kvgraft.json("ask", "--only-known", TASK["question"].replace("17", n)) for n in ("17", "2")
+    )
+    assert (own["verified"], other["answer"]) == (status == "deposited", None)
 
 
 def test_agreement_proposes_and_never_verifies(kvgraft, teacher):

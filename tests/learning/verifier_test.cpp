@@ -26,14 +26,16 @@ TEST(Verifier, PassesAMethod) {
   for (const char* program :
        {"a = 6\nb = 7\nprint(a * b)", "a, b = 6, 7\nprint('so')\nprint(a * b)",
         "def times(a, b):\n    return a * b\nprint(times(6, b=7))",
+        "digits = '67'\nprint(int(digits[0]) * int(digits[-1]))",
         "import math\nfactors = [6, 7]\nprint(math.prod(factors))"}) {
     EXPECT_EQ(check(program).reason, "") << program;
   }
 }
 
 TEST(Verifier, RefusesAConstant) {
-  for (const char* program : {"print(42)", "print(6 * 7)", "answer = 42\nprint(answer)",
-                              "a = 6\nb = 7\nprint(42 + 0 * a * b)"}) {
+  for (const char* program :
+       {"print(42)", "print(6 * 7)", "answer = 42\nprint(answer)", "answer = '42'\nprint(answer)",
+        "a = 6\nb = 7\nprint(42 + 0 * a * b)"}) {
     EXPECT_THAT(check(program).reason, HasSubstr("prints a constant")) << program;
   }
   EXPECT_TRUE(
