@@ -286,7 +286,7 @@ bool asks_for_a_number(std::string_view question) {
 }
 
 std::string plain_answer(std::string_view box) {
-  const std::string text = without_typesetting(box);
+  std::string text = without_typesetting(box);
   const std::vector<Numeral> numerals = find_digits(text);
   const std::optional<double> value = parse_number(text);
   if (numerals.size() != 1 || !value || text.find_first_of("%eE") != text.npos) return text;
