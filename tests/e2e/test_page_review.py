@@ -108,6 +108,20 @@ def test_a_miss_is_answered_then_spoiled_and_then_mended(page, server, width):  
     team.look("6-library")
 
 
+def test_typing_goes_on_while_the_list_is_read_again(page, server):  # noqa: F811
+    team = Team(page, server, 1280)
+    team.be("expert")
+    team.ask(OFFICE)
+    page.click("#views [value=review]")
+    page.click("#waiting .answer")
+    page.send("Input.insertText", text="From nine")
+    server.post("/v1/ask", headers={"X-Api-Key": "asker"}, question=POSTAGE, only_known=True)
+    page.click("#views [value=review]")
+    wait_until(lambda: page.count("#waiting li") == 2)
+    page.send("Input.insertText", text=" to five.")
+    assert page.on("#waiting textarea", ".value") == "From nine to five."
+
+
 def test_an_askers_text_waits_and_is_then_shown_as_it_was_typed(page, server):  # noqa: F811
     team, typed = Team(page, server, 1280), "\\\\server\\share\\_old_\n> 100 <b>*x*</b>"
     team.be("asker")

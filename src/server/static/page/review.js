@@ -73,7 +73,7 @@ function card(item) {
   const footer = element("footer");
   footer.append(actions(item, footer));
   const relation = item.why === "conflict" ? "In " : "Nearest: ";
-  return element("li", { className: "card", id: `item-${item.id}` },
+  return element("li", { className: "card", id: `item-${item.id}`, shows: JSON.stringify(item) },
     element("div", { className: "row" },
       tag(item.why, `why ${item.why}`),
       quiet(`asked ${count(item.asked, "time")}`),
@@ -87,12 +87,18 @@ function card(item) {
     footer);
 }
 
+/** The card that is there already, if it is up to date or being filled in. */
+function cardToKeep(item) {
+  const shown = $(`item-${item.id}`);
+  return (shown?.shows === JSON.stringify(item) || shown?.querySelector("form")) && shown;
+}
+
 export const refreshReview = inTurn(async () => {
   if (document.body.dataset.role !== "curate") return;
   const { data } = await fetchJson("review");
-  // A card that is being filled in stays as it is.
-  const edited = (item) => $(`item-${item.id}`)?.querySelector("form")?.closest("li");
-  $("waiting").replaceChildren(...data.map((item) => edited(item) ?? card(item)));
+  const focused = document.activeElement;
+  $("waiting").replaceChildren(...data.map((item) => cardToKeep(item) || card(item)));
+  focused.focus({ preventScroll: true }); // A card loses the focus even if it is put back.
   $("none-waiting").hidden = data.length > 0;
   $("waiting-count").textContent = data.length || "";
 });
