@@ -334,7 +334,7 @@ Signature signature_of(Library& library, const Deposit& deposit, const Limits& l
   return {.question = Template{deposit.question}};
 }
 
-bool is_a_method(const Deposit& deposit, const Limits& limits) {
+Working working_of(const Deposit& deposit, const Limits& limits) {
   SignatureDraft draft(deposit, limits);
   const std::vector<Numeral> given = find_numerals(deposit.question);
   const std::optional<double> printed = parse_number(deposit.answer);
@@ -344,14 +344,17 @@ bool is_a_method(const Deposit& deposit, const Limits& limits) {
     if (!value || literal.role != Literal::Role::Named || ++probed > kMostInferred) continue;
     const bool is_the_answer = printed && std::abs(*printed) == std::abs(*value) &&
                                std::ranges::count(given, std::abs(*value), &Numeral::value) == 0;
-    Place place{literal.span};
-    if (literal.kind == Literal::Kind::String) place.syntax = Place::Syntax::String;
-    if (!is_the_answer && affects_output(draft, {.example = literal.text, .places = {place}}))
-      return true;
+    const auto place = draft.place_of(literal, literal.text, Place::Spelling::Plain);
+    if (place && !is_the_answer &&
+        affects_output(draft, {.example = literal.text, .places = {*place}}))
+      return Working::Method;
   }
   infer_moments(draft);
   TextInference(draft, limits).run();
-  return !draft.signature.parameters.empty();
+  if (!draft.signature.parameters.empty()) return Working::Method;
+  const auto spells_it = [&](const Literal& one) { return same_answer(deposit.answer, one.text); };
+  return std::ranges::any_of(draft.analysis.literals, spells_it) ? Working::WrittenDown
+                                                                 : Working::Search;
 }
 
 }  // namespace kvgraft::knowledge

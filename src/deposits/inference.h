@@ -16,7 +16,12 @@ Signature infer_signature(const Deposit& deposit, Limits limits);
 Signature signature_of(Library& library, const Deposit& deposit, const Limits& limits,
                        bool may_run);
 
-/// Whether a program computes its output from the question, rather than having it written down.
-bool is_a_method(const Deposit& deposit, const Limits& limits);
+/// How a program comes by its answer.
+enum class Working {
+  Method,       ///< It computes it from values of the question that it names.
+  Search,       ///< It computes it, but names no value that could be changed.
+  WrittenDown,  ///< The answer stands in its code.
+};
+Working working_of(const Deposit& deposit, const Limits& limits);
 
 }  // namespace kvgraft::knowledge

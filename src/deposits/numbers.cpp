@@ -16,6 +16,7 @@ namespace {
 using Spelling = Place::Spelling;
 
 constexpr size_t kMostNumbers = 64;
+constexpr size_t kMostDigitsTried = 14;
 
 double number_in(std::string_view text) { return parse_number(text).value_or(0); }
 
@@ -33,6 +34,18 @@ bool is_a_year(const Mention& number) {
 
 bool is_a_percentage(const Mention& number) {
   return number.unit != nullptr && (number.unit->name == "percent" || number.unit->name == "cent");
+}
+
+bool is_held_as_text(const Parameter& number) {
+  return std::ranges::count(number.places, Place::Syntax::String, &Place::syntax) > 0;
+}
+
+/// Limits a whole number to those with as many digits as its example.
+void keep_its_length(Parameter& number) {
+  const double next = std::pow(10, number.example.size());
+  number.minimum = next > 10 ? next / 10 : 0;
+  number.maximum = next - 1;
+  number.is_whole = true;
 }
 
 /// What one step of arithmetic makes of a question's number, alone or with another of them.
@@ -215,16 +228,11 @@ class NumberInference {
     const bool may_be_negative = number.value.starts_with('-') ||
                                  (number.unit != nullptr && number.unit->dimension == "kelvin");
     if (!may_be_negative) parameter.minimum = 0;
-    const auto is_a_string = [](const Place& place) {
-      return place.syntax == Place::Syntax::String;
-    };
-    if (draft_.is_query() && is_a_year(number) &&
-        std::ranges::any_of(parameter.places, is_a_string)) {
-      parameter.name = "year";
-      parameter.minimum = 1000;
-      parameter.maximum = 9999;
-    }
     parameter.is_whole = parameter.name == "year" || pairing.literals.front().name == "limit";
+    if (draft_.is_query() && is_a_year(number) && is_held_as_text(parameter)) {
+      parameter.name = "year";
+      keep_its_length(parameter);
+    }
     return parameter;
   }
 
@@ -234,7 +242,7 @@ class NumberInference {
     if (!std::ranges::all_of(pairing.numbers, is_a_hole) ||
         (draft_.is_query() && number.is_in_words && number.value == "1"))
       return;
-    const Parameter parameter = parameter_of(pairing);
+    Parameter parameter = parameter_of(pairing);
     std::vector<Literal> constants = draft_.analysis.literals;
     std::erase_if(constants, [&](const Literal& literal) {
       return std::ranges::any_of(all, [&](const Pairing& other) {
@@ -251,7 +259,24 @@ class NumberInference {
                                            : doubt_in_program(pairing, parameter, constants);
     if (std::ranges::any_of(all, is_shared))
       doubt = "another number may have its place in the code";
-    doubt ? draft_.doubt(number, *doubt) : draft_.add(parameter, pairing.numbers);
+    if (doubt) return draft_.doubt(number, *doubt);
+    if (!draft_.is_query() && is_held_as_text(parameter) &&
+        std::ranges::all_of(parameter.example, is_digit) && !reads_further_digits(parameter))
+      keep_its_length(parameter);
+    draft_.add(parameter, pairing.numbers);
+  }
+
+  /// Whether each digit of a longer number can change the output, as it cannot in `n[0] + n[-1]`.
+  bool reads_further_digits(const Parameter& number) {
+    // The length is even, since a palindrome's middle digit would change nothing.
+    const std::string ones(std::min(number.example.size() / 2 * 2 + 2, kMostDigitsTried), '1');
+    const std::optional<std::string> usual = draft_.output({number}, {ones});
+    return usual && std::ranges::all_of(std::views::iota(size_t{0}, ones.size()), [&](size_t at) {
+             return std::ranges::any_of(std::string_view("023456789"), [&](char digit) {
+               return draft_.output({number}, {std::string(ones).replace(at, 1, 1, digit)}) !=
+                      usual;
+             });
+           });
   }
 
   /// As in `year >= 2023 AND day < '2023-07-01'`.

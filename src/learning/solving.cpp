@@ -140,22 +140,24 @@ const Submission& Solving::submit(const Draft& draft, std::string_view rung, Sol
       if (best.verdict.passed()) break;
     }
   }
-  if (!best.verdict.passed())
-    note_answer(best.verdict.is_worked_out ? best.verdict.answer : draft.boxed, best);
+  if (!best.verdict.passed()) note_answer(draft.boxed, best);
   if (best.verdict.answer.empty() && !draft.boxed.empty())
     best.verdict.answer = plain_answer(draft.boxed);
   return submissions_.emplace_back(std::move(best));
 }
 
-// An answer counts only if the reply's own code gives no other.
-void Solving::note_answer(std::string_view answer, const Submission& submission) {
+void Solving::note_answer(std::string_view boxed, const Submission& submission) {
+  if (reached_ || task_.answer.empty() || !task_.test.empty() || !limits_.file.empty()) return;
   const std::string& printed = submission.verdict.answer;
-  if (reached_ || answer.empty() || task_.answer.empty() || !task_.test.empty() ||
-      !limits_.file.empty() ||
-      (!printed.empty() && !check_answer(task_, "", printed, limits_).passed()))
-    return;
-  Verdict verdict = check_answer(task_, "", answer, limits_);
-  if (verdict.passed() && !options_.verify_with.empty())
+  const auto is_right = [&](std::string_view one) {
+    return !one.empty() && check_answer(task_, "", one, limits_).passed();
+  };
+  // A boxed answer counts only if the reply's own code gives no other.
+  const bool is_worked_out = submission.verdict.is_worked_out;
+  if (!is_worked_out && !(is_right(boxed) && (printed.empty() || is_right(printed)))) return;
+  const std::string answer(is_worked_out ? printed : boxed);
+  Verdict verdict{.kind = Verdict::Kind::Pass, .answer = answer};
+  if (!options_.verify_with.empty())
     verdict = ask_command(options_.verify_with, task_, "", answer, limits_);
   if (verdict.passed()) reached_ = {"", verdict, submission.rung, submission.model};
 }

@@ -48,7 +48,7 @@ class Solving {
   void climb(const std::function<bool(size_t first)>& is_enough, bool remembers_failure);
   void try_solver(Solver& solver, bool is_teacher, const std::function<bool()>& is_enough);
   const Submission& submit(const Draft& draft, std::string_view rung, Solver& solver);
-  void note_answer(std::string_view answer, const Submission& submission);
+  void note_answer(std::string_view boxed, const Submission& submission);
   std::string attempt_hash(Solver& solver) const;
   void spend(const Usage& usage);
 

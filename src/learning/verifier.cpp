@@ -91,18 +91,18 @@ Verdict check_output(const Task& task, std::string_view code, const Limits& limi
   if (!need_not_repeat && printed_answer(python.run(program).output, lines) != answer) {
     return failure("the program prints something else each time");
   }
-  if (!may_be_constant && limits.file.empty() && !find_digits(task.question).empty() &&
-      !is_a_method(Deposit::of({.question = task.question, .program = program}, answer), limits)) {
-    Verdict verdict = failure(
-        "the program prints a constant; assign the question's numbers to names and compute from "
-        "those");
-    verdict.answer = answer;
-    verdict.is_worked_out =
-        std::ranges::none_of(python.analyse(program).literals,
-                             [&](const Literal& one) { return same_answer(answer, one.text); });
-    return verdict;
-  }
-  return {.kind = Verdict::Kind::Pass, .answer = answer};
+  const Working working =
+      may_be_constant || !limits.file.empty() || find_digits(task.question).empty()
+          ? Working::Method
+          : working_of(Deposit::of({.question = task.question, .program = program}, answer),
+                       limits);
+  if (working == Working::Method) return {.kind = Verdict::Kind::Pass, .answer = answer};
+  Verdict verdict = failure(
+      "the program prints a constant; assign the question's numbers to names and compute from "
+      "those");
+  verdict.answer = answer;
+  verdict.is_worked_out = working == Working::Search;
+  return verdict;
 }
 
 std::vector<std::string_view> test_sources(std::string_view tests) {

@@ -156,6 +156,21 @@ TEST(Inference, TakesListsAndTheKeysOfATable) {
             "Is Paris or Rome larger?");
 }
 
+TEST(Inference, TakesMoreDigitsOnlyIfTheProgramReadsThem) {
+  const auto of = [](const std::string& number, const std::string& expression) {
+    return program("What of " + number + "?", "n = '" + number + "'\nprint(" + expression + ")");
+  };
+  for (const char* sum : {"int(n[0]) + int(n[-1])", "int(n[0]) + int(n[1])"}) {
+    EXPECT_EQ(on(of("97", sum), {"85"}), "13");
+    EXPECT_THAT(on(of("97", sum), {"957"}), HasSubstr("at most 99"));
+    EXPECT_THAT(on(of("97", sum), {"7"}), HasSubstr("at least 10"));
+  }
+  EXPECT_EQ(on(of("97", "sum(map(int, n))"), {"957"}), "21");
+  EXPECT_EQ(on(of("97", "n.count('7') * 3"), {"7577"}), "9");
+  EXPECT_EQ(on(of("101", "int(n, 2)"), {"11111"}), "31");
+  EXPECT_EQ(on(of("1221", "n == n[::-1]"), {"757"}), "True");
+}
+
 TEST(Inference, IsNeverWrongOnRandomFormulas) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   // Small numbers collide often, with one another and with the literal.
