@@ -271,12 +271,14 @@ class NumberInference {
     // The length is even, since a palindrome's middle digit would change nothing.
     const std::string ones(std::min(number.example.size() / 2 * 2 + 2, kMostDigitsTried), '1');
     const std::optional<std::string> usual = draft_.output({number}, {ones});
-    return usual && std::ranges::all_of(std::views::iota(size_t{0}, ones.size()), [&](size_t at) {
-             return std::ranges::any_of(std::string_view("023456789"), [&](char digit) {
-               return draft_.output({number}, {std::string(ones).replace(at, 1, 1, digit)}) !=
-                      usual;
-             });
-           });
+    if (!usual) return false;
+    for (size_t at = 0; at < ones.size(); ++at) {
+      const auto changes_it = [&](char digit) {
+        return draft_.output({number}, {std::string(ones).replace(at, 1, 1, digit)}) != usual;
+      };
+      if (std::ranges::none_of(std::string_view("023456789"), changes_it)) return false;
+    }
+    return true;
   }
 
   /// As in `year >= 2023 AND day < '2023-07-01'`.

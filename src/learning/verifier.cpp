@@ -91,11 +91,10 @@ Verdict check_output(const Task& task, std::string_view code, const Limits& limi
   if (!need_not_repeat && printed_answer(python.run(program).output, lines) != answer) {
     return failure("the program prints something else each time");
   }
+  if (may_be_constant || !limits.file.empty() || find_digits(task.question).empty())
+    return {.kind = Verdict::Kind::Pass, .answer = answer};
   const Working working =
-      may_be_constant || !limits.file.empty() || find_digits(task.question).empty()
-          ? Working::Method
-          : working_of(Deposit::of({.question = task.question, .program = program}, answer),
-                       limits);
+      working_of(Deposit::of({.question = task.question, .program = program}, answer), limits);
   if (working == Working::Method) return {.kind = Verdict::Kind::Pass, .answer = answer};
   Verdict verdict = failure(
       "the program prints a constant; assign the question's numbers to names and compute from "
