@@ -20,6 +20,8 @@ dependencies:
   - libarchive>=3.7
   - libxml2-devel>=2.12
   - poppler>=24
+  - pandoc>=3.6
+  - libpq>=16
   - libedit
   - zstd
   # The sandbox.
@@ -63,4 +65,5 @@ dependencies:
   - anthropic
   - mcp
   - seaweedfs
+  - postgresql
   - pip
