@@ -23,6 +23,7 @@ dependencies:
   - pandoc>=3.6
   - libpq>=16
   - libedit
+  - zlib
   - zstd
   # The sandbox.
   - libseccomp

@@ -1,7 +1,7 @@
 # kvgraft_internals carries what code inside the project may use: src/ and the dependencies.
 
 foreach(package CLI11 CURL fmt httplib hwy indicators LibArchive LibXml2 llama nlohmann_json OpenSSL
-                PkgConfig spdlog SQLite3 Threads)
+                PkgConfig spdlog SQLite3 Threads ZLIB)
   find_package(${package} QUIET)
   if(NOT ${package}_FOUND)
     list(APPEND missing ${package})
@@ -40,4 +40,5 @@ target_link_libraries(kvgraft_internals INTERFACE
   spdlog::spdlog
   ${SQLite3_LIBRARIES}
   ${CMAKE_DL_LIBS}
-  Threads::Threads)
+  Threads::Threads
+  ZLIB::ZLIB)

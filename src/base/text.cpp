@@ -37,20 +37,24 @@ bool has_category(char32_t character, uint32_t mask) {
   return (U_GET_GC_MASK(static_cast<UChar32>(character)) & mask) != 0;
 }
 
-/// What ICU's detector is shown: the part of a file where ASCII ends, since it reads only the start
-/// of its input. It is sure of UTF-8 only from four characters beyond ASCII on, and would take a
-/// lone "é" for two Latin letters, so three more follow.
-std::string sample_of(std::string_view bytes) {
-  const size_t first =
-      std::ranges::find_if(bytes, [](char byte) { return byte & 0x80; }) - bytes.begin();
-  bytes.remove_prefix(first < bytes.size() ? first - first % 256 : 0);
-  return std::string(truncate_utf8(bytes, kSampleBytes)).append("ééé");
-}
-
 }  // namespace
 
 std::string guess_encoding(std::string_view bytes) {
-  const std::string sample = sample_of(bytes);
+  // ICU reads only the start of its input, so it is shown the part where ASCII ends.
+  const size_t first =
+      std::ranges::find_if(bytes, [](char byte) { return byte & 0x80; }) - bytes.begin();
+  const std::string_view sample =
+      truncate_utf8(bytes.substr(first < bytes.size() ? first - first % 256 : 0), kSampleBytes);
+  // It would take a lone "é", or UTF-8 with a damaged byte, for Latin letters.
+  size_t sound = 0;
+  size_t damaged = 0;
+  for (size_t at = 0; at < sample.size();) {
+    const UChar32 character = character_at(sample, at);
+    sound += character > 0x7F;
+    damaged += character < 0;
+  }
+  if (sound > 0 && sound >= damaged) return "UTF-8";
+
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
   ucsdet_setText(detector.getAlias(), sample.data(), static_cast<int32_t>(sample.size()), &status);

@@ -6,13 +6,16 @@
 #include <libxml/SAX2.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <exception>
 #include <memory>
 #include <new>
 #include <optional>
+#include <ranges>
 
 #include "base/text.h"
+#include "documents/numbering.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
@@ -24,19 +27,35 @@ constexpr std::pair<Role, std::string_view> kHtmlRoles[] = {
     {Role::Block,
      "p address article aside blockquote details dl fieldset figure footer form header hr main ol "
      "section ul"},
-    {Role::Line, "br caption dd div dt figcaption li option summary"},
+    {Role::Line, "br caption dd div dt figcaption li summary"},
     {Role::Cell, "td th"},
     {Role::Row, "tr"},
     {Role::Table, "table"},
     {Role::Heading, "h1 h2 h3 h4 h5 h6"},
     {Role::Preformatted, "pre"},
-    {Role::Spaced, "button img input label math mn mtd rt textarea"},
+    {Role::Spaced, "button img input label math mtd mtr option textarea"},
     {Role::Raised, "sup"},
     {Role::Lowered, "sub"},
     {Role::Struck, "del s strike"},
     {Role::Title, "title"},
-    {Role::Unseen, "annotation iframe nav noscript script style svg template"},
+    {Role::Unseen,
+     "annotation annotation-xml datalist iframe nav noscript rp rt script style svg template"},
 };
+
+/// A piece of MathML as TeX: what stands before each of its first three children, and at its end.
+struct Notation {
+  std::string_view tags;
+  std::array<std::string_view, 4> signs;
+};
+constexpr Notation kNotations[] = {
+    {"mfrac", {"\\frac{", "}{", "", "}"}}, {"msqrt", {"\\sqrt{", "", "", "}"}},
+    {"mroot", {"{", "}^{1/", "", "}"}},    {"msup mover", {"", "^{", "", "}"}},
+    {"msub munder", {"", "_{", "", "}"}},  {"msubsup munderover", {"", "_{", "}^{", "}"}},
+    {"mfenced", {"(", ", ", ", ", ")"}}};
+
+/// A short block with two links of these names only leads to other pages.
+constexpr std::string_view kSteps = "prev previous next up home p n u";
+constexpr size_t kMaxBarBytes = 400;
 
 std::string_view view(const xmlChar* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
@@ -61,13 +80,18 @@ Element html_element(std::string_view tag, const xmlChar** attributes) {
   if (element.role == Role::Cell) {
     element = {Role::Cell, 1, span("colspan"), span("rowspan"), tag == "th"};
   }
+  if (is_one_of(attribute_of(attributes, "role").value_or(""), "navigation doc-backlink") ||
+      (tag == "option" && !attribute_of(attributes, "selected")))
+    return {Role::Unseen};
   if (element.role != Role::Inline) return element;
 
   // A hidden block is mostly a tab that a script shows. Hidden words are mostly a key to sort by.
   std::string style = attribute_of(attributes, "style").value_or("");
   std::erase(style, ' ');
   const auto has = [&](std::string_view rule) { return style.find(rule) != style.npos; };
-  if (has("display:none") || attribute_of(attributes, "hidden")) return {Role::Unseen};
+  if (has("display:none") || attribute_of(attributes, "hidden") ||
+      attribute_of(attributes, "aria-hidden") == "true")
+    return {Role::Unseen};
   if (has("vertical-align:super")) return {Role::Raised};
   if (has("vertical-align:sub")) return {Role::Lowered};
   return {has("line-through") ? Role::Struck : Role::Inline};
@@ -75,9 +99,9 @@ Element html_element(std::string_view tag, const xmlChar** attributes) {
 
 class Page {
  public:
-  explicit Page(Layout& layout) : layout_(layout) {}
+  explicit Page(Layout::Unit unit) : layout_(unit) {}
 
-  void read(std::string_view html) {
+  Reading read(std::string_view html) && {
     const htmlSAXHandler handler = events();
     const std::unique_ptr<htmlParserCtxt, void (*)(htmlParserCtxt*)> parser(
         htmlNewSAXParserCtxt(&handler, this), htmlFreeParserCtxt);
@@ -91,14 +115,19 @@ class Page {
     if (error != nullptr && error->level == XML_ERR_FATAL) {
       layout_.note_unread("the HTML could not be parsed");
     }
-    layout_.close_all();
+    return std::move(layout_).finish();
   }
 
  private:
-  /// An open element. In a MathML fraction or power, `sign` stands between its children.
   struct Parent {
-    std::string_view sign;
-    bool has_child = false;
+    std::string tag;
+    std::string mark;
+    std::array<std::string_view, 4> signs;  // As in Notation.
+    size_t children = 0;
+    int item = 0;  // The number of the next one, in a list.
+    char style = '1';
+    bool is_a_step = false;
+    size_t steps = 0;  // Among the links within it.
   };
 
   /// No exception may pass through libxml2.
@@ -126,7 +155,9 @@ class Page {
     };
     handler.characters = [](void* context, const xmlChar* text, int size) {
       handle(context, [&](Page& page) {
-        page.layout_.write({reinterpret_cast<const char*>(text), static_cast<size_t>(size)});
+        const std::string_view words(reinterpret_cast<const char*>(text), size);
+        page.note_step(words);
+        page.layout_.write(words);
       });
     };
     handler.ignorableWhitespace = handler.characters;
@@ -135,21 +166,63 @@ class Page {
 
   void catch_up() { layout_.at_line(xmlSAX2GetLineNumber(parser_)); }
 
+  void note_step(std::string_view name) {
+    const std::vector<std::string_view> words = split_words(name.substr(0, kSteps.size()));
+    parents_.back().is_a_step |=
+        parents_.back().tag == "a" && words.size() == 1 && is_one_of(fold_case(words[0]), kSteps);
+  }
+
   void open(std::string_view tag, const xmlChar** attributes) {
+    const auto given = [&](std::string_view name, const std::string& otherwise = "") {
+      return attribute_of(attributes, name).value_or(otherwise);
+    };
     catch_up();
-    if (std::exchange(parents_.back().has_child, true)) layout_.write(parents_.back().sign);
-    parents_.push_back({tag == "mfrac" ? "/" : tag == "msup" ? "^" : tag == "msub" ? "_" : ""});
-    layout_.open(html_element(tag, attributes));
-    if (tag == "img") layout_.write(collapse_spaces(attribute_of(attributes, "alt").value_or("")));
+    Parent& parent = parents_.back();
+    if (parent.children < 3) layout_.write(parent.signs[parent.children++]);
+    Element element = html_element(tag, attributes);
+    if (tag == "li" && parent.tag == "ol") {
+      parent.item =
+          static_cast<int16_t>(std::atoi(given("value", std::to_string(parent.item)).c_str()));
+      // Without its indent, the first item within the second is "2.1.".
+      const auto outer = std::ranges::find(std::views::reverse(parents_), "li", &Parent::tag);
+      if (outer != parents_.rend() && parent.style == '1') element.mark = trim(outer->mark);
+      element.mark += list_number(parent.item++, parent.style) + ". ";
+    }
+    layout_.open(element);
+    Parent& now = parents_.emplace_back(Parent{.tag = std::string(tag), .mark = element.mark});
+    for (const auto& [tags, signs] : kNotations) {
+      if (tag.starts_with('m') && is_one_of(tag, tags)) now.signs = signs;
+    }
+    if (tag == "ol") {
+      now.item = std::atoi(given("start", "1").c_str());
+      now.style = given("type", "1")[0];
+      if (attribute_of(attributes, "reversed"))
+        now.tag = "ul";  // Its first number is not known yet.
+    }
+    note_step(given("rel", given("accesskey")));
+    if (tag == "img") layout_.write(collapse_spaces(given("alt")));
+    if (const std::string type = fold_case(given("type"));
+        tag == "input" && !is_one_of(type, "hidden password")) {
+      layout_.write(!is_one_of(type, "checkbox radio")    ? given("value")
+                    : attribute_of(attributes, "checked") ? "☒"
+                                                          : "☐");
+    }
   }
 
   void close() {
     catch_up();
-    if (parents_.size() > 1) parents_.pop_back();
+    if (parents_.size() == 1) return;
+    const Parent last = std::move(parents_.back());
+    parents_.pop_back();
+    layout_.write(last.signs[3]);
+    const bool is_a_bar =
+        last.steps >= 2 && is_one_of(last.tag, "center div footer header p table ul");
+    if (is_a_bar) layout_.retract(kMaxBarBytes);
+    parents_.back().steps += is_a_bar ? 0 : last.steps + last.is_a_step;
     layout_.close();
   }
 
-  Layout& layout_;
+  Layout layout_;
   htmlParserCtxt* parser_ = nullptr;
   std::vector<Parent> parents_{1};
   std::exception_ptr failure_;
@@ -157,7 +230,7 @@ class Page {
 
 }  // namespace
 
-void lay_out_html(std::string_view html, Layout& layout) { Page(layout).read(html); }
+Reading read_html(std::string_view html, Layout::Unit unit) { return Page(unit).read(html); }
 
 // An editor that saves a page as UTF-8 leaves the tag as it was, and one that saves it otherwise
 // leaves "utf-8". Pages that say Latin-1 or ASCII are as often wrong.

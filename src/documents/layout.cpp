@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "documents/symbol.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
@@ -29,24 +30,9 @@ void Layout::open(const Element& element) {
   if (open_.size() > kMaxDepth) {
     fail(ErrorKind::InvalidInput, "its tags nest more than {} deep", kMaxDepth);
   }
-  open_.push_back({element});
-  begin(open_.size() - 1);
-}
-
-void Layout::restyle(size_t outward, const Element& element) {
-  if (outward + 1 >= open_.size()) return;
-  const size_t index = open_.size() - 1 - outward;
-  // A table's elements must open and close in pairs.
-  if (open_[index].element.role == Role::Table) return;
-  open_[index].element = element;
-  begin(index);
-}
-
-void Layout::begin(size_t index) {
-  Open& now = open_[index];
-  now.text_before = reading_.text.size();
-  now.style = open_[index - 1].style;
-  now.mode = open_[index - 1].mode;
+  Open& now = open_.emplace_back(
+      Open{element, reading_.text.size(), open_.back().style, open_.back().mode});
+  marks_ += element.mark;
   if (now.mode == Role::Unseen || now.mode == Role::Title) now.element.role = Role::Inline;
   switch (const Role role = now.element.role) {
     case Role::Inline:
@@ -89,6 +75,7 @@ void Layout::close() {
   if (open_.size() == 1) return;
   const auto [element, text_before, style, mode] = open_.back();
   open_.pop_back();
+  if (!element.mark.empty()) marks_.clear();
   if (element.role == Role::Spaced) leave(Gap::Space);
   if (element.role == Role::Line) leave(Gap::Line);
   if (element.role == Role::Block || element.role == Role::Preformatted) leave(Gap::Paragraph);
@@ -121,9 +108,15 @@ void Layout::close() {
   }
 }
 
-void Layout::close_all() {
-  while (open_.size() > 1) close();
-  leave(Gap::Paragraph);
+void Layout::retract(size_t max_bytes) {
+  std::string& text = reading_.text;
+  const size_t begin = open_.back().text_before;
+  if (text.size() - begin > max_bytes) return;
+  reading_.origins.resize(
+      begin == 0 ? 0 : reading_.origins.size() - std::ranges::count(text.substr(begin), '\n'));
+  std::erase_if(reading_.headings, [&](const Heading& heading) { return heading.end > begin; });
+  text.resize(begin);
+  written_style_ = Role::Inline;
 }
 
 void Layout::end_row(Grid& grid) {
@@ -161,7 +154,7 @@ void Layout::write(std::string_view text) {
     if (is_space(character) && mode != Role::Preformatted) {
       leave(Gap::Space);
     } else if (kUnspoken.find(character) == kUnspoken.npos) {
-      put(character);
+      put(from_symbol_font(character));
     }
     if (unit_ == Unit::Line && character == '\n') ++position_;
   }
@@ -176,6 +169,7 @@ void Layout::put(char32_t character) {
   const bool restyled = style != written_style_ || gap_ > Gap::Space;
   if (restyled) end_style(character);
   put_gap(character);
+  text += std::exchange(marks_, "");
   if (style != written_style_) {
     written_style_ = style;
     if (style == Role::Raised) text += '^';
@@ -239,7 +233,7 @@ void Layout::note_unread(std::string_view cause) {
 }
 
 Reading Layout::finish() && {
-  close_all();
+  while (open_.size() > 1) close();
   end_style(' ');
   reading_.title = collapse_spaces(reading_.title);
   if (reading_.title.empty() && !reading_.headings.empty()) {

@@ -33,9 +33,10 @@ struct Element {
   size_t columns = 1;  ///< That a cell spans.
   size_t rows = 1;
   bool is_header = false;  ///< Whether a cell is.
+  std::string mark;        ///< Stands before its first text, on the same line.
 };
 
-/// Turns nested elements and their text into plain lines, for HTML and office formats alike.
+/// Turns nested elements and their text into plain lines.
 ///
 /// No number may change on the way. So a table's row is one line, with " | " between its cells,
 /// empty ones too; raised text follows '^'; and struck text stands between "~~".
@@ -48,12 +49,10 @@ class Layout {
   explicit Layout(Unit unit);
 
   void open(const Element& element);
-  /// Replaces the open element that lies `outward` levels from the innermost, before it has text.
-  /// Word states what an element is in its first children.
-  void restyle(size_t outward, const Element& element);
   void close();
-  void close_all();
   void write(std::string_view text);
+  /// Takes back the text of the innermost open element, if it has at most `max_bytes`.
+  void retract(size_t max_bytes);
 
   void at_line(size_t line);
   void note_unread(std::string_view cause);
@@ -82,7 +81,6 @@ class Layout {
     bool in_cell = false;  // False as well once a cell holds more than a line can.
   };
 
-  void begin(size_t index);
   void begin_cell(Grid& grid);
   void end_row(Grid& grid);
   void leave(Gap gap);
@@ -96,6 +94,7 @@ class Layout {
   std::vector<Open> open_{1};
   std::vector<Grid> grids_;  // Of the open tables.
   Gap gap_ = Gap::None;
+  std::string marks_;  // That wait for text.
   Role written_style_ = Role::Inline;
   size_t position_ = 1;  // In `unit_`.
   bool has_title_ = false;

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <span>
 
+#include "base/archive.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "documents/html.h"
-#include "documents/office.h"
 #include "documents/outline.h"
+#include "documents/pandoc.h"
 #include "documents/pdf.h"
 #include "documents/tables.h"
-#include "documents/unpack.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
@@ -23,56 +23,61 @@ constexpr size_t kOpeningBytes = 64;
 /// A longer line is data or minified code. HTML has no such limit.
 constexpr size_t kMaxLineBytes = size_t{4} << 20;
 
-/// Those from Pdf on are not text files.
-enum class Format { Unnamed, Plain, Markdown, Csv, Code, Html, Pdf, Docx, Odt, Epub, Compressed };
+/// The last three are not text files.
+enum class Format { Unnamed, Plain, Markdown, Csv, Code, Html, Markup, Office, Pdf, Compressed };
 
-constexpr std::pair<Format, std::string_view> kExtensions[] = {
+struct FileType {
+  Format format;
+  std::string_view names;
+  std::string_view reader;  ///< pandoc's, for Markup and Office.
+};
+
+constexpr FileType kExtensions[] = {
     {Format::Plain, ".txt .text .rst"},
     {Format::Markdown, ".md .markdown .mdx .rmd .qmd"},
     {Format::Csv, ".csv .tsv"},
     {Format::Html, ".html .htm .xhtml"},
+    {Format::Markup, ".ipynb", "ipynb"},
+    {Format::Markup, ".man .roff", "man"},
+    {Format::Office, ".docx .docm .dotx", "docx"},
+    {Format::Office, ".odt .ott", "odt"},
+    {Format::Office, ".pptx .pptm .ppsx", "pptx"},
+    {Format::Office, ".epub", "epub"},
+    {Format::Office, ".rtf", "rtf"},
     {Format::Pdf, ".pdf"},
-    {Format::Docx, ".docx .docm .dotx"},
-    {Format::Odt, ".odt .ott"},
-    {Format::Epub, ".epub"},
 };
 
 /// Markup and containers that we have no reader for. Many would pass for text.
 constexpr std::string_view kUnreadExtensions =
-    ".rtf .eml .emlx .mbox .msg .mht .mhtml .fb2 .fodt .fods .fodp .ps .eps .svg .ipynb .man .roff "
-    ".doc .xls .xlsx .ppt .pptx .ods .odp .pages .mobi .azw3 .chm .djvu .zip .tar .tgz .7z .rar";
+    ".eml .emlx .mbox .msg .mht .mhtml .fb2 .fodt .fods .fodp .ps .eps .svg "
+    ".doc .xls .xlsx .ppt .ods .odp .pages .mobi .azw3 .chm .djvu .zip .tar .tgz .7z .rar";
 
-/// The same where the name does not tell: RTF saved as .txt, and manual pages such as ls.1.
-constexpr std::pair<std::string_view, std::string_view> kUnreadOpenings[] = {
-    {"{\\rtf", "RTF"}, {"%!ps", "PostScript"}, {".\\\"", "roff"},  {"'\\\"", "roff"},
-    {".th ", "roff"},  {".dd ", "roff"},       {".so man", "roff"}};
-
-Format format_of(std::string_view name, std::string_view bytes) {
-  if (bytes.starts_with("%PDF-")) return Format::Pdf;
+FileType type_of(std::string_view name, std::string_view bytes) {
+  if (bytes.starts_with("%PDF-")) return {Format::Pdf};
+  if (bytes.starts_with("{\\rtf")) return {.format = Format::Office, .reader = "rtf"};
   const std::string_view inner = unpacked_name(name);
   const std::string extension = fold_case(std::filesystem::path(inner).extension().native());
-  if (is_one_of(extension, kUnreadExtensions)) {
+  if (is_one_of(extension, kUnreadExtensions) || bytes.starts_with("%!PS")) {
     fail(ErrorKind::InvalidInput, "{} files are not read; save it as text, HTML, PDF or .docx",
-         extension);
+         bytes.starts_with("%!PS") ? "PostScript" : extension);
   }
-  if (inner != name) return Format::Compressed;
-  for (const auto& [format, extensions] : kExtensions) {
-    if (is_one_of(extension, extensions)) return format;
+  if (inner != name) return {Format::Compressed};
+  for (const FileType& type : kExtensions) {
+    if (is_one_of(extension, type.names)) return type;
   }
-  return extension.empty() ? Format::Unnamed : Format::Code;
+  return {extension.empty() ? Format::Unnamed : Format::Code};
 }
 
-/// The format of a text file, once its text is known.
-Format format_by_opening(Format named, std::string_view text) {
+/// The type of a text file whose name does not tell, such as the manual page ls.1.
+FileType type_by_opening(const FileType& named, std::string_view text) {
   const std::string opening = fold_case(trim(text).substr(0, kOpeningBytes));
-  for (const auto& [start, markup] : kUnreadOpenings) {
-    if (!opening.starts_with(start)) continue;
-    fail(ErrorKind::InvalidInput, "it is {}, which is not read; convert it to text or HTML",
-         markup);
-  }
-  if (named != Format::Unnamed) return named;
-  if (opening.starts_with("<!doctype html") || opening.starts_with("<html")) return Format::Html;
-  return opening.starts_with("#!") ? Format::Code : Format::Plain;
+  if (is_one_of(opening.substr(0, 3), R"(.\" '\")") || opening.starts_with(".th ") ||
+      opening.starts_with(".dd "))
+    return {.format = Format::Markup,
+            .reader = text.find(".Sh NAME") != text.npos ? "mdoc" : "man"};
+  if (named.format != Format::Unnamed) return named;
+  if (opening.starts_with("<!doctype html") || opening.starts_with("<html")) return {Format::Html};
+  return {opening.starts_with("#!") ? Format::Code : Format::Plain};
 }
 
 void check_size(uint64_t bytes) {
@@ -85,8 +90,9 @@ void check_size(uint64_t bytes) {
 class Screen {
  public:
   Screen(Format format, std::string_view head, std::string_view encoding) : format_(format) {
-    if (format < Format::Pdf && looks_binary(head, encoding)) {
-      fail(ErrorKind::InvalidInput, "it is a binary file, not a document");
+    if (format < Format::Office && looks_binary(head, encoding)) {
+      fail(ErrorKind::InvalidInput,
+           "it is a binary file, or else text whose encoding --encoding must name");
     }
   }
 
@@ -105,28 +111,31 @@ class Screen {
   size_t line_bytes_ = 0;
 };
 
-Reading read_text_as(Format format, std::string text) {
-  if (format == Format::Markdown) return read_markdown(std::move(text));
-  if (format == Format::Plain) return read_plain(std::move(text));
-  if (format != Format::Html) return {.text = std::move(text)};
-  Layout layout(Layout::Unit::Line);
-  lay_out_html(text, layout);
-  return std::move(layout).finish();
-}
-
-/// Settles `format`, where only the text tells it.
-Reading read_text_file(Format& format, std::string_view bytes, std::string encoding) {
-  if (encoding.empty() && format == Format::Html) encoding = declared_encoding(bytes);
+/// Settles `type`, where only the text tells it.
+Reading read_text_file(FileType& type, std::string_view bytes, std::string encoding,
+                       const std::stop_token& cancel) {
+  if (encoding.empty() && type.format == Format::Html) encoding = declared_encoding(bytes);
   if (encoding.empty()) encoding = guess_encoding(bytes);
-  Screen(format, bytes, encoding).pass(bytes);
+  Screen(type.format, bytes, encoding).pass(bytes);
   std::string text = to_utf8(bytes, encoding);
   // ASCII is in many encodings at once, and the user need not wonder at the detector's choice.
   if (text == bytes) encoding = "UTF-8";
   unify_line_ends(text);
   // Ctrl-Z ends old DOS files. A zero byte would end the text early for C libraries.
   std::erase_if(text, [](char byte) { return byte == '\0' || byte == '\x1A'; });
-  format = format_by_opening(format, text);
-  Reading reading = read_text_as(format, std::move(text));
+  const size_t damage = is_utf8(bytes) ? text.npos : text.find("\uFFFD");
+  const ptrdiff_t lines_before = std::ranges::count(std::string_view(text).substr(0, damage), '\n');
+  type = type_by_opening(type, text);
+  Reading reading = type.format == Format::Markdown ? read_markdown(std::move(text))
+                    : type.format == Format::Plain  ? read_plain(std::move(text))
+                    : type.format == Format::Html   ? read_html(text, Layout::Unit::Line)
+                    : type.format == Format::Markup ? read_with_pandoc(type.reader, text, cancel)
+                                                    : Reading{.text = std::move(text)};
+  if (damage != std::string::npos) {
+    reading.unread =
+        fmt::format("line {} has a byte that is not {}, and stands as \uFFFD (see --encoding)",
+                    lines_before + 1, encoding);
+  }
   reading.encoding = std::move(encoding);
   return reading;
 }
@@ -143,7 +152,7 @@ std::string load_document(const std::filesystem::path& path, std::string_view en
   };
 
   std::string_view part = next();
-  Screen screen(format_of(path.native(), part), part, encoding);
+  Screen screen(type_of(path.native(), part).format, part, encoding);
   std::string bytes;
   for (; !part.empty(); part = next()) {
     screen.pass(part);
@@ -156,24 +165,23 @@ std::string load_document(const std::filesystem::path& path, std::string_view en
 Reading read_document(std::string_view name, std::string_view bytes, std::string_view encoding,
                       const std::stop_token& cancel) {
   check_size(bytes.size());
-  Format format = format_of(name, bytes);
+  FileType type = type_of(name, bytes);
   std::string unpacked;
-  if (format == Format::Compressed) {
-    bytes = unpacked = decompress(bytes);
+  if (type.format == Format::Compressed) {
+    bytes = unpacked = decompress(bytes, kMaxFileBytes);
     name = unpacked_name(name);
-    format = format_of(name, bytes);
-    if (format == Format::Compressed) fail(ErrorKind::InvalidInput, "it is compressed twice");
+    type = type_of(name, bytes);
+    if (type.format == Format::Compressed) fail(ErrorKind::InvalidInput, "it is compressed twice");
   }
   if (bytes.empty()) fail(ErrorKind::InvalidInput, "it is empty");
 
-  Reading reading = format == Format::Pdf    ? read_pdf(bytes, cancel)
-                    : format == Format::Docx ? read_docx(bytes)
-                    : format == Format::Odt  ? read_odt(bytes)
-                    : format == Format::Epub ? read_epub(bytes)
-                                             : read_text_file(format, bytes, std::string(encoding));
+  Reading reading = type.format == Format::Pdf ? read_pdf(bytes, cancel)
+                    : type.format == Format::Office
+                        ? read_with_pandoc(type.reader, bytes, cancel)
+                        : read_text_file(type, bytes, std::string(encoding), cancel);
   if (!has_words(reading.text)) fail(ErrorKind::InvalidInput, "it has no text");
   if (reading.title.empty()) reading.title = std::filesystem::path(name).filename();
-  if (format != Format::Code && format != Format::Plain) {
+  if (type.format != Format::Code && type.format != Format::Plain) {
     reading.tables = find_tables(name, reading.text);
   }
   return reading;

@@ -1,103 +1,52 @@
-// The text of a PDF, from poppler's tools. They run as children with limits, so that a file which
-// crashes poppler or unpacks without end costs only itself.
-
 #include "documents/pdf.h"
 
 #include <fmt/ranges.h>
+#include <unicode/uchar.h>
 
 #include <algorithm>
 #include <optional>
 #include <set>
 #include <sstream>
 
-#include "base/cancel.h"
 #include "base/error.h"
-#include "base/file.h"
-#include "base/process.h"
-#include "base/programs.h"
-#include "base/size.h"
-#include "base/temp_dir.h"
 #include "base/text.h"
+#include "base/tool.h"
+#include "documents/html.h"
 #include "documents/outline.h"
+#include "documents/pdf_page.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
-
-constexpr int kMaxMemoryMib = 1024;
-constexpr int kBaseCpuSeconds = 20;
-constexpr int kCpuSecondsPerMib = 2;
-constexpr int kFirstSignalStatus = 128;
-constexpr int kMaxExitTicks = 400;
 
 /// A scanner may stamp a page with this much text, or with a page number.
 constexpr size_t kStampBytes = 100;
 /// Pixels on the shorter side of an image that could be a whole page.
 constexpr int kScanPixels = 500;
 
-class Poppler {
- public:
-  Poppler(std::string_view bytes, const std::stop_token& cancel) : bytes_(bytes), cancel_(cancel) {
-    File::create(file_).write(bytes_of(bytes));
+/// `table` is from `pdfimages -list`.
+std::set<size_t> pages_with_large_images(std::string_view table) {
+  std::set<size_t> pages;
+  for (const std::string_view row : split_lines(table)) {
+    std::istringstream fields{std::string(row)};
+    size_t page = 0;
+    std::string skipped;
+    int width = 0;
+    int height = 0;
+    fields >> page >> skipped >> skipped >> width >> height;
+    if (fields && std::min(width, height) >= kScanPixels) pages.insert(page);
   }
+  return pages;
+}
 
-  /// Every page is followed by a form feed.
-  std::string text() const { return run("pdftotext", {"-enc", "UTF-8", file_, "-"}); }
-
-  std::set<size_t> pages_with_large_images() const {
-    std::set<size_t> pages;
-    const std::string table = run("pdfimages", {"-list", file_});
-    for (const std::string_view row : split_lines(table)) {
-      std::istringstream fields{std::string(row)};
-      size_t page = 0;
-      std::string number;
-      std::string type;
-      int width = 0;
-      int height = 0;
-      fields >> page >> number >> type >> width >> height;
-      if (fields && std::min(width, height) >= kScanPixels) pages.insert(page);
-    }
-    return pages;
+bool runs_right_to_left(std::string_view text) {
+  size_t letters = 0;
+  for (size_t at = 0; at < text.size();) {
+    const UCharDirection way = u_charDirection(static_cast<UChar32>(next_character(text, at)));
+    letters += way == U_RIGHT_TO_LEFT || way == U_RIGHT_TO_LEFT_ARABIC;
   }
-
- private:
-  std::string run(std::string_view tool, std::initializer_list<std::string> arguments) const {
-    const auto program = find_program(tool);
-    if (!program) fail(ErrorKind::Unavailable, "reading a PDF needs poppler's {}", tool);
-    const size_t seconds = kBaseCpuSeconds + kCpuSecondsPerMib * (bytes_.size() >> 20);
-    std::vector<std::string> command = {
-        "/bin/sh", "-c",
-        fmt::format(R"(ulimit -c 0; ulimit -v {}; ulimit -t {}; exec "$0" "$@" 2>/dev/null)",
-                    kMaxMemoryMib << 10, seconds),
-        *program};
-    command.insert(command.end(), arguments);
-
-    Process process(command, {});
-    const auto keep_waiting = [this] { return !cancel_.stop_requested(); };
-    std::string output;
-    while (const auto line = process.read_line(keep_waiting)) {
-      output.append(*line).push_back('\n');
-      if (output.size() <= kMaxFileBytes) continue;
-      fail(ErrorKind::InvalidInput, "its text is over the limit of {}", format_size(kMaxFileBytes));
-    }
-    // Reading also ends at an endless line, and the tool would then wait for us for ever.
-    int ticks = 0;
-    const auto status = process.wait([&] { return keep_waiting() && ++ticks < kMaxExitTicks; });
-    throw_if_cancelled(cancel_);
-    if (status == 0) return output;
-    if (!status || status > kFirstSignalStatus) {
-      fail(ErrorKind::InvalidInput, "poppler could not read it within {} MiB and {} s of CPU time",
-           kMaxMemoryMib, seconds);
-    }
-    const bool encrypted = bytes_.find("/Encrypt") != std::string_view::npos;
-    fail(ErrorKind::InvalidInput, "it {}", encrypted ? "needs a password" : "is not a valid PDF");
-  }
-
-  std::string_view bytes_;
-  std::stop_token cancel_;
-  TempDir folder_;
-  std::filesystem::path file_ = folder_.path() / "document.pdf";
-};
+  return 20 * letters > text.size();
+}
 
 /// As "page 3", or "pages 1-4, 9".
 std::string name_pages(const std::vector<size_t>& pages) {
@@ -113,23 +62,34 @@ std::string name_pages(const std::vector<size_t>& pages) {
 }  // namespace
 
 Reading read_pdf(std::string_view bytes, const std::stop_token& cancel) {
-  const Poppler poppler(bytes, cancel);
-  Reading reading{.text = repair_utf8(poppler.text())};
+  const auto poppler = [&](std::string_view tool, std::vector<std::string> arguments) {
+    const auto [ok, output] = run_tool(tool, std::move(arguments), bytes, cancel);
+    if (ok) return repair_utf8(output);
+    const bool encrypted = bytes.find("/Encrypt") != std::string_view::npos;
+    fail(ErrorKind::InvalidInput, "it {}", encrypted ? "needs a password" : "is not a valid PDF");
+  };
+  const std::string boxes = poppler("pdftotext", {"-bbox-layout", "{}", "-"});
 
+  Reading reading{.unit = "page"};
   std::optional<std::set<size_t>> pictured;
   std::vector<size_t> unread;
-  for (size_t begin = 0, end = 0; (end = reading.text.find('\f', begin)) != std::string::npos;
+  for (size_t begin = 0, end = 0; (end = boxes.find("</page>", begin)) != std::string::npos;
        begin = end + 1) {
-    reading.text[end] = '\n';
-    reading.pages.push_back(begin);
-    const std::string_view page = trim(std::string_view(reading.text).substr(begin, end - begin));
+    reading.pages.push_back(reading.text.size());
     const size_t number = reading.pages.size();
+    std::string page = read_html(html_of_page(std::string_view(boxes).substr(begin, end - begin)),
+                                 Layout::Unit::Paragraph)
+                           .text;
+    // The boxes have such a script's letters from the left.
+    if (const std::string own = std::to_string(number); runs_right_to_left(page))
+      page = trim(poppler("pdftotext", {"-layout", "-f", own, "-l", own, "{}", "-"}));
     if (!has_words(page)) {
       unread.push_back(number);
     } else if (page.size() < kStampBytes) {
-      if (!pictured) pictured = poppler.pages_with_large_images();
+      if (!pictured) pictured = pages_with_large_images(poppler("pdfimages", {"-list", "{}"}));
       if (pictured->contains(number)) unread.push_back(number);
     }
+    reading.text += page + "\n\n";
   }
 
   if (!unread.empty()) {

@@ -36,9 +36,9 @@ struct Reading {
   std::string title;
   std::vector<Heading> headings;
   std::vector<Table> tables;
-  std::vector<size_t> pages;   ///< Where each page begins in `text`. Empty but for PDF.
+  std::vector<size_t> pages;   ///< Where each page or slide begins in `text`, if it has any.
   std::vector<Lines> origins;  ///< For each line of `text`. Empty if its lines are the file's own.
-  std::string_view unit = "line";  ///< What `origins` count.
+  std::string_view unit = "line";  ///< What `pages` or `origins` count.
   std::string unread;              ///< Which parts are missing from `text`, and why.
   std::string encoding = "UTF-8";  ///< That the text was decoded from.
 };

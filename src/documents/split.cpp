@@ -163,7 +163,8 @@ class Splitter {
   std::string location_of(size_t begin, size_t end) {
     const std::vector<size_t>& pages = reading_.pages;
     if (!pages.empty()) {
-      return fmt::format("page {}", std::ranges::upper_bound(pages, begin) - pages.begin());
+      return fmt::format("{} {}", reading_.unit,
+                         std::ranges::upper_bound(pages, begin) - pages.begin());
     }
     const auto lines_at = [this](size_t offset) {
       line_ += std::ranges::count(between(std::exchange(counted_, offset), offset), '\n');

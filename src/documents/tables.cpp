@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/archive.h"
 #include "base/text.h"
-#include "documents/unpack.h"
 #include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
