@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures answering from documents through the kvgraft command: the figures of docs/documents.md.
+"""Measures answering from documents through the kvgraft command: the figures of docs/figures.md.
 
 DATA holds articles/*.txt with article_questions.jsonl (question, answer), articles.LANGUAGE.jsonl
 (title, text, questions), faq.jsonl (id, question, answers, asked) and gsm8k.jsonl (question).
@@ -57,12 +57,23 @@ class Bench:
         """The odd rows, counted from 1, chose the ranking's weights. The even rows are held out."""
         return rows[(self.options.half == "even") != other :: 2]
 
-    def add_texts(self, store: str, texts: dict[str, str]) -> None:
-        folder = self.options.work / f"{store}-files"
+    def add_texts(self, store: str, texts: dict[str, str], tenant: str = "") -> None:
+        folder = self.options.work / f"{tenant or store}-files"
         folder.mkdir(exist_ok=True)
         for name, text in texts.items():
             (folder / name).write_text(text)
-        self.kvgraft(store, "add", folder)
+        self.kvgraft(store, "add", folder, *["--tenant", tenant] * bool(tenant))
+
+    def articles(self, language: str) -> list[Record]:
+        """Each with its `text`, under its title, and its `questions`."""
+        if language != "en":
+            rows = self.data(f"articles.{language}")
+            return [row | {"text": f"{row['title']}\n\n{row['text']}"} for row in rows]
+        asked = self.data("article_questions")
+        return [
+            {"text": file.read_text(), "questions": [q for q in asked if q["article"] == file.name]}
+            for file in sorted((self.options.data / "articles").glob("*.txt"))
+        ]
 
     def routes(self, store: str, cases: list[Record]) -> list[tuple[Record, Record]]:
         return list(zip(self.kvgraft(store, "route", cases=cases).results, cases, strict=True))
@@ -158,6 +169,10 @@ def report_refusals(label: str, routes: list[tuple[Record, Record]]) -> None:
     print(f"{label} refused: {share(route['source'] is None for route, _ in routes)}")
 
 
+def questions_of(articles: list[Record]) -> list[Record]:
+    return [question for article in articles for question in article["questions"]]
+
+
 def routing(bench: Bench) -> None:
     bench.kvgraft("articles", "add", bench.options.data / "articles")
     routes = bench.routes("articles", bench.half(bench.data("article_questions")))
@@ -166,16 +181,39 @@ def routing(bench: Bench) -> None:
 
 
 def languages(bench: Bench) -> None:
-    for file in sorted(bench.options.data.glob("articles.*.jsonl")):
-        store, articles = file.stem, bench.data(file.stem)
-        texts = {f"{i}.txt": f"{row['title']}\n\n{row['text']}" for i, row in enumerate(articles)}
+    for language in bench.options.languages:
+        store, articles = f"articles.{language}", bench.articles(language)
+        texts = {f"{i}.txt": row["text"] for i, row in enumerate(articles)}
         bench.add_texts(store, texts)
-        routes = bench.routes(store, bench.half([q for row in articles for q in row["questions"]]))
-        print(f"{store}, passage holds the answer: {share(passage_holds(*p) for p in routes)}")
+        routes = bench.routes(store, bench.half(questions_of(articles)))
+        print(f"{language}, passage holds the answer: {share(passage_holds(*p) for p in routes)}")
 
         bench.add_texts(f"{store}-part", dict(itertools.islice(texts.items(), 0, None, 2)))
-        foreign = bench.half([q for row in articles[1::2] for q in row["questions"]])
-        report_refusals(f"{store}, on left-out articles", bench.routes(f"{store}-part", foreign))
+        foreign = bench.routes(f"{store}-part", bench.half(questions_of(articles[1::2])))
+        report_refusals(f"{language}, on left-out articles", foreign)
+
+
+def quotes(bench: Bench) -> None:
+    """Two libraries each hold every other article, and each question is asked of both."""
+    for language in bench.options.languages:
+        articles = bench.articles(language)
+        own: list[tuple[Record, Record]] = []
+        foreign: list[Record] = []
+        for part in (0, 1):
+            texts = {f"{i}.txt": row["text"] for i, row in enumerate(articles) if i % 2 == part}
+            bench.add_texts("quotes", texts, tenant=f"{language}-{part}")
+        for part in (0, 1):
+            cases = bench.half(questions_of(articles[part::2]))
+            cases = random.Random(0).sample(cases, bench.options.questions // 2)
+            ask = ("ask", "-n", 1, "--budget", "20G", "--tenant")
+            results = bench.kvgraft("quotes", *ask, f"{language}-{part}", cases=cases).results
+            own += zip(results, cases, strict=True)
+            foreign += bench.kvgraft("quotes", *ask, f"{language}-{1 - part}", cases=cases).results
+        (bench.options.work / f"quotes.{language}.json").write_text(json.dumps([own, foreign]))
+        quoted = [result["quote"] for result, _ in own if result["quote"]]
+        print(f"{language}, quote holds the answer: {share(holds(r['quote'], c) for r, c in own)}")
+        print(f"{language}, cited: {len(quoted)}, in {statistics.median(map(len, quoted))} letters")
+        print(f"{language}, left out and cited: {share(bool(r['source']) for r in foreign)}")
 
 
 def faq(bench: Bench) -> None:
@@ -328,7 +366,7 @@ def refusals(bench: Bench) -> None:
 
 
 def main() -> None:
-    quality = (routing, languages, faq, manuals, answers)
+    quality = (routing, languages, quotes, faq, manuals, answers)
     steps = {step.__name__: step for step in (*quality, needles, timing, search, lazy, refusals)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -342,6 +380,7 @@ def main() -> None:
     parser.add_argument(
         "--debian", type=Path, default=Path("/"), help="where packages are unpacked"
     )
+    parser.add_argument("--languages", nargs="+", default=["en", "de", "ru", "zh"])
     parser.add_argument("--search-tokens", type=int, default=3_000_000)
     parser.add_argument("--no-embed", action="store_true", help="for `search`")
     parser.add_argument("--questions", type=int, default=100)

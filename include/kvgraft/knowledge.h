@@ -187,6 +187,8 @@ struct Source {
   std::string text;                        ///< The passage, or the question with its program.
   std::string location;                    ///< Within a document, as "lines 10-42" or "page 3".
   std::optional<Attestation> attestation;  ///< Of a deposit.
+  std::string quote;  ///< The sentences of a passage that support an answer, exactly as in `text`.
+  std::string caution;  ///< That a document's file has changed or gone since it was added.
 };
 
 struct Route {
@@ -214,6 +216,9 @@ struct Answer {
   std::string id;       ///< Names it for `confirm` and `reject_answer`. Empty if it was not kept.
   std::string caution;  ///< Why a deposit's label does not hold for it, if that is so.
   bool needs_a_question = false;  ///< To be confirmed: its own refers to the turns before it.
+
+  /// Every passage that is quoted, each with its `quote`. The first is `route.source`.
+  std::vector<Source> sources;
 };
 
 /// How the deposits did on questions whose answers are known.

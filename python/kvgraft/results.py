@@ -95,6 +95,8 @@ class Source(Attested):
     name: str
     text: str
     location: str | None = None
+    quote: str | None = None
+    caution: str | None = None
 
 
 class Hit(Source):
@@ -110,6 +112,8 @@ class Answer(Completion):
     caution: str | None
     needs_a_question: bool
     source: Source | None
+    quote: str | None
+    sources: list[Source]
     nearest: Source | None
     restated: str | None
     arguments: dict[str, Any] | None
@@ -215,6 +219,7 @@ _NESTED: dict[str, type[Result]] = {
     "timings": Timings,
     "counters": Result,
     "source": Source,
+    "sources": Source,
     "nearest": Source,
     "tool_calls": ToolCall,
     "wrong_answers": Mistake,

@@ -23,7 +23,7 @@ ModelJudge judge_for(Session& session, Judges& judges, const AskOptions& options
   base.use_cache = options.use_cache;
   base.cache_salt = options.cache_salt;
   base.on_wait = options.on_wait;
-  return {session, judges, std::move(base), may_pull};
+  return {session, judges, std::move(base), may_pull, options.via == Via::Paste};
 }
 
 Executed answer_to(Session& session, Judges& judges, const std::string& question,
@@ -37,7 +37,7 @@ Executed answer_to(Session& session, Judges& judges, const std::string& question
   ModelJudge judge = judge_for(session, judges, options, !options.only_known);
   Executed done;
   try {
-    done = execute(session, plan(session, judge, question, options), question, options);
+    done = execute(session, plan(session, judge, question, options), question, options, &judge);
   } catch (const Error&) {
     if (!session.cancelled()) throw;
     done.answer.completion.finish = Finish::Cancelled;
@@ -86,7 +86,7 @@ bool is_as_expected(const std::string& question, const std::string& expected,
 Route route(Session& session, Judges& judges, std::string_view question,
             const AskOptions& options) {
   ModelJudge judge = judge_for(session, judges, options, false);
-  return plan(session, judge, checked_question(question), options).route;
+  return plan(session, judge, checked_question(question), options, /*judges_passages=*/false).route;
 }
 
 Answer ask(Session& session, Judges& judges, std::string_view asked, const AskOptions& options) {

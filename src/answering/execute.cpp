@@ -29,8 +29,10 @@ uint64_t worth_of(const Deposit& deposit) {
 
 class Execution {
  public:
-  Execution(Session& session, std::string_view question, const AskOptions& options)
+  Execution(Session& session, std::string_view question, const AskOptions& options,
+            ModelJudge* judge)
       : session_(session),
+        judge_(judge),
         task_{.question = std::string(question)},
         options_(options),
         limits_{.cancel = session.request().cancel, .family = *session.request().tenant},
@@ -128,7 +130,7 @@ class Execution {
     if (first.failure == Result::Failure::Refusal) return take(Plan::Decline{first.explanation});
     if (first.answer) return from_deposit(*used, std::move(first));
     if (task_.question.empty()) return take(Plan::Decline{first.explanation});
-    return follow(plan_without_deposit(session_, task_.question, options_, {used->deposit},
+    return follow(plan_without_deposit(session_, judge_, task_.question, options_, {used->deposit},
                                        answer_.route.explanation));
   }
 
@@ -345,21 +347,30 @@ class Execution {
   Attempt take(const Plan::Read& read) {
     answer_.basis = Basis::Document;
     is_prose_ = true;
-    done_.told.passage = read.passages.front().owner;
+    Citation citation = read.citation;
     if (!options_.verify_with.empty()) explain("The checker is not asked about a document.");
     if (options_.via == Via::Graft && options_.use_cache) {
-      const Request alone = documents::capture_request(session_.runtime(), read.passages.front(),
-                                                       replies_.base_request());
+      const Request alone = documents::capture_request(
+          session_.runtime(), citation.passages.front(), replies_.base_request());
       if (alone.prompt.tokens.size() < session_.runtime().model().context)
         captured_.computed_tokens += session_.runtime().generate(alone).usage.computed_tokens;
     }
     Request request =
-        documents::question_request(session_.runtime(), read.passages, options_.history,
-                                    task_.question, replies_.base_request());
-    return replies_.vote(std::move(request), true, [](Attempt& attempt) {
+        documents::question_request(session_.runtime(), citation.passages, options_.history,
+                                    citation.reminder, task_.question, replies_.base_request());
+    Attempt reply = replies_.vote(std::move(request), true, [](Attempt& attempt) {
       const std::string_view text = trim(attempt.completion.text);
       if (!text.empty()) attempt.answer = text;
     });
+    const std::vector<documents::Passage> cited =
+        cited_by(std::move(citation), task_.question, reply.completion.text);
+    done_.told.passage = cited.front().owner;
+    answer_.route.source = cited.front().source;
+    for (const documents::Passage& passage : cited) {
+      answer_.sources.push_back(passage.source);
+      if (answer_.caution.empty()) answer_.caution = passage.source.caution;
+    }
+    return reply;
   }
 
   Attempt take(Plan::Bare /*bare*/) {
@@ -379,6 +390,7 @@ class Execution {
   void explain(std::string step) { answer_.route.explanation.push_back(std::move(step)); }
 
   Session& session_;
+  ModelJudge* judge_;
   Task task_;  // Its question is empty for a call.
   const AskOptions& options_;
   Limits limits_;
@@ -392,9 +404,9 @@ class Execution {
 
 }  // namespace
 
-Executed execute(Session& session, Plan plan, std::string_view question,
-                 const AskOptions& options) {
-  return Execution(session, question, options).run(std::move(plan));
+Executed execute(Session& session, Plan plan, std::string_view question, const AskOptions& options,
+                 ModelJudge* judge) {
+  return Execution(session, question, options, judge).run(std::move(plan));
 }
 
 }  // namespace kvgraft::knowledge

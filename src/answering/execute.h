@@ -16,7 +16,8 @@ struct Executed {
 };
 
 /// Answers a question as planned, and records nothing. A deposit that turns out to be in doubt
-/// gives way to the plan without it.
-Executed execute(Session& session, Plan plan, std::string_view question, const AskOptions& options);
+/// gives way to the plan without it, for which `judge` may be null.
+Executed execute(Session& session, Plan plan, std::string_view question, const AskOptions& options,
+                 ModelJudge* judge = nullptr);
 
 }  // namespace kvgraft::knowledge

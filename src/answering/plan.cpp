@@ -17,8 +17,8 @@
 namespace kvgraft::knowledge {
 namespace {
 
-Plan plan_for(Session& session, std::string_view question, const AskOptions& options,
-              Fitting fitting) {
+Plan plan_for(Session& session, ModelJudge* judge, std::string_view question,
+              const AskOptions& options, Fitting fitting) {
   std::vector<Fit>& fits = fitting.fits;
   std::optional<Bar> bar;
   std::optional<Source> barred;
@@ -32,8 +32,8 @@ Plan plan_for(Session& session, std::string_view question, const AskOptions& opt
   if (fits.empty()) {
     const bool goes_on = !bar || (bar->has_lapsed && !question.empty());
     Plan other = goes_on
-                     ? plan_without_deposit(session, question, options, std::move(fitting.near),
-                                            std::move(fitting.explanation))
+                     ? plan_without_deposit(session, judge, question, options,
+                                            std::move(fitting.near), std::move(fitting.explanation))
                      : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
     if (!bar) return other;
     other.caution = bar->why;
@@ -51,6 +51,22 @@ Plan plan_for(Session& session, std::string_view question, const AskOptions& opt
     chosen.step = Plan::AskBack{std::move(fits.front())};
   }
   return chosen;
+}
+
+Citation citation_for(Session& session, ModelJudge* model, std::string_view question,
+                      const AskOptions& options, std::vector<std::string>& explanation) {
+  documents::Routed found =
+      documents::route(session, question, options.history, options.within, options.passages);
+  std::ranges::move(found.explanation, std::back_inserter(explanation));
+  const Judge* judge = model != nullptr && !found.passages.empty() ? model->get() : nullptr;
+  if (judge == nullptr && found.needs_a_judge) return {};
+  Citation citation = cite(std::move(found.passages), judge, options.history, question);
+  if (judge != nullptr) {
+    explanation.emplace_back(citation.passages.empty()
+                                 ? "The judge finds no answer there, so nothing is cited."
+                                 : "The judge finds the answer there.");
+  }
+  return citation;
 }
 
 /// A text is read as it would be in a question, and must be that value and no more.
@@ -93,24 +109,25 @@ FitOptions fit_options(const AskOptions& options, ModelJudge& judge) {
           .history = options.history};
 }
 
-Plan plan(Session& session, ModelJudge& judge, std::string_view question,
-          const AskOptions& options) {
+Plan plan(Session& session, ModelJudge& judge, std::string_view question, const AskOptions& options,
+          bool judges_passages) {
   const FitOptions how = fit_options(options, judge);
   if (options.via == Via::Bare) {
     return options.only_known ? Plan{Plan::Decline{"No deposit answers this question."}} : Plan();
   }
-  return plan_for(session, question, options,
+  return plan_for(session, judges_passages ? &judge : nullptr, question, options,
                   options.within.empty() ? fit_question(session, question, how) : Fitting());
 }
 
 Plan plan_by_wording(Session& session, std::string_view question, const AskOptions& options) {
   const FitOptions how{
       .today = today_or(options.today), .may_run = options.run_programs, .by_wording_alone = true};
-  return plan_for(session, question, options, fit_question(session, question, how));
+  return plan_for(session, nullptr, question, options, fit_question(session, question, how));
 }
 
-Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
-                          std::vector<Deposit> near, std::vector<std::string> explanation) {
+Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view question,
+                          const AskOptions& options, std::vector<Deposit> near,
+                          std::vector<std::string> explanation) {
   Plan chosen{Plan::Decline{"No deposit answers this question."},
               Route{.explanation = std::move(explanation)}};
   chosen.is_a_miss = true;
@@ -122,14 +139,12 @@ Plan plan_without_deposit(Session& session, std::string_view question, const Ask
   if (lack) chosen.step = Plan::Decline{*lack};
   if (options.only_known) return chosen;
 
-  documents::Routed found =
-      documents::route(session, question, options.history, options.within, options.passages);
-  std::ranges::move(found.explanation, std::back_inserter(route.explanation));
+  Citation citation = citation_for(session, judge, question, options, route.explanation);
   const bool insists = options.via != Via::Auto && options.within.empty();
   const bool may_guess = !near.empty() && options.run_programs;
-  if (!found.passages.empty()) {
-    route.source = found.passages.front().source;
-    chosen.step = Plan::Read{std::move(found.passages)};
+  if (!citation.passages.empty()) {
+    route.source = citation.passages.front().source;
+    chosen.step = Plan::Read{std::move(citation)};
   } else if (auto example = insists ? find_example(session, question) : std::nullopt) {
     route.source = example->source();
     chosen.step = Plan::Imitate{std::move(*example), true};
@@ -177,7 +192,7 @@ Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,
   }
   fit.restated = signature.restated(signature.question, fit.arguments);
   if (fit.arguments == signature.example()) fit.basis = Basis::Recalled;
-  return plan_for(session, "", options, {.fits = {std::move(fit)}});
+  return plan_for(session, nullptr, "", options, {.fits = {std::move(fit)}});
 }
 
 }  // namespace kvgraft::knowledge

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "documents/documents.h"
+#include "answering/citing.h"
 #include "fit/fit.h"
 #include "fit/judges.h"
 
@@ -24,7 +24,7 @@ struct Plan {
     Fit fit;
   };
   struct Read {
-    std::vector<documents::Passage> passages;
+    Citation citation;
   };
   /// The model writes a program after one that does not fit. It is cited only if the user insisted.
   struct Imitate {
@@ -49,15 +49,17 @@ struct Plan {
 FitOptions fit_options(const AskOptions& options, ModelJudge& judge);
 
 /// Chooses the cheapest way that `options` allow. It changes no knowledge, and keeps no answer.
-Plan plan(Session& session, ModelJudge& judge, std::string_view question,
-          const AskOptions& options);
+/// Unless it `judges_passages`, those go by the retriever's score.
+Plan plan(Session& session, ModelJudge& judge, std::string_view question, const AskOptions& options,
+          bool judges_passages = true);
 
 /// The same, as far as recall and the same wording go. No model runs.
 Plan plan_by_wording(Session& session, std::string_view question, const AskOptions& options);
 
-/// The plan for a question that no deposit answers, though these are `near`.
-Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
-                          std::vector<Deposit> near, std::vector<std::string> explanation);
+/// The plan for a question that no deposit answers, though these are `near`. `judge` may be null.
+Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view question,
+                          const AskOptions& options, std::vector<Deposit> near,
+                          std::vector<std::string> explanation);
 
 /// The plan for one deposit on these arguments, a JSON object. Throws InvalidInput.
 Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,

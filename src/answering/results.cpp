@@ -111,6 +111,8 @@ void to_json(Json& json, const Added& added) {
 void to_json(Json& json, const Source& source) {
   json = {{"id", source.id}, {"name", source.name}, {"text", source.text}};
   add_if_any(json, "location", source.location);
+  add_if_any(json, "quote", source.quote);
+  add_if_any(json, "caution", source.caution);
   knowledge::add_attestation(json, source.attestation);
 }
 
@@ -128,6 +130,8 @@ void to_json(Json& json, const Answer& answer) {
           {"caution", or_null(answer.caution)}};
   json.update(Json(answer.route));
   json["nearest"] = or_null(answer.route.nearest);
+  json["quote"] = answer.sources.empty() ? Json() : Json(answer.sources.front().quote);
+  json["sources"] = answer.sources;
   json["restated"] = or_null(answer.restated);
   json["arguments"] = answer.arguments.empty() ? Json() : Json::parse(answer.arguments);
   json["missing"] = answer.missing.empty() ? Json() : Json(answer.missing);

@@ -33,6 +33,7 @@ void to_json(Json& json, const SearchResult& result) {
           {"location", result.location.empty() ? Json() : Json(result.location)},
           {"text", result.text},
           {"score", result.score}};
+  if (!result.caution.empty()) json["caution"] = result.caution;
   if (result.attestation) knowledge::add_attestation(json, result.attestation);
 }
 

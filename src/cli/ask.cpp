@@ -106,6 +106,7 @@ int route(const Globals& globals, const AskFlags& flags) {
         std::cout << citation(chosen.source) << '\n';
       } else if (chosen.source) {
         std::cout << citation(chosen.source) << "\n\n" << trim(chosen.source->text) << '\n';
+        if (!chosen.source->caution.empty()) std::cerr << chosen.source->caution << '\n';
       } else if (chosen.nearest) {
         std::cout << "the nearest deposit, " << citation(chosen.nearest) << ", does not fit\n";
       } else {

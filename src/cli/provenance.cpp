@@ -47,6 +47,10 @@ void print_provenance(const Answer& answer, Via via) {
   std::cout.flush();
   if (answer.restated && answer.basis != Basis::Recalled)
     std::cerr << "This answers: " << excerpt(*answer.restated, kShownBytes) << '\n';
+  for (const Source& source : answer.sources) {
+    std::cerr << (answer.sources.size() == 1 ? "The passage" : citation(source)) << " says: \""
+              << excerpt(source.quote, kShownBytes) << "\"\n";
+  }
   if (!answer.caution.empty() && answer.caution != answer.completion.text)
     std::cerr << answer.caution << '\n';
   std::cerr << '[' << provenance(answer, via) << "]\n";

@@ -98,8 +98,9 @@ std::vector<int64_t> numbers_in(sqlite::Statement rows) {
 }
 
 Passage passage_of(const StoredEntry& entry, const Row& row) {
-  return {.source = Source{entry.id, entry.title, row.piece.shown(), row.piece.location},
-          .owner = owner_of(entry.key, row.digest)};
+  const std::string shown = row.piece.shown();
+  return {Source{entry.id, entry.title, shown, row.piece.location}, owner_of(entry.key, row.digest),
+          shown.size() - row.piece.text.size()};
 }
 
 }  // namespace
@@ -241,13 +242,6 @@ std::optional<Paragraph> paragraph(Library& library, int64_t number) {
   found.passage = row.integer(5);
   found.entry = row.integer(6);
   return found;
-}
-
-std::vector<int64_t> first_paragraphs(Library& library, int64_t entry, size_t count) {
-  return numbers_in(library.database().query(
-      "SELECT paragraphs.number FROM passages JOIN paragraphs ON passage = passages.number "
-      "WHERE entry = ?1 AND place < ?2 ORDER BY place, start LIMIT ?2",
-      entry, count));
 }
 
 size_t last_paragraph(Library& library) {

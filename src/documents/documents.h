@@ -30,9 +30,8 @@ std::string key_of(std::string_view name, std::string_view first_sha256);
 
 struct Passage {
   Source source;
-  std::string owner;  ///< Of its state. It lasts as long as its title and text do.
-  /// The few rows of a table in it that a question names, under their header; or nothing.
-  std::string named_rows;
+  std::string owner;      ///< Of its state. It lasts as long as its title and text do.
+  size_t text_begin = 0;  ///< Where the document's own text follows the title in `source.text`.
 };
 
 /// What is indexed and ranked. A whole passage would match most questions by words that merely lie
@@ -81,8 +80,6 @@ std::vector<StoredEntry> added_under(Library& library, std::string_view prefix);
 /// Nothing, and a warning, if it is damaged.
 std::optional<Passage> passage(Library& library, int64_t number);
 std::optional<Paragraph> paragraph(Library& library, int64_t number);
-/// The numbers of the first `count` paragraphs of the document in the row `entry`.
-std::vector<int64_t> first_paragraphs(Library& library, int64_t entry, size_t count);
 /// The highest number of a paragraph, or 0.
 size_t last_paragraph(Library& library);
 /// The numbers of the paragraphs of the document `path`, or of those in that folder, in order.

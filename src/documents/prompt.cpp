@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "library/dialogue.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -33,13 +32,15 @@ Request request_with_preamble(const Runtime& runtime, const Dialogue& dialogue, 
   return request;
 }
 
-std::string posed(const Passage& first, std::span<const Passage> runners_up,
-                  std::string_view question) {
-  std::string text = first.named_rows.empty() ? "" : first.named_rows + "\n";
-  for (const Passage& passage : runners_up) {
-    text += fmt::format("Another passage:\n{}\n\n", passage.source.text);
-  }
-  return text.append(question);
+/// The judge sees the last exchange alone, so that its prompt fits wherever the model's does.
+Dialogue for_the_judge(const Passage& passage, std::span<const Message> history,
+                       std::string_view request, std::string opening) {
+  Dialogue dialogue = dialogue_of(passage);
+  if (history.size() >= 2 && history.end()[-2].role == "user")
+    append_history(dialogue, history.last(2));
+  dialogue.messages.push_back(from_user(request));
+  dialogue.opening = std::move(opening);
+  return dialogue;
 }
 
 }  // namespace
@@ -49,17 +50,23 @@ Request capture_request(const Runtime& runtime, const Passage& passage, Request 
   return request_with_preamble(runtime, dialogue_of(passage), std::move(base));
 }
 
-Request question_request(const Runtime& runtime, std::span<const Passage> passages,
-                         std::span<const Message> history, std::string_view question,
-                         const Request& base) {
+std::string reminder_of(const Quote& quote) {
+  return fmt::format("The passage says: \"{}{}\"\n\n", quote.header, quote.text);
+}
+
+Request question_request(const Runtime& runtime, std::vector<Passage>& passages,
+                         std::span<const Message> history, std::string_view reminder,
+                         std::string_view question, const Request& base) {
   const size_t context = runtime.model().context;
   const size_t room = context - std::min<size_t>(context / 4, std::max(base.max_tokens, 1));
   Dialogue dialogue = dialogue_of(passages.front());
   append_history(dialogue, history);
   dialogue.messages.push_back(from_user(""));
   const auto request_with = [&](size_t runners_up) {
-    dialogue.messages.back().content =
-        posed(passages.front(), passages.subspan(1, runners_up), question);
+    std::string& text = dialogue.messages.back().content = reminder;
+    for (size_t i = 1; i <= runners_up; ++i)
+      text += fmt::format("Another passage:\n{}\n\n", passages[i].source.text);
+    text += question;
     return request_with_preamble(runtime, dialogue, base);
   };
 
@@ -68,6 +75,7 @@ Request question_request(const Runtime& runtime, std::span<const Passage> passag
     Request longer = request_with(count);
     if (longer.prompt.tokens.size() > room) {
       log::warn("only {} of {} passages fit the context (see -c)", count, passages.size());
+      passages.resize(count);
       break;
     }
     request = std::move(longer);
@@ -75,6 +83,24 @@ Request question_request(const Runtime& runtime, std::span<const Passage> passag
     request.most_captured = request.owner ? request.owner->tokens : 0;
   }
   return request;
+}
+
+Dialogue short_answer_dialogue(const Passage& passage, std::span<const Message> history,
+                               std::string_view question) {
+  constexpr int kAnswerTokens = 16;
+  Dialogue dialogue = for_the_judge(
+      passage, history, fmt::format("{}\n\nAnswer with a few words from the passage.", question),
+      "Answer:");
+  dialogue.enough_tokens = kAnswerTokens;
+  return dialogue;
+}
+
+Dialogue verdict_dialogue(const Passage& passage, std::span<const Message> history,
+                          std::string_view reminder, std::string_view question) {
+  return for_the_judge(
+      passage, history,
+      fmt::format("{}{}\n\nDoes the passage give the answer to this question?", reminder, question),
+      "Answer (yes or no):");
 }
 
 }  // namespace kvgraft::knowledge::documents

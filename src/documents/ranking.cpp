@@ -11,76 +11,49 @@
 namespace kvgraft::knowledge::documents {
 namespace {
 
-/// How one kind of evidence counts.
-struct Scale {
-  double neutral;  ///< The value at which it speaks neither for a paragraph nor against it.
-  double weight;   ///< Of each unit beyond that, as log odds.
+// bench/documents.py measures what these achieve.
 
-  double operator()(std::optional<double> value) const {
-    return value ? (*value - neutral) * weight : 0;
-  }
-};
-
-// bench/documents.py measures what these weights achieve.
-
-// For ranking.
-constexpr Scale kWords{0.45, 3};
-constexpr Scale kWordsAlone{0.45, 10};
-/// Beside prose that models have judged, data with none of the words must not pass for middling.
-constexpr Scale kWordsOfData{0.45, 16};
-constexpr Scale kMeaning{0.45, 7};
-constexpr Scale kOpening{0.35, 4};
-constexpr Scale kAnswers{-2, 0.25};
+/// The words' score and the cosine that speak neither for a paragraph nor against it.
+constexpr double kMiddlingWords = 0.3;
+constexpr double kMiddlingCosine = 0.45;
+/// Weights, beside that of the words.
+constexpr double kMeaningWeight = 2;
+constexpr double kAnswersWeight = 0.07;
 /// Most of a question, word for word, outweighs a cosine, which one sentence hardly moves.
-constexpr Scale kPhrase{0.55, 20};
-/// A question that is just a document's name asks for that document.
-constexpr double kNameOdds = 20;
-/// A list of results helps more if it is not all from one document.
-constexpr double kRepeatOdds = -1.5;
+constexpr double kPhraseWeight = 6;
 
-// For citing.
-constexpr Scale kCitedMeaning{0.49, 16};
-constexpr Scale kCitedAnswers{0, 0.1};
-constexpr Scale kCitedAnswersLead{3, 0.25};
-constexpr double kMostAnswersLead = 8;
-constexpr Scale kCitedLead{0, 2.5};
-constexpr double kLeastLead = -0.1;
-/// A question that shares words with a title is near in meaning even if it only has the same
-/// topic, so it has to be nearer.
-constexpr Scale kCitedTitle{0, -5};
-constexpr double kMostInTitle = 0.3;
-/// What is needed where the reranker is the only model, and where there is none.
-constexpr double kMinLogit = -4;
-constexpr double kMinCoverage = 0.28;
-/// One year or count that happens to be in a table covers about as much as that.
-constexpr double kMinCoverageOfData = 0.36;
+/// A cited paragraph has this cosine, to which its odds and their lead over any other document's
+/// add by this weight.
+constexpr double kCitedCosine = 0.63;
+constexpr double kLeadWeight = 0.1;
+/// Those of a paragraph on something else, which stand in where there is no other document.
+constexpr double kUnrelatedOdds = -1.7;
+/// A judge is asked already at this share of what would be cited without one.
+constexpr double kJudgedShare = 0.75;
 
 }  // namespace
 
-double Evidence::score() const {
-  // Equal for all of the named document's paragraphs, so that its first ones lead.
-  double odds = kNameOdds;
-  if (!words.is_name) {
-    odds = (is_data              ? kWordsOfData
-            : meaning || answers ? kWords
-                                 : kWordsAlone)(words.score) +
-           kMeaning(meaning) + (meaning ? kOpening(opening) : 0) + kAnswers(answers) +
-           std::max(0.0, kPhrase(words.phrase));
-  }
-  odds += kRepeatOdds * std::sqrt(repeats);
-  // Like a logistic curve, but without exp, whose last bit differs between machines.
-  return 0.5 + 0.5 * odds / (2 + std::abs(odds));
+double Evidence::odds() const {
+  // A question that is just a document's name asks for that document, from its first paragraph on.
+  if (words.is_name) return kPhraseWeight;
+  const double by_words = words.score - kMiddlingWords;
+  // Where no model has a say, the words stand in for them.
+  const double by_models =
+      meaning || answers ? kMeaningWeight * (meaning.value_or(kMiddlingCosine) - kMiddlingCosine) +
+                               kAnswersWeight * answers.value_or(0)
+                         : kMeaningWeight * by_words;
+  return by_words + by_models + kPhraseWeight * std::max(0.0, words.phrase - 0.5);
 }
 
-bool Evidence::is_relevant() const {
+// Like a logistic curve, but without exp, whose last bit differs between machines.
+double Evidence::score() const { return 0.5 + 0.5 * odds() / (1 + std::abs(odds())); }
+
+bool Evidence::is_relevant(bool is_judged) const {
+  const double share = is_judged ? kJudgedShare : 1;
   if (words.is_name) return true;
-  if (is_data && words.coverage >= kMinCoverageOfData) return true;
-  if (!meaning && !is_data) return answers ? *answers >= kMinLogit : words.coverage >= kMinCoverage;
-  return kCitedMeaning(std::max(meaning.value_or(0), sentence)) + kCitedAnswers(answers) +
-             (answers ? kCitedAnswersLead(std::clamp(answers_lead, -1.0, kMostAnswersLead)) : 0) +
-             kCitedLead(std::max(lead, kLeastLead)) +
-             kCitedTitle(std::min(words.in_title, kMostInTitle)) >=
-         0;
+  if (!meaning) return words.score + kAnswersWeight * answers.value_or(0) >= share * kMiddlingWords;
+  const double lead = odds() - std::max(rival, kUnrelatedOdds);
+  return std::max(*meaning, sentence) + kLeadWeight * (odds() + lead) >= share * kCitedCosine;
 }
 
 std::string Evidence::describe() const {

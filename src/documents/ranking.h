@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,20 +14,18 @@ namespace kvgraft::knowledge::documents {
 struct Evidence {
   WordSearch::Match words;
   std::optional<double> meaning;  ///< The paragraph's cosine.
-  double opening = 0;             ///< That of its document's opening, which says what that is for.
   std::optional<double> answers;  ///< The reranker's logit.
-  bool is_data = false;  ///< The embedder knows the language, but this is a table of numbers.
-  size_t repeats = 0;    ///< Passages of the same document that rank higher.
 
   // Only the best paragraph has these.
-  double sentence = 0;      ///< The cosine of its best sentence.
-  double lead = 0;          ///< How far its `words.score` is ahead of any in another document.
-  double answers_lead = 0;  ///< The same for `answers`.
+  double sentence = 0;       ///< The cosine of its best sentence.
+  double rival = -HUGE_VAL;  ///< The highest `odds` in another document.
 
-  /// As one number from 0 to 1, to rank by.
+  /// All of it as one number to rank by, which is 0 for a middling match.
+  double odds() const;
+  /// The same from 0 to 1.
   double score() const;
-  /// Whether the best paragraph is good enough to cite.
-  bool is_relevant() const;
+  /// Whether the best paragraph is good enough to cite, or else to be put before a judge.
+  bool is_relevant(bool is_judged = false) const;
   /// For an explanation, as "covers 80% of its words, has a cosine of 0.61".
   std::string describe() const;
 };

@@ -116,13 +116,15 @@ class Follower {
     document_.clear();
     if (found.empty()) return {};
     const auto& [best, evidence] = found.front();
-    Routed routed{.explanation = {fmt::format(
-                      "The best passage, {} of {}, {}{}.", best.source.location, best.source.name,
-                      evidence.describe(), evidence.is_relevant() ? "" : ": too little")}};
-    if (!evidence.is_relevant()) return routed;
+    Routed routed{
+        .explanation = {fmt::format(
+            "The best passage, {} of {}, {}{}.", best.source.location, best.source.name,
+            evidence.describe(), evidence.is_relevant() ? "" : ": too little to cite by itself")}};
+    routed.needs_a_judge = !evidence.is_relevant();
+    if (evidence.is_relevant(/*is_judged=*/true)) routed.passages = passages_of(found);
+    if (routed.needs_a_judge) return routed;
     subject_ = truncate_utf8(question, kMaxTurnBytes);
     document_ = best.source.name;
-    routed.passages = passages_of(found);
     return routed;
   }
 

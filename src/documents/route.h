@@ -14,6 +14,7 @@ namespace kvgraft::knowledge::documents {
 struct Routed {
   std::vector<Passage> passages;         ///< Best first; empty to abstain.
   std::vector<std::string> explanation;  ///< As in Route.
+  bool needs_a_judge = false;            ///< They match too weakly to be cited without one.
 };
 
 /// Up to `count` passages to answer a question from. After earlier turns, a question that brings no

@@ -1,14 +1,13 @@
 #include "documents/search.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <utility>
 
 #include "base/cancel.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "documents/tables.h"
+#include "documents/vanished.h"
 #include "library/terms.h"
 #include "runtime/resources.h"
 
@@ -24,9 +23,6 @@ constexpr size_t kNominatedPerResult = 4;
 constexpr size_t kRerankedTokens = 2000;
 constexpr size_t kMostReranked = 12;
 constexpr size_t kFewestReranked = 3;
-/// What the reranker gives a text that has nothing to do with the question.
-constexpr double kLowestLogit = -12;
-constexpr size_t kOpeningParagraphs = 4;
 constexpr size_t kMaxQueryBytes = 2048;
 /// The query and this many of its best matches by words show which language a search is in.
 constexpr size_t kSampledMatches = 5;
@@ -36,36 +32,6 @@ struct Candidate {
   const Source* other = nullptr;  ///< If it is none of the library's.
   Evidence evidence;
 };
-
-/// A small model loses its place in a long table, so it is shown the rows that matter once more.
-std::string named_rows(const WordSearch& words, const Source& source) {
-  constexpr size_t kMostRows = 3;
-  const std::string_view text = source.text;
-  const std::vector<Table> tables = find_tables(source.name, text);
-  std::vector<WordSearch::Text> rows;
-  for (const Table& table : tables) {
-    for (const std::string_view row :
-         split_lines(text.substr(table.body, table.end - table.body))) {
-      rows.push_back({.text = row});
-    }
-  }
-  if (rows.size() <= kMostRows) return "";
-  const std::vector<WordSearch::Match> matches = words.match(rows);
-  const double best = std::ranges::max(matches, {}, &WordSearch::Match::coverage).coverage;
-  if (std::cmp_greater(std::ranges::count(matches, best, &WordSearch::Match::coverage),
-                       kMostRows)) {
-    return "";
-  }
-  std::string named;
-  std::string_view shown_header;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (matches[i].coverage < best) continue;
-    const std::string_view header = header_before(text, tables, rows[i].text.data() - text.data());
-    if (std::exchange(shown_header, header) != header) named += header;
-    named.append(rows[i].text) += '\n';
-  }
-  return named;
-}
 
 /// The stages of one search. Each adds evidence, and sorts the candidates by all that they have.
 class Search {
@@ -113,9 +79,7 @@ class Search {
         session_.resources().reranker(session_.options().reranker, session_.request().cancel);
     if (reranker && can_read(*reranker, text_, sample)) rerank(*reranker);
     examine_best();
-    std::vector<Ranked> best = best_passages();
-    if (!best.empty()) best[0].passage.named_rows = named_rows(words, best[0].passage.source);
-    return best;
+    return best_passages();
   }
 
  private:
@@ -125,20 +89,8 @@ class Search {
   }
 
   void sort() {
-    const auto by_score = [this] {
-      std::ranges::stable_sort(candidates_, std::greater(), [](const Candidate& candidate) {
-        return candidate.evidence.score();
-      });
-    };
-    for (Candidate& candidate : candidates_) candidate.evidence.repeats = 0;
-    by_score();
-    std::map<int64_t, std::set<int64_t>> passages;  // By document.
-    for (auto& [paragraph, other, evidence] : candidates_) {
-      std::set<int64_t>& higher = passages[paragraph.entry];
-      higher.insert(paragraph.passage);
-      evidence.repeats = higher.size() - 1;
-    }
-    by_score();
+    std::ranges::stable_sort(candidates_, std::greater(),
+                             [](const Candidate& candidate) { return candidate.evidence.odds(); });
   }
 
   void weigh_words(const WordSearch& words) {
@@ -154,24 +106,12 @@ class Search {
 
   void weigh_meaning() {
     for (const Neighbour& near : retriever_->nearest(nominated_)) nominate(near.row);
-    std::map<int64_t, double> openings;  // By document.
     for (auto& [paragraph, other, evidence] : candidates_) {
       if (other != nullptr) {
-        evidence.meaning = evidence.opening = retriever_->nearest_of({{other->text}});
-        continue;
+        evidence.meaning = retriever_->nearest_of({{other->text}});
+      } else if (!is_data(paragraph.text)) {
+        evidence.meaning = retriever_->cosine(paragraph.number);
       }
-      const std::optional<double> cosine = retriever_->cosine(paragraph.number);
-      evidence.is_data = is_data(paragraph.text);
-      if (!cosine || evidence.is_data) continue;
-      evidence.meaning = cosine;
-      const auto [opening, is_new] = openings.try_emplace(paragraph.entry);
-      if (is_new) {
-        for (const int64_t first :
-             first_paragraphs(library_, paragraph.entry, kOpeningParagraphs)) {
-          opening->second = std::max(opening->second, retriever_->cosine(first).value_or(0));
-        }
-      }
-      evidence.opening = opening->second;
     }
   }
 
@@ -202,20 +142,13 @@ class Search {
   /// Gathers what decides whether the best paragraph is cited.
   void examine_best() {
     auto& [paragraph, other, evidence] = candidates_.front();
-    double rival = 0;
-    double rival_answers = kLowestLogit;
-    for (const Candidate& candidate : candidates_) {
-      if (candidate.paragraph.entry == paragraph.entry ||
-          candidate.paragraph.text == paragraph.text)
-        continue;
-      rival = std::max(rival, candidate.evidence.words.score);
-      rival_answers = std::max(rival_answers, candidate.evidence.answers.value_or(kLowestLogit));
-    }
-    evidence.answers_lead = evidence.answers.value_or(kLowestLogit) - rival_answers;
-    evidence.lead = evidence.words.score - rival;
+    const auto rival = std::ranges::find_if(candidates_, [&](const Candidate& candidate) {
+      return candidate.paragraph.entry != paragraph.entry &&
+             candidate.paragraph.text != paragraph.text;
+    });
+    if (rival != candidates_.end()) evidence.rival = rival->evidence.odds();
     // A detail is lost in the vector of a whole paragraph.
-    if (evidence.meaning || evidence.is_data)
-      evidence.sentence = retriever_->nearest_of(sentences_of(paragraph.text));
+    if (evidence.meaning) evidence.sentence = retriever_->nearest_of(sentences_of(paragraph.text));
   }
 
   std::vector<Ranked> best_passages() {
@@ -228,7 +161,9 @@ class Search {
         best.push_back({{.source = *other}, evidence});
       } else if (numbers.insert(paragraph.passage).second) {
         auto found = passage(library_, paragraph.passage);
-        if (found && texts.insert(found->source.text).second) best.push_back({*found, evidence});
+        if (!found || !texts.insert(found->source.text).second) continue;
+        found->source.caution = caution_about(library_, library_.at(paragraph.entry));
+        best.push_back({*found, evidence});
       }
     }
     return best;

@@ -46,6 +46,17 @@ bool has_changed_on_disk(Library& library, const StoredEntry& entry) try {
   return true;  // It was a document when it was added.
 }
 
+std::string caution_about(Library& library, const StoredEntry& entry) {
+  std::error_code error;
+  // A name with bytes that are not UTF-8 no longer leads to its file.
+  const bool is_gone = entry.added_here && entry.title.starts_with('/') &&
+                       entry.title.find("\\x") == entry.title.npos &&
+                       !fs::exists(entry.title, error) && !error;
+  if (!is_gone && !has_changed_on_disk(library, entry)) return "";
+  return fmt::format("{} has {} since it was added, and this is its earlier text.",
+                     excerpt(entry.title, 400), is_gone ? "been deleted" : "changed");
+}
+
 void refuse_empty_folders(std::span<const StoredEntry> vanished) {
   for (const StoredEntry& entry : vanished) {
     std::error_code error;

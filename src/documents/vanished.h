@@ -19,4 +19,7 @@ void refuse_empty_folders(std::span<const StoredEntry> vanished);
 /// Whether this store added the document from a file that now has other bytes.
 bool has_changed_on_disk(Library& library, const StoredEntry& entry);
 
+/// A sentence that says so, or that the file is gone. Empty if it is as it was.
+std::string caution_about(Library& library, const StoredEntry& entry);
+
 }  // namespace kvgraft::knowledge::documents

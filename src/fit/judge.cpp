@@ -94,6 +94,11 @@ double bias_towards_yes(std::string_view asked, std::string_view restated) {
   return kBiasOfSharedWords * deposits::overlap(asked, restated);
 }
 
+// The threshold is for texts that share no words, and a question shares some with its answer.
+bool Judge::agrees(const Dialogue& dialogue) const {
+  return reader->odds_of_yes(dialogue) > threshold + kBiasOfSharedWords / 2;
+}
+
 bool Judge::finds_the_same(std::string_view asked, std::string_view restated, bool is_text) const {
   // A text also answers a question that is put more narrowly than its own, and then one order says
   // yes far more firmly. So may a trap's, but that shares most of its words.

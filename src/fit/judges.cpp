@@ -29,7 +29,7 @@ const Judge* ModelJudge::get() {
 void ModelJudge::tell_user(std::string_view why) {
   const std::scoped_lock lock(shared_.mutex_);
   if (!std::exchange(shared_.has_told_user_, true))
-    log::warn("questions in other words are declined, since {}", why);
+    log::warn("questions in other words are declined and passages go unjudged, since {}", why);
 }
 
 std::optional<double> ModelJudge::threshold() {
@@ -101,6 +101,7 @@ std::string ModelJudge::reply_to(const Dialogue& dialogue,
                          : dialogue.shared_opening > 0 ? request.prompt.boundaries.back()
                                                        : 0;
   request.most_captured = is_in_exam_ ? 0 : lasting;
+  if (pastes_ && request.owner) request.use_cache = false;
   request.use_cache |= is_in_exam_;  // Nothing of it is stored, and it has nobody's words.
   std::string reply = read(runtime, request);
   throw_if_cancelled(base_.cancel);
@@ -134,11 +135,12 @@ double ModelJudge::odds_of_yes(const Dialogue& dialogue) {
 std::string ModelJudge::next_line(const Dialogue& dialogue) {
   return reply_to(dialogue, [&](Runtime& runtime, Request& request) {
     constexpr int kMostTokens = 96;
-    request.max_tokens = kMostTokens;
+    const bool may_be_cut = dialogue.enough_tokens > 0;
+    request.max_tokens = may_be_cut ? dialogue.enough_tokens : kMostTokens;
     request.stop = {"\n"};
     const Completion completion = runtime.generate(request);
     usage_ += completion.usage;
-    return completion.finish == Finish::Length ? "" : completion.text;
+    return completion.finish == Finish::Length && !may_be_cut ? "" : completion.text;
   });
 }
 

@@ -30,9 +30,13 @@ class Judges {
 class ModelJudge : private Reader {
  public:
   /// Its requests are like `base`. Unless it `may_pull`, the default model is used only if it is
-  /// here.
-  ModelJudge(Session& session, Judges& shared, Request base, bool may_pull)
-      : session_(session), shared_(shared), base_(std::move(base)), may_pull_(may_pull) {}
+  /// here. If it `pastes`, it grafts no entry's state.
+  ModelJudge(Session& session, Judges& shared, Request base, bool may_pull, bool pastes = false)
+      : session_(session),
+        shared_(shared),
+        base_(std::move(base)),
+        may_pull_(may_pull),
+        pastes_(pastes) {}
 
   /// Null if there is none, of which the user is told once.
   const Judge* get();
@@ -54,6 +58,7 @@ class ModelJudge : private Reader {
   Judges& shared_;
   Request base_;
   bool may_pull_;
+  bool pastes_;
   bool is_in_exam_ = false;
   std::optional<Judge> judge_;
   Usage usage_;

@@ -20,6 +20,7 @@ struct Dialogue {
   std::string advice;  ///< Added to the system message for a large model, which can follow it.
   /// How many bytes of `opening` other dialogues have too. The prompt has a boundary there.
   size_t shared_opening = 0;
+  int enough_tokens = 0;       ///< If the start of a line will do, the judge stops after so many.
   size_t usual_tokens = 1024;  ///< What a model that thinks first must leave for the reply.
 };
 

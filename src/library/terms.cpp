@@ -2,6 +2,7 @@
 
 #include <unicode/brkiter.h>
 #include <unicode/normalizer2.h>
+#include <unicode/uchar.h>
 #include <unicode/uscript.h>
 
 #include <algorithm>
@@ -110,6 +111,37 @@ std::vector<std::string> sentences_of(std::string_view text) {
          segments_of<icu::BreakIterator::createSentenceInstance>(block)) {
       sentences.emplace_back(trim(sentence));
     }
+  }
+  return sentences;
+}
+
+std::vector<std::string_view> sentences_as_written(std::string_view text) {
+  constexpr size_t kShortLineBytes = 50;
+  constexpr size_t kAbbreviationBytes = 4;
+  std::string unwrapped(text);
+  const std::vector<std::string_view> lines = split_lines(text);
+  for (size_t i = 1; i < lines.size(); ++i) {
+    const std::string_view next = trim(lines[i]);
+    size_t second = 0;
+    const auto first = static_cast<UChar32>(next.empty() ? 0 : next_character(next, second));
+    const bool is_wrapped =
+        lines[i - 1].size() > kShortLineBytes ? u_isalnum(first) : u_islower(first);
+    if (is_wrapped && has_words(lines[i - 1]) && !lines[i - 1].starts_with('#'))
+      unwrapped[lines[i].data() - text.data() - 1] = ' ';
+  }
+
+  std::vector<std::string_view> sentences;
+  size_t begin = 0;
+  for (const std::string_view segment :
+       segments_of<icu::BreakIterator::createSentenceInstance>(unwrapped)) {
+    const size_t end = segment.data() + segment.size() - unwrapped.data();
+    const std::string_view word = trim(segment).substr(trim(segment).rfind(' ') + 1);
+    const bool is_abbreviated = segment.ends_with(". ") && word.size() <= kAbbreviationBytes &&
+                                (fold_case(word) != word || is_digit(word[0]));
+    if (is_abbreviated && end < text.size()) continue;
+    const std::string_view sentence = trim(text.substr(begin, end - begin));
+    if (has_words(sentence)) sentences.push_back(sentence);
+    begin = end;
   }
   return sentences;
 }

@@ -92,6 +92,9 @@ HttpReply review(const Visit& visit);
 HttpReply list_history(const Visit& visit);
 HttpReply undo(const Visit& visit);
 
+// rerank.cpp
+HttpReply rerank(const Visit& visit);
+
 // search.cpp
 HttpReply search(const Visit& visit);
 

@@ -19,6 +19,8 @@ std::string label_of(const Answer& answer) {
   if (const std::optional<Source>& source = answer.route.source) {
     label += ", from " + excerpt(source->name, kLabelNameBytes);
     if (!source->location.empty()) label += ", " + source->location;
+    if (!source->quote.empty())
+      label += fmt::format(": \"{}\"", excerpt(source->quote, kRestatedBytes));
   }
   if (answer.restated && answer.basis != Basis::Recalled)
     label += fmt::format("; it answers \"{}\"", excerpt(*answer.restated, kRestatedBytes));
@@ -94,8 +96,8 @@ HttpReply chat_from_knowledge(Fields& fields, const Visit& visit) {
 
   Json facts;
   const Json all = answer;
-  for (const char* name :
-       {"answer", "basis", "verified", "caution", "source", "restated", "arguments", "missing"})
+  for (const char* name : {"answer", "basis", "verified", "caution", "source", "quote", "sources",
+                           "restated", "arguments", "missing"})
     facts[name] = all[name];
   facts["answer_id"] = all["id"];
   const Message whole{.content = answer.completion.text + label, .reasoning = answer.reasoning};

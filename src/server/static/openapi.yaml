@@ -461,6 +461,34 @@ paths:
             application/json: {schema: {type: object}}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/rerank:
+    post:
+      operationId: rerank
+      summary: How well each text answers a query, as in llama-server
+      description: >-
+        The server's reranker answers to any model's name. With `texts` in place of `documents`,
+        the reply is the bare list, with `score` for `relevance_score`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [query]
+              properties:
+                model: {type: string}
+                query: {type: string}
+                documents: {type: array, items: {type: string}, maxItems: 2048}
+                texts: {type: array, items: {type: string}, maxItems: 2048}
+                top_n: {type: integer, minimum: 1}
+                return_documents: {type: boolean}
+      responses:
+        "200":
+          description: "`results`, best first, each with `index` and `relevance_score`."
+          content:
+            application/json: {schema: {type: [object, array]}}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/completions:
     post:
       operationId: completeText

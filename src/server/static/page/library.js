@@ -36,7 +36,7 @@ export const search = inTurn(async () => {
   const { results } = await post("search", { query, k: MOST_HITS });
   $("entries").replaceChildren();
   for (const { id, name, location, text } of results) {
-    addRow(fileName(name), location, text, () => showEntry(id, location));
+    addRow(fileName(name), location, text, () => showEntry(id, { location, text }));
   }
   endList(false, "Nothing in the library matches.");
 });
@@ -46,8 +46,8 @@ export function refreshLibrary() {
   return Promise.all([refreshStatus(), search()]);
 }
 
-const listing = (heading, text, className = "") =>
-  text?.trim() && element("section", { className }, element("h3", {}, heading), element("pre", {}, text.trim()));
+const listing = (heading, text) =>
+  text?.trim() && element("section", {}, element("h3", {}, heading), element("pre", {}, text.trim()));
 
 function describeSolution(entry) {
   const { question, template, program, sql, answer, correction, evidence, wordings = [] } = entry;
@@ -70,13 +70,21 @@ function describeSolution(entry) {
   ];
 }
 
-function describeDocument({ passages }, location) {
-  const cited = passages.findIndex((passage) => passage.location === location);
+/** A passage with the first place where it has `quote` marked. */
+function citedListing({ location, text }, quote) {
+  const at = quote ? text.indexOf(quote) : -1;
+  const parts = at < 0 ? [text] : [text.slice(0, at), element("mark", {}, quote), text.slice(at + quote.length)];
+  return element("section", { className: "cited" }, element("h3", {}, location), element("pre", {}, ...parts));
+}
+
+function describeDocument({ passages }, source) {
+  // The passages of a long page all have its location.
+  const cited = passages.findIndex(({ location, text }) => location === source?.location && source.text.endsWith(text));
   const first = Math.max(0, cited - MOST_PASSAGES / 2);
   const shown = passages.slice(first, first + MOST_PASSAGES);
   const left = passages.length - shown.length;
   return [
-    ...shown.map((passage, i) => listing(passage.location, passage.text, first + i === cited ? "cited" : "")),
+    ...shown.map((passage, i) => (first + i === cited ? citedListing(passage, source.quote) : listing(passage.location, passage.text))),
     left > 0 && quiet(`and ${count(left, "more passage")}`),
   ];
 }
@@ -95,12 +103,12 @@ export async function showChanges() {
   openDialog("History", [data.length > 0 ? changeList(data, "", onUndone) : quiet("Nothing has changed yet.")]);
 }
 
-/** Opens an entry, and in a document the passage at `location`. */
-export async function showEntry(id, location) {
+/** Opens an entry, and in a document the passage of `source`. */
+export async function showEntry(id, source) {
   const path = `knowledge/${encodeURIComponent(id)}`;
   const entry = await fetchJson(path);
   const isSolution = entry.kind === "solution";
-  const parts = isSolution ? describeSolution(entry) : describeDocument(entry, location);
+  const parts = isSolution ? describeSolution(entry) : describeDocument(entry, source);
   const onUndone = async ({ action }) => {
     await (action === "removed" ? $("entry").close() : showEntry(id));
     await refreshLibrary();
@@ -122,7 +130,7 @@ export async function showEntry(id, location) {
     $("entry").dispatchEvent(new CustomEvent("removed", { detail: entry.id }));
     await refreshLibrary();
   });
-  $("entry-body").querySelector(".cited")?.scrollIntoView();
+  ($("entry-body").querySelector("mark") ?? $("entry-body").querySelector(".cited"))?.scrollIntoView({ block: "center" });
 }
 
 export async function addFiles(files) {

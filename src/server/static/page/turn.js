@@ -37,7 +37,7 @@ function costs({ usage, timings, logits_sha256: hash, explanation = [] }, savedM
 
 function sourceLink(source) {
   const name = [fileName(source.name), source.location].filter(Boolean).join(", ");
-  return button(name, () => showEntry(source.id, source.location), { className: "source", title: source.name });
+  return button(name, () => showEntry(source.id, source), { className: "source", title: source.name });
 }
 
 export class TurnView {
@@ -76,13 +76,14 @@ export class TurnView {
       { className: "row" },
       Object.assign(tag(result.basis, `basis ${result.basis}`), { title: BASES[result.basis] }),
       tag(result.verified ? "✓ verified" : "not verified", result.verified ? "check yes" : "check"),
-      result.source && sourceLink(result.source),
+      ...(result.sources?.length ? result.sources : [result.source]).filter(Boolean).map(sourceLink),
       result.source?.attested_by && Object.assign(quiet(attribution(result.source)), { className: "quiet attested" }),
       verdict ? tag(verdict, "verdict") : this.#verdicts(),
     );
     const call = callForm(result, (...given) => this.#runAgain(...given));
     if (result.caution && result.caution !== this.turn.text) call.push(element("p", { className: "caution" }, result.caution));
-    this.#footer.replaceChildren(...call, labels, costs(result, savedMs));
+    const quotes = (result.sources ?? []).map(({ quote }) => element("blockquote", { className: "quote" }, quote));
+    this.#footer.replaceChildren(...quotes, ...call, labels, costs(result, savedMs));
   }
 
   /** The turn becomes one that asked the restated question, which the next may follow on from. */
