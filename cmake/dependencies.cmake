@@ -15,6 +15,7 @@ if(missing)
 endif()
 find_package(ICU REQUIRED COMPONENTS uc i18n)
 pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
+pkg_check_modules(pq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
@@ -34,6 +35,7 @@ target_link_libraries(kvgraft_internals INTERFACE
   llama
   nlohmann_json::nlohmann_json
   OpenSSL::Crypto
+  PkgConfig::pq
   PkgConfig::seccomp
   PkgConfig::xxhash
   PkgConfig::zstd

@@ -1,6 +1,6 @@
 # The targets under seeded mutations, as an ordinary test. fuzz/run builds them for libFuzzer.
 add_executable(fuzz_test
-  blocks.cpp bundles.cpp safetensors.cpp task_files.cpp templates.cpp properties_test.cpp)
+  blocks.cpp bundles.cpp safetensors.cpp tables.cpp task_files.cpp templates.cpp properties_test.cpp)
 set_target_properties(fuzz_test PROPERTIES UNITY_BUILD ON)
 kvgraft_use_headers(fuzz_test test_headers)
 target_link_libraries(fuzz_test PRIVATE kvgraft_upkeep test_support)

@@ -52,6 +52,7 @@ void expect_properties(const Target& target, int rounds) {
 TEST(MutatedInput, Blocks) { expect_properties(blocks(), 5000); }
 TEST(MutatedInput, Bundles) { expect_properties(bundles(), 400); }
 TEST(MutatedInput, Safetensors) { expect_properties(safetensors(), 5000); }
+TEST(MutatedInput, Tables) { expect_properties(tables(), 5000); }
 TEST(MutatedInput, TaskFiles) { expect_properties(task_files(), 5000); }
 TEST(MutatedInput, Templates) { expect_properties(templates(), 5000); }
 

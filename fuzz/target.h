@@ -33,6 +33,7 @@ inline void require(bool holds, const char* property) {
 Target blocks();
 Target bundles();
 Target safetensors();
+Target tables();
 Target task_files();
 Target templates();
 

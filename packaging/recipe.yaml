@@ -41,6 +41,7 @@ requirements:
     - libcurl >=8
     - libedit
     - libhwy 1.4.*
+    - libpq >=16
     - libseccomp
     - libsqlite >=3.51.3
     - libxml2-devel >=2.12

@@ -71,7 +71,8 @@ struct LearnOptions {
   std::string teacher;         ///< A larger model, or the URL of an OpenAI-compatible server.
   std::string teacher_model;   ///< The model to name to that server; empty for its first.
   std::string verify_with;     ///< The user's own checker: a shell command, run unsandboxed.
-  /// A SQLite, CSV or JSON file that programs and queries may read. Deposits remember it.
+  /// A SQLite, CSV, JSON or .xlsx file that programs and queries may read, or a postgresql:// URL
+  /// for queries. Deposits remember it, but not a URL's password.
   std::filesystem::path attach;
   bool confirmed = false;  ///< The user vouches for the task's answer, program or query.
   bool embed = true;       ///< False leaves the vectors for a later `Knowledge::embed`.
@@ -108,6 +109,7 @@ struct Learned {
   std::optional<Try> attempt;
   std::string proposal;         ///< The id of the item in review, if programs agreed on an answer.
   bool teacher_failed = false;  ///< Its server gave no reply, so another run may solve the task.
+  std::vector<std::string> notes;  ///< How the attached tables were read, if its query ran on them.
 };
 
 // Adding documents
@@ -137,7 +139,8 @@ struct Added {
   std::string reason;  ///< Why the file, or some of its pages, were skipped.
   size_t passages = 0;
   Usage usage;
-  std::string encoding;  ///< That a text file was read in.
+  std::string encoding;            ///< That a text file was read in.
+  std::vector<std::string> notes;  ///< How its tables are read for queries.
 };
 
 // Asking
@@ -167,9 +170,10 @@ struct AskOptions {
   /// Receives `Answer::completion.text` piece by piece, on the caller's thread, whatever the basis.
   std::function<void(std::string_view)> on_text;
   std::function<void(size_t)> on_wait;  ///< As `Request::on_wait`.
-  bool only_known = false;  ///< Answer from a deposit that fits, or else with `Basis::None`.
-  std::string within;       ///< Use only the documents with this name or under this folder.
-  std::string today;        ///< The day from which "last month" is reckoned, as "2027-03-15".
+  bool only_known = false;   ///< Answer from a deposit that fits, or else with `Basis::None`.
+  std::string within;        ///< Use only the documents with this name or under this folder.
+  std::string today;         ///< The day from which "last month" is reckoned, as "2027-03-15".
+  bool aligns_rows = false;  ///< The text shows a query's rows in columns, under their names.
 };
 
 enum class Basis { Recalled, Rebound, Adapted, Document, Model, None };
@@ -213,7 +217,8 @@ struct Answer {
 
   std::string id;       ///< Names it for `confirm` and `reject_answer`. Empty if it was not kept.
   std::string caution;  ///< Why a deposit's label does not hold for it, if that is so.
-  bool needs_a_question = false;  ///< To be confirmed: its own refers to the turns before it.
+  bool needs_a_question = false;   ///< To be confirmed: its own refers to the turns before it.
+  std::vector<std::string> notes;  ///< On rows and cells of a file that its query did not count.
 };
 
 /// How the deposits did on questions whose answers are known.
@@ -415,6 +420,10 @@ class Knowledge {
   /// be "*" for all that read a file of its name, provided that they read the same one.
   size_t attach(const std::filesystem::path& file, const Call& call = {},
                 std::string_view as = "*");
+  /// How an attached file's tables are read: each column's type, and what is left out or unclear.
+  /// An `encoding` is remembered for the file. Throws InvalidInput if it has no tables to read.
+  std::vector<std::string> notes_on(const std::filesystem::path& file, const Call& call = {},
+                                    std::string_view encoding = "");
 
   /// Computes the vectors that entries lack, so that they are found by meaning.
   void embed(const Call& call = {});
@@ -450,8 +459,9 @@ struct TaskRecord {
   std::string error;  ///< Empty if `task` is good.
 };
 
-/// Reads JSON Lines, a JSON array, CSV or TSV, in any usual encoding. Throws InvalidInput only if
-/// `bytes` is none of these. With `questions_only`, no other field is read or checked.
+/// Reads JSON Lines, a JSON array, CSV or TSV in any usual encoding, or a workbook. Throws
+/// InvalidInput only if `bytes` is none of these. With `questions_only`, no other field is read or
+/// checked.
 std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only = false,
                                     std::string_view encoding = "");
 

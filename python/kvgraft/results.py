@@ -117,6 +117,7 @@ class Answer(Completion):
     tests: str | None
     columns: list[str] | None
     rows: list[list[int | float | str | None]] | None
+    notes: list[str] | None
     explanation: list[str]
     reasoning: str | None
 
@@ -141,6 +142,7 @@ class Learned(Attested):
     attempt: Attempt | None = None
     proposal: str | None = None
     teacher_failed: bool = False
+    notes: list[str] | None = None
 
 
 class Mistake(Result):
@@ -168,6 +170,7 @@ class Added(Result):
     usage: Usage
     reason: str | None = None
     encoding: str | None = None
+    notes: list[str] | None = None
 
 
 class Feedback(Result):

@@ -11,6 +11,7 @@
 #include "learning/tasks.h"
 #include "learning/verifier.h"
 #include "review/waiting.h"
+#include "tables/rows.h"
 #include "values/answers.h"
 #include "values/numbers.h"
 #include "values/numerals.h"

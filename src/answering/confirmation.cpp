@@ -104,8 +104,8 @@ Feedback Confirmation::propose() {
     told_.answer = wording_for(known).result;
   }
   if (!told_.task.program.empty() && told_.answer.empty()) {
-    const Verdict verdict = verify({.question = question_}, told_.task.program, "",
-                                   {.cancel = session_.request().cancel}, true);
+    const Verdict verdict =
+        verify({.question = question_}, told_.task.program, "", limits_of(session_), true);
     if (!verdict.passed())
       fail(ErrorKind::InvalidInput, "it cannot be proposed: {}", verdict.reason);
     told_.answer = verdict.answer;
@@ -159,8 +159,8 @@ Feedback Confirmation::of_text(const std::string& text) {
 std::optional<Feedback> Confirmation::beside_code(const Fit& fit, Deposit& text) {
   Deposit code = fit.deposit;
   code.drop_correction();
-  const Result result = run(code, fit.signature, fit.arguments,
-                            {.cancel = session_.request().cancel}, options_.run_programs);
+  const Result result =
+      run(code, fit.signature, fit.arguments, limits_of(session_), options_.run_programs);
   if (!result.answer) return std::nullopt;
   const bool is_own = fit.basis == Basis::Recalled && !fit.confirmed;
   const bool agrees = states(text.answer, *result.answer);
@@ -224,7 +224,8 @@ Feedback Confirmation::as_wording_of(const Deposit& known, const std::string& sp
                      act);
   }
   // The person has seen what it gives on this file.
-  if (!std::exchange(now.is_its_file, true)) deposits::keep_path(library_, now);
+  now.is_its_file = now.knows_types = true;
+  if (!now.path.empty()) deposits::keep_path(library_, now);
   transaction.commit();
   deposits::embed(session_);
   return {known.id, true,
@@ -237,7 +238,7 @@ std::optional<Fit> Confirmation::fit_by(const Deposit& known, const std::string&
   const auto candidate = pattern.empty()
                              ? std::nullopt
                              : candidate_of(session_, {known, Ruling{.pattern = pattern}}, how_);
-  Question question(question_, how_.today, {.cancel = session_.request().cancel});
+  Question question(question_, how_.today, limits_of(session_));
   const auto reading = candidate ? read_same_wording(*candidate, question, true) : std::nullopt;
   return reading ? std::optional(fit_of(*candidate, *reading, question, Basis::Recalled))
                  : std::nullopt;
@@ -250,8 +251,8 @@ Confirmation::Wording Confirmation::wording_for(const Deposit& known) {
     fit = fit_on_a_persons_word(session_, known, question_, how_);
   Ruling wording{question_hash(question_), Ruling::Verdict::Confirmed, question_, fit->pattern};
   wording.stamp = known.stamp();
-  const Result result = run(known, fit->signature, fit->arguments,
-                            {.cancel = session_.request().cancel}, options_.run_programs);
+  const Result result =
+      run(known, fit->signature, fit->arguments, limits_of(session_), options_.run_programs);
   if (!result.answer) fail(ErrorKind::InvalidInput, "{}", result.explanation);
   const bool is_fixed = !known.runs_afresh() && !fit->depends_on_today;
   if (is_fixed && fit->arguments != fit->signature.example()) wording.answer = *result.answer;

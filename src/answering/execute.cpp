@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "answering/guess.h"
 #include "answering/label.h"
 #include "answering/replies.h"
 #include "base/error.h"
@@ -33,8 +34,10 @@ class Execution {
       : session_(session),
         task_{.question = std::string(question)},
         options_(options),
-        limits_{.cancel = session.request().cancel, .family = *session.request().tenant},
-        replies_(session, options) {}
+        limits_(limits_of(session)),
+        replies_(session, options) {
+    limits_.family = *session.request().tenant;
+  }
 
   Executed run(Plan plan) && {
     Attempt last;
@@ -45,6 +48,7 @@ class Execution {
       last.completion.finish = Finish::Cancelled;
     }
     if (!last.remark.empty()) explain(last.remark);
+    if (options_.aligns_rows) align_rows(last);
     if (options_.on_text && !replies_.has_streamed() && !last.completion.text.empty()) {
       options_.on_text(last.completion.text);
     }
@@ -55,6 +59,7 @@ class Execution {
     answer_.completion.usage += captured_;
     answer_.rows = std::move(last.rows);
     answer_.columns = std::move(last.columns);
+    answer_.notes = std::move(last.notes);
     answer_.reasoning = std::move(last.reasoning);
     return std::move(done_);
   }
@@ -76,6 +81,7 @@ class Execution {
     told.task = last.code;
     if (route.source || route.nearest)
       told.source = route.source ? route.source->id : route.nearest->id;
+    if (!guessed_from_.empty()) told.source = guessed_from_;
     if (route.source && answer_.basis != Basis::Document) told.deposit = told.source;
     if (fit_ && route.source) told.stamp = fit_->deposit.answer_stamp();
     done_.is_a_miss &= !route.source;
@@ -146,6 +152,7 @@ class Execution {
     answer_.restated = fit.restated;
     answer_.arguments = dump_json(fit.signature.json_of(fit.arguments));
     fit_ = fit;
+    fit_->deposit.knows_types |= !result.is_retyped;
     done_.told.pattern = fit.pattern;
     if (fit.pattern.empty()) {
       done_.told.asked = task_.question;
@@ -182,7 +189,8 @@ class Execution {
     return {.completion = Completion{.text = result.answer.value_or(result.explanation)},
             .answer = result.answer,
             .rows = result.rows,
-            .columns = result.columns};
+            .columns = result.columns,
+            .notes = result.notes};
   }
 
   /// Runs the user's checker, if there is one, and records its result.
@@ -277,13 +285,6 @@ class Execution {
     });
   }
 
-  static void report_failure(Attempt& attempt, std::string_view what, std::string_view why) {
-    attempt.answer.reset();
-    attempt.completion.text =
-        fmt::format("There is no answer: the {} that the model wrote failed ({}).", what, why);
-    attempt.remark = fmt::format("The {} failed: {}.", what, why);
-  }
-
   void run_program(Attempt& attempt, const Task& task, const std::string& program, bool prints) {
     if (attempt.completion.finish == Finish::Length)
       return report_failure(attempt, "program", "it was cut off");
@@ -312,34 +313,24 @@ class Execution {
   // Without a deposit
 
   Attempt take(const Plan::GuessQuery& guess) {
-    const std::filesystem::path& file = guess.near.front().path;
-    Dataset data(file, limits_);
-    const Dialogue dialogue = query_dialogue(data.describe(), example_queries(guess.near, file),
-                                             task_.question, options_.history);
+    const auto check = [&](Attempt& attempt) { checker_accepts(attempt.code.sql, attempt); };
+    std::optional<Attempt> guessed;
+    try {
+      guessed = guess_query(replies_, done_.told.path, limits_, task_.question, options_.history,
+                            guess.near, check);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::InvalidInput && error.kind() != ErrorKind::NotFound) throw;
+      return take(Plan::Decline{fmt::format("There is no answer: {}.", error.what())});
+    }
+    const bool finds_nothing = !guessed || (guessed->rows && guessed->rows->empty());
+    if (finds_nothing && !guess.passages.empty()) return take(Plan::Read{guess.passages});
+    if (!guessed) return take(Plan::Bare());
     answer_.basis = Basis::Model;
-    Request request = replies_.request_for(dialogue);
-    // Stored, the examples' text would outlive the removal of their deposits.
-    request.most_captured = 0;
-    bool reads_a_table = true;
-    Attempt guessed = replies_.vote(std::move(request), false, [&](Attempt& attempt) {
-      if (attempt.completion.finish == Finish::Length)
-        return report_failure(attempt, "query", "it was cut off");
-      const std::string sql(trim(opened_code(dialogue.opening + attempt.completion.text)));
-      Dataset::Result result = data.query(sql);
-      if (!result.error.empty()) return report_failure(attempt, "query", result.error);
-      reads_a_table = result.reads_a_table;
-      attempt.code.sql = sql;
-      attempt.answer = text_of(result.rows);
-      attempt.rows = std::move(result.rows);
-      attempt.columns = std::move(result.names);
-      attempt.completion.text =
-          fmt::format("No deposit fits, so this query is the model's guess:\n{}\n{}",
-                      fenced(sql, "sql"), *attempt.answer);
-      checker_accepts(sql, attempt);
-    });
-    if (!reads_a_table) return take(Plan::Bare());  // The question is not about the data.
-    explain("The model guessed a query, after the nearest ones.");
-    return guessed;
+    answer_.route.source.reset();
+    guessed_from_ = guess.document;
+    explain(guess.near.empty() ? "The model guessed a query."
+                               : "The model guessed a query, after the nearest ones.");
+    return std::move(*guessed);
   }
 
   Attempt take(const Plan::Read& read) {
@@ -386,6 +377,7 @@ class Execution {
   Usage captured_;
   std::optional<Fit> fit_;  // That answered.
   bool is_prose_ = false;
+  std::string guessed_from_;  // The document whose table a guessed query read.
   Executed done_;
   Answer& answer_ = done_.answer;
 };

@@ -30,6 +30,9 @@
 #include "library/removal.h"
 #include "library/session.h"
 #include "runtime/resources.h"
+#include "tables/added.h"
+#include "tables/copy.h"
+#include "tables/dataset.h"
 
 namespace kvgraft {
 
@@ -176,13 +179,18 @@ std::vector<Try> Knowledge::try_out(std::string_view question, const TryOptions&
 void Knowledge::add(std::span<const std::filesystem::path> paths, const AddOptions& options,
                     const std::function<void(const Added&)>& report, const Call& call) {
   Impl::Session session(*impl_, call);
-  knowledge::documents::add(session, paths, options, report);
+  knowledge::documents::add(session, paths, options, [&](Added added) {
+    added.notes = knowledge::tables::add_table(session, added, options.encoding);
+    report(added);
+  });
   if (options.embed) knowledge::deposits::embed(session);
 }
 
 Added Knowledge::add(const Upload& upload, const AddOptions& options, const Call& call) {
   Impl::Session session(*impl_, call);
-  return knowledge::documents::add(session, upload, options);
+  Added added = knowledge::documents::add(session, upload, options);
+  added.notes = knowledge::tables::add_table(session, added, options.encoding, &upload);
+  return added;
 }
 
 Route Knowledge::route(std::string_view question, const Call& call, const AskOptions& options) {
@@ -253,7 +261,16 @@ size_t Knowledge::attach(const std::filesystem::path& file, const Call& call, st
   const std::filesystem::path path = knowledge::deposits::attachable(file);
   Impl::Session session(*impl_, call);
   if (!session.has_library()) return 0;
-  return knowledge::deposits::attach(session.library(), path, as, {.cancel = call.cancel});
+  return knowledge::deposits::attach(session.library(), path, as, knowledge::limits_of(session));
+}
+
+std::vector<std::string> Knowledge::notes_on(const std::filesystem::path& file, const Call& call,
+                                             std::string_view encoding) {
+  const std::filesystem::path path = knowledge::deposits::attachable(file);
+  Impl::Session session(*impl_, call);
+  const knowledge::Limits limits = knowledge::limits_of(session);
+  knowledge::tables::keep_encoding(path, encoding, limits);
+  return knowledge::Dataset(path, limits).report();
 }
 
 void Knowledge::embed(const Call& call) {
@@ -290,7 +307,7 @@ Json Knowledge::show(std::string_view id, const Call& call, bool run_programs) {
          knowledge::deposits::rejected_questions(library, *deposit, SIZE_MAX))
       shown["rejected"].push_back(question);
     const knowledge::Signature signature =
-        signature_of(library, *deposit, {.cancel = call.cancel}, run_programs);
+        signature_of(library, *deposit, knowledge::limits_of(session), run_programs);
     shown["template"] = signature.with_names(signature.question);
     shown["arguments"] = signature.json_of(signature.example());
     shown["parameters"] = signature.schemas();

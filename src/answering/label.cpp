@@ -57,6 +57,12 @@ std::string doubt_about(Library& library, const Fit& fit, const Answer& answer) 
     return fmt::format("{} may have been written for another {}.", deposit.id,
                        excerpt(deposit.file));
   }
+  if (!deposit.knows_types) {
+    return fmt::format(
+        "{} may have been written for the cells of {} as text, and they now have types; check its "
+        "query, and confirm it again.",
+        deposit.id, excerpt(deposit.file));
+  }
   // A person vouched for the code, whatever it gives; the other checks were of the old answer.
   if (!is_own || deposit.verifier.by_person) return "";
   return fmt::format("The answer has changed since it was {}.", excerpt(deposit.answer));

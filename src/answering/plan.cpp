@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "answering/guess.h"
 #include "answering/label.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -31,10 +32,10 @@ Plan plan_for(Session& session, std::string_view question, const AskOptions& opt
   });
   if (fits.empty()) {
     const bool goes_on = !bar || (bar->has_lapsed && !question.empty());
-    Plan other = goes_on
-                     ? plan_without_deposit(session, question, options, std::move(fitting.near),
-                                            std::move(fitting.explanation))
-                     : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
+    Plan other =
+        goes_on ? plan_without_deposit(session, question, options, std::move(fitting.near),
+                                       std::move(fitting.explanation), std::move(fitting.obstacle))
+                : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
     if (!bar) return other;
     other.caution = bar->why;
     other.route.nearest = barred;
@@ -75,6 +76,8 @@ Option argument_for(const Candidate& candidate, const Parameter& parameter, cons
     if ((one.span.begin == 0 || has_a_sign) && one.end == all.end && !one.is_misspelled)
       return std::move(option);
   }
+  if (const auto obstacle = text.obstacle_to(candidate.deposit))
+    fail(ErrorKind::InvalidInput, "{}", *obstacle);
   const std::string like = parameter.columns.empty()
                                ? "like " + parameter.example
                                : "a value of " + parameter.columns[0].expression;
@@ -110,7 +113,8 @@ Plan plan_by_wording(Session& session, std::string_view question, const AskOptio
 }
 
 Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
-                          std::vector<Deposit> near, std::vector<std::string> explanation) {
+                          std::vector<Deposit> near, std::vector<std::string> explanation,
+                          std::optional<std::string> obstacle) {
   Plan chosen{Plan::Decline{"No deposit answers this question."},
               Route{.explanation = std::move(explanation)}};
   chosen.is_a_miss = true;
@@ -118,7 +122,8 @@ Plan plan_without_deposit(Session& session, std::string_view question, const Ask
   if (!near.empty()) route.nearest = near.front().source();
   if (!near.empty() && near.front().is(Body::Kind::Query)) chosen.file = near.front().path;
   // Without its file, a deposit cannot even tell which of a question's words are values.
-  const std::optional<std::string> lack = near.empty() ? std::nullopt : near.front().lack_of_file();
+  std::optional<std::string> lack = near.empty() ? std::nullopt : near.front().lack_of_file();
+  if (!lack) lack = std::move(obstacle);
   if (lack) chosen.step = Plan::Decline{*lack};
   if (options.only_known) return chosen;
 
@@ -127,8 +132,18 @@ Plan plan_without_deposit(Session& session, std::string_view question, const Ask
   std::ranges::move(found.explanation, std::back_inserter(route.explanation));
   const bool insists = options.via != Via::Auto && options.within.empty();
   const bool may_guess = !near.empty() && options.run_programs;
-  if (!found.passages.empty()) {
-    route.source = found.passages.front().source;
+  const bool may_imitate = may_guess && near.front().is(Body::Kind::Program) &&
+                           is_a_worked_example(near.front()) && options.history.empty() &&
+                           asks_for_a_number(question);
+  const bool may_query = !found.passages.empty() || (!lack && !may_imitate);
+  if (!found.passages.empty()) route.source = found.passages.front().source;
+  if (const auto table = may_query ? added_table_for(session.library(), question, options,
+                                                     route.source, chosen.file)
+                                   : std::nullopt) {
+    route.explanation.push_back(fmt::format("{} is a table, so it is queried.", table->name));
+    chosen.file = table->path;
+    chosen.step = Plan::GuessQuery{std::move(near), table->id, std::move(found.passages)};
+  } else if (!found.passages.empty()) {
     chosen.step = Plan::Read{std::move(found.passages)};
   } else if (auto example = insists ? find_example(session, question) : std::nullopt) {
     route.source = example->source();
@@ -137,9 +152,7 @@ Plan plan_without_deposit(Session& session, std::string_view question, const Ask
     return chosen;
   } else if (may_guess && near.front().is(Body::Kind::Query)) {
     chosen.step = Plan::GuessQuery{std::move(near)};
-  } else if (may_guess && near.front().is(Body::Kind::Program) &&
-             is_a_worked_example(near.front()) && options.history.empty() &&
-             asks_for_a_number(question)) {
+  } else if (may_imitate) {
     chosen.step = Plan::Imitate{std::move(near.front())};
   } else {
     if (near.empty()) route.explanation.emplace_back("Nothing in the library is relevant.");
@@ -169,7 +182,7 @@ Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,
                                     : dump_json(given);
     if (given.is_null() || written.empty()) continue;
     if (written.size() > kMaxQuestionBytes) fail(ErrorKind::InvalidInput, "{} is too long", name);
-    Question text(written, how.today, {.cancel = session.request().cancel});
+    Question text(written, how.today, limits_of(session));
     const Option option = argument_for(candidate, *parameter, given, text);
     if (const auto objection = objection_to(*parameter, option.value))
       fail(ErrorKind::InvalidInput, "{}", *objection);

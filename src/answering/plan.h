@@ -31,9 +31,11 @@ struct Plan {
     Deposit example;
     bool is_cited = false;
   };
-  /// The model writes a query after those of the nearest deposits.
+  /// The model writes a query on `file`, after those of any deposits that are near.
   struct GuessQuery {
     std::vector<Deposit> near;
+    std::string document;  ///< The id under which the file was added, if it was.
+    std::vector<documents::Passage> passages;  ///< To read, if the query finds nothing.
   };
   struct Decline {
     std::string text;
@@ -43,7 +45,7 @@ struct Plan {
   Route route;
   std::string caution;         ///< Why a deposit that fits was passed over.
   bool is_a_miss = false;      ///< No deposit fits.
-  std::filesystem::path file;  ///< That the nearest deposit queries, if none fits.
+  std::filesystem::path file;  ///< That a guess or the nearest deposit queries, if none fits.
 };
 
 FitOptions fit_options(const AskOptions& options, ModelJudge& judge);
@@ -55,9 +57,11 @@ Plan plan(Session& session, ModelJudge& judge, std::string_view question,
 /// The same, as far as recall and the same wording go. No model runs.
 Plan plan_by_wording(Session& session, std::string_view question, const AskOptions& options);
 
-/// The plan for a question that no deposit answers, though these are `near`.
+/// The plan for a question that no deposit answers, though these are `near`. The `obstacle` is as
+/// in Fitting.
 Plan plan_without_deposit(Session& session, std::string_view question, const AskOptions& options,
-                          std::vector<Deposit> near, std::vector<std::string> explanation);
+                          std::vector<Deposit> near, std::vector<std::string> explanation,
+                          std::optional<std::string> obstacle = {});
 
 /// The plan for one deposit on these arguments, a JSON object. Throws InvalidInput.
 Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,

@@ -7,6 +7,7 @@
 #include "learning/solver.h"
 #include "learning/vote.h"
 #include "runtime/reply_text.h"
+#include "tables/rows.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -15,6 +16,22 @@ namespace {
 constexpr size_t kQuietTokens = 16;
 
 }  // namespace
+
+void report_failure(Attempt& attempt, std::string_view what, std::string_view why) {
+  attempt.answer.reset();
+  attempt.completion.text =
+      fmt::format("There is no answer: the {} that the model wrote failed ({}).", what, why);
+  attempt.remark = fmt::format("The {} failed: {}.", what, why);
+}
+
+void align_rows(Attempt& attempt) {
+  std::string& text = attempt.completion.text;
+  if (!attempt.rows || !attempt.answer || attempt.rows->size() * attempt.columns.size() <= 1 ||
+      !text.ends_with(*attempt.answer))
+    return;
+  text.replace(text.size() - attempt.answer->size(), text.npos,
+               table_of(attempt.columns, *attempt.rows));
+}
 
 Request Replies::base_request() const {
   Request request = session_.request();

@@ -20,8 +20,15 @@ struct Attempt {
   Task code = Task();  ///< The program or query that gave the answer, if one did.
   std::optional<Rows> rows;
   std::vector<std::string> columns;
+  std::vector<std::string> notes;
   std::string reasoning;  ///< What the model thought first. It is not in the completion's text.
 };
+
+/// Takes its answer away, as the program or query that the model wrote has failed.
+void report_failure(Attempt& attempt, std::string_view what, std::string_view why);
+
+/// Shows its rows as a table in its text, unless they are one cell.
+void align_rows(Attempt& attempt);
 
 /// Gets the model's replies to one question, under the caller's options.
 class Replies {

@@ -97,6 +97,7 @@ void to_json(Json& json, const Learned& learned) {
   add_if_any(json, "proposal", learned.proposal);
   if (learned.teacher_failed) json["teacher_failed"] = true;
   if (!learned.doubts.empty()) json["doubts"] = learned.doubts;
+  if (!learned.notes.empty()) json["notes"] = learned.notes;
   json["usage"] = learned.usage;
 }
 
@@ -104,6 +105,7 @@ void to_json(Json& json, const Added& added) {
   json = {{"id", or_null(added.id)}, {"name", added.name}, {"status", to_string(added.status)}};
   add_if_any(json, "reason", added.reason);
   add_if_any(json, "encoding", added.encoding);
+  if (!added.notes.empty()) json["notes"] = added.notes;
   json["passages"] = added.passages;
   json["usage"] = added.usage;
 }
@@ -135,6 +137,7 @@ void to_json(Json& json, const Answer& answer) {
   json["tests"] = or_null(answer.tests);
   json["columns"] = answer.rows ? Json(answer.columns) : Json();
   json["rows"] = answer.rows ? json_of(*answer.rows) : Json();
+  json["notes"] = answer.notes.empty() ? Json() : Json(answer.notes);
   json["reasoning"] = or_null(answer.reasoning);
   json.update(Json(answer.completion));
 }

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/provenance.h"
 #include "cli/shared_flags.h"
 #include "kvgraft/knowledge.h"
 
@@ -36,7 +37,8 @@ void print(const Added& added, bool json) {
     std::cout << fmt::format("  ({}{})", count_of(added.passages, "passage", "passages"),
                              added.encoding == "UTF-8" ? "" : ", read as " + added.encoding);
   }
-  std::cout << '\n' << std::flush;
+  std::cout << '\n';
+  print_notes(added.notes);
 }
 
 int add(const Globals& globals, const AddFlags& flags) {

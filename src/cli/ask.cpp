@@ -1,7 +1,9 @@
 // The commands that answer from the knowledge: ask, route and call.
 
 #include <fmt/format.h>
+#include <unistd.h>
 
+#include <array>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -14,6 +16,7 @@
 #include "cli/provenance.h"
 #include "cli/records.h"
 #include "cli/shared_flags.h"
+#include "tables/rows.h"
 
 namespace kvgraft::cli {
 namespace {
@@ -22,6 +25,7 @@ struct AskFlags {
   std::optional<std::string> question;
   std::string batch;
   bool explain = false;
+  bool csv = false;
   AskOptions options;
 };
 
@@ -70,8 +74,35 @@ void print_steps(const Route& route, const AskFlags& flags) {
   for (const std::string& step : route.explanation) std::cerr << "  " << step << '\n';
 }
 
+/// Standard output gets nothing but the table. An answer that has no rows is its one cell.
+void print_csv(const Answer& answer) {
+  std::string_view text = answer.completion.text;
+  if (answer.answer) {
+    std::cout << (answer.rows
+                      ? knowledge::csv_of(answer.columns, *answer.rows)
+                      : knowledge::csv_of(std::array{std::string("answer")}, {{*answer.answer}}));
+    if (text.ends_with(*answer.answer)) text.remove_suffix(answer.answer->size());
+  }
+  if (!trim(text).empty()) std::cerr << trim(text) << '\n';
+}
+
+CLI::Option* add_csv_flag(CLI::App& app, AskFlags& flags) {
+  return app.add_flag("--csv", flags.csv, "Print a query's rows under their header, as CSV");
+}
+
+/// What a script reads keeps one form, whatever a terminal shows.
+AskOptions options_for(const Globals& globals, const AskFlags& flags) {
+  if (flags.csv && globals.json) fail(ErrorKind::InvalidInput, "give --csv or --json, not both");
+  AskOptions options = flags.options;
+  options.aligns_rows = !flags.csv && !globals.json && ::isatty(STDOUT_FILENO) != 0;
+  return options;
+}
+
 void print_answer(const Answer& answer, const AskFlags& flags) {
-  if (flags.batch.empty()) {
+  if (flags.csv) {
+    print_csv(answer);
+    print_provenance(answer, flags.options.via);
+  } else if (flags.batch.empty()) {
     if (!answer.completion.text.ends_with('\n')) std::cout << '\n';
     print_provenance(answer, flags.options.via);
   } else {
@@ -80,14 +111,15 @@ void print_answer(const Answer& answer, const AskFlags& flags) {
                              collapse_spaces(answer.answer.value_or("-")),
                              collapse_spaces(answer.restated.value_or("-")))
               << std::flush;
+    print_notes(answer.notes);
   }
   print_steps(answer.route, flags);
 }
 
 int ask(const Globals& globals, const AskFlags& flags) {
   Knowledge knowledge(globals.options);
-  AskOptions options = flags.options;
-  if (!globals.json && flags.batch.empty()) {
+  AskOptions options = options_for(globals, flags);
+  if (!globals.json && !flags.csv && flags.batch.empty()) {
     options.on_text = [](std::string_view text) { std::cout << text << std::flush; };
   }
   return for_each_question(globals, flags, "asking", [&](const std::string& question) -> Printer {
@@ -131,10 +163,10 @@ int call(const Globals& globals, const CallFlags& flags) {
     if (arguments.contains(name)) fail(ErrorKind::InvalidInput, "{} is given twice", excerpt(name));
     arguments[name] = argument.substr(equals + 1);
   }
-  const Answer answer =
-      Knowledge(globals.options)
-          .call(flags.id, dump_json(arguments), flags.options, {.cancel = globals.interrupted});
-  if (!globals.json) std::cout << answer.completion.text;
+  const Answer answer = Knowledge(globals.options)
+                            .call(flags.id, dump_json(arguments), options_for(globals, flags),
+                                  {.cancel = globals.interrupted});
+  if (!globals.json && !flags.csv) std::cout << answer.completion.text;
   globals.json ? print_result(answer, flags) : print_answer(answer, flags);
   return 0;
 }
@@ -149,6 +181,7 @@ Command call_command() {
         ->type_name("NAME=VALUE");
     app.add_flag("--explain", flags->explain, "Show each step that led to the result");
     add_today_flag(app, flags->options.today);
+    add_csv_flag(app, *flags);
     return [flags](const Globals& globals) { return call(globals, *flags); };
   };
   return {"call", "Run a deposit on named values, with no search and no model",
@@ -160,6 +193,7 @@ Command ask_command() {
     const auto flags = std::make_shared<AskFlags>();
     AskOptions& options = flags->options;
     add_question_flags(app, *flags);
+    add_csv_flag(app, *flags)->excludes("--batch");
     app.add_option_function<std::string>(
            "--via", [&options](const std::string& name) { options.via = parse_via(name); },
            "graft: always use the model; paste: the same with no state; bare: no knowledge")

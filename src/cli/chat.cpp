@@ -156,6 +156,7 @@ class Chat {
   void reply_to(const std::string& message, const std::stop_token& cancel) {
     AskOptions options = flags_.options;
     if (!globals_.json) {
+      options.aligns_rows = ::isatty(STDOUT_FILENO) != 0;
       options.on_text = [](std::string_view text) { std::cout << text << std::flush; };
     }
     size_t shown = transcript_.turns_to_show();

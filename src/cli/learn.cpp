@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/provenance.h"
 #include "cli/records.h"
 #include "cli/shared_flags.h"
 
@@ -44,6 +45,18 @@ void print(const Learned& learned) {
     std::cerr << "  " << doubt << "; see --confirmed, or declare its arguments\n";
 }
 
+/// A program may read any file, so one that has no tables is refused only by a query.
+std::vector<std::string> notes_on_attached(Knowledge& knowledge, const Globals& globals,
+                                           const LearnFlags& flags) try {
+  return knowledge.notes_on(flags.options.attach, {.cancel = globals.interrupted},
+                            globals.encoding);
+} catch (const Error& error) {
+  if (std::error_code ignored; error.kind() != ErrorKind::InvalidInput ||
+                               !std::filesystem::is_regular_file(flags.options.attach, ignored))
+    throw;
+  return {fmt::format("Only a program can use it, since a query {}.", error.what())};
+}
+
 int learn(const Globals& globals, const LearnFlags& flags) {
   Options settings = globals.options;
   if (flags.options.solve) {
@@ -52,11 +65,14 @@ int learn(const Globals& globals, const LearnFlags& flags) {
   }
   Knowledge knowledge(settings);
   if (!flags.options.attach.empty()) {
+    const std::vector<std::string> notes = notes_on_attached(knowledge, globals, flags);
+    print_notes(notes);
     const size_t attached =
         knowledge.attach(flags.options.attach, {.cancel = globals.interrupted},
                          flags.as.empty() && flags.file.empty() ? "*" : flags.as);
     if (attached > 0 || flags.file.empty())
       log::info("attached the file to {}", count_of(attached, "deposit", "deposits"));
+    if (flags.file.empty() && globals.json) print_json({{"attached", attached}, {"notes", notes}});
     if (flags.file.empty()) return 0;
   }
   if (flags.file.empty()) fail(ErrorKind::InvalidInput, "give a task file, or --attach FILE");
@@ -102,8 +118,9 @@ Command learn_command() {
   const auto setup = [](CLI::App& app) -> Action {
     const auto flags = std::make_shared<LearnFlags>();
     LearnOptions& options = flags->options;
-    app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or TSV; - for stdin");
-    app.add_option("--attach", options.attach, "SQLite, CSV or JSON file that the tasks may read")
+    app.add_option("file", flags->file, "Tasks as JSON Lines, JSON, CSV or .xlsx; - for stdin");
+    app.add_option("--attach", options.attach,
+                   "SQLite, CSV, JSON or .xlsx file, or postgresql:// URL, to read")
         ->type_name("FILE");
     app.add_option("--as", flags->as, "Attach it to this deposit, and those with the same file")
         ->type_name("ID")

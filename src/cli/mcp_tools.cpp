@@ -69,7 +69,7 @@ Json brief(const Json& answer) {
   Json result;
   for (const char* field :
        {"id", "answer", "text", "basis", "verified", "checked_by", "caution", "restated",
-        "arguments", "missing", "source", "nearest", "columns", "rows"}) {
+        "arguments", "missing", "source", "nearest", "columns", "rows", "notes"}) {
     result[field] = answer.at(field);
   }
   return result;

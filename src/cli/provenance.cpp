@@ -18,13 +18,21 @@ std::string attribution(const Attestation& attestation) {
       trim(fmt::format("{} {}", to_string(attestation.attested_by), excerpt(attestation.by))));
 }
 
+void print_notes(const std::vector<std::string>& notes) {
+  constexpr size_t kShownBytes = 4000;
+  std::cout.flush();
+  for (const std::string& note : notes) std::cerr << "  " << excerpt(note, kShownBytes) << '\n';
+}
+
 namespace {
 
 std::string provenance(const Answer& answer, Via via) {
   const Completion& completion = answer.completion;
   std::string line(to_string(answer.basis));
   if (answer.route.source) line += " from " + citation(answer.route.source);
-  if (!answer.route.source && via != Via::Bare) {
+  const bool is_a_guess_alone = answer.rows && !answer.route.source && !answer.route.nearest;
+  if (is_a_guess_alone) line += ", by a query";
+  if (!answer.route.source && via != Via::Bare && !is_a_guess_alone) {
     line += !answer.route.nearest    ? ", as nothing in the library is relevant"
             : answer.missing.empty() ? ", as the nearest deposit, " +
                                            citation(answer.route.nearest) + ", does not answer it"
@@ -44,7 +52,7 @@ std::string provenance(const Answer& answer, Via via) {
 
 void print_provenance(const Answer& answer, Via via) {
   constexpr size_t kShownBytes = 2000;
-  std::cout.flush();
+  print_notes(answer.notes);
   if (answer.restated && answer.basis != Basis::Recalled)
     std::cerr << "This answers: " << excerpt(*answer.restated, kShownBytes) << '\n';
   if (!answer.caution.empty() && answer.caution != answer.completion.text)

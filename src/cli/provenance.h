@@ -7,6 +7,9 @@
 
 namespace kvgraft::cli {
 
+/// Prints notes on how a table was read, on standard error.
+void print_notes(const std::vector<std::string>& notes);
+
 /// A source's name and location, or "-" for none.
 std::string citation(const std::optional<Source>& source);
 

@@ -9,7 +9,8 @@
 /// Which file a deposit reads.
 namespace kvgraft::knowledge::deposits {
 
-/// The path by which deposits remember `file`. Throws NotFound unless it is a file.
+/// The path by which deposits remember `file`. That of a server is its URL, less the password.
+/// Throws NotFound unless it is either.
 std::filesystem::path attachable(const std::filesystem::path& file);
 
 /// Makes the file at `path` the one that the deposit was written for.

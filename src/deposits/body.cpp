@@ -11,6 +11,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "library/words.h"
+#include "tables/dataset.h"
+#include "tables/rows.h"
 #include "values/answers.h"
 #include "values/numbers.h"
 #include "values/numerals.h"
@@ -98,7 +100,9 @@ Result run_query(const Deposit& deposit, const Bound& bound, const Limits& limit
   return {.answer = text_of(result.rows),
           .code = deposit.body.code,
           .rows = std::move(result.rows),
-          .columns = std::move(result.names)};
+          .columns = std::move(result.names),
+          .notes = std::move(result.notes),
+          .is_retyped = result.is_retyped};
 }
 
 Result run_program(const Deposit& deposit, const Signature& signature, const Arguments& arguments,

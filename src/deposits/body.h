@@ -37,6 +37,8 @@ struct Result {
   std::string code;
   std::optional<Rows> rows;
   std::vector<std::string> columns;
+  std::vector<std::string> notes;  ///< As in Answer.
+  bool is_retyped = false;         ///< As in Dataset::Result.
 };
 
 /// Code runs if an argument is new or the deposit `runs_afresh`; a program only if `may_run`.

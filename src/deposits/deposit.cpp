@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "library/entry.h"
 #include "sandbox/variation.h"
+#include "tables/postgres_url.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -71,7 +72,8 @@ size_t Deposit::answer_lines() const {
 }
 
 std::optional<std::string> Deposit::lack_of_file() const {
-  if (std::error_code error; file.empty() || std::filesystem::is_regular_file(path, error))
+  if (std::error_code error;
+      file.empty() || tables::is_a_server(path) || std::filesystem::is_regular_file(path, error))
     return std::nullopt;
   return fmt::format("{} reads {}, which {}; attach it with `kvgraft learn --attach FILE`.", id,
                      excerpt(file),

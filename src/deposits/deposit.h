@@ -83,6 +83,7 @@ struct Deposit {
   // These never leave this machine.
   std::filesystem::path path;  ///< Where the user attached the file. Empty after an import.
   bool is_its_file = true;     ///< False if nothing shows that it was written for that file.
+  bool knows_types = true;     ///< False if it may have been written for untyped cells.
   std::string settled;         ///< Its signature as it is stored, or empty before its first use.
 
   /// With the task's question, code and checks.

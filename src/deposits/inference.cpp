@@ -155,8 +155,9 @@ class TextInference {
       if (draft.is_query() || !error.is_bad_input()) throw;  // A program can read any file.
     }
     if (!data_) return;
-    const std::vector<Column> all = draft.is_query() ? std::vector<Column>() : data_->columns();
-    read_ = draft.is_query() ? data_->query(draft.deposit.body.code).read
+    const std::vector<Column> all =
+        draft.is_query() ? std::vector<Column>() : data_->searchable_columns();
+    read_ = draft.is_query() ? data_->read_by(draft.deposit.body.code)
                              : std::set(all.begin(), all.end());
   }
 
@@ -283,7 +284,7 @@ Signature finished(SignatureDraft& draft) {
 Signature with_columns(Signature signature, const Deposit& deposit, const Limits& limits) {
   Dataset data(limits.file, limits);
   const Bound bound = bound_body(deposit, signature, signature.example());
-  const std::set<Column> read = data.query(bound.code, bound.values).read;
+  const std::set<Column> read = data.read_by(bound.code, bound.values);
   for (const Literal& literal : literals_of_query(bound.code)) {
     for (Parameter& parameter : signature.parameters) {
       if (literal.text == ':' + parameter.name && literal.role == Literal::Role::Named &&

@@ -135,28 +135,33 @@ void forget_prompts(Library& library) {
 }  // namespace
 
 Kind kind() {
-  return {.type = EntryKind::Solution,
-          .table = "solutions",
-          .schema = schema(),
-          .migrations = {{.format = 3, .sql = wordings_schema(), .then = rebuild_text_index},
-                         {.format = 6, .sql = std::string(kRulingsApart)},
-                         {.format = 7, .sql = std::string(kStamps), .then = begin_history}},
-          .content = content,
-          .events_in = events_in,
-          .show = show,
-          .apply = apply,
-          .owners = owners,
-          .texts = texts,
-          .erase = erase,
-          .reindex =
-              [](Library& library) {
-                rebuild_text_index(library);
-                update_index(library, false);
-              },
-          .problems = [](Library& library) { return for_each(library, [](const Deposit&) {}); },
-          .forget_prompts = forget_prompts,
-          .has_stale_index = [](Library& library) { return update_index(library, true); },
-          .disagree = disagree};
+  return {
+      .type = EntryKind::Solution,
+      .table = "solutions",
+      .schema = schema(),
+      .migrations = {{.format = 3, .sql = wordings_schema(), .then = rebuild_text_index},
+                     {.format = 6, .sql = std::string(kRulingsApart)},
+                     {.format = 7, .sql = std::string(kStamps), .then = begin_history},
+                     {.format = 8,
+                      .sql =
+                          "ALTER TABLE attachments ADD knows_types INTEGER NOT NULL DEFAULT 0;"}},
+      .content = content,
+      .events_in = events_in,
+      .show = show,
+      .apply = apply,
+      .owners = owners,
+      .texts = texts,
+      .erase = erase,
+      .reindex =
+          [](Library& library) {
+            rebuild_text_index(library);
+            update_index(library, false);
+          },
+      .problems = [](Library& library) { return for_each(library, [](const Deposit&) {}); },
+      .forget_prompts = forget_prompts,
+      .has_stale_index = [](Library& library) { return update_index(library, true); },
+      .disagree = disagree,
+      .files = "SELECT path FROM attachments"};
 }
 
 }  // namespace kvgraft::knowledge::deposits

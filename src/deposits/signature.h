@@ -9,7 +9,7 @@
 
 #include "base/edits.h"
 #include "kvgraft/json.h"
-#include "tables/dataset.h"
+#include "tables/backend.h"
 #include "values/mention.h"
 
 /// A deposit as a function: which values of its question are parameters, and where its code takes

@@ -14,7 +14,7 @@ namespace kvgraft::knowledge::deposits {
 namespace {
 
 constexpr std::string_view kSelectDeposits =
-    "SELECT id, key, entry, content, path, signature, is_its_file FROM solutions "
+    "SELECT id, key, entry, content, path, signature, is_its_file, knows_types FROM solutions "
     "JOIN entries ON entries.row = entry LEFT JOIN attachments USING (entry, stamp)";
 constexpr std::string_view kSelectRulings =
     "SELECT hash, verdict, question, pattern, answer, stamp, by_person, position FROM rulings "
@@ -28,6 +28,7 @@ Deposit deposit_in(sqlite::Statement& row) try {
   deposit.path = row.text(4);
   deposit.settled = row.text(5);
   deposit.is_its_file = row.is_null(6) || row.integer(6) != 0;
+  deposit.knows_types = row.is_null(7) || row.integer(7) != 0;
   return deposit;
 } catch (const Error& error) {
   fail(error.kind(), "{}: {}; learn or import it again", row.text(0), error.what());
@@ -222,8 +223,9 @@ bool is_rejected(Library& library, const Deposit& deposit, std::string_view ques
 }
 
 void keep_path(Library& library, const Deposit& deposit) {
-  library.database().run("INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?)", deposit.row,
-                         deposit.stamp(), deposit.path.string(), deposit.is_its_file);
+  library.database().run("INSERT OR REPLACE INTO attachments VALUES (?, ?, ?, ?, ?)", deposit.row,
+                         deposit.stamp(), deposit.path.string(), deposit.is_its_file,
+                         deposit.knows_types);
 }
 
 void note_failure(Library& library, std::string_view attempt) {

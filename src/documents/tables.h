@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <stop_token>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace kvgraft::knowledge::documents {
 /// file that is all of it, and elsewhere each run of lines with '|'. The header is the first row,
 /// or all down to a row of dashes.
 std::vector<Table> find_tables(std::string_view name, std::string_view text);
+
+/// Each sheet of an .xlsx file is a table under its name.
+Reading read_workbook(std::string_view bytes, const std::stop_token& cancel);
 
 /// The table that goes on at `offset`, or null.
 const Table* table_across(std::span<const Table> tables, size_t offset);

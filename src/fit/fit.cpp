@@ -21,8 +21,6 @@ constexpr size_t kMostWithSameEnds = 32;
 constexpr size_t kMostWithSameWords = 12;
 constexpr size_t kMostFollowedTurns = 8;
 
-Limits limits_of(Session& session) { return {.cancel = session.request().cancel}; }
-
 /// The arguments that the question leaves no doubt about, or that `reader` calls.
 std::optional<Reading> read_grounded(const Candidate& candidate, Question& question,
                                      const std::function<const Judge*()>& judge,
@@ -71,6 +69,7 @@ class Steps {
     if (last && !is_whole && follow(*last, options_.judge())) return std::move(fitting_);
     other.explanation.insert(other.explanation.begin(), fitting_.explanation.begin(),
                              fitting_.explanation.end());
+    if (!other.near.empty()) other.obstacle = question_.obstacle_to(other.near.front());
     return other;
   }
 

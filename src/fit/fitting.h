@@ -25,6 +25,7 @@ struct Fitting {
   std::vector<Fit> fits;
   std::vector<Deposit> near;  ///< If none fits, those that are near, nearest first.
   std::vector<std::string> explanation;
+  std::optional<std::string> obstacle;  ///< As `Question::obstacle_to` the nearest.
 };
 
 }  // namespace kvgraft::knowledge

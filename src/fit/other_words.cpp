@@ -262,8 +262,8 @@ class OtherWords {
 
 std::optional<Candidate> candidate_of(Session& session, const deposits::Example& example,
                                       const FitOptions& options) {
-  Signature signature = signature_of(session.library(), example.deposit,
-                                     {.cancel = session.request().cancel}, options.may_run);
+  Signature signature =
+      signature_of(session.library(), example.deposit, limits_of(session), options.may_run);
   std::optional<Template> wording =
       example.confirmed ? template_of(signature, example.pattern()) : signature.question;
   if (!wording) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "values/answers.h"
@@ -92,18 +93,31 @@ std::vector<Mention> Question::names(const Deposit& deposit, const Parameter& pa
   }
   for (const Column& column : deposit.lack_of_file() ? std::vector<Column>() : parameter.columns) {
     const auto [names, is_new] = in_columns_.try_emplace({deposit.path, column});
-    if (is_new) {
-      NameFinder finder(folded_);
-      Dataset& data = files_.try_emplace(deposit.path, deposit.path, limits_).first->second;
-      if (data.has(column))
-        data.for_each_text(column, [&](std::string_view value) { finder.offer(value); });
-      names->second = std::move(finder).names();
-    }
+    if (is_new) names->second = names_in(deposit.path, column);
     for (const Mention& name : names->second) {
       if (std::ranges::count(all, name.span, &Mention::span) == 0) all.push_back(name);
     }
   }
   return all;
+}
+
+std::vector<Mention> Question::names_in(const std::filesystem::path& file,
+                                        const Column& column) try {
+  // A file that is locked would keep us waiting again.
+  if (obstacles_.contains(file) && !files_.contains(file)) return {};
+  NameFinder finder(folded_);
+  files_.try_emplace(file, file, limits_).first->second.offer_texts(column, finder);
+  return std::move(finder).names();
+} catch (const Error& error) {
+  if (!error.is_bad_input()) throw;
+  obstacles_.try_emplace(file, error.what());
+  return {};
+}
+
+std::optional<std::string> Question::obstacle_to(const Deposit& deposit) const {
+  const auto obstacle = obstacles_.find(deposit.path);
+  if (obstacle == obstacles_.end()) return std::nullopt;
+  return fmt::format("{} gives no answer: {}.", deposit.id, obstacle->second);
 }
 
 std::vector<Option> Question::options(const Deposit& deposit, const Parameter& parameter) {

@@ -7,6 +7,7 @@
 
 #include "deposits/deposit.h"
 #include "deposits/signature.h"
+#include "tables/dataset.h"
 #include "values/dates.h"
 #include "values/folded.h"
 
@@ -43,14 +44,19 @@ class Question {
   std::vector<Mention> names(const Deposit& deposit, const Parameter& parameter);
   /// All that the parameter could take.
   std::vector<Option> options(const Deposit& deposit, const Parameter& parameter);
+  /// Why the values that the deposit's file holds could not be looked for, if that is so.
+  std::optional<std::string> obstacle_to(const Deposit& deposit) const;
 
  private:
+  std::vector<Mention> names_in(const std::filesystem::path& file, const Column& column);
+
   std::string text_;
   Folded folded_;
   Day today_;
   Limits limits_;
   std::optional<std::vector<Mention>> mentions_;
   std::map<std::filesystem::path, Dataset> files_;
+  std::map<std::filesystem::path, std::string> obstacles_;
   std::map<std::pair<std::filesystem::path, Column>, std::vector<Mention>> in_columns_;
 };
 

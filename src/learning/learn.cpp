@@ -24,6 +24,8 @@
 #include "learning/verifier.h"
 #include "review/conflicts.h"
 #include "review/waiting.h"
+#include "tables/dataset.h"
+#include "tables/postgres_url.h"
 #include "values/answers.h"
 #include "values/numerals.h"
 
@@ -39,7 +41,7 @@ class Learner {
         task_(checked(task)),
         given_(task_.question),
         options_(options),
-        limits_{.cancel = session.request().cancel},
+        limits_(limits_of(session)),
         solving_(session, task_, options, limits_,
                  [this](std::string_view code) { return verdict_on(code); }) {
     if (!options.attach.empty()) limits_.file = deposits::attachable(options.attach);
@@ -60,6 +62,7 @@ class Learner {
     throw_if_cancelled(limits_.cancel);
     if (options_.embed && !result_.entry.empty()) deposits::embed(session_);
     if (!result_.entry.empty()) describe(deposits::called(session_.library(), result_.entry));
+    if (!limits_.file.empty()) note_how_it_is_read();
     if (is_refuted_ && !deposit_) {
       add_reason(fmt::format("its check conflicts with {}, which stays", describe_answer(*old_)));
       if (!task_.answer.empty()) {
@@ -88,6 +91,13 @@ class Learner {
     result_.answer = deposit.answer;
     result_.doubts = signature.doubts;
     result_.attestation = deposit.attestation;
+  }
+
+  void note_how_it_is_read() try {
+    if (task_.program.empty() && !is_text())
+      result_.notes = Dataset(limits_.file, limits_).report();
+  } catch (const Error& error) {
+    if (!error.is_bad_input()) throw;  // The task needed no table, or its `reason` has the cause.
   }
 
   void add_reason(const std::string& reason) {
@@ -231,7 +241,7 @@ class Learner {
     if (has_other_code && (options_.confirmed || varies)) return false;
     const bool has_moved =
         !old_->file.empty() && !limits_.file.empty() && limits_.file != old_->path;
-    if (has_moved && (limits_.file.filename() != old_->file ||
+    if (has_moved && (tables::name_of(limits_.file) != old_->file ||
                       !deposits::is_borne_out(*old_, limits_.file, limits_)))
       return false;
 
@@ -240,6 +250,7 @@ class Learner {
     Deposit updated = *old_;
     if (has_moved) updated.path = limits_.file;
     updated.is_its_file |= has_moved || options_.confirmed;
+    updated.knows_types |= has_moved || options_.confirmed;
     updated.verifier.answer = kept.answer;
     updated.verifier.test = kept.test;
     updated.verifier.entry_point = kept.entry_point;
@@ -276,7 +287,8 @@ class Learner {
   bool update_known(const Deposit& updated) {
     result_.entry = updated.id;
     const bool has_checks = json_of(updated) != json_of(*old_);
-    const bool has_file = updated.path != old_->path || updated.is_its_file != old_->is_its_file;
+    const bool has_file = updated.path != old_->path || updated.is_its_file != old_->is_its_file ||
+                          updated.knows_types != old_->knows_types;
     if (!has_checks && !has_file && !options_.confirmed) return true;
     Library& library = session_.library();
     sqlite::Transaction transaction(library.database());
@@ -346,7 +358,8 @@ class Learner {
         is_query ? std::string(trim(code)) : whole_program(task_, code);
     // Of the tasks that come with a file, a program that never names it needs none.
     Limits limits = limits_;
-    if (!is_query && task.program.find(limits.file.filename()) == std::string::npos)
+    if (!is_query && (tables::is_a_server(limits.file) ||
+                      task.program.find(limits.file.filename()) == std::string::npos))
       limits.file.clear();
     return {std::move(task), std::move(limits)};
   }

@@ -274,12 +274,12 @@ Arguments filled(const Signature& signature, const Arguments& arguments, std::st
   return chosen;
 }
 
-Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
+Dialogue query_dialogue(const Schema& schema, std::span<const Task> examples,
                         std::string_view question, std::span<const Message> history) {
   constexpr size_t kMaxSchemaBytes = 8192;
   Dialogue dialogue{.messages = {from_system(fmt::format(
-                        "You answer each question with one SQLite query on these tables:\n{}",
-                        truncate_utf8(schema, kMaxSchemaBytes)))}};
+                        "You answer each question with one {} query on these tables:\n{}",
+                        schema.dialect, truncate_utf8(schema.tables, kMaxSchemaBytes)))}};
   for (const Task& example : examples) {
     dialogue.messages.push_back(from_user(example.question));
     dialogue.messages.push_back(from_assistant(fenced(with_literals(example), "sql")));

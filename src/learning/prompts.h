@@ -7,6 +7,7 @@
 #include "deposits/deposit.h"
 #include "deposits/signature.h"
 #include "library/dialogue.h"
+#include "tables/dataset.h"
 
 /// All that a model is ever told about deposits, but by the judge. A task's own checks are never
 /// part of it.
@@ -42,7 +43,7 @@ Dialogue fill_dialogue(const Deposit& deposit, const Signature& signature,
 Arguments filled(const Signature& signature, const Arguments& arguments, std::string_view reply);
 
 /// Asks for a query on the tables that `schema` describes. The nearest example comes last.
-Dialogue query_dialogue(std::string_view schema, std::span<const Task> examples,
+Dialogue query_dialogue(const Schema& schema, std::span<const Task> examples,
                         std::string_view question, std::span<const Message> history = {});
 
 /// Asks with no knowledge.

@@ -17,7 +17,7 @@ namespace {
 class Proposer {
  public:
   Proposer(Session& session, Solver& solver, const Told& miss)
-      : session_(session), solver_(solver), limits_{.cancel = session.request().cancel} {
+      : session_(session), solver_(solver), limits_(limits_of(session)) {
     told_.question = miss.question;
   }
 
@@ -39,7 +39,7 @@ class Proposer {
     limits.file = near.path;
     Task task{.question = told_.question};
     task.sql =
-        trim(write_code(query_dialogue(Dataset(near.path, limits).describe(),
+        trim(write_code(query_dialogue(Dataset(near.path, limits).describe(solver_.is_local()),
                                        example_queries({&near, 1}, near.path), task.question),
                         Language::Sql));
     if (task.sql.empty() || !runs(task, limits)) return false;

@@ -96,7 +96,8 @@ void Solving::climb(const std::function<bool(size_t first)>& is_enough, bool rem
 }
 
 void Solving::try_solver(Solver& solver, bool is_teacher, const std::function<bool()>& is_enough) {
-  const std::string schema = wants_a_query() ? Dataset(limits_.file, limits_).describe() : "";
+  const Schema schema =
+      wants_a_query() ? Dataset(limits_.file, limits_).describe(solver.is_local()) : Schema();
   const auto pose = [&](bool reasons) {
     if (wants_a_query()) return query_dialogue(schema, examples_, task_.question);
     return reasons ? reasoning_dialogue(task_) : solve_dialogue(task_);

@@ -7,19 +7,18 @@
 #include "base/text.h"
 #include "learning/tasks.h"
 #include "tables/csv.h"
+#include "tables/table_file.h"
+#include "tables/workbook.h"
 #include "values/numbers.h"
 
 namespace kvgraft {
 namespace {
 
 using knowledge::task_field;
-using knowledge::csv::read_row;
-using knowledge::csv::Row;
+using knowledge::tables::Grid;
+namespace tables = knowledge::tables;
 
 constexpr size_t kNone = std::string_view::npos;
-/// How many lines of title may stand above the first record or the header.
-constexpr size_t kMaxTitleLines = 50;
-constexpr size_t kMaxHeaderBytes = 64 << 10;
 /// It comes along when tasks are copied from a chat.
 constexpr std::string_view kFence = "```";
 
@@ -27,17 +26,13 @@ size_t end_of_line(std::string_view text, size_t at) {
   return std::min(text.find('\n', at), text.size());
 }
 
-/// Turns what was found at ascending offsets into records with line numbers.
 class Records {
  public:
-  Records(std::string_view text, bool questions_only)
-      : text_(text), questions_only_(questions_only) {}
+  explicit Records(bool questions_only) : questions_only_(questions_only) {}
 
   /// `read` returns the record's fields, or throws InvalidInput.
-  void add(size_t offset, const std::function<Json()>& read) {
-    line_ += std::count(text_.begin() + counted_, text_.begin() + offset, '\n');
-    counted_ = offset;
-    TaskRecord& record = records_.emplace_back(TaskRecord{.line = line_});
+  void add(size_t line, const std::function<Json()>& read) {
+    TaskRecord& record = records_.emplace_back(TaskRecord{.line = line});
     try {
       record.task = task_from_json(questions_only_ ? question_of(read()) : read());
     } catch (const Error& error) {
@@ -58,10 +53,7 @@ class Records {
     return kept;
   }
 
-  std::string_view text_;
   bool questions_only_;
-  size_t counted_ = 0;
-  size_t line_ = 1;
   std::vector<TaskRecord> records_;
 };
 
@@ -92,11 +84,13 @@ size_t end_of_record(std::string_view text, size_t begin, size_t column) {
 }
 
 void read_json(std::string_view text, size_t at, Records& records) {
+  size_t line = 1;
   size_t line_start = 0;
   for (size_t seen = 0; (at = text.find_first_not_of(" \t\n,[]\x1A", at)) != kNone;) {
     if (const size_t end = text.substr(seen, at - seen).rfind('\n'); end != kNone) {
       line_start = seen + end + 1;
     }
+    line += std::ranges::count(text.substr(seen, at - seen), '\n');
     seen = at;
     const std::string_view rest = text.substr(at);
     if (rest.starts_with('#') || rest.starts_with("//") || rest.starts_with(kFence)) {
@@ -106,7 +100,7 @@ void read_json(std::string_view text, size_t at, Records& records) {
     // A record that does not open its line says nothing about how the others are indented.
     const size_t indent = text.find_first_not_of(" \t", line_start) == at ? at - line_start : 0;
     const size_t end = end_of_record(text, at, indent);
-    records.add(at, [&] {
+    records.add(line, [&] {
       if (text[at] != '{') fail(ErrorKind::InvalidInput, "the record is not a JSON object");
       return knowledge::parse_keeping_numbers(text.substr(at, end - at), "the record");
     });
@@ -119,25 +113,18 @@ bool opens_json(std::string_view line) {
   return first == kNone ? line.find('[') != kNone : line[first] == '{';
 }
 
-// CSV and TSV
+// CSV, TSV and workbooks
 
-struct Header {
-  Row row;
-  char delimiter = ',';
-  size_t known = 0;  ///< Columns that name a field; 0 unless one of them is the question.
-};
-
-Header header_at(std::string_view text, size_t at) {
-  Header best;
-  text = text.substr(0, std::min(end_of_line(text, at), at + kMaxHeaderBytes));
-  for (const char delimiter : knowledge::csv::kDelimiters) {
-    Header header{read_row(text, at, delimiter), delimiter};
-    const std::vector<std::string>& cells = header.row.cells;
-    if (std::ranges::count(cells, &Task::question, task_field) == 0) continue;
-    header.known = cells.size() - std::ranges::count(cells, nullptr, task_field);
-    if (header.known > best.known) best = std::move(header);
+/// 0 unless one of them is the question.
+size_t fields_named(const Grid& grid, size_t row) {
+  size_t known = 0;
+  bool has_a_question = false;
+  for (size_t column = 0; column < std::min(grid.width(row), tables::kMaxColumns); ++column) {
+    const auto field = task_field(grid.text(row, column));
+    known += field != nullptr;
+    has_a_question |= field == &Task::question;
   }
-  return best;
+  return has_a_question ? known : 0;
 }
 
 /// Where semicolons part the columns, "1,250" is as likely to be 1.25 as 1250.
@@ -150,71 +137,82 @@ void refuse_ambiguous(const std::string& answer) {
        excerpt(answer), excerpt(*pointed));
 }
 
-Json fields_of(const Row& row, const Header& header, bool questions_only) {
-  const std::vector<std::string>& names = header.row.cells;
-  if (row.unclosed) fail(ErrorKind::InvalidInput, "a quote is opened and never closed");
+Json fields_of(const Grid& grid, size_t row, size_t header, bool questions_only) {
+  if (grid.is_unclosed(row)) fail(ErrorKind::InvalidInput, "a quote is opened and never closed");
+  if (grid.format == Grid::Format::Csv && grid.extent(row) > grid.width(header)) {
+    fail(ErrorKind::InvalidInput,
+         "it has more cells than the header's {}; put text that holds {:?} in quotes",
+         grid.width(header), grid.delimiter);
+  }
   Json fields = Json::object();
-  for (size_t i = 0; i < row.cells.size(); ++i) {
-    if (trim(row.cells[i]).empty()) continue;
-    if (i >= names.size()) {
-      fail(ErrorKind::InvalidInput,
-           "it has more cells than the header's {}; put text that holds '{}' in quotes",
-           names.size(), header.delimiter == '\t' ? "\\t" : std::string(1, header.delimiter));
-    }
-    const auto field = task_field(names[i]);
-    if (field == nullptr || fields.contains(names[i])) continue;
-    if (header.delimiter == ';' && field == &Task::answer && !questions_only)
-      refuse_ambiguous(row.cells[i]);
-    fields[names[i]] = row.cells[i];
+  for (size_t column = 0; column < grid.width(row); ++column) {
+    const std::string name(grid.text(header, column));
+    const auto field = task_field(name);
+    if (field == nullptr || grid.text(row, column).empty() || fields.contains(name) ||
+        (questions_only && field != &Task::question))
+      continue;
+    const Grid::Field cell = grid.at(row, column);
+    if (cell.kind == Grid::Kind::Formula)
+      fail(ErrorKind::InvalidInput, "{} was saved without its result", grid.place(row, column));
+    fields[name] = tables::shown_text(cell);
+    if (grid.delimiter == ';' && field == &Task::answer) refuse_ambiguous(fields[name]);
   }
   return fields;
 }
 
-void read_table(std::string_view text, Header header, Records& records) {
-  // With one column there is nothing to part, and people leave their commas unquoted.
-  if (header.row.cells.size() == 1) header.delimiter = '\n';
-  for (size_t at = header.row.end + 1; at < text.size();) {
-    const Row row = read_row(text, at, header.delimiter);
-    const bool blank = std::ranges::all_of(row.cells, [](const std::string& cell) {
-      return trim(cell).empty() || cell == "\x1A" || cell == kFence;
-    });
-    if (!blank && row.cells != header.row.cells) {
-      records.add(at, [&] { return fields_of(row, header, records.questions_only()); });
+/// The records of the first grid that has a header. Their cells are taken as they were typed.
+void read_table(std::span<const Grid> grids, Records& records) {
+  for (const Grid& grid : grids) {
+    const std::optional<size_t> header = tables::find_header(grid, fields_named);
+    if (!header) continue;
+    for (size_t row = *header + 1; row < grid.size(); ++row) {
+      if (grid.repeats(row, *header)) continue;
+      records.add(grid.number(row),
+                  [&] { return fields_of(grid, row, *header, records.questions_only()); });
     }
-    at = row.end + 1;
+    return;
   }
+  fail(ErrorKind::InvalidInput,
+       "it is neither JSON nor a table whose header has a column 'question'");
 }
 
-void read_records(std::string_view text, Records& records) {
-  Header best;
+/// Where JSON begins, after any title. Nothing if it does not.
+std::optional<size_t> start_of_json(std::string_view text) {
   size_t lines = 0;
-  for (size_t at = 0; at < text.size() && lines < kMaxTitleLines; at = end_of_line(text, at) + 1) {
+  for (size_t at = 0; at < text.size() && lines < tables::kOpeningRows;
+       at = end_of_line(text, at) + 1) {
     const std::string_view line = text.substr(at, end_of_line(text, at) - at);
-    if (trim(line).empty()) continue;
-    ++lines;
-    if (best.known == 0 && opens_json(line)) return read_json(text, at, records);
-    // A title may be the one word "Problem", so a header that names more is preferred.
-    if (Header header = header_at(text, at); header.known > best.known) best = std::move(header);
-    if (best.known > 1) break;
+    if (opens_json(line)) return at;
+    lines += !trim(line).empty();
   }
-  if (best.known == 0) {
-    fail(ErrorKind::InvalidInput,
-         "it is neither JSON nor a table whose header has a column 'question'");
-  }
-  read_table(text, std::move(best), records);
+  return std::nullopt;
+}
+
+void read_text(std::string text, Records& records) {
+  // A table's cell may have a line that opens with a brace, but only below its header.
+  const std::optional<size_t> json = start_of_json(text);
+  if (json &&
+      !tables::find_header(tables::read_csv(text.substr(0, *json), fields_named), fields_named))
+    return read_json(text, *json, records);
+  const Grid grid = tables::read_csv(std::move(text), fields_named);
+  read_table({&grid, 1}, records);
 }
 
 }  // namespace
 
 std::vector<TaskRecord> parse_tasks(std::string_view bytes, bool questions_only,
                                     std::string_view encoding) {
+  Records records(questions_only);
+  if (tables::looks_like_a_workbook(bytes)) {
+    read_table(tables::read_workbook(bytes), records);
+    return std::move(records).take();
+  }
   if (looks_binary(bytes, encoding)) {
     fail(ErrorKind::InvalidInput, "it is not text; save it as CSV or JSON Lines");
   }
-  const std::string text = decode_text(bytes, encoding);
+  std::string text = decode_text(bytes, encoding);
   if (trim(text).empty()) fail(ErrorKind::InvalidInput, "it is empty");
-  Records records(text, questions_only);
-  read_records(text, records);
+  read_text(std::move(text), records);
   return std::move(records).take();
 }
 

@@ -16,6 +16,8 @@
 #include "deposits/deposit.h"
 #include "deposits/inference.h"
 #include "sandbox/variation.h"
+#include "tables/dataset.h"
+#include "tables/rows.h"
 #include "values/answers.h"
 #include "values/numerals.h"
 

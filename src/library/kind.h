@@ -56,6 +56,7 @@ struct Kind {
   /// Optional: whether this release would derive other indexes than those stored.
   bool (*has_stale_index)(Library&) = nullptr;
   History::Disagree disagree = nullptr;  ///< Optional.
+  std::string_view files;  ///< Optional: a query for the paths of the files that its entries read.
 };
 
 }  // namespace kvgraft::knowledge

@@ -63,7 +63,8 @@ Library::Library(const fs::path& store_dir, std::string_view tenant, std::span<c
 Library::Library(const fs::path& file, std::span<const Kind> kinds, std::string_view tenant)
     : kinds_(kinds),
       database_(file, schema(tenant)),
-      ledger_file_(fs::path(file).replace_extension(".ledger")) {
+      ledger_file_(fs::path(file).replace_extension(".ledger")),
+      table_folder_(fs::path(file).replace_extension(".tables")) {
   database_.migrate();
 }
 
@@ -106,6 +107,15 @@ std::vector<fs::path> Library::files(const fs::path& store_dir) {
 std::string Library::tenant() {
   auto row = database_.query("SELECT name FROM tenant");
   return row.step() ? row.text(0) : "";
+}
+
+std::vector<fs::path> Library::files_read() {
+  std::vector<fs::path> files;
+  for (const Kind& each : kinds_) {
+    if (each.files.empty()) continue;
+    for (auto rows = database_.query(each.files); rows.step();) files.emplace_back(rows.text(0));
+  }
+  return files;
 }
 
 const Kind& Library::kind(std::string_view name) const {

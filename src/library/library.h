@@ -41,6 +41,9 @@ class Library {
   sqlite::Database& database() { return database_; }
   History history() { return History(database_); }
   std::string tenant();
+  /// See table_folder.h.
+  const std::filesystem::path& table_folder() const { return table_folder_; }
+  std::vector<std::filesystem::path> files_read();
 
   /// Throws Corrupt for an unknown name.
   const Kind& kind(std::string_view name) const;
@@ -125,6 +128,7 @@ class Library {
   std::span<const Kind> kinds_;
   sqlite::Database database_;
   LedgerFile ledger_file_;
+  std::filesystem::path table_folder_;
 };
 
 }  // namespace kvgraft::knowledge

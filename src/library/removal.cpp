@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/size.h"
+#include "library/table_folder.h"
 #include "runtime/resources.h"
 
 namespace kvgraft::knowledge {
@@ -96,6 +97,7 @@ void remove_with_traces(Library& library, std::span<const StoredEntry> entries,
   traces.erase(erase_state);  // First, so that a kill leaves the entries there to remove again.
   remove();
   traces.erase(erase_state);  // Until they were gone, the entries could still answer.
+  drop_unread_tables(library);
 }
 
 void remove_entries(Session& session, std::span<const StoredEntry> entries) {

@@ -16,8 +16,8 @@ namespace kvgraft::knowledge {
 using EraseState = std::function<void(std::span<const std::string> owners, const store::Quotes&)>;
 
 /// Calls `remove`, which takes the entries out of the library. Erases their state, the state of
-/// prompts that quote them, the turns of chats and the answers in review that quote them, and all
-/// last answers.
+/// prompts that quote them, the turns of chats and the answers in review that quote them, all
+/// last answers, and the copies of tables that only they read.
 void remove_with_traces(Library& library, std::span<const StoredEntry> entries,
                         const EraseState& erase_state, const std::function<void()>& remove);
 void remove_entries(Session& session, std::span<const StoredEntry> entries);

@@ -23,6 +23,8 @@ struct Limits {
   std::filesystem::path file;
   /// Names one program, whatever its arguments. Its runs may follow one another in one sandbox.
   std::string family;
+  /// The folder for typed copies of the files that queries read. Without one, each is read anew.
+  std::filesystem::path copies;
 };
 
 /// One Python process running guest/driver.py under Landlock and seccomp. It has no network, no

@@ -1,22 +1,20 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-namespace kvgraft::knowledge::csv {
+#include "base/edits.h"
+#include "tables/grid.h"
+#include "tables/header.h"
 
-inline constexpr std::array kDelimiters = {',', ';', '\t', '|'};
+/// Delimited text, whose lines end in "\n".
+namespace kvgraft::knowledge::tables {
 
-struct Row {
-  std::vector<std::string> cells;
-  size_t end = 0;         ///< Of its last line.
-  bool unclosed = false;  ///< A quote is opened and never closed.
-};
+/// It finds the delimiter by `known_names` if they are given, and else by the rows' shape.
+Grid read_csv(std::string text, const Naming& known_names = nullptr);
 
-/// The row that starts at `at`, in text whose lines end in "\n".
-Row read_row(std::string_view text, size_t at, char delimiter);
+/// The lines of the header, if there is one. Only the start of `text` is read.
+std::optional<Span> find_csv_header(std::string_view text);
 
-}  // namespace kvgraft::knowledge::csv
+}  // namespace kvgraft::knowledge::tables

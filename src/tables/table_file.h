@@ -1,23 +1,27 @@
 #pragma once
 
-#include <filesystem>
+#include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "kvgraft/knowledge.h"
+#include "tables/grid.h"
 
-namespace kvgraft::knowledge {
+namespace kvgraft::knowledge::tables {
 
-struct Table {
-  std::string name;
-  std::vector<std::string> columns;
-  Rows rows;  ///< A row may be shorter than `columns`.
+/// The grids of a CSV, TSV, JSON or JSON Lines file or of a workbook: at least one. A grid that has
+/// no name in the file is called `name`. An empty `encoding` is guessed. Throws InvalidInput.
+std::vector<Grid> read_grids(std::string bytes, const std::string& name,
+                             std::string_view encoding = {}, const std::stop_token& cancel = {});
+
+/// A cell as its sheet shows it, near enough: 0.05 is "5%" if it has that format.
+std::string shown_text(Grid::Field field);
+
+/// A workbook as a document.
+struct Sheets {
+  std::string markdown;      ///< Each sheet is a table under its name.
+  std::vector<size_t> rows;  ///< For each line, the row of its sheet.
 };
+Sheets sheets_of(std::string_view workbook, const std::stop_token& cancel);
 
-/// The tables of a CSV, TSV, JSON or JSON Lines file. Throws InvalidInput.
-std::vector<Table> tables_in(const std::filesystem::path& path);
-
-/// Whether a column of numbers would keep all that the cell says. "007" is a code.
-bool is_numeric(const Cell& cell);
-
-}  // namespace kvgraft::knowledge
+}  // namespace kvgraft::knowledge::tables

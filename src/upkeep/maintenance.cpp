@@ -6,6 +6,7 @@
 #include "base/stopwatch.h"
 #include "kvgraft/store.h"
 #include "library/library.h"
+#include "library/table_folder.h"
 #include "store/repair.h"
 #include "store/settings.h"
 #include "upkeep/audit.h"
@@ -113,6 +114,14 @@ Freed collect_garbage(const Options& options, const GcOptions& choices) {
   const auto warn = [](const Error& error) { log::warn("{}", error.what()); };
   const store::Paths paths(options.store.dir);
   Freed freed = paths.exist() ? store::relieve_full_disk(options.store) : Freed();
+  const auto drop_copies = [&](Library& library) {
+    knowledge::drop_unread_tables(library);
+    for (const fs::path& file : knowledge::copy_files(library.table_folder())) {
+      freed.bytes += size_of_file(file).value_or(0);
+      remove_file(file);
+    }
+  };
+  for_each_library(options.store.dir, drop_copies, warn);
   if (choices.prompts && size_of_file(options.store.dir)) {
     for_each_library(options.store.dir, &Library::forget_prompts, warn);
     store::kPromptsWiped.write(options.store.dir, now_ms());

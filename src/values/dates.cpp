@@ -61,6 +61,8 @@ struct CalendarWords {
     add(months, month_names, Symbols::FORMAT, Symbols::WIDE);
     add(months, month_names, Symbols::STANDALONE, Symbols::WIDE);
     add(quarters, &Symbols::getQuarters, Symbols::FORMAT, Symbols::WIDE);
+    for (const auto width : {Symbols::WIDE, Symbols::ABBREVIATED})
+      add(all_months, month_names, Symbols::FORMAT, width);
     // The short names of other languages are English words, as "set" and "out" are.
     if (!std::string_view(language).starts_with("en")) return;
     add(months, month_names, Symbols::FORMAT, Symbols::ABBREVIATED);
@@ -68,6 +70,7 @@ struct CalendarWords {
   }
 
   Lexicon<int> months;
+  Lexicon<int> all_months;
   Lexicon<int> quarters;
   Lexicon<Relative> relatives;
   Lexicon<std::string> ago;  ///< What follows the number in "3 days ago", with its field.
@@ -276,6 +279,16 @@ std::string to_string(Day day) {
 }
 
 Day days_after(Day day, int days) { return chrono::sys_days(day) + chrono::days(days); }
+
+std::optional<int> month_called(std::string_view name) {
+  const std::string folded = fold(name);
+  const CalendarWords& words = calendar_words();
+  for (const int* month : {words.months.find(folded), words.all_months.find(folded),
+                           words.all_months.find(folded + '.')}) {
+    if (month != nullptr) return *month;
+  }
+  return std::nullopt;
+}
 
 Day today_or(std::string_view text) {
   if (const std::optional<Day> day = parse_day(text)) return *day;

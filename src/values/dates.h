@@ -17,6 +17,9 @@ std::optional<Day> parse_day(std::string_view text);
 std::string to_string(Day day);
 Day days_after(Day day, int days);
 
+/// The number of the month that has this name, long or short, in any language and letter case.
+std::optional<int> month_called(std::string_view name);
+
 /// The day that `text` names, or the local date if it is empty. Throws InvalidInput.
 Day today_or(std::string_view text);
 

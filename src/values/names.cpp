@@ -2,6 +2,8 @@
 
 #include <unicode/locid.h>
 
+#include <array>
+
 #include "base/text.h"
 #include "library/words.h"
 #include "values/languages.h"
@@ -12,6 +14,7 @@ namespace {
 
 /// A shorter word is too often another one with a letter added or left out.
 constexpr size_t kShortestMisspelled = 6;
+constexpr char kCountryMark = 'c';
 
 const Lexicon<std::string>& country_codes() {
   static const Lexicon<std::string> kCodes = [] {
@@ -55,6 +58,16 @@ std::vector<size_t> misspellings(std::string_view text, std::string_view name) {
   return sizes;
 }
 
+/// False if `text` opens neither with `name` nor with one of its `misspellings`.
+bool may_open_with(std::string_view text, std::string_view name) {
+  const size_t same = std::ranges::mismatch(text, name).in2 - name.begin();
+  if (same == name.size()) return true;
+  size_t next = same;
+  next_character(name, next);
+  return text.substr(same, name.size() - same + 1)
+             .find(name.substr(std::min(next + 1, name.size()))) != text.npos;
+}
+
 }  // namespace
 
 NameFinder::NameFinder(const Folded& text) : text_(text) {
@@ -83,6 +96,31 @@ void NameFinder::offer(std::string_view value) {
   if (folded.size() >= kShortestMisspelled && names_.empty()) look_for_slips(value, folded);
 }
 
+void NameFinder::append_to_list(std::string& list, std::string_view value) {
+  const std::string folded = fold(trim(value));
+  if (folded.empty() || value.find('\0') != value.npos) return;
+  list += country_codes().find(folded) != nullptr ? kCountryMark : ' ';
+  list.append(folded).append(1, '\0').append(value == folded ? "" : value) += '\0';
+}
+
+std::string_view NameFinder::offer_list(std::string_view list) {
+  std::array<std::vector<std::string_view>, 256> by_first_byte;
+  for (const size_t at : word_starts_) {
+    const std::string_view rest = text_.from(at);
+    if (!rest.empty()) by_first_byte[static_cast<uint8_t>(rest[0])].push_back(rest);
+  }
+  for (size_t middle = 0, end = 0; (middle = list.find('\0', 1)) != list.npos &&
+                                   (end = list.find('\0', middle + 1)) != list.npos;
+       list.remove_prefix(end + 1)) {
+    const std::string_view folded = list.substr(1, middle - 1);
+    const auto may_open = [&](std::string_view rest) { return may_open_with(rest, folded); };
+    if ((list[0] == kCountryMark && !countries_.empty()) ||
+        std::ranges::any_of(by_first_byte[static_cast<uint8_t>(list[1])], may_open))
+      offer(end == middle + 1 ? folded : list.substr(middle + 1, end - middle - 1));
+  }
+  return list;
+}
+
 void NameFinder::add(Span span, std::string_view value) {
   const auto twin = std::ranges::find(names_, span, &Mention::span);
   if (twin != names_.end()) {
@@ -101,7 +139,10 @@ void NameFinder::look_for_slips(std::string_view value, std::string_view folded)
   for (const size_t at : word_starts_) {
     for (const size_t size : misspellings(text_.from(at), folded)) {
       const Span span{at, text_.advance(at, size)};
-      if (!text_.is_boundary(span.end)) continue;
+      const auto is_this = [&](const Mention& slip) {
+        return slip.span == span && fold_case(slip.value) == fold_case(value);
+      };
+      if (!text_.is_boundary(span.end) || (slips_.size() == 1 && is_this(slips_[0]))) continue;
       slips_.push_back({.span = span,
                         .value = std::string(value),
                         .standing = Mention::Standing::Possible,

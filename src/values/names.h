@@ -17,6 +17,11 @@ class NameFinder {
 
   void offer(std::string_view value);
 
+  /// A list has each value beside its folded form, so that millions can be passed over quickly.
+  static void append_to_list(std::string& list, std::string_view value);
+  /// Returns what is left of `list` after its last whole entry.
+  std::string_view offer_list(std::string_view list);
+
   /// Their values are spelled as they were offered. If the text has none of them, those that it
   /// has with one slip of typing are Possible.
   std::vector<Mention> names() &&;

@@ -64,6 +64,14 @@ def chain(follows, vocabulary):
     return build
 
 
+def write_querier(path, sql):
+    """A model whose weights make it write `sql` after each line end, as after "```sql"."""
+    line_end = [text for text, _ in tiny_models.VOCAB].index("<0x0A>")
+    first = len(tiny_models.VOCAB)
+    build = chain({line_end: first, first: EOS}, first + 1)
+    return write_model(path, tiny_models.CHATML, [(sql, KINDS.NORMAL)], build)
+
+
 def write_agent(path, template, call, answer):
     """A model whose weights make it write `call`, or `answer` once a tool has returned a result.
 

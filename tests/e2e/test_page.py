@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from actors import write_querier
 from browser import CHROMIUM, Browser
 from conftest import ROOT, tiny_model
 from serving import Server, wait_until
@@ -132,6 +133,25 @@ def test_one_click_confirms(page, server):
     assert page.text(f"{LAST} .verdict") == "Confirmed by you"
     known = server.post("/v1/ask", question=variant)
     assert (known["answer"], known["checked_by"]) == ("108", "person")
+
+
+def test_a_dropped_table_is_queried_and_shown_as_a_table(page, tmp_path):
+    sql = "SELECT shop, sum(amount) AS amount FROM sales GROUP BY shop"
+    sales = tmp_path / "sales.csv"
+    sales.write_text(f"shop,amount\n{MARKUP},$5\nnorth,$7\nnorth,$1\nTotal,$13\n")
+    model = write_querier(tmp_path / "querier.gguf", sql)
+    with Server(tmp_path / "store", "-m", model, "-c", 2048) as server:
+        page.visit(server)
+        page.choose_file("#files", sales)
+        wait_until(lambda: "amount (numbers in $)" in page.text("#added"))
+        page.on("#question", ".focus()")
+        page.say("What is the amount of each shop?")
+        cells = f"[...document.querySelectorAll('{LAST} :is(th, td)')].map((c) => c.textContent)"
+        assert page.evaluate(cells) == ["shop", "amount", MARKUP, "5", "north", "8"]
+        assert page.count(f"{LAST} th") == 2 and sql in page.text(f"{LAST} pre")
+        assert "Left out as a total: line 5" in page.text(f"{LAST} .note")
+        page.click(f"{LAST} .confirm")
+        assert page.text(f"{LAST} .verdict") == "Confirmed by you"
 
 
 def test_a_dropped_file_is_found_cited_and_removed(page, server, tmp_path):

@@ -22,6 +22,7 @@ std::string label_of(const Answer& answer) {
   }
   if (answer.restated && answer.basis != Basis::Recalled)
     label += fmt::format("; it answers \"{}\"", excerpt(*answer.restated, kRestatedBytes));
+  for (const std::string& note : answer.notes) label += "; " + note.substr(0, note.size() - 1);
   if (!answer.caution.empty()) label += "; " + answer.caution.substr(0, answer.caution.size() - 1);
   return label + (answer.verified ? "; verified]" : "; not verified]");
 }

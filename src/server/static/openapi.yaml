@@ -940,6 +940,7 @@ components:
         tests: {type: [string, "null"], description: Those that a deposited function passed.}
         rows: {type: [array, "null"], items: {type: array}, description: The result of a query.}
         columns: {type: [array, "null"], items: {type: string}}
+        notes: {type: [array, "null"], items: {type: string}, description: On rows and cells of a file that the query did not count.}
         explanation: {type: array, items: {type: string}}
         text: {type: string, description: The whole reply.}
         reasoning: {type: [string, "null"], description: A reasoning model's thoughts.}
@@ -1040,6 +1041,7 @@ components:
         name: {type: string}
         status: {enum: [added, updated, unchanged, skipped]}
         reason: {type: string, description: Why it or some of its pages were skipped.}
+        notes: {type: array, items: {type: string}, description: How its tables are read for queries.}
         passages: {type: integer}
         usage: {$ref: "#/components/schemas/Usage"}
 

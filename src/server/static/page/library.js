@@ -135,7 +135,7 @@ export async function addFiles(files) {
     const added = await fetchJson(`add?${query}`, { method: "POST", body: file }).catch(
       (error) => ({ status: "skipped", reason: error.message }),
     );
-    reports.push(`${file.name}: ${[added.status, added.reason].filter(Boolean).join("; ")}`);
+    reports.push(`${file.name}: ${[added.status, added.reason].filter(Boolean).join("; ")}`, ...(added.notes ?? []));
     report(...reports);
   }
   await refreshLibrary();

@@ -40,6 +40,14 @@ function sourceLink(source) {
   return button(name, () => showEntry(source.id, source.location), { className: "source", title: source.name });
 }
 
+/** A query's rows as a table, under what the reply says before them. Nothing for one cell or none. */
+function rowsOf(result, text) {
+  if (!(result?.rows?.length * result?.columns?.length > 1)) return undefined;
+  const before = text.endsWith(result.answer) ? text.slice(0, text.length - result.answer.length) : "";
+  const rows = result.rows.map((row) => row.map((cell) => `${cell ?? ""}`));
+  return [...markdown(before), table([result.columns, ...rows], 1)];
+}
+
 export class TurnView {
   #reply = element("div", { className: "reply" });
   #thoughts = element("div");
@@ -58,12 +66,11 @@ export class TurnView {
     const { text, reasoning, result } = this.turn;
     this.#reasoning.hidden = !reasoning;
     this.#thoughts.replaceChildren(...markdown(reasoning));
-    const rows = result?.rows?.[0]?.length > 1 && result.rows.map((row) => row.map((cell) => `${cell ?? ""}`));
     const cutOff = result?.finish === "length" ? " …" : "";
     // Only a model writes Markdown. What a person typed or a program printed is shown as it is.
     const isVerbatim = result && (!result.basis || result.restated || result.basis === "none");
     const verbatim = isVerbatim && [element(result.tests ? "pre" : "p", {}, text)];
-    this.#reply.replaceChildren(...(rows ? [table(rows)] : verbatim || markdown(text + cutOff)));
+    this.#reply.replaceChildren(...(rowsOf(result, text) || verbatim || markdown(text + cutOff)));
   }
 
   showEnd() {
@@ -82,6 +89,7 @@ export class TurnView {
     );
     const call = callForm(result, (...given) => this.#runAgain(...given));
     if (result.caution && result.caution !== this.turn.text) call.push(element("p", { className: "caution" }, result.caution));
+    call.push(...(result.notes ?? []).map((note) => element("p", { className: "caution note" }, note)));
     this.#footer.replaceChildren(...call, labels, costs(result, savedMs));
   }
 
