@@ -2,6 +2,7 @@
 #include "library/records.h"
 #include "library/text_index.h"
 #include "library/vector_index.h"
+#include "tables/added.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -41,28 +42,29 @@ Event event_of(const std::string& sha256, Act act) {
 }
 
 Kind kind() {
-  return {
-      .type = EntryKind::Document,
-      .table = "documents",
-      .named_by_title = true,
-      .schema = schema(),
-      .migrations = {{.format = 3,
-                      .sql = "ALTER TABLE documents ADD encoding TEXT NOT NULL DEFAULT '';"},
-                     {.format = 4,
-                      .sql = "DROP TABLE paragraph_index;" + TextIndex::schema(kParagraphWords) +
-                             VectorIndex::schema(kParagraphVectors, "paragraphs"),
-                      .then = reindex},
-                     {.format = 5, .sql = std::string(kWhoseDocuments)},
-                     {.format = 7, .then = begin_history}},
-      .content = content,
-      .events_in = events_in,
-      .show = show,
-      .put_content = put_content,
-      .owners = owners,
-      .texts = texts,
-      .erase = erase,
-      .reindex = reindex,
-      .problems = problems};
+  return {.type = EntryKind::Document,
+          .table = "documents",
+          .named_by_title = true,
+          .schema = schema(),
+          .migrations =
+              {{.format = 3, .sql = "ALTER TABLE documents ADD encoding TEXT NOT NULL DEFAULT '';"},
+               {.format = 4,
+                .sql = "DROP TABLE paragraph_index;" + TextIndex::schema(kParagraphWords) +
+                       VectorIndex::schema(kParagraphVectors, "paragraphs"),
+                .then = reindex},
+               {.format = 5, .sql = std::string(kWhoseDocuments)},
+               {.format = 7, .then = begin_history},
+               {.format = 8, .sql = std::string(tables::kAddedTablesSchema), .then = reindex}},
+          .content = content,
+          .events_in = events_in,
+          .show = show,
+          .put_content = put_content,
+          .owners = owners,
+          .texts = texts,
+          .erase = erase,
+          .reindex = reindex,
+          .problems = problems,
+          .files = tables::kAddedTableFiles};
 }
 
 }  // namespace kvgraft::knowledge::documents

@@ -24,7 +24,20 @@ constexpr size_t kOpeningBytes = 64;
 constexpr size_t kMaxLineBytes = size_t{4} << 20;
 
 /// Those from Pdf on are not text files.
-enum class Format { Unnamed, Plain, Markdown, Csv, Code, Html, Pdf, Docx, Odt, Epub, Compressed };
+enum class Format {
+  Unnamed,
+  Plain,
+  Markdown,
+  Csv,
+  Code,
+  Html,
+  Pdf,
+  Docx,
+  Odt,
+  Epub,
+  Xlsx,
+  Compressed
+};
 
 constexpr std::pair<Format, std::string_view> kExtensions[] = {
     {Format::Plain, ".txt .text .rst"},
@@ -35,12 +48,13 @@ constexpr std::pair<Format, std::string_view> kExtensions[] = {
     {Format::Docx, ".docx .docm .dotx"},
     {Format::Odt, ".odt .ott"},
     {Format::Epub, ".epub"},
+    {Format::Xlsx, ".xlsx .xlsm"},
 };
 
 /// Markup and containers that we have no reader for. Many would pass for text.
 constexpr std::string_view kUnreadExtensions =
     ".rtf .eml .emlx .mbox .msg .mht .mhtml .fb2 .fodt .fods .fodp .ps .eps .svg .ipynb .man .roff "
-    ".doc .xls .xlsx .ppt .pptx .ods .odp .pages .mobi .azw3 .chm .djvu .zip .tar .tgz .7z .rar";
+    ".doc .xls .ppt .pptx .ods .odp .pages .mobi .azw3 .chm .djvu .zip .tar .tgz .7z .rar";
 
 /// The same where the name does not tell: RTF saved as .txt, and manual pages such as ls.1.
 constexpr std::pair<std::string_view, std::string_view> kUnreadOpenings[] = {
@@ -170,6 +184,7 @@ Reading read_document(std::string_view name, std::string_view bytes, std::string
                     : format == Format::Docx ? read_docx(bytes)
                     : format == Format::Odt  ? read_odt(bytes)
                     : format == Format::Epub ? read_epub(bytes)
+                    : format == Format::Xlsx ? read_workbook(bytes, cancel)
                                              : read_text_file(format, bytes, std::string(encoding));
   if (!has_words(reading.text)) fail(ErrorKind::InvalidInput, "it has no text");
   if (reading.title.empty()) reading.title = std::filesystem::path(name).filename();
