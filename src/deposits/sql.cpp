@@ -86,7 +86,11 @@ std::vector<Column> columns_holding(Dataset& data, std::string_view text, std::s
   // A state that has no lake is still a state, though only another table says so.
   if (!holding.empty()) own = holding;
   for (const Column& other : data.searchable_columns()) {
-    if (own.contains(other)) continue;
+    const auto is_it = [&](const Column& column) {
+      return column.table == other.table && fold_case(tables::unquoted(column.expression)) ==
+                                                fold_case(tables::unquoted(other.expression));
+    };
+    if (std::ranges::any_of(own, is_it)) continue;
     const auto is_part = [&](const Column& column) {
       return data.includes(other, column) && !data.includes(column, other, 1);
     };

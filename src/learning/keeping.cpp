@@ -12,7 +12,8 @@ deposits::Offered keep(Session& session, Deposit& deposit) {
   const Act act{session.by(), deposit.correction.empty() ? "" : "corrected"};
   deposit.attestation.by = act.by;
   // Ctrl-C must not lose a solution that is paid for, so this goes to its end.
-  if (deposit.body.computes()) deposit.settled = to_string(infer_signature(deposit, {}));
+  if (deposit.body.computes())
+    deposit.settled = to_string(infer_signature(deposit, {.copies = library.table_folder()}));
   sqlite::Transaction transaction(library.database());
   deposits::Offered offered = deposits::offer(library, deposit, act);
   if (!offered.event.empty()) {

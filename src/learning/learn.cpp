@@ -45,6 +45,9 @@ class Learner {
         solving_(session, task_, options, limits_,
                  [this](std::string_view code) { return verdict_on(code); }) {
     if (!options.attach.empty()) limits_.file = deposits::attachable(options.attach);
+    // A program cannot reach a server.
+    if (tables::is_a_server(limits_.file) && !(task_.program + task_.test).empty())
+      limits_.file.clear();
     declare();
     task_.answer = is_text() ? std::string(trim(task_.answer)) : expected_answer(task_.answer);
     result_.id = task_.id.empty() ? default_id(deposit_key(task_.question)) : task_.id;
@@ -358,8 +361,7 @@ class Learner {
         is_query ? std::string(trim(code)) : whole_program(task_, code);
     // Of the tasks that come with a file, a program that never names it needs none.
     Limits limits = limits_;
-    if (!is_query && (tables::is_a_server(limits.file) ||
-                      task.program.find(limits.file.filename()) == std::string::npos))
+    if (!is_query && task.program.find(limits.file.filename()) == std::string::npos)
       limits.file.clear();
     return {std::move(task), std::move(limits)};
   }

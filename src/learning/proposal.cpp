@@ -21,30 +21,38 @@ class Proposer {
     told_.question = miss.question;
   }
 
-  std::optional<Told> run(std::string_view nearest, bool run_programs) && {
+  std::optional<Told> run(std::string_view nearest, const std::filesystem::path& file,
+                          bool run_programs) && {
     Library& library = session_.library();
     const std::optional<StoredEntry> entry = library.find(nearest);
     const std::optional<Deposit> near = entry ? deposits::at(library, *entry) : std::nullopt;
+    const bool is_a_query = write_query(near, file);
+    if (is_a_query) told_.source = nearest;
     const bool is_written =
-        (near && near->is(Body::Kind::Query) && !near->lack_of_file() && write_query(*near)) ||
-        (run_programs && !find_numerals(told_.question).empty() && write_program()) || write_text();
+        is_a_query || (run_programs && !find_numerals(told_.question).empty() && write_program()) ||
+        write_text();
     if (!is_written) return std::nullopt;
     told_.proposer = {Attester::Teacher, solver_.name()};
     return std::move(told_);
   }
 
  private:
-  bool write_query(const Deposit& near) {
+  /// On the file of the nearest deposit, or else on the added table that a guess has read.
+  bool write_query(const std::optional<Deposit>& near, const std::filesystem::path& guessed_on) {
+    const bool follows = near && near->is(Body::Kind::Query) && !near->lack_of_file();
+    if (std::error_code error; !follows && (near || !std::filesystem::exists(guessed_on, error)))
+      return false;
     Limits limits = limits_;
-    limits.file = near.path;
+    limits.file = follows ? near->path : guessed_on;
+    const std::vector<Task> examples =
+        follows ? example_queries({&*near, 1}, near->path) : std::vector<Task>();
     Task task{.question = told_.question};
     task.sql =
-        trim(write_code(query_dialogue(Dataset(near.path, limits).describe(solver_.is_local()),
-                                       example_queries({&near, 1}, near.path), task.question),
+        trim(write_code(query_dialogue(Dataset(limits.file, limits).describe(solver_.is_local()),
+                                       examples, task.question),
                         Language::Sql));
     if (task.sql.empty() || !runs(task, limits)) return false;
-    told_.path = near.path;
-    told_.source = near.id;
+    told_.path = limits.file;
     return true;
   }
 
@@ -93,7 +101,7 @@ class Proposer {
 
 std::optional<Told> proposal_for(Session& session, Solver& solver, const Told& miss,
                                  bool run_programs) {
-  return Proposer(session, solver, miss).run(miss.source, run_programs);
+  return Proposer(session, solver, miss).run(miss.source, miss.path, run_programs);
 }
 
 }  // namespace kvgraft::knowledge

@@ -186,6 +186,15 @@ bool is_a_unit(std::string_view text) {
   return true;
 }
 
+bool is_nearly_an_amount(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of("<>=~ "), text.size()));
+  for (const std::string_view scale : {"k", "K", "m", "M", "B", "bn", "mn", "+"}) {
+    if (text.ends_with(scale) && read_amount({text.substr(0, text.size() - scale.size())}))
+      return true;
+  }
+  return read_amount({text}).has_value();
+}
+
 std::string with_ascii_figures(std::string_view text) {
   constexpr char32_t kFullWidthOffset = U'！' - U'!';
   std::string plain;

@@ -30,6 +30,9 @@ struct Amount {
 /// digits than a number can hold.
 std::optional<Amount> read_amount(Grid::Field field);
 
+/// Whether it is an amount but for a scale or a hedge, as "$1.2M" and "<5" are.
+bool is_nearly_an_amount(std::string_view text);
+
 /// Whether this is "%", a currency or a unit.
 bool is_a_unit(std::string_view text);
 

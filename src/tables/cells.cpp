@@ -76,6 +76,11 @@ class MomentReader {
     std::array<Part, 3> parts;
     std::array<char, 2> marks{};
     for (size_t i = 0; i < parts.size(); ++i) {
+      if (i == 2 && rest_.empty() && parts[0].digits == 0 && parts[1].digits == 4) {
+        moment_.year = parts[1].value;
+        moment_.month = parts[0].value;
+        return moment_.year > 0;
+      }
       if (i > 0) marks[i - 1] = skip(" .,-/");
       if (i > 0) take("de ");
       if (!read_part(parts[i])) return false;
@@ -171,6 +176,7 @@ std::string Moment::iso(Order habit) const {
   write(3, year);
   write(6, swaps ? day : month);
   write(9, swaps ? month : day);
+  if (day == 0) return text.substr(0, text.rfind('-'));
   return time.empty() ? text : text + ' ' + time;
 }
 

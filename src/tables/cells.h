@@ -14,13 +14,13 @@ bool is_missing(std::string_view text);
 
 std::optional<bool> read_truth(std::string_view text);
 
-/// A date, a time of day, or both.
+/// A date, a time of day, or both; or a month, as "Jan 2026".
 struct Moment {
   enum class Order { Any, DayFirst, MonthFirst };
 
   int year = 0;  ///< 0 for a time alone.
   int month = 0;
-  int day = 0;
+  int day = 0;               ///< 0 for a month.
   std::string time;          ///< As ISO writes it, with any zone.
   Order order = Order::Any;  ///< What it shows of its writer's habit.
   bool is_unclear = false;   ///< As 03/04/2026, which `month` and `day` take day first.

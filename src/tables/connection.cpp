@@ -52,7 +52,7 @@ Connection connect(const std::string& uri, bool may_write) {
 void require(sqlite3* connection, bool holds) {
   if (holds) return;
   const int code = sqlite3_errcode(connection);
-  const bool is_the_disks = code == SQLITE_FULL || code == SQLITE_IOERR;
+  const bool is_the_disks = code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
   fail(is_the_disks ? ErrorKind::Io : ErrorKind::InvalidInput, "{}",
        excerpt(repair_utf8(sqlite3_errmsg(connection)), 200));
 }

@@ -138,7 +138,7 @@ class Copier {
       std::optional<Copy> copy = current();
       return copy ? std::move(*copy) : on_disk();
     } catch (const Error& error) {
-      if (error.is_bad_input() || error.kind() == ErrorKind::Cancelled) throw;
+      if (error.kind() == ErrorKind::InvalidInput || error.kind() == ErrorKind::Cancelled) throw;
       log::debug("{} is read into memory: {}", file_.string(), error.what());
       std::error_code ignored;
       fs::remove(path(".new"), ignored);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "base/error.h"
@@ -33,12 +34,14 @@ Label label_of(std::string_view text) {
       "total totals subtotal sum summe gesamt gesamtsumme zwischensumme insgesamt gesamtergebnis "
       "totaal totale totalt totaux somme suma razem summa итого итог всего 合计 总计 小计 合計 "
       "総計 小計";
-  if (text.size() > kMaxLabelBytes) return Label::Other;
+  const auto is_a_letter = [](char byte) { return byte >= 'A' || (byte & 0x80) != 0; };
+  if (text.size() > kMaxLabelBytes || std::ranges::count_if(text, is_a_letter) < 3)
+    return Label::Other;
   const std::string folded = fold(text);
   size_t totals = 0;
   size_t others = 0;
   for (const std::string_view word : split_words(folded)) {
-    const bool is_a_total = !is_digit(word[0]) && is_one_of(word, kTotals);
+    const bool is_a_total = word.size() >= 3 && is_one_of(word, kTotals);
     totals += is_a_total;
     others += !is_a_total && !is_one_of(word, "grand sub sous general");
   }
@@ -119,15 +122,19 @@ class RowSorter {
     // Commas in a cell that lacks its quotes would move the later cells to other columns.
     const bool is_fixed = grid_.format == Grid::Format::Csv;
     if (is_fixed && !header_.row) width = grid_.width(header_.body);
-    for (size_t row = header_.body; row < grid_.size(); ++row) {
+    const auto is_wider = [&](size_t row) { return grid_.width(row) > width; };
+    const auto body = std::views::iota(header_.body, grid_.size());
+    const bool is_mostly_even = 2 * std::ranges::count_if(body, is_wider) <= std::ssize(body);
+    for (const size_t row : body) {
       if (grid_.is_unclosed(row))
         fail(ErrorKind::InvalidInput, "{} opens a quote that is never closed", grid_.place(row));
-      if (is_fixed && grid_.extent(row) > width) {
+      if (is_fixed && (grid_.extent(row) > width ||
+                       (is_mostly_even && is_wider(row) && may_part_a_number(row)))) {
         fail(
             ErrorKind::InvalidInput,
             "{} has {} cells, but the {} has {}; name each column, and put text that holds {:?} in "
             "quotes",
-            grid_.place(row), grid_.extent(row), header_.row ? "header" : "first row", width,
+            grid_.place(row), grid_.width(row), header_.row ? "header" : "first row", width,
             grid_.delimiter);
       }
       width = std::max(width, grid_.extent(row));
@@ -137,6 +144,15 @@ class RowSorter {
     filled_.resize(width);
   }
 
+  /// Whether two neighbouring cells would be one number, as "1" and "200" would.
+  bool may_part_a_number(size_t row) const {
+    return std::ranges::any_of(std::views::iota(size_t{1}, grid_.width(row)), [&](size_t column) {
+      return read_amount({fmt::format("{}{}{}", grid_.text(row, column - 1), grid_.delimiter,
+                                      grid_.at(row, column).text)}) &&
+             read_amount(grid_.at(row, column - 1));
+    });
+  }
+
   void keep(size_t row) {
     found_.rows.push_back(static_cast<uint32_t>(row));
     for (size_t column = 0; column < std::min(grid_.width(row), filled_.size()); ++column)
@@ -144,7 +160,7 @@ class RowSorter {
   }
 
   void sort_rows() {
-    Tally titles, headers, units, totals, footnotes, uneven;  // NOLINT(*-isolate-declaration)
+    Tally titles, headers, units, totals, other_totals, footnotes, uneven;
     for (size_t row = 0; row < header_.row.value_or(header_.body); ++row) titles.add(grid_, row);
     const size_t end = end_of_data();
     Sums sums(grid_, found_.rows, filled_.size());
@@ -154,7 +170,7 @@ class RowSorter {
       } else if (header_.row && row == header_.body && is_a_row_of_units(grid_, row)) {
         units.add(grid_, row);
       } else if (is_a_total(row, row + 1 == end, sums)) {
-        totals.add(grid_, row);
+        (sums.are_in(row, 1) ? totals : other_totals).add(grid_, row);
         sums.end_section();
       } else {
         const size_t first = found_.rows.empty() ? row : found_.rows.front();
@@ -169,6 +185,7 @@ class RowSorter {
           {&headers, "Left out as a repeat of the header"},
           {&units, "Left out as units"},
           {&totals, "Left out as a total"},
+          {&other_totals, "Left out as a total, though it is not the sum of the rows above"},
           {&footnotes, "Left out as a footnote"},
           {&uneven, "Read from the left, with another number of cells than the first row"}}) {
       if (rows->count() > 0) found_.notes.push_back(fmt::format("{}: {}.", note, rows->places()));

@@ -10,8 +10,8 @@ namespace kvgraft::knowledge::tables {
 namespace {
 
 bool is_unseen(char32_t character) {
-  return character <= ' ' || character == U'\u200B' || character == U'\uFEFF' ||
-         is_space(character);
+  return character == 0 || character == U'\x1A' || character == U'\u200B' ||
+         character == U'\uFEFF' || is_space(character);
 }
 
 bool is_plainly_seen(char byte) { return byte > ' ' && (byte & 0x80) == 0; }

@@ -82,16 +82,21 @@ class HeaderSearch {
     return row;
   }
 
-  /// Whether it has a value like those below it. Years and dates may name columns of numbers.
+  /// Whether it has values like those below it, or words that recur there. Years and dates may name
+  /// columns of numbers.
   bool is_data(size_t row) const {
     int likeness = 0;
+    size_t echoes = 0;
     for (const size_t column : columns_of(grid_, row)) {
       const Look own = look_of(grid_, row, column);
       const Look below = own == Look::Nothing ? own : look_below(grid_, row, column);
       if (own >= Look::Year) likeness += own == Look::Number || below != Look::Number ? 1 : -1;
       if (own == Look::Word && below >= Look::Year) --likeness;
+      for (size_t other = row + 1; own == Look::Word && other < end_; ++other)
+        echoes +=
+            grid_.text(other, column) == grid_.text(row, column) && !grid_.repeats(other, row);
     }
-    return likeness > 0;
+    return likeness > 0 || (likeness == 0 && echoes > 1);
   }
 
   bool is_sure(size_t row) const {

@@ -75,7 +75,8 @@ class Surveyor {
     if (moment.order == Moment::Order::DayFirst) count(found_.day_first);
     if (moment.order == Moment::Order::MonthFirst) count(found_.month_first);
     if (moment.is_unclear) count(found_.unclear_dates);
-    found_.has_short_years |= moment.has_short_year;
+    if (moment.has_short_year) found_.short_years.insert(moment.year);
+    if (moment.has_short_year) found_.their_days.insert(moment.day);
     found_.is_iso = found_.is_iso && moment.iso(Moment::Order::Any) == text;
   }
 

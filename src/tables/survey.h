@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <string>
 
 #include "tables/data_rows.h"
@@ -43,7 +44,8 @@ struct Survey {
   Tally day_first;
   Tally month_first;
   Tally unclear_dates;
-  bool has_short_years = false;
+  std::set<int> short_years;  ///< Those written with two digits.
+  std::set<int> their_days;
   bool is_iso = true;
 
   /// Those that are neither empty nor missing.

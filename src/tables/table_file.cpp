@@ -14,9 +14,10 @@ namespace {
 
 /// Most files are UTF-8 already, and a large one is then not copied.
 std::string decoded(std::string bytes, std::string_view encoding) {
-  if (looks_binary(bytes, encoding))
+  const bool is_ready = bytes.find('\0') == bytes.npos && is_utf8(bytes);
+  if (looks_binary(bytes, is_ready ? "UTF-8" : encoding))
     fail(ErrorKind::InvalidInput, "it is not SQLite, a workbook, CSV or JSON");
-  if (bytes.find('\0') != bytes.npos || !is_utf8(bytes)) return decode_text(bytes, encoding);
+  if (!is_ready) return decode_text(bytes, encoding);
   if (bytes.starts_with("\uFEFF")) bytes.erase(0, 3);
   if (bytes.find('\r') != bytes.npos) unify_line_ends(bytes);
   return bytes;

@@ -181,13 +181,21 @@ class ColumnTyper {
                            "YYYY-MM-DD",
                            seen.unclear_dates.places());
     }
+    // In 26-01-12 to 26-03-30, what hardly changes is more likely the year.
+    if (seen.day_first.count() == seen.dates.count() &&
+        seen.short_years.size() > 2 * seen.their_days.size() &&
+        std::ranges::all_of(seen.short_years, [](int year) { return year % 100 <= 31; })) {
+      return leave_unclear(Use::Shown,
+                           "dates whose year may come first or last: {}. Write them as YYYY-MM-DD",
+                           seen.dates.places());
+    }
     std::string holds = has_dates ? "dates" : "times of day";
     if (day_first != month_first && !seen.is_iso && has_dates) {
       typed_.order = day_first ? Moment::Order::DayFirst : Moment::Order::MonthFirst;
       if (has_own_order || seen.unclear_dates.count() > 0)
         holds += day_first ? ", day first" : ", month first";
     }
-    if (seen.has_short_years) holds += ", from 1969 to 2068";
+    if (!seen.short_years.empty()) holds += ", from 1969 to 2068";
     if (!seen.is_iso) holds += has_dates ? ", as YYYY-MM-DD" : ", as HH:MM";
     settle(Type::Moment, std::move(holds), !seen.is_iso);
     typed_.most = Use::Ordered;
@@ -200,16 +208,19 @@ class ColumnTyper {
     std::unordered_set<std::string_view> seen;
     std::map<std::string, std::string> spellings;
     size_t codes = 0;
+    size_t amounts = 0;
     Tally texts;
     Tally alike;
     Tally apart;
     for (const size_t row : data_.rows) {
       const std::string_view cell = grid_.text(row, survey_.column);
       typed_.is_ascii = typed_.is_ascii && is_ascii(cell);
+      typed_.has_numbers |= !cell.empty() && is_digit(cell[0]);
       if (cell.empty() || seen.size() == kMostCompared || !seen.insert(cell).second) continue;
       texts.add(grid_, row, survey_.column);
       codes += cell.find(' ') == cell.npos && std::ranges::any_of(cell, is_digit) &&
                std::ranges::any_of(cell, is_upper) && std::ranges::any_of(cell, is_lower);
+      amounts += is_nearly_an_amount(cell) && !read_amount({cell});
       const std::string text = clean_text(cell);
       const auto [first, is_new] =
           spellings.try_emplace(fold(text.substr(0, text.size() - text.ends_with('.'))), text);
@@ -217,6 +228,10 @@ class ColumnTyper {
       if (first->second != text)
         (compare_caseless(first->second, text) == 0 ? alike : apart)
             .add(grid_, row, survey_.column);
+    }
+    if (amounts > 0 && 2 * amounts >= std::min(seen.size(), survey_.words.count())) {
+      return leave_unclear(Use::Matched, "amounts that are no plain numbers: {}. Write them out",
+                           survey_.words.places());
     }
     if (2 * codes > seen.size()) {
       settle(Type::Code, "codes", false);

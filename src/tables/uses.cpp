@@ -14,6 +14,11 @@
 namespace kvgraft::knowledge::tables {
 namespace {
 
+/// A column of one of these names must be quoted, so the bare word is no mention of it.
+constexpr std::string_view kReserved =
+    "select from where group order having limit join on using in is not and or as case when then "
+    "else all distinct null to values";
+
 /// A query's tokens, each with what surrounds it.
 class Query {
  public:
@@ -111,7 +116,8 @@ class Adapter {
       const std::string_view token = query_.token(at);
       if (token[0] == '"' && !may_be_a_string(at))
         edits_.try_emplace(at, in_quotes(unquoted(token), '`'));
-      if (token[0] != '\'' && !query_.is(at - 1, "as from join") && !query_.is(at + 1, ". ("))
+      if (token[0] != '\'' && !query_.is(at, kReserved) && !query_.is(at - 1, "as from join") &&
+          !query_.is(at + 1, ". ("))
         look_at(at);
     }
     std::vector<Edit> edits;
@@ -184,7 +190,7 @@ class Adapter {
   void look_at(size_t last) {
     const auto [begin, end] = columns_.equal_range(unquoted(query_.word(last)));
     if (begin == end) return;
-    const size_t first = query_.word(last - 1) == "." ? last - 2 : last;
+    const size_t first = last > 1 && query_.word(last - 1) == "." ? last - 2 : last;
     const Comparison comparison(query_, first, last);
     const Use use = use_of(first, last, comparison);
     const bool meets_a_number = std::ranges::any_of(comparison.with, [&](size_t at) {
@@ -201,18 +207,34 @@ class Adapter {
     }
     if (is_one_type && column.type == Type::Figures && (use == Use::Computed || meets_a_number))
       casts_.emplace_back(first, last);
-    if (is_one_type && column.type > Type::Figures && comparison.kind != Comparison::Kind::None) {
-      for (const size_t at : comparison.with) respell(at, column, comparison.kind);
+    if (!is_one_type || comparison.kind == Comparison::Kind::None) return;
+    for (const size_t at : comparison.with) {
+      const Cell value = value_at(at);
+      const auto* text = std::get_if<std::string>(&value);
+      if (text != nullptr &&
+          !(column.type > Type::Figures ? respell(at, *text, column, comparison.kind)
+                                        : can_order(*text, column, comparison.kind))) {
+        fail(ErrorKind::InvalidInput, "the column {} has {}, so it cannot be compared with '{}'",
+             column.name, column.holds, excerpt(*text));
+      }
     }
   }
 
-  void respell(size_t at, const TypedColumn& column, Comparison::Kind kind) {
-    const Cell value = value_at(at);
-    const auto* text = std::get_if<std::string>(&value);
-    if (text == nullptr) return;
+  /// Dates in a spelling that we do not know are text, and are not in the order of ISO's.
+  static bool can_order(const std::string& text, const TypedColumn& column, Comparison::Kind kind) {
+    const auto opens_with_a_year = [](std::string_view one) {
+      return one.find_first_not_of("0123456789") == 4 && one[4] == '-';
+    };
+    return kind != Comparison::Kind::Range || column.samples.empty() || !opens_with_a_year(text) ||
+           std::ranges::any_of(column.samples, opens_with_a_year);
+  }
+
+  /// Reads the text at a token as the column's cells were read. False if it is none of its values.
+  bool respell(size_t at, const std::string& text, const TypedColumn& column,
+               Comparison::Kind kind) {
     const bool is_a_pattern = kind == Comparison::Kind::Pattern;
-    const std::string unit = read_amount({*text}).value_or(Amount()).unit;
-    const Cell read = is_a_pattern && column.type != Type::Truth ? Cell() : column.read({*text});
+    const std::string unit = read_amount({text}).value_or(Amount()).unit;
+    const Cell read = is_a_pattern && column.type != Type::Truth ? Cell() : column.read({text});
     if (read != Cell() && (unit.empty() || unit == column.unit)) {
       edits_[at] = std::visit(
           []<class T>(const T& cell) -> std::string {
@@ -221,16 +243,13 @@ class Adapter {
             return "NULL";
           },
           read);
-      return;
+      return true;
     }
+    if (kind == Comparison::Kind::Unequal || text.empty()) return true;
+    if (column.type != Type::Moment) return is_a_pattern && !column.is_respelled;
     // A year, a month or a pattern of them is a part of an ISO date.
-    const bool is_a_part = column.type == Type::Moment
-                               ? text->find_first_not_of("0123456789-: %_*?") == text->npos &&
-                                     !read_moment(*text).value_or(Moment()).is_unclear
-                               : is_a_pattern && !column.is_respelled;
-    if (is_a_part || kind == Comparison::Kind::Unequal) return;
-    fail(ErrorKind::InvalidInput, "the column {} has {}, so it cannot be compared with '{}'",
-         column.name, column.holds, excerpt(*text));
+    return text.find_first_not_of("0123456789-: %_*?") == text.npos &&
+           !read_moment(text).value_or(Moment()).is_unclear;
   }
 
   std::string_view sql_;

@@ -4,6 +4,7 @@
 #include <unicode/uchar.h>
 
 #include "base/text.h"
+#include "values/numerals.h"
 
 namespace kvgraft::knowledge {
 namespace {
@@ -41,7 +42,13 @@ bool joins_a_word(char32_t character) {
 
 std::string fold(std::string_view text) {
   std::string folded;
-  for (size_t at = 0; at < text.size();) append_folded(folded, next_character(text, at));
+  for (size_t at = 0; at < text.size();) {
+    if (const char byte = text[at]; byte > ' ' && (byte & 0x80) == 0) {  // The usual case, quickly.
+      folded += is_upper(text[at++]) ? static_cast<char>(byte | ' ') : byte;
+    } else {
+      append_folded(folded, next_character(text, at));
+    }
+  }
   return folded;
 }
 

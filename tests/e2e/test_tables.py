@@ -186,7 +186,7 @@ def test_a_workbook_is_a_task_file_and_a_document(kvgraft):
 
 def test_an_added_table_is_queried_and_the_guess_confirmed(kvgraft, orders, querier):
     orders.write_text(ORDERS + "TOTAL,,$9999\n")
-    assert "Left out as a total: line 5" in kvgraft("add", orders).stderr
+    assert "not the sum of the rows above: line 5" in kvgraft("add", orders).stderr
     for question in TOTAL, "And what did we get from Oslo, roughly speaking?":
         guess = kvgraft.json("ask", question, *querier)
         assert (guess["rows"], guess["basis"], guess["source"]) == ([[1285]], "model", None)

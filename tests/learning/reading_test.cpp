@@ -223,7 +223,8 @@ TEST(TaskFile, NamesABadRecordByLineAndGoesOn) {
 TEST(TaskFile, IsRefusedIfItHoldsNoTasks) {
   for (const auto& [bytes, cause] : Pairs{{" \n", "empty"},
                                           {"name,age\nAda,36\n", "column 'question'"},
-                                          {{"PK\3\4\0\0\0\1\2\0\0\0", 12}, "not text"}}) {
+                                          {{"BM\3\4\0\0\0\1\2\0\0\0", 12}, "not text"},
+                                          {"PK\3\4", "cut off"}}) {
     EXPECT_THAT([&] { parse_tasks(bytes); }, ThrowsMessage<Error>(HasSubstr(cause)));
   }
 }

@@ -14,6 +14,7 @@ TEST(Layout, IsFoundHoweverTheFileWasSaved) {
   for (const std::string file : {
            "\xEF\xBB\xBF"
            "city,n\r\nOslo,5\r\n\r\nRye,7\r\n,\r\n\x1A",
+           "city,n\nOslo,5,\nRye,7\n",
            "city;n;\nOslo;5;\nRye;7;",
            "sep=|\ncity|n\nOslo|5\nRye|7\n",
            "```csv\n\"city\", \"n\"\n\"Oslo\", 5\nRye , 7\n```\n",
@@ -44,6 +45,7 @@ TEST(Layout, KeepsEveryRowOfData) {
             "Why?, So.\nWho?, Ann.\nHow?, Well.");
   EXPECT_EQ(all_of("firm,n\nShell,5\nTotal,7\nEni,9\n"), "Shell, 5\nTotal, 7\nEni, 9");
   EXPECT_EQ(all_of("k,n\na,1\nb,2\nc,3\nd,6\n"), "a, 1\nb, 2\nc, 3\nd, 6");
+  EXPECT_EQ(all_of("Ann,Oslo\nBo,Oslo\nCy,Oslo\n"), "Ann, Oslo\nBo, Oslo\nCy, Oslo");
   EXPECT_EQ(all_of("city,n\n"), "(no rows)");
 }
 
@@ -69,6 +71,8 @@ TEST(Layout, NamesWhatItLeavesOut) {
     EXPECT_THAT(report(file), HasSubstr(note));
   }
   EXPECT_EQ(answer("k,n\na,1\nb,2\nc,4\n,7\n", "SELECT sum(n) FROM t"), "7");
+  EXPECT_THAT(report("k,n\na,1\nb,2\nSum:,4\n"),
+              HasSubstr("not the sum of the rows above: line 4"));
   EXPECT_THAT(report("a,b,c\nx,1,2\ny,3\n"), HasSubstr("line 3"));
   EXPECT_THAT(report("city,n\nOslo,5\n"), Not(HasSubstr("line")));
 }
@@ -77,6 +81,7 @@ TEST(Layout, IsRefusedWithTheLineAtFault) {
   for (const auto& [file, cause] : std::vector<std::pair<std::string, std::string>>{
            {"name,qty\nbolt,4\nnut,5\nscrew,6,new\nnail,7,new\npin,8,new\n", "line 4 has 3 cells"},
            {"a,b\n\"x\ny\",1\nz,1,200\n", "line 4 has 3 cells"},
+           {"a,b,note\nx,5,\ny,1,200,\nz,7,\n", "line 3 has 4 cells"},
            {"a,b\nx,1\n\"y,2\nz,3\n", "line 3 opens a quote"},
            {"[{\"a\": 1}, {\"a\": 2}", "cut off"},
            {"{\"a\": 1}\n{\"a\" 2}\n", "record 2"},

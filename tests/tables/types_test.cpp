@@ -62,7 +62,8 @@ TEST(Numbers, ThatAreUnclearAreNeverAddedUpOrOrdered) {
   for (const std::string& file :
        {column({"5", "about 7", "9"}), column({"5", "pending", "9"}), column({"$5", "€7"}),
         column({"5 kg", "700 g"}), column({"12%", "0.5"}), column({"5", "7k", "9"}),
-        column({"5", "1,200"}, ';'), column({"950", "1.200"}), column({"5", "inf", "9"})}) {
+        column({"5", "1,200"}, ';'), column({"950", "1.200"}), column({"5", "inf", "9"}),
+        column({"$5", "$1.2M", "$950k"})}) {
     for (const char* sql :
          {"SELECT sum(v) FROM t", "SELECT max(t.v) FROM t", "SELECT name FROM t WHERE 6 < v",
           "SELECT v FROM t ORDER BY 1", "SELECT sum(w) FROM (SELECT v AS w FROM t)",
@@ -117,6 +118,7 @@ TEST(Dates, BecomeIso) {
            {{"2026/1/31", "2026年2月3日"}, "'2026-01-31' '2026-02-03'"},
            {{"1/31/26 2:05 PM", "2026-02-01T00:10:00.5+0100"},
             "'2026-01-31 14:05:00' '2026-02-01 00:10:00.5+01:00'"},
+           {{"Jan 2026", "December 2025"}, "'2026-01' '2025-12'"},
            {{"9:05", "12:30 am"}, "'09:05' '00:30'"},
        }) {
     EXPECT_EQ(cells_of(cells), read);
@@ -127,6 +129,7 @@ TEST(Dates, BecomeIso) {
 TEST(Dates, ThatAreUnclearAreNeverCompared) {
   for (const std::string& file :
        {column({"1/2/2026", "3/4/2026"}), column({"13/1/2026", "3/4/2026", "1/13/2026"}),
+        column({"26-01-12", "26-02-03", "26-03-30"}),
         column({"2026-01-02", "2026-02-30", "2026-03-01"})}) {
     for (const char* condition : {"v > '2026-02-01'", "v LIKE '2026%'", "strftime('%m', v) = '02'"})
       EXPECT_THAT(answer(file, std::string("SELECT 1 FROM t WHERE ") + condition),
@@ -175,6 +178,10 @@ TEST(Queries, AreRefusedWhereSqliteWouldGiveNonsense) {
            {"SELECT 1 FROM t WHERE \"Net total\" > '2026-01-01'", "whole numbers"}}) {
     EXPECT_THAT(answer(file, sql), IsRefusedFor(cause)) << sql;
   }
+  EXPECT_EQ(answer("from,n\nAnn,\nBo,2\n", "SELECT * FROM t WHERE n IS NULL OR n = ''"),
+            "Ann, NULL");
+  EXPECT_THAT(answer("day\nweek 3\n", "SELECT 1 FROM t WHERE day < '2026-02-01'"),
+              IsRefusedFor("has text"));
   EXPECT_EQ(answer(file, "SELECT sum(\"Net total\") FROM t WHERE city = \"Oslo\""), "5");
   EXPECT_EQ(answer(file, "SELECT count(*) city, sum(city = 'Oslo'), 2 * length(city) FROM t"),
             "1, 1, 8");
