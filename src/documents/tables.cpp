@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/archive.h"
 #include "base/text.h"
 #include "documents/outline.h"
-#include "documents/unpack.h"
 #include "library/words.h"
 #include "tables/csv.h"
 #include "tables/table_file.h"
