@@ -76,11 +76,18 @@ std::string to_utf8(std::string_view bytes, std::string_view encoding) {
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUConverterPointer converter(ucnv_open(name.c_str(), &status));
   if (U_FAILURE(status)) fail(ErrorKind::InvalidInput, "there is no encoding '{}'", excerpt(name));
-  const icu::UnicodeString wide(bytes.empty() ? "" : bytes.data(),
-                                static_cast<int32_t>(bytes.size()), converter.getAlias(), status);
-  if (U_FAILURE(status)) throw std::bad_alloc();
+  // The first call only measures, so that a large text takes no more room than it needs.
+  const auto convert = [&](std::string& text) {
+    status = U_ZERO_ERROR;
+    return ucnv_toAlgorithmic(UCNV_UTF8, converter.getAlias(), text.data(),
+                              static_cast<int32_t>(text.size()), bytes.empty() ? "" : bytes.data(),
+                              static_cast<int32_t>(bytes.size()), &status);
+  };
   std::string text;
-  wide.tempSubString(wide[0] == u'\uFEFF' ? 1 : 0).toUTF8String(text);
+  text.resize(convert(text));
+  convert(text);
+  if (U_FAILURE(status)) throw std::bad_alloc();
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
   return text;
 }
 

@@ -129,7 +129,7 @@ class ColumnTyper {
     if (seen.has_percent_format) holds += ", with 0.05 for 5%";
     if (mark == ',' && !is_plain) holds += ", with a decimal comma";
     settle(is_real ? Type::Real : Type::Whole, std::move(holds), !is_plain);
-    if (seen.points.count() + seen.commas.count() == 0 &&
+    if (grid_.delimiter != ',' && seen.points.count() + seen.commas.count() == 0 &&
         (mark == '.' ? seen.has_unclear_commas : seen.has_unclear_points))
       note("Read as thousands in {}: {}.", typed_.name, seen.unclear_numbers.places());
   }

@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 
+#include "base/archive.h"
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/size.h"
@@ -113,10 +114,17 @@ Address address_of(std::string_view name) {
 
 class Workbook {
  public:
-  Workbook(std::string_view bytes, std::stop_token cancel)
-      : bytes_(bytes), cancel_(std::move(cancel)) {}
+  Workbook(std::string_view bytes, std::stop_token cancel) : cancel_(std::move(cancel)) {
+    const auto is_markup = [](std::string_view name) {
+      return name.ends_with(".xml") || name.ends_with(".rels");
+    };
+    for (auto& [name, content] : unzip(bytes, kMaxTableBytes, is_markup))
+      parts_[fold_case(name)] = std::move(content);
+  }
 
   std::vector<Grid> read() && {
+    if (!parts_.contains("xl/workbook.xml"))
+      fail(ErrorKind::InvalidInput, "it is not an .xlsx workbook; save it as one");
     std::map<std::string, std::string> worksheets;
     for (WorkbookPart xml = part("xl/_rels/workbook.xml.rels"); xml.next();) {
       const std::string type = xml.attribute("Type");
@@ -124,11 +132,11 @@ class Workbook {
                                      .lexically_normal()
                                      .relative_path();
       if (type.ends_with("/worksheet")) worksheets[xml.attribute("Id")] = target;
+      if (!parts_.contains(fold_case(target))) continue;
       if (type.ends_with("/sharedStrings")) read_strings(target);
       if (type.ends_with("/styles")) read_styles(target);
     }
     WorkbookPart xml = part("xl/workbook.xml");
-    if (!xml.exists()) fail(ErrorKind::InvalidInput, "it is not an .xlsx workbook; save it as one");
     std::vector<std::pair<Grid, std::string>> sheets;
     while (xml.next()) {
       const auto is_set = [&](const char* flag) {
@@ -152,7 +160,10 @@ class Workbook {
   }
 
  private:
-  WorkbookPart part(const std::string& name) { return {bytes_, name, allowance_}; }
+  /// Each can be had once.
+  WorkbookPart part(const std::string& name) {
+    return {name, std::exchange(parts_[fold_case(name)], {})};
+  }
 
   void read_strings(const std::string& name) {
     for (WorkbookPart xml = part(name); xml.next();) {
@@ -185,7 +196,6 @@ class Workbook {
 
   void read_sheet(const std::string& name, Grid& grid) {
     WorkbookPart xml = part(name);
-    if (!xml.exists()) fail(ErrorKind::InvalidInput, "it lacks the sheet {}", excerpt(grid.name));
     formulas_.clear();
     has_a_result_ = false;
     std::vector<Grid::Slot> cells;
@@ -292,9 +302,8 @@ class Workbook {
       grid.set(row, first.column, keep(grid, text));
   }
 
-  std::string_view bytes_;
+  Members parts_;
   std::stop_token cancel_;
-  uint64_t allowance_ = kMaxUnpackedBytes;
   uint64_t text_bytes_ = 0;
   size_t cells_ = 0;
   std::vector<std::string> strings_;

@@ -1,13 +1,8 @@
 #include "tables/workbook_part.h"
 
-#include <archive.h>
-#include <archive_entry.h>
 #include <libxml/xmlreader.h>
 
-#include <new>
-
 #include "base/error.h"
-#include "base/size.h"
 #include "base/text.h"
 
 namespace kvgraft::knowledge::tables {
@@ -17,55 +12,20 @@ std::string_view view_of(const xmlChar* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
 
-/// Null if there is no such member.
-archive_entry* seek_member(archive* zip, std::string_view bytes, std::string_view name) {
-  constexpr int kMostMembers = 10'000;
-  archive_read_support_format_zip_seekable(zip);
-  int status = archive_read_open_memory(zip, bytes.data(), bytes.size());
-  for (int count = 0; status >= ARCHIVE_WARN && count < kMostMembers; ++count) {
-    archive_entry* member = nullptr;
-    status = archive_read_next_header(zip, &member);
-    if (status == ARCHIVE_EOF) return nullptr;
-    const char* path = status < ARCHIVE_WARN ? nullptr : archive_entry_pathname(member);
-    if (path != nullptr && fold_case(path) == fold_case(name)) return member;
-  }
-  fail(ErrorKind::InvalidInput, "it is damaged or cut off, or has over {} parts", kMostMembers);
-}
-
 }  // namespace
 
-WorkbookPart::WorkbookPart(std::string_view workbook, std::string name, uint64_t& allowance)
+WorkbookPart::WorkbookPart(std::string name, std::string bytes)
     : name_(std::move(name)),
-      archive_(archive_read_new(), archive_read_free),
-      reader_(nullptr, xmlFreeTextReader) {
-  if (!archive_) throw std::bad_alloc();
-  archive_entry* member = seek_member(archive_.get(), workbook, name_);
-  if (member == nullptr) return;
-  // Each part costs a search, however small it is.
-  const uint64_t size = std::max<uint64_t>(archive_entry_size(member), uint64_t{1} << 19);
-  if (size > allowance) {
-    fail(ErrorKind::InvalidInput, "it unpacks to more than the limit of {}",
-         format_size(kMaxUnpackedBytes));
-  }
-  allowance -= size;
-  left_ = size;
-  const auto read = [](void* self, char* buffer, int room) {
-    auto& part = *static_cast<WorkbookPart*>(self);
-    const la_ssize_t count = archive_read_data(part.archive_.get(), buffer, room);
-    part.is_damaged_ |= count < 0 || static_cast<uint64_t>(count) > part.left_;
-    part.left_ -= count;
-    return part.is_damaged_ ? -1 : static_cast<int>(count);
-  };
-  reader_.reset(xmlReaderForIO(read, nullptr, this, nullptr, nullptr,
-                               XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING));
-  if (!reader_) throw std::bad_alloc();
-}
+      bytes_(std::move(bytes)),
+      reader_(xmlReaderForMemory(bytes_.data(), static_cast<int>(bytes_.size()), nullptr, nullptr,
+                                 XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING),
+              xmlFreeTextReader) {}
 
 bool WorkbookPart::step() {
-  const int status = reader_ ? xmlTextReaderRead(reader_.get()) : 0;
-  if (status < 0 || is_damaged_ ||
+  const int status = reader_ && !bytes_.empty() ? xmlTextReaderRead(reader_.get()) : -1;
+  if (status < 0 ||
       (status > 0 && xmlTextReaderNodeType(reader_.get()) == XML_READER_TYPE_DOCUMENT_TYPE))
-    fail(ErrorKind::InvalidInput, "its part {} is damaged", excerpt(name_));
+    fail(ErrorKind::InvalidInput, "its part {} is missing or damaged", excerpt(name_));
   return status > 0;
 }
 

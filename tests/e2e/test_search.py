@@ -123,7 +123,9 @@ def test_the_row_that_a_question_names_is_shown_again(kvgraft, tmp_path):
     header, row = "part,weight\n", "K103,33\n"
     table = header + "".join(f"K{i},{i * 11 % 100}\n" for i in range(100, 110))
     add(kvgraft, write(tmp_path / "docs", {"parts.csv": table}), "--lazy")
-    named, unnamed = (kvgraft.json("ask", f"Weight of {x}?", "-n", 1) for x in ("K103", "part"))
+    named, unnamed = (
+        kvgraft.json("ask", f"Weight of {x}?", "-n", 1, "--via", "paste") for x in ("K103", "part")
+    )
     assert named["basis"] == unnamed["basis"] == "document"
     more = named["usage"]["prompt_tokens"] - unnamed["usage"]["prompt_tokens"]
     assert more == len(header + row + "\n")

@@ -224,7 +224,7 @@ TEST(TaskFile, IsRefusedIfItHoldsNoTasks) {
   for (const auto& [bytes, cause] : Pairs{{" \n", "empty"},
                                           {"name,age\nAda,36\n", "column 'question'"},
                                           {{"BM\3\4\0\0\0\1\2\0\0\0", 12}, "not text"},
-                                          {"PK\3\4", "cut off"}}) {
+                                          {"PK\3\4", "damaged"}}) {
     EXPECT_THAT([&] { parse_tasks(bytes); }, ThrowsMessage<Error>(HasSubstr(cause)));
   }
 }
