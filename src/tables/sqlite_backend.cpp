@@ -135,9 +135,11 @@ class SqliteBackend : public Backend {
     sqlite3_result_error(context, error.what(), -1);
   }
 
-  /// It denies nothing, since modules such as FTS5 prepare statements of their own.
+  /// Modules such as FTS5 prepare statements of their own, so this denies only what would tell a
+  /// server's client where the store lies.
   static int note_reading(void* self, int action, const char* table, const char* column,
                           const char* /*database*/, const char* /*view*/) {
+    if (action == SQLITE_PRAGMA && std::string_view(table) == "database_list") return SQLITE_DENY;
     QueryShape& shape = static_cast<SqliteBackend*>(self)->shape_;
     shape.reads_a_table |= action == SQLITE_READ;
     if (action == SQLITE_READ && *column != '\0')

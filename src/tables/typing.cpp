@@ -3,6 +3,7 @@
 #include <unicode/coll.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 #include <unordered_set>
@@ -263,20 +264,24 @@ bool counts_up(const Grid& grid, const DataRows& data, size_t column) {
   });
 }
 
+/// An address or a title is none.
+bool is_a_sentence(std::string_view text) {
+  constexpr size_t kLongBytes = 80;
+  const auto ends_it = [&](std::string_view mark) { return text.ends_with(mark); };
+  return text.size() > kLongBytes ||
+         std::ranges::any_of(std::array{"?", "？", "。", "؟"}, ends_it) ||
+         ((ends_it(".") || ends_it("!")) && std::ranges::count(text, ' ') >= 4);
+}
+
 bool is_prose(const Grid& grid, const DataRows& data, const std::vector<Survey>& surveys) {
   constexpr size_t kSampledRows = 100;
-  constexpr size_t kSentenceBytes = 25;
-  const size_t rows = std::min(data.rows.size(), kSampledRows);
+  const auto rows = std::span(data.rows).first(std::min(data.rows.size(), kSampledRows));
   bool has_sentences = false;
   for (const Survey& survey : surveys) {
     const bool is_an_index = &survey == surveys.data() && counts_up(grid, data, survey.column);
     if (is_mostly(survey.numbers, survey) && !is_an_index) return false;
-    size_t bytes = 0;
-    for (size_t i = 0; i < rows; ++i) {
-      const std::string_view text = grid.text(data.rows[i], survey.column);
-      if (text.find(' ') != text.npos || !is_ascii(text)) bytes += text.size();
-    }
-    has_sentences |= bytes > kSentenceBytes * rows;
+    const auto has_one = [&](size_t row) { return is_a_sentence(grid.text(row, survey.column)); };
+    has_sentences |= 2 * std::ranges::count_if(rows, has_one) > std::ssize(rows);
   }
   return has_sentences;
 }

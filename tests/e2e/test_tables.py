@@ -207,6 +207,10 @@ def test_a_table_of_prose_is_read_in_its_passages(kvgraft, tmp_path, querier):
     assert "notes" not in kvgraft.json("add", faq) and table_files(kvgraft) == []
     assert kvgraft.json("route", "How do I reset the boiler?")["source"]["name"] == str(faq)
     assert kvgraft.json("ask", "How do I reset the boiler?", *querier)["basis"] == "document"
+    faq.write_text(
+        "id,address\n1,120 Long Meadow Lane in Upper Rye\n2,7 High Street in Lower Ely\n"
+    )
+    assert "has 2 rows" in kvgraft.json("add", faq)["notes"][0]
 
 
 def test_an_upload_is_queried_without_allow_code_and_is_no_file_of_the_servers(

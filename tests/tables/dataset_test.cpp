@@ -46,6 +46,8 @@ TEST(Database, MayHaveFullTextAndSpatialIndexes) {
   EXPECT_EQ(text_of(data.query("SELECT body FROM notes WHERE notes MATCH 'fox'").rows), "red fox");
   EXPECT_EQ(text_of(data.query("SELECT count(*) FROM boxes").rows), "0");
   EXPECT_EQ(data.describe().tables, "boxes(id, x0, x1)\nnotes(body)\n");
+  EXPECT_THAT(data.query("SELECT file FROM pragma_database_list").error,
+              testing::HasSubstr("not authorized"));
   for (const char* sql : {"PRAGMA query_only = 0", "WITH x AS (SELECT 1) DELETE FROM notes",
                           "INSERT INTO notes(notes) VALUES ('rebuild')", "BEGIN"})
     EXPECT_EQ(data.query(sql).error, "only one SELECT is allowed");
