@@ -7,10 +7,11 @@ namespace kvgraft::knowledge {
 
 // Under a grammar of the passage's sentences, a small model commits to one by its first word, and
 // misses the answer three times as often as this does.
-Citation cite(std::vector<documents::Passage> passages, const Judge* judge,
-              std::span<const Message> history, std::string_view question) {
+Citation cite(const documents::Routed& found, ModelJudge* model, std::span<const Message> history,
+              std::string_view question, std::vector<std::string>& explanation) {
+  const Judge* judge = model != nullptr ? model->get() : nullptr;
   Citation citation{.is_judged = judge != nullptr};
-  for (documents::Passage& passage : passages) {
+  for (documents::Passage passage : found.passages) {
     const std::string answer =
         judge != nullptr
             ? judge->reader->next_line(documents::short_answer_dialogue(passage, history, question))
@@ -23,6 +24,11 @@ Citation cite(std::vector<documents::Passage> passages, const Judge* judge,
     if (citation.passages.empty()) citation.reminder = std::move(reminder);
     passage.source.quote = std::move(quote.text);
     citation.passages.push_back(std::move(passage));
+  }
+  if (judge != nullptr) {
+    explanation.emplace_back(citation.passages.empty()
+                                 ? "The judge finds no answer there, so nothing is cited."
+                                 : "The judge finds the answer there.");
   }
   return citation;
 }

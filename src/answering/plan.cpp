@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "answering/guess.h"
 #include "answering/label.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -31,10 +32,8 @@ Plan plan_for(Session& session, ModelJudge* judge, std::string_view question,
   });
   if (fits.empty()) {
     const bool goes_on = !bar || (bar->has_lapsed && !question.empty());
-    Plan other = goes_on
-                     ? plan_without_deposit(session, judge, question, options,
-                                            std::move(fitting.near), std::move(fitting.explanation))
-                     : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
+    Plan other = goes_on ? plan_without_deposit(session, judge, question, options, std::move(fitting))
+                         : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
     if (!bar) return other;
     other.caution = bar->why;
     other.route.nearest = barred;
@@ -51,22 +50,6 @@ Plan plan_for(Session& session, ModelJudge* judge, std::string_view question,
     chosen.step = Plan::AskBack{std::move(fits.front())};
   }
   return chosen;
-}
-
-Citation citation_for(Session& session, ModelJudge* model, std::string_view question,
-                      const AskOptions& options, std::vector<std::string>& explanation) {
-  documents::Routed found =
-      documents::route(session, question, options.history, options.within, options.passages);
-  std::ranges::move(found.explanation, std::back_inserter(explanation));
-  const Judge* judge = model != nullptr && !found.passages.empty() ? model->get() : nullptr;
-  if (judge == nullptr && found.needs_a_judge) return {};
-  Citation citation = cite(std::move(found.passages), judge, options.history, question);
-  if (judge != nullptr) {
-    explanation.emplace_back(citation.passages.empty()
-                                 ? "The judge finds no answer there, so nothing is cited."
-                                 : "The judge finds the answer there.");
-  }
-  return citation;
 }
 
 /// A text is read as it would be in a question, and must be that value and no more.
@@ -91,6 +74,8 @@ Option argument_for(const Candidate& candidate, const Parameter& parameter, cons
     if ((one.span.begin == 0 || has_a_sign) && one.end == all.end && !one.is_misspelled)
       return std::move(option);
   }
+  if (const auto obstacle = text.obstacle_to(candidate.deposit))
+    fail(ErrorKind::InvalidInput, "{}", *obstacle);
   const std::string like = parameter.columns.empty()
                                ? "like " + parameter.example
                                : "a value of " + parameter.columns[0].expression;
@@ -126,23 +111,45 @@ Plan plan_by_wording(Session& session, std::string_view question, const AskOptio
 }
 
 Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view question,
-                          const AskOptions& options, std::vector<Deposit> near,
-                          std::vector<std::string> explanation) {
+                          const AskOptions& options, Fitting fitting) {
+  std::vector<Deposit>& near = fitting.near;
   Plan chosen{Plan::Decline{"No deposit answers this question."},
-              Route{.explanation = std::move(explanation)}};
+              Route{.explanation = std::move(fitting.explanation)}};
   chosen.is_a_miss = true;
   Route& route = chosen.route;
   if (!near.empty()) route.nearest = near.front().source();
   if (!near.empty() && near.front().is(Body::Kind::Query)) chosen.file = near.front().path;
   // Without its file, a deposit cannot even tell which of a question's words are values.
-  const std::optional<std::string> lack = near.empty() ? std::nullopt : near.front().lack_of_file();
+  std::optional<std::string> lack = near.empty() ? std::nullopt : near.front().lack_of_file();
+  if (!lack) lack = std::move(fitting.obstacle);
   if (lack) chosen.step = Plan::Decline{*lack};
   if (options.only_known) return chosen;
 
-  Citation citation = citation_for(session, judge, question, options, route.explanation);
+  documents::Routed found =
+      documents::route(session, question, options.history, options.within, options.passages);
+  std::ranges::move(found.explanation, std::back_inserter(route.explanation));
+  if (found.needs_a_judge && (judge == nullptr || judge->get() == nullptr)) found.passages.clear();
   const bool insists = options.via != Via::Auto && options.within.empty();
   const bool may_guess = !near.empty() && options.run_programs;
-  if (!citation.passages.empty()) {
+  const bool may_imitate = may_guess && near.front().is(Body::Kind::Program) &&
+                           is_a_worked_example(near.front()) && options.history.empty() &&
+                           asks_for_a_number(question);
+  std::optional<tables::AddedTable> table;
+  Citation citation;
+  if (!found.passages.empty()) {
+    table = added_table_of(session.library(), found.passages.front().source, options);
+    if (!table) citation = cite(found, judge, options.history, question, route.explanation);
+  }
+  if (!table && citation.passages.empty() && !lack && !may_imitate) {
+    found.passages.clear();
+    table = added_table_for(session.library(), question, options, chosen.file);
+  }
+  if (table) {
+    if (!found.passages.empty()) route.source = found.passages.front().source;
+    route.explanation.push_back(fmt::format("{} is a table, so it is queried.", table->name));
+    chosen.file = table->path;
+    chosen.step = Plan::GuessQuery{std::move(near), table->id, std::move(found)};
+  } else if (!citation.passages.empty()) {
     route.source = citation.passages.front().source;
     chosen.step = Plan::Read{std::move(citation)};
   } else if (auto example = insists ? find_example(session, question) : std::nullopt) {
@@ -152,9 +159,7 @@ Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view 
     return chosen;
   } else if (may_guess && near.front().is(Body::Kind::Query)) {
     chosen.step = Plan::GuessQuery{std::move(near)};
-  } else if (may_guess && near.front().is(Body::Kind::Program) &&
-             is_a_worked_example(near.front()) && options.history.empty() &&
-             asks_for_a_number(question)) {
+  } else if (may_imitate) {
     chosen.step = Plan::Imitate{std::move(near.front())};
   } else {
     if (near.empty()) route.explanation.emplace_back("Nothing in the library is relevant.");
@@ -184,7 +189,7 @@ Plan plan_call(Session& session, const Deposit& deposit, const Json& arguments,
                                     : dump_json(given);
     if (given.is_null() || written.empty()) continue;
     if (written.size() > kMaxQuestionBytes) fail(ErrorKind::InvalidInput, "{} is too long", name);
-    Question text(written, how.today, {.cancel = session.request().cancel});
+    Question text(written, how.today, limits_of(session));
     const Option option = argument_for(candidate, *parameter, given, text);
     if (const auto objection = objection_to(*parameter, option.value))
       fail(ErrorKind::InvalidInput, "{}", *objection);

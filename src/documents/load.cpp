@@ -23,8 +23,20 @@ constexpr size_t kOpeningBytes = 64;
 /// A longer line is data or minified code. HTML has no such limit.
 constexpr size_t kMaxLineBytes = size_t{4} << 20;
 
-/// The last three are not text files.
-enum class Format { Unnamed, Plain, Markdown, Csv, Code, Html, Markup, Office, Pdf, Compressed };
+/// The last four are not text files.
+enum class Format {
+  Unnamed,
+  Plain,
+  Markdown,
+  Csv,
+  Code,
+  Html,
+  Markup,
+  Office,
+  Pdf,
+  Xlsx,
+  Compressed
+};
 
 struct FileType {
   Format format;
@@ -45,12 +57,13 @@ constexpr FileType kExtensions[] = {
     {Format::Office, ".epub", "epub"},
     {Format::Office, ".rtf", "rtf"},
     {Format::Pdf, ".pdf"},
+    {Format::Xlsx, ".xlsx .xlsm"},
 };
 
 /// Markup and containers that we have no reader for. Many would pass for text.
 constexpr std::string_view kUnreadExtensions =
     ".eml .emlx .mbox .msg .mht .mhtml .fb2 .fodt .fods .fodp .ps .eps .svg "
-    ".doc .xls .xlsx .ppt .ods .odp .pages .mobi .azw3 .chm .djvu .zip .tar .tgz .7z .rar";
+    ".doc .xls .ppt .ods .odp .pages .mobi .azw3 .chm .djvu .zip .tar .tgz .7z .rar";
 
 FileType type_of(std::string_view name, std::string_view bytes) {
   if (bytes.starts_with("%PDF-")) return {Format::Pdf};
@@ -175,7 +188,8 @@ Reading read_document(std::string_view name, std::string_view bytes, std::string
   }
   if (bytes.empty()) fail(ErrorKind::InvalidInput, "it is empty");
 
-  Reading reading = type.format == Format::Pdf ? read_pdf(bytes, cancel)
+  Reading reading = type.format == Format::Pdf    ? read_pdf(bytes, cancel)
+                    : type.format == Format::Xlsx ? read_workbook(bytes, cancel)
                     : type.format == Format::Office
                         ? read_with_pandoc(type.reader, bytes, cancel)
                         : read_text_file(type, bytes, std::string(encoding), cancel);
