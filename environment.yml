@@ -20,7 +20,7 @@ dependencies:
   - libarchive>=3.7
   - libxml2-devel>=2.12
   - poppler>=24
-  - pandoc>=3.6
+  - pandoc>=3.8.3
   - libpq>=16
   - libedit
   - zlib

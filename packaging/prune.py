@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages"]
+PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages", "bin/pandoc"]
 MODULES = ["lib/python3.*/lib-dynload/*.so", "lib/python3.*/site-packages/numpy/**/*.so"]
 UNUSED_MODULES = ("_test", "_tkinter")
 DATA = re.compile(

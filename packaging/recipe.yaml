@@ -49,10 +49,12 @@ requirements:
     - openssl >=3
     - spdlog >=1.14
     - xxhash >=0.8
+    - zlib
     - zstd
   run:
     - llama.cpp ==9222 cpu*
     - nlohmann_json >=3.11
+    - pandoc >=3.8.3
     - poppler >=24
     - python 3.12.*
     - numpy

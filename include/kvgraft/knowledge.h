@@ -192,7 +192,7 @@ struct Source {
   std::string location;                    ///< Within a document, as "lines 10-42" or "page 3".
   std::optional<Attestation> attestation;  ///< Of a deposit.
   std::string quote;  ///< The sentences of a passage that support an answer, exactly as in `text`.
-  std::string caution;  ///< That a document's file has changed or gone since it was added.
+  std::string caution;  ///< Why a passage may not be what its file says now.
 };
 
 struct Route {

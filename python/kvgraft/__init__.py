@@ -1,5 +1,6 @@
 """Exact KV-cache grafting for local language models, and a library of what was verified."""
 
+import importlib.util
 import os
 import sys
 
@@ -45,3 +46,5 @@ __version__: str = _native.version()
 
 # The sandbox runs this interpreter.
 os.environ.setdefault("KVGRAFT_PYTHON", sys.executable)
+if (_pandoc := importlib.util.find_spec("pypandoc")) and _pandoc.origin:
+    os.environ.setdefault("KVGRAFT_PANDOC", f"{os.path.dirname(_pandoc.origin)}/files/pandoc")

@@ -11,7 +11,7 @@
 
 namespace kvgraft {
 
-ToolResult run_tool(std::string_view name, std::vector<std::string> arguments,
+ToolResult run_tool(const std::filesystem::path& tool, std::vector<std::string> arguments,
                     std::string_view bytes, const std::stop_token& cancel) {
   constexpr uint64_t kMemoryGib = 4;
   constexpr uint64_t kOutputBytes = uint64_t{1} << 30;
@@ -20,7 +20,8 @@ ToolResult run_tool(std::string_view name, std::vector<std::string> arguments,
   constexpr size_t kSecondsPerMib = 20;
   constexpr int kFirstSignalStatus = 128;
 
-  const auto program = find_program(name);
+  const std::string name = tool.filename();
+  const auto program = find_program(tool.native());
   if (!program) fail(ErrorKind::Unavailable, "reading it needs {}, which is not installed", name);
   const TempDir folder;
   File::create(folder / "input").write(bytes_of(bytes));

@@ -23,6 +23,7 @@ struct SearchFlags {
 void print_found(const SearchResult& found) {
   const std::string place = found.name + (found.location.empty() ? "" : ", " + found.location);
   std::cout << fmt::format("{:.2f}  {}\n", found.score, excerpt(place, kShownPlaceBytes));
+  if (!found.caution.empty()) std::cout << "      (" << found.caution << ")\n";
   // Documents are other people's text, so their control characters never reach the terminal.
   std::string text = found.text;
   std::erase_if(text,

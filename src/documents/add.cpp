@@ -195,7 +195,7 @@ void deal_with_vanished(Session& session, std::span<const StoredEntry> vanished,
     if (prune) {
       report({entry.id, entry.title, AddStatus::Removed});
     } else {
-      log::warn("{} is gone, but is answered from until you rm it or add with --prune",
+      log::warn("{} is gone, and is cited as deleted until you rm it or add with --prune",
                 excerpt(entry.title, kMaxNameBytes));
     }
   }

@@ -15,6 +15,10 @@ UPDATE entries SET added_here = 1
   WHERE row IN (SELECT entry FROM documents WHERE encoding != '' OR hash IS NULL);
 )sql";
 
+// The readers have changed, and `add` reads a file that has no encoding again.
+constexpr std::string_view kToBeReadAgain =
+    "UPDATE documents SET encoding = '' WHERE encoding = 'UTF-8';";
+
 std::vector<Event> events_in(const Json& content) {
   return {event_of(content.at("sha256"), {.action = "added"})};
 }
@@ -42,29 +46,32 @@ Event event_of(const std::string& sha256, Act act) {
 }
 
 Kind kind() {
-  return {.type = EntryKind::Document,
-          .table = "documents",
-          .named_by_title = true,
-          .schema = schema(),
-          .migrations =
-              {{.format = 3, .sql = "ALTER TABLE documents ADD encoding TEXT NOT NULL DEFAULT '';"},
-               {.format = 4,
-                .sql = "DROP TABLE paragraph_index;" + TextIndex::schema(kParagraphWords) +
-                       VectorIndex::schema(kParagraphVectors, "paragraphs"),
-                .then = reindex},
-               {.format = 5, .sql = std::string(kWhoseDocuments)},
-               {.format = 7, .then = begin_history},
-               {.format = 8, .sql = std::string(tables::kAddedTablesSchema), .then = reindex}},
-          .content = content,
-          .events_in = events_in,
-          .show = show,
-          .put_content = put_content,
-          .owners = owners,
-          .texts = texts,
-          .erase = erase,
-          .reindex = reindex,
-          .problems = problems,
-          .files = tables::kAddedTableFiles};
+  return {
+      .type = EntryKind::Document,
+      .table = "documents",
+      .named_by_title = true,
+      .schema = schema(),
+      .migrations = {{.format = 3,
+                      .sql = "ALTER TABLE documents ADD encoding TEXT NOT NULL DEFAULT '';"},
+                     {.format = 4,
+                      .sql = "DROP TABLE paragraph_index;" + TextIndex::schema(kParagraphWords) +
+                             VectorIndex::schema(kParagraphVectors, "paragraphs"),
+                      .then = reindex},
+                     {.format = 5, .sql = std::string(kWhoseDocuments)},
+                     {.format = 7, .then = begin_history},
+                     {.format = 8,
+                      .sql = std::string(tables::kAddedTablesSchema).append(kToBeReadAgain),
+                      .then = reindex}},
+      .content = content,
+      .events_in = events_in,
+      .show = show,
+      .put_content = put_content,
+      .owners = owners,
+      .texts = texts,
+      .erase = erase,
+      .reindex = reindex,
+      .problems = problems,
+      .files = tables::kAddedTableFiles};
 }
 
 }  // namespace kvgraft::knowledge::documents

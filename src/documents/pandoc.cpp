@@ -4,6 +4,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/temp_dir.h"
@@ -48,7 +49,7 @@ Reading read_with_pandoc(std::string_view format, std::string_view bytes,
   const TempDir folder;
   File::create(folder / "page.html").write(bytes_of(kPageTemplate));
   const auto [ok, html] = run_tool(
-      "pandoc",
+      environment("KVGRAFT_PANDOC").value_or("pandoc"),
       {"--sandbox", fmt::format("--from={}{}", format, format == "epub" ? "+raw_html" : ""),
        "--to=html", "--wrap=none", "--mathjax", "--variable", std::string(format), "--template",
        folder / "page.html", "{}"},

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "documents/documents.h"
 #include "documents/load.h"
+#include "library/words.h"
 
 namespace kvgraft::knowledge::documents {
 
@@ -52,9 +53,16 @@ std::string caution_about(Library& library, const StoredEntry& entry) {
   const bool is_gone = entry.added_here && entry.title.starts_with('/') &&
                        entry.title.find("\\x") == entry.title.npos &&
                        !fs::exists(entry.title, error) && !error;
-  if (!is_gone && !has_changed_on_disk(library, entry)) return "";
-  return fmt::format("{} has {} since it was added, and this is its earlier text.",
-                     excerpt(entry.title, 400), is_gone ? "been deleted" : "changed");
+  const std::string name = excerpt(entry.title, 400);
+  if (is_gone || has_changed_on_disk(library, entry)) {
+    return fmt::format("{} has {} since it was added, and this is its earlier text.", name,
+                       is_gone ? "been deleted" : "changed");
+  }
+  const std::string extension = fold_case(fs::path(entry.title).extension().native());
+  if (!entry.added_here || !is_one_of(extension, ".pdf .docx .odt .epub .html .htm") ||
+      !origin(library, entry).value_or(Origin()).encoding.empty())
+    return "";
+  return name + " was read by an earlier release, which could change a number; add it again.";
 }
 
 void refuse_empty_folders(std::span<const StoredEntry> vanished) {

@@ -183,9 +183,33 @@ TEST(Html, ChangesNoNumber) {
            {"H<sub>2</sub>O, 101<sub>2</sub>1", "H2O, 101_2 1"},
            {"<del>50</del><ins>40</ins>", "~~50~~40"},
            {"<span style='display: none'>007</span>7<img alt=1>5", "7 1 5"},
-           {"<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "1 / 2"}}) {
+           {"<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "\\frac{1}{2}"},
+           {"<math><msqrt><mn>49</mn></msqrt></math>", "\\sqrt{49}"},
+           {"<math><mn>2</mn><mfenced><mn>3</mn></mfenced></math>", "2(3)"}}) {
     EXPECT_EQ(text_of(html), text);
   }
+}
+
+TEST(Html, KeepsTheNumbersOfAList) {
+  EXPECT_EQ(text_of("<ol start=4><li>Drain<ol><li>Open</ol><li value=9>Fill</ol><ol type=a><li>Go"),
+            "4. Drain\n\n4.1. Open\n\n9. Fill\n\na. Go");
+}
+
+TEST(Html, ShowsWhatAFormHasChosen) {
+  EXPECT_EQ(text_of("<input type=radio checked>Yes <input type=radio>No <select><option>Attic"
+                    "<option selected>Hall</select><input value=12><input type=password value=x>"),
+            "☒ Yes ☐ No Hall 12");
+}
+
+TEST(Html, KeepsWordsWholeUnderTheirReadings) {
+  EXPECT_EQ(text_of("<ruby>東<rp>(</rp><rt>とう</rt><rp>)</rp>京<rt>きょう</rt></ruby>へ"),
+            "東京へ");
+}
+
+TEST(Html, LeavesOutABarOfLinksToOtherPages) {
+  EXPECT_EQ(text_of("<table><tr><td><a href=a>Prev</a><td><a href=b>Up</a><td><a href=c>Next</a>"
+                    "<tr><td>Pumps<td><td>Valves</table><p>See the <a href=c>next</a> page."),
+            "See the next page.");
 }
 
 TEST(Split, RepeatsATablesHeaderInEveryPiece) {

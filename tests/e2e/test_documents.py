@@ -1,14 +1,8 @@
 """`add`, and answers from documents."""
 
-import bz2
-import gzip
-import io
-import lzma
 import os
 import signal
 import subprocess
-import zipfile
-import zlib
 from pathlib import Path
 
 import gguf
@@ -20,37 +14,6 @@ KETTLE = "The copper kettle is descaled with citric acid every Thursday."
 FERRY = "The Zanzibar ferry leaves from pier nineteen at dawn."
 ABOUT_KETTLE = "When is the copper kettle descaled?"
 ABOUT_FERRY = "From which pier does the Zanzibar ferry leave?"
-SCAN = object()
-STAMPED_SCAN = object()
-
-
-def pdf(*pages):
-    """A PDF in which each page is a line of text, or an image."""
-    pixels = zlib.compress(bytes(600 * 600))
-    objects = [
-        b"<</Type/Catalog/Pages 2 0 R>>",
-        b"<</Type/Pages/Count %d/Kids[%s]>>"
-        % (len(pages), b" ".join(b"%d 0 R" % (5 + 2 * i) for i in range(len(pages)))),
-        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-        b"<</Subtype/Image/Width 600/Height 600/ColorSpace/DeviceGray/BitsPerComponent 8"
-        b"/Filter/FlateDecode/Length %d>>stream\n%s\nendstream" % (len(pixels), pixels),
-    ]
-    for page in pages:
-        text = {SCAN: "", STAMPED_SCAN: "Scanned with a phone"}.get(page, page)
-        drawing = b"BT /F 10 Tf 20 700 Td (%s) Tj ET" % text.encode()
-        if not isinstance(page, str):
-            drawing += b" 600 0 0 600 0 0 cm /I Do"
-        objects += [
-            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents %d 0 R/Resources"
-            b"<</Font<</F 3 0 R>>/XObject<</I 4 0 R>>>>>>" % (len(objects) + 2),
-            b"<</Length %d>>stream\n%s\nendstream" % (len(drawing), drawing),
-        ]
-    body, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
-    for number, content in enumerate(objects, 1):
-        table += b"%010d 00000 n \n" % len(body)
-        body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
-    trailer = b"trailer<</Size %d/Root 1 0 R>>\nstartxref\n%d\n" % (len(objects) + 1, len(body))
-    return body + table + trailer + b"%%EOF\n"
 
 
 @pytest.fixture
@@ -210,146 +173,6 @@ def test_control_strings_in_a_document_stay_text(kvgraft, tmp_path):
     assert added["a.txt"]["usage"]["prompt_tokens"] == added["b.txt"]["usage"]["prompt_tokens"]
 
 
-@pytest.mark.parametrize("suffix", [".txt", ".html"])
-def test_encodings_and_line_ends_read_alike(kvgraft, tmp_path, suffix):
-    text = "Café\n\nCrème brûlée costs 5 €,\n“naturally”.\n"
-    files = {
-        f"{encoding}/{len(end)}{ord(end[0])}/menu{suffix}": text.replace("\n", end).encode(encoding)
-        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")
-        for end in ("\n", "\r\n", "\r")
-    }
-    added = add(kvgraft, write(tmp_path / "docs", files), "--lazy")
-    shown = [kvgraft.json("show", result["id"])["passages"] for result in added.values()]
-    assert len(shown) == 15
-    assert all(passages == shown[0] for passages in shown)
-    assert shown[0][0]["location"] == "lines 1-4"
-    assert "Crème brûlée costs 5 €," in shown[0][0]["text"]
-
-
-def texts(kvgraft, result):
-    return [passage["text"] for passage in kvgraft.json("show", result["id"])["passages"]]
-
-
-def test_the_encoding_is_reported_and_can_be_named(kvgraft, tmp_path):
-    chinese, russian = "锅炉手册\n\n锅炉 复位 代码 是 4471。", "Паром уходит в девять."
-    files = {"zh.txt": chinese.encode("gbk"), "ru.txt": russian.encode("cp866"), "en.txt": KETTLE}
-    folder = write(tmp_path / "docs", files)
-    added = add(kvgraft, folder, "--lazy")
-    assert (added["zh.txt"]["encoding"], added["en.txt"]["encoding"]) == ("GB18030", "UTF-8")
-    assert texts(kvgraft, added["zh.txt"]) == [chinese]
-
-    named = kvgraft.json("add", "--lazy", folder / "ru.txt", "--encoding", "cp866")
-    assert texts(kvgraft, named) == [russian]
-    again = add(kvgraft, folder, "--lazy")["ru.txt"]
-    assert (again["status"], again["encoding"]) == ("unchanged", "cp866")
-    assert "no encoding 'elvish'" in kvgraft("add", folder, "--encoding", "elvish", status=2).stderr
-
-
-def test_a_prompt_takes_an_encoding_too(kvgraft, tmp_path):
-    tasks = "question\n" + "Да?\n"
-    write(tmp_path, {"dos.csv": tasks.encode("cp866")})
-    from_file = kvgraft.json("run", "-f", tmp_path / "dos.csv", "-n", 1, "--encoding", "cp866")
-    assert from_file["logits_sha256"] == kvgraft.json("run", "-p", tasks, "-n", 1)["logits_sha256"]
-
-
-def zipped(members):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
-        for name, content in members.items():
-            file.writestr(name, content)
-    return archive.getvalue()
-
-
-def docx(body, styles="", prolog=""):
-    part = '<w:part xmlns:w="urn:w">{}</w:part>'.format
-    return zipped({"word/document.xml": prolog + part(body), "word/styles.xml": part(styles)})
-
-
-def test_office_files_and_books_read_alike(kvgraft, tmp_path):
-    def run(text, properties=""):
-        return f"\n <w:r><w:rPr>{properties}</w:rPr><w:t>{text}</w:t></w:r>"
-
-    def table(table, row, cell):
-        rows = [["Part", "Price", "Stock"], ["Valve", "", "12"]]
-        return table.format("".join(row.format("".join(map(cell.format, r))) for r in rows))
-
-    raised = '<w:vertAlign w:val="superscript"/>'
-    word = docx(
-        f'<w:p><w:pPr><w:pStyle w:val="Kop1"/></w:pPr>{run("Tanks")}</w:p>'
-        f"<w:p>{run('It holds')}{run(' ')}{run('1')}<w:del>{run('9')}</w:del>{run('0')}"
-        f"{run('3', raised)}{run(' litres.')}</w:p>"
-        + table("<w:tbl>{}</w:tbl>", "<w:tr>{}</w:tr>", f"<w:tc><w:p>{run('{}')}</w:p></w:tc>"),
-        '<w:style w:styleId="Kop1"><w:name w:val="heading 1"/></w:style>',
-    )
-    writer = (
-        '<doc><style name="T1"><text-properties text-position="super 58%"/></style><h>Tanks</h>'
-        '<p>It holds<s/>10<span style-name="T1">3</span> litres.<annotation>9</annotation></p>'
-        + table("<table>{}</table>", "<table-row>{}</table-row>", "<table-cell>{}</table-cell>")
-        + "</doc>"
-    )
-    book = {
-        "META-INF/container.xml": '<container><rootfile full-path="b/book.opf"/></container>',
-        "b/book.opf": '<package><title>Tanks</title><item id="b" href="a.html" media-type="html"/>'
-        '<item id="a" href="%C3%A9.html" media-type="html"/>'
-        '<itemref idref="a"/><itemref idref="b"/></package>',
-        "b/a.html": table("<table>{}</table>", "<tr>{}</tr>", "<td>{}</td>"),
-        "b/é.html": "<title>One</title><h1>Tanks</h1><p>It holds 10<sup>3</sup> litres.</p>",
-    }
-    files = {"a.docx": word, "a.odt": zipped({"content.xml": writer}), "a.epub": zipped(book)}
-    for result in add(kvgraft, write(tmp_path / "docs", files), "--lazy").values():
-        assert result["status"] == "added", result
-        assert kvgraft.json("show", result["id"])["passages"] == [
-            {
-                "title": "Tanks",
-                "location": "paragraphs 1-4",
-                "text": "Tanks\n\nIt holds 10^3 litres.\n\nPart | Price | Stock\nValve | | 12",
-            }
-        ]
-
-
-def test_compressed_files_are_read_as_what_they_hold(kvgraft, tmp_path):
-    files = {
-        "a.pdf.gz": gzip.compress(pdf(KETTLE)),
-        "b.html.bz2": bz2.compress(f"<p>{KETTLE}".encode()),
-        "README.xz": lzma.compress(KETTLE.encode("utf-16")),
-    }
-    for result in add(kvgraft, write(tmp_path / "docs", files), "--lazy").values():
-        assert texts(kvgraft, result) == [KETTLE]
-
-
-def test_markup_and_containers_are_never_added_raw(kvgraft, folder):
-    entity = f'<!DOCTYPE w:part [<!ENTITY x SYSTEM "{folder / "kettle.txt"}">]>'
-    cases = {
-        "a.rtf": (r"{\rtf1 Words.}", ".rtf files are not read"),
-        "b.txt": (r"{\rtf1 Words.}", "RTF"),
-        "a.eml": ("From: Ann\n\nWords.", ".eml files are not read"),
-        "a.tar.gz": (gzip.compress(b"Words."), ".tar files are not read"),
-        "ls.1.gz": (gzip.compress(b".TH LS 1\nWords."), "roff"),
-        "cut.txt.gz": (gzip.compress(os.urandom(9000).hex().encode())[:5000], "unpacked"),
-        "bomb.txt.gz": (gzip.compress(b"word\n" * (1 << 20)) * 60, "limit of 256"),
-        "plain.docx": ("Words.", "unpacked"),
-        "other.odt": (zipped({"a.xml": "<a/>"}), "lacks the part content.xml"),
-        "cut.docx": (docx("<w:p>"), "damaged"),
-        "entity.docx": (docx("<w:t>&x;</w:t>", prolog=entity), "no text"),
-    }
-    added = add(kvgraft, write(folder, {name: case[0] for name, case in cases.items()}), "--lazy")
-    for name, (_, reason) in cases.items():
-        assert added[name]["status"] == "skipped" and reason in added[name]["reason"], name
-
-
-def test_a_pdf_cites_pages_and_names_those_it_could_not_read(kvgraft, tmp_path):
-    files = {"mixed.pdf": pdf(KETTLE, SCAN, STAMPED_SCAN, FERRY, SCAN), "scan.pdf": pdf(SCAN, SCAN)}
-    folder = write(tmp_path / "docs", files | {"cut.pdf": pdf(KETTLE)[:100]})
-    added = add(kvgraft, folder, "--lazy")
-    assert added["mixed.pdf"]["status"] == "added"
-    assert "pages 2-3, 5" in added["mixed.pdf"]["reason"]
-    assert source(kvgraft, ABOUT_FERRY)["location"] == "page 4"
-    assert added["scan.pdf"]["status"] == "skipped"
-    assert "pages 1-2: scanned" in added["scan.pdf"]["reason"]
-    assert "not a valid PDF" in added["cut.pdf"]["reason"]
-    assert "pages 2-3, 5" in kvgraft("add", "--lazy", folder).stderr
-
-
 def test_each_bad_file_is_named_and_the_rest_is_added(kvgraft, folder):
     write(folder, {"photo.txt": bytes(range(256)) * 8, "empty.md": "", "line.txt": "x" * (5 << 20)})
     write(folder, {"huge.txt": "text\n" * 4000, os.fsdecode(b"caf\xe9.txt"): "Old name."})
@@ -392,13 +215,6 @@ def test_a_wrong_path_is_bad_input_and_costs_nothing_else(kvgraft, folder):
     assert len(kvgraft.lines("ls")) == 2
     (folder / "none").mkdir()
     assert "no document" in kvgraft("add", folder / "none", status=2).stderr
-
-
-def test_a_page_is_read_in_the_encoding_that_it_declares(kvgraft, tmp_path):
-    page = '<meta charset="windows-1251"><p>Москва</p>'
-    files = {"old.html": page.encode("cp1251"), "saved again.html": page}
-    for result in add(kvgraft, write(tmp_path / "pages", files), "--lazy").values():
-        assert kvgraft.json("show", result["id"])["passages"][0]["text"] == "Москва"
 
 
 def test_names_that_differ_only_in_encoding_are_two_entries(kvgraft, tmp_path):
@@ -476,6 +292,10 @@ def test_a_folder_whose_gitignore_cannot_be_read_is_skipped(kvgraft, tmp_path):
 def test_a_deleted_file_is_pointed_out(kvgraft, folder):
     add(kvgraft, folder, "--lazy")
     (folder / "ferry.md").unlink()
+    answer = ask(kvgraft, ABOUT_FERRY)
+    assert "ferry.md has been deleted" in answer["caution"] == answer["source"]["caution"]
+    assert "ferry.md has been deleted" in kvgraft("search", "ferry").stdout
+    assert ask(kvgraft, ABOUT_KETTLE)["caution"] is None
     assert "ferry.md is gone" in kvgraft("add", "--lazy", folder).stderr
     kvgraft("rm", folder / "ferry.md")
     assert "gone" not in kvgraft("add", "--lazy", folder).stderr

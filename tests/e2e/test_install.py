@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ROOT, tiny_model
+from office import converted
 
 
 def run(*command, **options):
@@ -27,7 +28,9 @@ def prefix(tmp_path_factory):
 
 
 def test_it_is_small(prefix):
-    assert int(run("du", "--summarize", "--bytes", prefix).split()[0]) <= 300e6
+    pandoc = (prefix / "lib/kvgraft/bin/pandoc").stat().st_size
+    assert pandoc <= 170e6
+    assert int(run("du", "--summarize", "--bytes", prefix).split()[0]) - pandoc <= 300e6
 
 
 def test_nothing_points_back_at_the_checkout(prefix):
@@ -57,6 +60,8 @@ def test_it_learns_and_answers_with_an_empty_environment(prefix, tmp_path):
     task = {"question": "What is the root of 108?", "answer": "6\\sqrt{3}", "program": program}
     (tmp_path / "tasks.jsonl").write_text(json.dumps(task))
     assert kvgraft("learn", "tasks.jsonl")["status"] == "deposited"
+    (tmp_path / "a.docx").write_bytes(converted("Words.", "docx"))
+    assert kvgraft("add", "a.docx", "--no-embed")["status"] == "added"
     assert kvgraft("reproduce", "composition", "--samples", "1")["passed"]
 
 

@@ -166,8 +166,9 @@ def test_a_dropped_file_is_found_cited_and_removed(page, server, tmp_path):
 
     page.say("What is the boiler's reset code?")
     assert page.text(f"{LAST} .basis") == "document"
+    assert page.text(f"{LAST} .quote") == "The boiler's reset code is 4471."
     page.click(f"{LAST} .source")
-    assert "4471" in page.text("#entry .cited")
+    assert page.text("#entry .cited mark") == "The boiler's reset code is 4471."
     page.press("Escape", 27)
 
     page.on("#query", ".focus()")

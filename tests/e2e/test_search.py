@@ -119,18 +119,6 @@ def test_a_row_is_found_with_its_header(kvgraft, tmp_path):
     assert "| K168 |" in text and "| weight |" in text and "| K100 |" not in text
 
 
-def test_the_row_that_a_question_names_is_shown_again(kvgraft, tmp_path):
-    header, row = "part,weight\n", "K103,33\n"
-    table = header + "".join(f"K{i},{i * 11 % 100}\n" for i in range(100, 110))
-    add(kvgraft, write(tmp_path / "docs", {"parts.csv": table}), "--lazy")
-    named, unnamed = (
-        kvgraft.json("ask", f"Weight of {x}?", "-n", 1, "--via", "paste") for x in ("K103", "part")
-    )
-    assert named["basis"] == unnamed["basis"] == "document"
-    more = named["usage"]["prompt_tokens"] - unnamed["usage"]["prompt_tokens"]
-    assert more == len(header + row + "\n")
-
-
 @pytest.mark.parametrize("flags", [(), WORDS_ALONE])
 def test_a_name_finds_its_own_page(kvgraft, tmp_path, flags):
     files = {f"tips{i}.txt": f"Run git stash {i} times. Git stash is safe." for i in range(80)}
@@ -200,3 +188,20 @@ def test_a_fact_in_the_very_words_asked_beats_one_that_is_nearer_in_meaning(kvgr
     }
     add(kvgraft, write(tmp_path / "notes", files), "--lazy")
     assert names(kvgraft, "What is the access code for the north tower in Lisbon?")[0] == "a.txt"
+
+
+def test_rerank_orders_a_clients_texts(kvgraft):
+    texts, query = list(HOUSE.values()), "When does the gym open?"
+    with Server(kvgraft.store, env=MODELS) as server:
+        results = server.post("/v1/rerank", model="any", query=query, documents=texts)["results"]
+        scores = [result["relevance_score"] for result in results]
+        assert (results[0]["index"], len(results)) == (2, 5)
+        assert scores == sorted(scores, reverse=True)
+        assert server.post("/rerank", query=query, texts=texts, top_n=1, return_text=True) == [
+            {"index": 2, "score": scores[0], "text": texts[2]}
+        ]
+        refusal = server.post("/v1/rerank", 400, query=query, documents=[])
+        assert refusal["error"]["param"] == "documents"
+    with Server(kvgraft.store, "--reranker", "none") as server:
+        refusal = server.post("/v1/rerank", 404, query=query, documents=texts)
+        assert "--reranker" in refusal["error"]["message"]

@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 from conftest import ROOT, tiny_model
+from office import converted
 from test_devices import SIMULATOR, needs_cuda
 
 PROMPT = "Water boils at " * 30
@@ -112,6 +113,18 @@ def test_it_learns_and_asks(python):
         before="import ctypes, glob\n"
         "[ctypes.CDLL(p) for p in glob.glob('/usr/lib/*/libstdc++.so.6')]",
     ) == ["deposited", "108", "Robin", "person"]
+
+
+def test_it_reads_office_files_with_the_pandoc_that_it_brings(python, tmp_path):
+    for kind in "docx", "odt", "epub", "pptx", "rtf":
+        (tmp_path / f"a.{kind}").write_bytes(converted("# Tanks\n\nIt holds 12 litres.", kind))
+    texts = python("""
+        import glob
+        knowledge = kvgraft.Knowledge(runtime)
+        knowledge.add(*glob.glob("a.*"))
+        print(json.dumps([knowledge.search("litres", within=name)[0].text for name in glob.glob("a.*")]))
+    """)
+    assert len(texts) == 5 and all("It holds 12 litres." in text for text in texts)
 
 
 def test_a_stream_gives_the_text_of_its_result(python):

@@ -142,6 +142,7 @@ paths:
                         location: {type: [string, "null"]}
                         text: {type: string}
                         score: {type: number, minimum: 0, maximum: 1}
+                        caution: {type: string, description: Why a passage may not be what its file says now.}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/confirm:
@@ -958,9 +959,13 @@ components:
             id: {type: string}
             name: {type: string}
             text: {type: string}
-            location: {type: string, description: Lines or page within a document.}
+            location: {type: string, description: "Lines, page or slide within a document."}
+            quote: {type: string, description: "The sentences that support the answer, exactly as in text."}
+            caution: {type: string, description: Why a passage may not be what its file says now.}
             attested_by: {$ref: "#/components/schemas/Attester"}
             by: {type: [string, "null"], description: The name.}
+        quote: {type: [string, "null"], description: That of source.}
+        sources: {type: array, items: {type: object}, description: "Every passage that is quoted, each shaped like source."}
         nearest: {type: [object, "null"], description: "The closest deposit that does not fit, shaped like source."}
         restated: {type: [string, "null"], description: The question that the deposit really answered.}
         arguments: {type: [object, "null"], description: The values that were bound.}
