@@ -64,7 +64,7 @@ class Package {
     Xml xml = part(name);
     for (const std::string& other : mended_.parts) {
       if (other.starts_with("word/header") || other.starts_with("word/footer"))
-        append(xml, "w:body", part(other), "*");
+        append(xml, "w:body", part(other), "*[not(starts-with(normalize-space(), 'PAGE'))]");
     }
     for (Xml::Node field : xml.all("//w:fldSimple")) xml.rename(field, "w", "smartTag");
     for (Xml::Node run : xml.all("//w:r[w:rPr/w:vanish[not(@w:val = 0 or @w:val = 'false')]]"))
@@ -85,7 +85,7 @@ class Package {
 
   void mend_writer() {
     Xml xml = part("content.xml");
-    append(xml, "//office:text", part("styles.xml"), "//style:master-page/*/*");
+    append(xml, "//office:text", part("styles.xml"), "//style:master-page/*/*[not(normalize-space() = .//text:page-number)]");
     for (Xml::Node comment : xml.all("//office:annotation")) {
       xml.remove(comment);
       mended_.left_out.emplace("comments");

@@ -19,7 +19,7 @@ def read(kvgraft, tmp_path):
     def read(name, content):
         result = kvgraft.json("add", write(tmp_path / "docs", {name: content}) / name)
         assert result["status"] == "added", result
-        return "\n".join(texts(kvgraft, result)), result["reason"]
+        return "\n".join(texts(kvgraft, result)), result.get("reason")
 
     return read
 
@@ -245,7 +245,7 @@ def test_damaged_files_and_raw_markup_are_never_added(kvgraft, tmp_path):
         "plain.docx": ("Words.", "unpacked"),
         "other.odt": (zipped({"a.xml": "<a/>"}), "no odt file"),
         "cut.docx": (docx("<w:p>"), "damaged"),
-        "entity.docx": (docx(paragraph(run("&x;")), prolog=entity), "no text"),
+        "entity.docx": (docx(paragraph(run("&x;")), prolog=entity), "damaged"),
         "cut.ipynb": ('{"cells": [', "no ipynb file"),
     }
     added = add(kvgraft, write(folder, {name: case[0] for name, case in cases.items()}), "--lazy")

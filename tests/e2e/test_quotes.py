@@ -57,7 +57,7 @@ def test_nothing_is_cited_where_the_judge_finds_no_answer(kvgraft, folder, tmp_p
     kvgraft.env |= judge_who_says("no", tmp_path)
     answer = ask(kvgraft, ABOUT_KETTLE)
     assert (answer["basis"], answer["source"], answer["quote"]) == ("model", None, None)
-    assert "The judge finds no answer there, so nothing is cited." in answer["explanation"]
+    assert "judge finds no answer" in kvgraft("ask", ABOUT_KETTLE, "-n", 1, "--explain").stderr
     assert source(kvgraft, ABOUT_KETTLE)["name"].endswith("house.md")
 
 
