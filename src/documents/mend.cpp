@@ -85,7 +85,8 @@ class Package {
 
   void mend_writer() {
     Xml xml = part("content.xml");
-    append(xml, "//office:text", part("styles.xml"), "//style:master-page/*/*[not(normalize-space() = .//text:page-number)]");
+    append(xml, "//office:text", part("styles.xml"),
+           "//style:master-page/*/*[normalize-space() != normalize-space(.//text:page-number)]");
     for (Xml::Node comment : xml.all("//office:annotation")) {
       xml.remove(comment);
       mended_.left_out.emplace("comments");

@@ -13,47 +13,44 @@ namespace {
 
 // bench/documents.py measures what these achieve.
 
-/// The words' score and the cosine that speak neither for a paragraph nor against it.
-constexpr double kMiddlingWords = 0.3;
-constexpr double kMiddlingCosine = 0.45;
 /// Weights, beside that of the words.
-constexpr double kMeaningWeight = 2;
-constexpr double kAnswersWeight = 0.07;
+constexpr double kMeaningWeight = 3;
+constexpr double kAnswersWeight = 0.05;
 /// Most of a question, word for word, outweighs a cosine, which one sentence hardly moves.
 constexpr double kPhraseWeight = 6;
 
-/// A cited paragraph has this cosine, to which its odds and their lead over any other document's
-/// add by this weight.
-constexpr double kCitedCosine = 0.63;
+/// What a cited paragraph has of the evidence, or of the words where no cosine is known.
+constexpr double kCited = 3.1;
+constexpr double kCitedWords = 0.3;
+/// The reranker's lead over any other document counts from a middling one on.
 constexpr double kLeadWeight = 0.1;
-/// Those of a paragraph on something else, which stand in where there is no other document.
-constexpr double kUnrelatedOdds = -1.7;
+constexpr double kMiddlingLead = 4;
 /// A judge is asked already at this share of what would be cited without one.
 constexpr double kJudgedShare = 0.75;
 
 }  // namespace
 
-double Evidence::odds() const {
+double Evidence::weight() const {
   // A question that is just a document's name asks for that document, from its first paragraph on.
-  if (words.is_name) return kPhraseWeight;
-  const double by_words = words.score - kMiddlingWords;
-  // Where no model has a say, the words stand in for them.
-  const double by_models =
-      meaning || answers ? kMeaningWeight * (meaning.value_or(kMiddlingCosine) - kMiddlingCosine) +
-                               kAnswersWeight * answers.value_or(0)
-                         : kMeaningWeight * by_words;
-  return by_words + by_models + kPhraseWeight * std::max(0.0, words.phrase - 0.5);
+  if (words.is_name) return 2 * kPhraseWeight;
+  return words.score + kMeaningWeight * meaning.value_or(words.score) +
+         kAnswersWeight * answers.value_or(0) + kPhraseWeight * std::max(0.0, words.phrase - 0.5);
 }
 
 // Like a logistic curve, but without exp, whose last bit differs between machines.
-double Evidence::score() const { return 0.5 + 0.5 * odds() / (1 + std::abs(odds())); }
+double Evidence::score() const {
+  const double odds = weight() - kCited / 2;
+  return 0.5 + 0.5 * odds / (1 + std::abs(odds));
+}
 
 bool Evidence::is_relevant(bool is_judged) const {
   const double share = is_judged ? kJudgedShare : 1;
   if (words.is_name) return true;
-  if (!meaning) return words.score + kAnswersWeight * answers.value_or(0) >= share * kMiddlingWords;
-  const double lead = odds() - std::max(rival, kUnrelatedOdds);
-  return std::max(*meaning, sentence) + kLeadWeight * (odds() + lead) >= share * kCitedCosine;
+  if (!meaning) return words.score + kLeadWeight * answers.value_or(0) >= share * kCitedWords;
+  // A question that shares words with a title is near in meaning even if it only has its topic.
+  const double nearness = std::max(*meaning, sentence) - words.in_title;
+  const double lead = answers ? *answers - rival - kMiddlingLead : 0;
+  return weight() + kMeaningWeight * nearness + kLeadWeight * lead >= share * kCited;
 }
 
 std::string Evidence::describe() const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,11 +16,12 @@ struct Evidence {
   std::optional<double> answers;  ///< The reranker's logit.
 
   // Only the best paragraph has these.
-  double sentence = 0;       ///< The cosine of its best sentence.
-  double rival = -HUGE_VAL;  ///< The highest `odds` in another document.
+  double sentence = 0;  ///< The cosine of its best sentence.
+  double rival =
+      -11;  ///< The highest of `answers` in another document, or else the lowest that occurs.
 
-  /// All of it as one number to rank by, which is 0 for a middling match.
-  double odds() const;
+  /// All of it as one number to rank by. The words stand in for a missing cosine.
+  double weight() const;
   /// The same from 0 to 1.
   double score() const;
   /// Whether the best paragraph is good enough to cite, or else to be put before a judge.

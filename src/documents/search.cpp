@@ -89,8 +89,9 @@ class Search {
   }
 
   void sort() {
-    std::ranges::stable_sort(candidates_, std::greater(),
-                             [](const Candidate& candidate) { return candidate.evidence.odds(); });
+    std::ranges::stable_sort(candidates_, std::greater(), [](const Candidate& candidate) {
+      return candidate.evidence.weight();
+    });
   }
 
   void weigh_words(const WordSearch& words) {
@@ -142,11 +143,10 @@ class Search {
   /// Gathers what decides whether the best paragraph is cited.
   void examine_best() {
     auto& [paragraph, other, evidence] = candidates_.front();
-    const auto rival = std::ranges::find_if(candidates_, [&](const Candidate& candidate) {
-      return candidate.paragraph.entry != paragraph.entry &&
-             candidate.paragraph.text != paragraph.text;
-    });
-    if (rival != candidates_.end()) evidence.rival = rival->evidence.odds();
+    for (const Candidate& next : candidates_) {
+      if (next.paragraph.entry != paragraph.entry && next.paragraph.text != paragraph.text)
+        evidence.rival = std::max(evidence.rival, next.evidence.answers.value_or(evidence.rival));
+    }
     // A detail is lost in the vector of a whole paragraph.
     if (evidence.meaning) evidence.sentence = retriever_->nearest_of(sentences_of(paragraph.text));
   }

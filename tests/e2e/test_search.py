@@ -92,6 +92,12 @@ def test_shared_words_alone_are_not_cited(kvgraft, house):
         assert kvgraft.json("route", question, *flags)["source"] is None
 
 
+def test_an_unrelated_table_ranks_below_prose_that_is_barely_related(kvgraft, house):
+    write(house, {"log.txt": "\n".join(f"{i} {i * 7} {i * 11}" for i in range(30))})
+    add(kvgraft, house, "--lazy")
+    assert names(kvgraft, "Is there a boat or a train?")[0] != "log.txt"
+
+
 def test_english_models_leave_other_languages_to_their_words(kvgraft, tmp_path):
     files = {
         "zh.txt": "轮渡时刻\n\n渡轮每天早上九点从码头出发。",
