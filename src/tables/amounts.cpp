@@ -187,6 +187,9 @@ bool is_a_unit(std::string_view text) {
 }
 
 bool is_nearly_an_amount(std::string_view text) {
+  // As hours that run past a day.
+  if (text.find(':') != text.npos && text.find_first_not_of("0123456789:") == text.npos)
+    return true;
   text.remove_prefix(std::min(text.find_first_not_of("<>=~ "), text.size()));
   for (const std::string_view scale : {"k", "K", "m", "M", "B", "bn", "mn", "+"}) {
     if (text.ends_with(scale) && read_amount({text.substr(0, text.size() - scale.size())}))

@@ -26,7 +26,7 @@ std::string_view first_text(const Grid& grid, size_t row) {
   return "";
 }
 
-enum class Label { Other, MentionsTotal, Total };
+enum class Label { Other, Mean, MentionsTotal, Total };
 
 Label label_of(std::string_view text) {
   constexpr size_t kMaxLabelBytes = 48;
@@ -34,10 +34,13 @@ Label label_of(std::string_view text) {
       "total totals subtotal sum summe gesamt gesamtsumme zwischensumme insgesamt gesamtergebnis "
       "totaal totale totalt totaux somme suma razem summa итого итог всего 合计 总计 小计 合計 "
       "総計 小計";
+  constexpr std::string_view kMeans =
+      "average avg mean durchschnitt mittelwert moyenne promedio media gemiddelde среднее 平均";
   const auto is_a_letter = [](char byte) { return byte >= 'A' || (byte & 0x80) != 0; };
   if (text.size() > kMaxLabelBytes || std::ranges::count_if(text, is_a_letter) < 3)
     return Label::Other;
   const std::string folded = fold(text);
+  if (is_one_of(trim(folded.substr(0, folded.find(':'))), kMeans)) return Label::Mean;
   size_t totals = 0;
   size_t others = 0;
   for (const std::string_view word : split_words(folded)) {
@@ -54,8 +57,8 @@ class Sums {
   Sums(const Grid& grid, const std::vector<uint32_t>& rows, size_t width)
       : grid_(grid), rows_(rows), all_(width), section_(width) {}
 
-  /// Whether a number in `row` is the sum of all above it, or of those since the last total.
-  bool are_in(size_t row, size_t least_terms) {
+  /// Whether a number in `row` is the sum, or the mean, of all above it or since the last total.
+  bool are_in(size_t row, size_t least_terms, bool as_mean = false) {
     for (; added_ < rows_.size(); ++added_) {
       for (size_t column = 0; column < grid_.extent(rows_[added_]); ++column) {
         if (const auto amount = read_amount(grid_.at(rows_[added_], column))) {
@@ -66,8 +69,8 @@ class Sums {
     }
     for (size_t column = 0; column < grid_.extent(row); ++column) {
       const std::optional<Amount> amount = read_amount(grid_.at(row, column));
-      if (amount &&
-          (all_[column].is(*amount, least_terms) || section_[column].is(*amount, least_terms)))
+      if (amount && (all_[column].is(*amount, least_terms, as_mean) ||
+                     section_[column].is(*amount, least_terms, as_mean)))
         return true;
     }
     return false;
@@ -79,18 +82,21 @@ class Sums {
   struct Sum {
     double with_point = 0;
     double with_comma = 0;
-    size_t terms = 0;
+    size_t terms = 0;  // That are not 0.
+    double count = 0;
 
     void add(const Amount& amount) {
       with_point += amount.value_with('.');
       with_comma += amount.value_with(',');
       terms += amount.value != 0;
+      ++count;
     }
-    bool is(const Amount& total, size_t least_terms) const {
-      constexpr double kRounding = 0.011;
+    bool is(const Amount& total, size_t least_terms, bool as_mean) const {
+      const double rounding = as_mean ? 0.51 * std::pow(0.1, total.decimals) : 0.011;
+      const double parts = as_mean ? count : 1;
       return terms >= least_terms && total.value != 0 &&
-             (std::abs(total.value_with('.') - with_point) < kRounding ||
-              std::abs(total.value_with(',') - with_comma) < kRounding);
+             (std::abs(total.value_with('.') - with_point / parts) < rounding ||
+              std::abs(total.value_with(',') - with_comma / parts) < rounding);
     }
   };
 
@@ -160,7 +166,7 @@ class RowSorter {
   }
 
   void sort_rows() {
-    Tally titles, headers, units, totals, other_totals, footnotes, uneven;
+    Tally titles, headers, units, blanks, totals, other_totals, footnotes, uneven;
     for (size_t row = 0; row < header_.row.value_or(header_.body); ++row) titles.add(grid_, row);
     const size_t end = end_of_data();
     Sums sums(grid_, found_.rows, filled_.size());
@@ -169,8 +175,11 @@ class RowSorter {
         headers.add(grid_, row);
       } else if (header_.row && row == header_.body && is_a_row_of_units(grid_, row)) {
         units.add(grid_, row);
+      } else if (filled_.size() > 1 && has_only_marks(row)) {
+        blanks.add(grid_, row);
       } else if (is_a_total(row, row + 1 == end, sums)) {
-        (sums.are_in(row, 1) ? totals : other_totals).add(grid_, row);
+        const bool is_a_mean = label_of(first_text(grid_, row)) == Label::Mean;
+        (sums.are_in(row, 1, is_a_mean) ? totals : other_totals).add(grid_, row);
         sums.end_section();
       } else {
         const size_t first = found_.rows.empty() ? row : found_.rows.front();
@@ -184,12 +193,18 @@ class RowSorter {
          {std::pair{&titles, "Left out as a title"},
           {&headers, "Left out as a repeat of the header"},
           {&units, "Left out as units"},
+          {&blanks, "Left out as blank"},
           {&totals, "Left out as a total"},
           {&other_totals, "Left out as a total, though it is not the sum of the rows above"},
           {&footnotes, "Left out as a footnote"},
           {&uneven, "Read from the left, with another number of cells than the first row"}}) {
       if (rows->count() > 0) found_.notes.push_back(fmt::format("{}: {}.", note, rows->places()));
     }
+  }
+
+  bool has_only_marks(size_t row) const {
+    return std::ranges::none_of(std::views::iota(size_t{0}, grid_.width(row)),
+                                [&](size_t column) { return has_words(grid_.text(row, column)); });
   }
 
   /// Lone texts at the end are footnotes, if a blank row or a total sets them off.
@@ -217,6 +232,7 @@ class RowSorter {
     if (found_.rows.empty()) return false;
     const Label label = label_of(first_text(grid_, row));
     if (label == Label::Other) return is_last && is_sparse(row) && sums.are_in(row, 3);
+    if (label == Label::Mean) return sums.are_in(row, 2, /*as_mean=*/true);
     if (sums.are_in(row, label == Label::Total ? 1 : 2)) return true;
     size_t words = 0;
     size_t numbers = 0;

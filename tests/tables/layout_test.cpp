@@ -23,6 +23,8 @@ TEST(Layout, IsFoundHoweverTheFileWasSaved) {
            "Orders,\nPeriod,2026\nBy,Ann\n,\ncity,n\nOslo,5\nRye,7\n",
            "Place,\ncity,n\nOslo,5\nRye,7\n",
            "city;n\n;[kg]\nOslo;5\nRye;7\n",
+           "city,n\n-,-\nOslo,5\n----,---\nRye,7\n",
+           "city,n\nOslo,5\nRye,7\nAverage:,6\nTotal,12\n",
            "city,n\nOslo,5\ncity,n\nRye,7\n",
            "city,n\nOslo,5\nRye,7\nTotal,12\nSource: the ledger\n",
            "city,n\nOslo,5\nRye,7\n\nAll figures are net.\n",
@@ -44,6 +46,7 @@ TEST(Layout, KeepsEveryRowOfData) {
   EXPECT_EQ(all_of("q,a\nWhy?,So.\n\nWho?,Ann.\nHow?,Well.\n"),
             "Why?, So.\nWho?, Ann.\nHow?, Well.");
   EXPECT_EQ(all_of("firm,n\nShell,5\nTotal,7\nEni,9\n"), "Shell, 5\nTotal, 7\nEni, 9");
+  EXPECT_EQ(all_of("mark,n\nGood,5\nPoor,3\nAverage,9\n"), "Good, 5\nPoor, 3\nAverage, 9");
   EXPECT_EQ(all_of("k,n\na,1\nb,2\nc,3\nd,6\n"), "a, 1\nb, 2\nc, 3\nd, 6");
   EXPECT_EQ(all_of("Ann,Oslo\nBo,Oslo\nCy,Oslo\n"), "Ann, Oslo\nBo, Oslo\nCy, Oslo");
   EXPECT_EQ(all_of("city,n\n"), "(no rows)");
