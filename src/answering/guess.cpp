@@ -11,6 +11,7 @@
 #include "learning/reply.h"
 #include "library/terms.h"
 #include "tables/dataset.h"
+#include "tables/description.h"
 #include "tables/rows.h"
 
 namespace kvgraft::knowledge {
@@ -37,31 +38,28 @@ bool is_within(std::string_view name, std::string_view path) {
 
 }  // namespace
 
-std::optional<tables::AddedTable> added_table_of(Library& library, const Source& passage,
-                                                 const AskOptions& options) {
-  if (options.via != Via::Auto) return std::nullopt;
-  for (tables::AddedTable& table : tables::added_tables(library)) {
-    if (table.id == passage.id) return std::move(table);
-  }
-  return std::nullopt;
-}
-
 std::optional<tables::AddedTable> added_table_for(Library& library, std::string_view question,
-                                                  const AskOptions& options,
+                                                  const AskOptions& options, const Source* passage,
                                                   const std::filesystem::path& nearest_file) {
   if (options.via != Via::Auto) return std::nullopt;
+  std::vector<tables::AddedTable> all = tables::added_tables(library);
+  if (passage != nullptr && std::ranges::count(all, passage->id, &tables::AddedTable::id) == 0)
+    return std::nullopt;
+  const std::set<std::string> asked = stems_of(std::string(question));
   std::optional<tables::AddedTable> best;
   size_t most = 0;
-  for (tables::AddedTable& table : tables::added_tables(library)) {
-    if (table.path == nearest_file) return std::move(table);
-    if (!nearest_file.empty() || !is_within(table.name, options.within)) continue;
+  for (tables::AddedTable& table : all) {
+    if (passage == nullptr && table.path == nearest_file) return std::move(table);
+    if ((passage == nullptr && !nearest_file.empty()) || !is_within(table.name, options.within))
+      continue;
     const std::set<std::string> known = stems_of(table.words);
-    const size_t shared =
-        !options.within.empty() +
-        std::ranges::count_if(stems_of(std::string(question)),
-                              [&](const std::string& stem) { return known.contains(stem); });
-    if (shared <= most) continue;
-    most = shared;
+    const bool is_meant =
+        !options.within.empty() || (passage != nullptr && table.id == passage->id);
+    const size_t signs = is_meant + 2 * std::ranges::count_if(asked, [&](const auto& stem) {
+                                      return known.contains(stem);
+                                    });
+    if (signs <= most) continue;
+    most = signs;
     best = std::move(table);
   }
   return best;
@@ -72,8 +70,9 @@ std::optional<Attempt> guess_query(Replies& replies, const std::filesystem::path
                                    std::span<const Message> history, std::span<const Deposit> near,
                                    const std::function<void(Attempt&)>& check) {
   Dataset data(file, limits);
-  const Dialogue dialogue =
-      query_dialogue(data.describe(true), example_queries(near, file), question, history);
+  std::vector<Task> examples = example_queries(near, file);
+  if (examples.empty()) examples = tables::starter_queries(data.typed_tables());
+  const Dialogue dialogue = query_dialogue(data.describe(true), examples, question, history);
   Request request = replies.request_for(dialogue);
   // Stored, the examples' text would outlive the removal of their deposits.
   request.most_captured = 0;

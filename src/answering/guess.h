@@ -14,15 +14,12 @@
 /// Queries that the model writes where no deposit fits.
 namespace kvgraft::knowledge {
 
-/// The added table that `passage` is of, if any. Whoever may ask can read all of such a table in its
-/// passages, so a guess on it shows them nothing new.
-std::optional<tables::AddedTable> added_table_of(Library& library, const Source& passage,
-                                                 const AskOptions& options);
-
-/// The added table that a question with no passage is about: that which the nearest deposit
-/// queries, or else the one whose names and values it has most of.
+/// The added table that a question is about: the one whose names and values it has most of. There
+/// is none if its `passage` is of no table, and without a passage the nearest deposit's file
+/// decides. Whoever may ask can read all of such a table in its passages, so a guess shows them
+/// nothing new.
 std::optional<tables::AddedTable> added_table_for(Library& library, std::string_view question,
-                                                  const AskOptions& options,
+                                                  const AskOptions& options, const Source* passage,
                                                   const std::filesystem::path& nearest_file);
 
 /// Has the model write a query on `file`, and runs it. `check` sees each one that gives rows.

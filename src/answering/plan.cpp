@@ -32,8 +32,9 @@ Plan plan_for(Session& session, ModelJudge* judge, std::string_view question,
   });
   if (fits.empty()) {
     const bool goes_on = !bar || (bar->has_lapsed && !question.empty());
-    Plan other = goes_on ? plan_without_deposit(session, judge, question, options, std::move(fitting))
-                         : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
+    Plan other = goes_on
+                     ? plan_without_deposit(session, judge, question, options, std::move(fitting))
+                     : Plan{Plan::Decline(), Route{.explanation = std::move(fitting.explanation)}};
     if (!bar) return other;
     other.caution = bar->why;
     other.route.nearest = barred;
@@ -137,15 +138,17 @@ Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view 
   std::optional<tables::AddedTable> table;
   Citation citation;
   if (!found.passages.empty()) {
-    table = added_table_of(session.library(), found.passages.front().source, options);
+    table =
+        added_table_for(session.library(), question, options, &found.passages.front().source, {});
     if (!table) citation = cite(found, judge, options.history, question, route.explanation);
   }
   if (!table && citation.passages.empty() && !lack && !may_imitate) {
     found.passages.clear();
-    table = added_table_for(session.library(), question, options, chosen.file);
+    table = added_table_for(session.library(), question, options, nullptr, chosen.file);
   }
   if (table) {
-    if (!found.passages.empty()) route.source = found.passages.front().source;
+    if (!found.passages.empty() && found.passages.front().source.id == table->id)
+      route.source = found.passages.front().source;
     route.explanation.push_back(fmt::format("{} is a table, so it is queried.", table->name));
     chosen.file = table->path;
     chosen.step = Plan::GuessQuery{std::move(near), table->id, std::move(found)};

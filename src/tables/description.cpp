@@ -81,7 +81,33 @@ std::string samples_of(std::span<const TypedTable> tables) {
       }
     }
   }
-  return text;
+  return tables.empty() ? text
+                        : text + "Where an amount is asked for, add up its rows with sum().\n";
+}
+
+std::vector<Task> starter_queries(std::span<const TypedTable> tables) {
+  constexpr size_t kMostTables = 4;
+  std::vector<Task> tasks;
+  for (const TypedTable& table : tables.first(std::min(tables.size(), kMostTables))) {
+    const TypedColumn* amount = nullptr;
+    const TypedColumn* group = nullptr;
+    for (const TypedColumn& column : table.columns) {
+      using enum TypedColumn::Type;
+      if (column.type == Real || (column.type == Whole && amount == nullptr)) amount = &column;
+      if (column.type == Text && !column.samples.empty() &&
+          (group == nullptr || column.samples.size() < group->samples.size()))
+        group = &column;
+    }
+    const std::string name = sqlite_name(table.name);
+    tasks.push_back({.question = fmt::format("How many {} are there?", table.name),
+                     .sql = "SELECT count(*) FROM " + name});
+    if (amount == nullptr || group == nullptr) continue;
+    tasks.push_back(
+        {.question = fmt::format("How much did {} get?", group->samples[0]),
+         .sql = fmt::format("SELECT sum({}) FROM {} WHERE {} = {}", sqlite_name(amount->name), name,
+                            sqlite_name(group->name), in_quotes(group->samples[0], '\''))});
+  }
+  return tasks;
 }
 
 }  // namespace kvgraft::knowledge::tables

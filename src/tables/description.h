@@ -19,4 +19,7 @@ std::string schema_of(std::span<const Backend::Listed> columns, Dialect dialect)
 /// For a model: how the columns of text spell their values.
 std::string samples_of(std::span<const TypedTable> tables);
 
+/// For a model that has no others to go by: questions on the first tables, each with its query.
+std::vector<Task> starter_queries(std::span<const TypedTable> tables);
+
 }  // namespace kvgraft::knowledge::tables

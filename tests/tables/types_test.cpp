@@ -63,7 +63,7 @@ TEST(Numbers, ThatAreUnclearAreNeverAddedUpOrOrdered) {
        {column({"5", "about 7", "9"}), column({"5", "pending", "9"}), column({"$5", "€7"}),
         column({"5 kg", "700 g"}), column({"12%", "0.5"}), column({"5", "7k", "9"}),
         column({"5", "1,200"}, ';'), column({"950", "1.200"}), column({"5", "inf", "9"}),
-        column({"$5", "$1.2M", "$950k"})}) {
+        column({"$5", "$1.2M", "$950k"}), column({"2:45", "25:30"})}) {
     for (const char* sql :
          {"SELECT sum(v) FROM t", "SELECT max(t.v) FROM t", "SELECT name FROM t WHERE 6 < v",
           "SELECT v FROM t ORDER BY 1", "SELECT sum(w) FROM (SELECT v AS w FROM t)",
