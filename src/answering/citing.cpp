@@ -1,5 +1,7 @@
 #include "answering/citing.h"
 
+#include <algorithm>
+
 #include "documents/prompt.h"
 #include "documents/quote.h"
 
@@ -11,7 +13,7 @@ Citation cite(const documents::Routed& found, ModelJudge* model, std::span<const
               std::string_view question, std::vector<std::string>& explanation) {
   const Judge* judge = model != nullptr ? model->get() : nullptr;
   Citation citation{.is_judged = judge != nullptr};
-  for (documents::Passage passage : found.passages) {
+  const auto consider = [&](documents::Passage passage) {
     const std::string answer =
         judge != nullptr
             ? judge->reader->next_line(documents::short_answer_dialogue(passage, history, question))
@@ -19,12 +21,14 @@ Citation cite(const documents::Routed& found, ModelJudge* model, std::span<const
     documents::Quote quote = documents::quote_from(passage, question, answer);
     std::string reminder = documents::reminder_of(quote);
     if (judge != nullptr &&
-        !judge->agrees(documents::verdict_dialogue(passage, history, reminder, question)))
-      continue;
+        !judge->agrees(documents::verdict_dialogue(passage, history, reminder, question, answer)))
+      return;
     if (citation.passages.empty()) citation.reminder = std::move(reminder);
     passage.source.quote = std::move(quote.text);
     citation.passages.push_back(std::move(passage));
-  }
+  };
+  std::ranges::for_each(found.passages, consider);
+  if (citation.passages.empty() && found.spare) consider(*found.spare);
   if (judge != nullptr) {
     explanation.emplace_back(citation.passages.empty()
                                  ? "The judge finds no answer there, so nothing is cited."

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/text.h"
 
 namespace kvgraft::knowledge::documents {
 namespace {
@@ -87,20 +88,23 @@ Request question_request(const Runtime& runtime, std::vector<Passage>& passages,
 
 Dialogue short_answer_dialogue(const Passage& passage, std::span<const Message> history,
                                std::string_view question) {
-  constexpr int kAnswerTokens = 16;
+  constexpr int kAnswerTokens = 32;
   Dialogue dialogue = for_the_judge(
-      passage, history, fmt::format("{}\n\nAnswer with a few words from the passage.", question),
+      passage, history,
+      fmt::format("{}\n\nAnswer with a few words from the passage, in its language.", question),
       "Answer:");
   dialogue.enough_tokens = kAnswerTokens;
   return dialogue;
 }
 
+// Asked whether the passage gives an answer, a model says no wherever that answer is no.
 Dialogue verdict_dialogue(const Passage& passage, std::span<const Message> history,
-                          std::string_view reminder, std::string_view question) {
-  return for_the_judge(
-      passage, history,
-      fmt::format("{}{}\n\nDoes the passage give the answer to this question?", reminder, question),
-      "Answer (yes or no):");
+                          std::string_view reminder, std::string_view question,
+                          std::string_view answer) {
+  return for_the_judge(passage, history,
+                       fmt::format("{}Question: {}\nAnswer: {}\n\nDoes the passage say so?",
+                                   reminder, question, trim(answer)),
+                       "Answer (yes or no):");
 }
 
 }  // namespace kvgraft::knowledge::documents

@@ -25,10 +25,11 @@ Request question_request(const Runtime& runtime, std::vector<Passage>& passages,
                          std::span<const Message> history, std::string_view reminder,
                          std::string_view question, const Request& base);
 
-// For the judge: an answer in a few words, and a yes if the passage has one.
+// For the judge: an answer in a few words, and a yes if the passage bears it out.
 Dialogue short_answer_dialogue(const Passage& passage, std::span<const Message> history,
                                std::string_view question);
 Dialogue verdict_dialogue(const Passage& passage, std::span<const Message> history,
-                          std::string_view reminder, std::string_view question);
+                          std::string_view reminder, std::string_view question,
+                          std::string_view answer);
 
 }  // namespace kvgraft::knowledge::documents

@@ -13,8 +13,9 @@
 namespace kvgraft::knowledge::documents {
 namespace {
 
-/// The share of the words that a second sentence must add.
-constexpr double kWorthASentence = 0.02;
+/// The share of the words that each further sentence must add.
+constexpr double kWorthASentence = 0.05;
+constexpr ptrdiff_t kMostSentences = 3;
 
 struct Sentence {
   std::string_view text;
@@ -78,10 +79,11 @@ Quote quote_from(const Passage& passage, std::string_view question, std::string_
 
   Quote best{.coverage = -1};
   for (auto first = sentences.begin(); first != sentences.end(); ++first) {
-    for (auto last = first; last != sentences.end() && last - first < 2; ++last) {
-      double coverage = first == last ? 0 : -kWorthASentence;
-      for (const auto& [term, weight] : weights)
-        coverage += first->terms.contains(term) || last->terms.contains(term) ? weight : 0;
+    std::set<std::string> held;
+    for (auto last = first; last != sentences.end() && last - first < kMostSentences; ++last) {
+      held.insert(last->terms.begin(), last->terms.end());
+      double coverage = -kWorthASentence * static_cast<double>(last - first);
+      for (const auto& [term, weight] : weights) coverage += held.contains(term) ? weight : 0;
       if (coverage <= best.coverage) continue;
       best = {{first->text.begin(), last->text.end()},
               std::string(header_before(text, tables, first->text.data() - text.data())),

@@ -77,7 +77,7 @@ class Follower {
 
   Routed next(std::string_view question) {
     if (is_small_talk(session_, question)) return {{}, {"It is small talk, so nothing is cited."}};
-    const std::vector<Ranked> alone = search(session_, {question, within_, count_});
+    const std::vector<Ranked> alone = search(session_, {question, within_, count_ + 1});
     if (document_.empty()) return take(question, alone);
 
     const std::string joined = fmt::format("{} {}", subject_, question);
@@ -123,14 +123,17 @@ class Follower {
     routed.needs_a_judge = !evidence.is_relevant();
     if (evidence.is_relevant(/*is_judged=*/true)) routed.passages = passages_of(found);
     if (routed.needs_a_judge) return routed;
+    if (found.size() > count_ && found.back().evidence.is_relevant())
+      routed.spare = found.back().passage;
     subject_ = truncate_utf8(question, kMaxTurnBytes);
     document_ = best.source.name;
     return routed;
   }
 
-  static std::vector<Passage> passages_of(std::span<const Ranked> found) {
+  std::vector<Passage> passages_of(std::span<const Ranked> found) const {
     std::vector<Passage> passages;
-    for (const Ranked& ranked : found) passages.push_back(ranked.passage);
+    for (size_t i = 0; i < std::min(count_, found.size()); ++i)
+      passages.push_back(found[i].passage);
     return passages;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,8 @@ struct Routed {
   std::vector<Passage> passages;         ///< Best first; empty to abstain.
   std::vector<std::string> explanation;  ///< As in Route.
   bool needs_a_judge = false;            ///< They match too weakly to be cited without one.
+  std::optional<Passage>
+      spare;  ///< The next best, if it matches well, should a judge drop them all.
 };
 
 /// Up to `count` passages to answer a question from. After earlier turns, a question that brings no

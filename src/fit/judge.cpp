@@ -96,7 +96,8 @@ double bias_towards_yes(std::string_view asked, std::string_view restated) {
 
 // The threshold is for texts that share no words, and a question shares some with its answer.
 bool Judge::agrees(const Dialogue& dialogue) const {
-  return reader->odds_of_yes(dialogue) > threshold + kBiasOfSharedWords / 2;
+  // A passage shares most of its words with the answer that was drawn from it.
+  return reader->odds_of_yes(dialogue) > threshold + 0.75 * kBiasOfSharedWords;
 }
 
 bool Judge::finds_the_same(std::string_view asked, std::string_view restated, bool is_text) const {
