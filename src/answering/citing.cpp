@@ -9,9 +9,8 @@ namespace kvgraft::knowledge {
 
 // Under a grammar of the passage's sentences, a small model commits to one by its first word, and
 // misses the answer three times as often as this does.
-Citation cite(const documents::Routed& found, ModelJudge* model, std::span<const Message> history,
+Citation cite(const documents::Routed& found, const Judge* judge, std::span<const Message> history,
               std::string_view question, std::vector<std::string>& explanation) {
-  const Judge* judge = model != nullptr ? model->get() : nullptr;
   Citation citation{.is_judged = judge != nullptr};
   const auto consider = [&](documents::Passage passage) {
     const std::string answer =
@@ -21,7 +20,8 @@ Citation cite(const documents::Routed& found, ModelJudge* model, std::span<const
     documents::Quote quote = documents::quote_from(passage, question, answer);
     std::string reminder = documents::reminder_of(quote);
     if (judge != nullptr &&
-        !judge->agrees(documents::verdict_dialogue(passage, history, reminder, question, answer)))
+        !judge->agrees(documents::verdict_dialogue(passage, history, reminder, question, answer),
+                       passage.doubt))
       return;
     if (citation.passages.empty()) citation.reminder = std::move(reminder);
     passage.source.quote = std::move(quote.text);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "documents/route.h"
-#include "fit/judges.h"
+#include "fit/judge.h"
 
 namespace kvgraft::knowledge {
 
@@ -17,9 +17,9 @@ struct Citation {
   bool is_judged = false;
 };
 
-/// Finds a quote in each passage. The `model`, if there is one that can judge, first says what the
+/// Finds a quote in each passage. The `judge`, if there is one, first says what the
 /// answer is, so that the quote holds it, and then drops each passage that does not answer.
-Citation cite(const documents::Routed& found, ModelJudge* model, std::span<const Message> history,
+Citation cite(const documents::Routed& found, const Judge* judge, std::span<const Message> history,
               std::string_view question, std::vector<std::string>& explanation);
 
 /// What a `reply` is cited to: all that the judge let pass, or else the passage that it is nearest

@@ -136,8 +136,9 @@ class Execution {
     if (first.failure == Result::Failure::Refusal) return take(Plan::Decline{first.explanation});
     if (first.answer) return from_deposit(*used, std::move(first));
     if (task_.question.empty()) return take(Plan::Decline{first.explanation});
-    return follow(plan_without_deposit(session_, judge_, task_.question, options_, 
-                                       {.near = {used->deposit}, .explanation = answer_.route.explanation}));
+    return follow(
+        plan_without_deposit(session_, judge_, task_.question, options_,
+                             {.near = {used->deposit}, .explanation = answer_.route.explanation}));
   }
 
   Result result_of(const Fit& fit) const {
@@ -327,8 +328,8 @@ class Execution {
     const bool finds_nothing = !guessed || (guessed->rows && guessed->rows->empty());
     answer_.route.source.reset();
     if (finds_nothing && !guess.found.passages.empty()) {
-      Citation citation =
-          cite(guess.found, judge_, options_.history, task_.question, answer_.route.explanation);
+      Citation citation = cite(guess.found, judge_ != nullptr ? judge_->get() : nullptr,
+                               options_.history, task_.question, answer_.route.explanation);
       if (!citation.passages.empty()) return take(Plan::Read{std::move(citation)});
     }
     if (!guessed) return take(Plan::Bare());

@@ -129,7 +129,8 @@ Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view 
   documents::Routed found =
       documents::route(session, question, options.history, options.within, options.passages);
   std::ranges::move(found.explanation, std::back_inserter(route.explanation));
-  if (found.needs_a_judge && (judge == nullptr || judge->get() == nullptr)) found.passages.clear();
+  const auto get_judge = [&] { return judge != nullptr ? judge->get() : nullptr; };
+  if (found.needs_a_judge && get_judge() == nullptr) found.passages.clear();
   const bool insists = options.via != Via::Auto && options.within.empty();
   const bool may_guess = !near.empty() && options.run_programs;
   const bool may_imitate = may_guess && near.front().is(Body::Kind::Program) &&
@@ -140,7 +141,7 @@ Plan plan_without_deposit(Session& session, ModelJudge* judge, std::string_view 
   if (!found.passages.empty()) {
     table =
         added_table_for(session.library(), question, options, &found.passages.front().source, {});
-    if (!table) citation = cite(found, judge, options.history, question, route.explanation);
+    if (!table) citation = cite(found, get_judge(), options.history, question, route.explanation);
   }
   if (!table && citation.passages.empty() && !lack && !may_imitate) {
     found.passages.clear();

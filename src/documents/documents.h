@@ -32,6 +32,7 @@ struct Passage {
   Source source;
   std::string owner;      ///< Of its state. It lasts as long as its title and text do.
   size_t text_begin = 0;  ///< Where the document's own text follows the title in `source.text`.
+  double doubt = 0;       ///< Of the search that found it; see Evidence.
 };
 
 /// What is indexed and ranked. A whole passage would match most questions by words that merely lie

@@ -53,6 +53,10 @@ bool Evidence::is_relevant(bool is_judged) const {
   return weight() + kMeaningWeight * nearness + kLeadWeight * lead >= share * kCited;
 }
 
+double Evidence::doubt() const {
+  return meaning ? 0 : std::max(0.0, 2 - words.coverage / kCitedWords);
+}
+
 std::string Evidence::describe() const {
   std::string text = fmt::format("covers {:.0f}% of its words", 100 * words.coverage);
   if (words.is_name) text += ", has it as its name";

@@ -26,6 +26,9 @@ struct Evidence {
   double score() const;
   /// Whether the best paragraph is good enough to cite, or else to be put before a judge.
   bool is_relevant(bool is_judged = false) const;
+  /// How little the words say, if they are all there is: 1 where they just suffice to cite, and 0
+  /// from twice that on. A judge must be the surer for it.
+  double doubt() const;
   /// For an explanation, as "covers 80% of its words, has a cosine of 0.61".
   std::string describe() const;
 };

@@ -163,6 +163,7 @@ class Search {
         auto found = passage(library_, paragraph.passage);
         if (!found || !texts.insert(found->source.text).second) continue;
         found->source.caution = caution_about(library_, library_.at(paragraph.entry));
+        found->doubt = evidence.doubt();
         best.push_back({*found, evidence});
       }
     }

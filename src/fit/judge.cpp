@@ -94,10 +94,9 @@ double bias_towards_yes(std::string_view asked, std::string_view restated) {
   return kBiasOfSharedWords * deposits::overlap(asked, restated);
 }
 
-// The threshold is for texts that share no words, and a question shares some with its answer.
-bool Judge::agrees(const Dialogue& dialogue) const {
-  // A passage shares most of its words with the answer that was drawn from it.
-  return reader->odds_of_yes(dialogue) > threshold + 0.75 * kBiasOfSharedWords;
+// The threshold is for texts that share no words. A passage shares most of an answer's.
+bool Judge::agrees(const Dialogue& dialogue, double doubt) const {
+  return reader->odds_of_yes(dialogue) > threshold + 0.75 * kBiasOfSharedWords * (1 + 2 * doubt);
 }
 
 bool Judge::finds_the_same(std::string_view asked, std::string_view restated, bool is_text) const {

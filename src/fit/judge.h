@@ -24,8 +24,8 @@ struct Judge {
   Reader* reader = nullptr;
   double threshold = 0;
 
-  /// Whether it answers the dialogue with a yes.
-  bool agrees(const Dialogue& dialogue) const;
+  /// Whether it answers the dialogue with a yes. A `doubt` of 1 asks for one three times as firm.
+  bool agrees(const Dialogue& dialogue, double doubt) const;
   /// `is_text` says that the answer to `restated` is a text, which nothing computes.
   bool finds_the_same(std::string_view asked, std::string_view restated,
                       bool is_text = false) const;
