@@ -21,7 +21,7 @@ constexpr double kPhraseWeight = 6;
 
 /// What a cited paragraph has of the evidence, or of the words where no cosine is known.
 constexpr double kCited = 3.1;
-constexpr double kCitedWords = 0.3;
+constexpr double kCitedWords = 0.28;
 /// The reranker's lead over any other document counts from a middling one on.
 constexpr double kLeadWeight = 0.1;
 constexpr double kMiddlingLead = 4;
@@ -46,7 +46,7 @@ double Evidence::score() const {
 bool Evidence::is_relevant(bool is_judged) const {
   const double share = is_judged ? kJudgedShare : 1;
   if (words.is_name) return true;
-  if (!meaning) return words.score + kLeadWeight * answers.value_or(0) >= share * kCitedWords;
+  if (!meaning) return words.coverage + kLeadWeight * answers.value_or(0) >= share * kCitedWords;
   // A question that shares words with a title is near in meaning even if it only has its topic.
   const double nearness = std::max(*meaning, sentence) - words.in_title;
   const double lead = answers ? *answers - rival - kMiddlingLead : 0;
