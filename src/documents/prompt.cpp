@@ -67,7 +67,8 @@ Request question_request(const Runtime& runtime, std::vector<Passage>& passages,
     std::string& text = dialogue.messages.back().content = reminder;
     for (size_t i = 1; i <= runners_up; ++i)
       text += fmt::format("Another passage:\n{}\n\n", passages[i].source.text);
-    text += question;
+    // Given a bare question on a short passage, a small model repeats its acknowledgement.
+    text += fmt::format("Answer this question: {}", question);
     return request_with_preamble(runtime, dialogue, base);
   };
 

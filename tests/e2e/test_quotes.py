@@ -1,6 +1,7 @@
 """The quote that an answer from a document has, and the judge's say on it."""
 
 import pytest
+from conftest import Kvgraft
 from judges import judge_who_says
 from test_documents import ABOUT_FERRY, ABOUT_KETTLE, FERRY, KETTLE, ask, source, write
 
@@ -78,3 +79,10 @@ def test_with_no_judge_the_passage_that_the_reply_used_is_cited(kvgraft, tmp_pat
     assert [(cited["name"][-5:], cited["quote"]) for cited in answer["sources"]] == [
         ("b.txt", used)
     ]
+
+
+def test_a_small_model_answers_from_a_document_of_one_sentence(kvgraft, tmp_path):
+    pulled = Kvgraft(tmp_path).json("pull", "HuggingFaceTB/SmolLM2-360M-Instruct")
+    kvgraft("add", write(tmp_path / "docs", {"b.md": "Parking costs 4 euros a day."}))
+    answer = kvgraft.json("ask", "parking cost", "-m", pulled["path"], "-n", 24)
+    assert "4 euros" in answer["text"]
