@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages", "bin/pandoc"]
+PROGRAMS = ["bin/python3", "bin/pdftotext", "bin/pdfimages"]
+STATIC_PROGRAMS = ["bin/pandoc"]  # ldd fails on these.
 MODULES = ["lib/python3.*/lib-dynload/*.so", "lib/python3.*/site-packages/numpy/**/*.so"]
 UNUSED_MODULES = ("_test", "_tkinter")
 DATA = re.compile(
@@ -51,6 +52,7 @@ def prune(environment: Path, kvgraft: Path) -> None:
     for module in found.difference(modules):
         module.unlink()
     libraries = libraries_of([kvgraft, *programs, *modules])
+    programs += [environment / program for program in STATIC_PROGRAMS]
     used = {step for path in programs + libraries for step in with_targets(path)}
     for path in sorted(environment.rglob("*"), reverse=True):  # Each folder after its content.
         if path.is_dir() and not path.is_symlink():
