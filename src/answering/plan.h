@@ -34,7 +34,7 @@ struct Plan {
   /// The model writes a query on `file`, after those of any deposits that are near.
   struct GuessQuery {
     std::vector<Deposit> near;
-    std::string document;  ///< The id under which the file was added, if it was.
+    std::string document;     ///< The id under which the file was added, if it was.
     documents::Routed found;  ///< To read, if the query finds nothing.
   };
   struct Decline {

@@ -23,13 +23,13 @@ HttpReply rerank(const Visit& visit) {
   const bool is_tei = fields.any("texts") != nullptr;
   const std::string_view list = is_tei ? "texts" : "documents";
   const std::vector<std::string> texts = fields.strings(list, kMostTexts);
-  if (texts.empty()) fields.refuse(list, "must hold a text");
   const size_t wanted = fields.integer("top_n", 1, INT32_MAX).value_or(texts.size());
   const bool with_text = fields.flag(is_tei ? "return_text" : "return_documents").value_or(false);
   fields.string("model");
   fields.ignore({"user", "truncate", "priority", "request_id", "rid"});
   fields.require_neutral({{"raw_scores", true}});
   fields.refuse_the_rest();
+  if (texts.empty()) fields.refuse(list, "must hold a text");
   const std::string& name = visit.service.options.reranker;
   const auto encoder = visit.service.host.resources().reranker(name, visit.http.cancel);
   if (!encoder)
