@@ -70,11 +70,11 @@ def test_the_user_is_told_what_was_decided_and_what_is_left_out_later(kvgraft, o
 
 
 def test_an_encoding_is_remembered(kvgraft, orders):
-    orders.write_bytes("city,total\nТверь,5\n".encode("cp866"))
+    orders.write_bytes("city,total\nШиш,5\n".encode("cp866"))
     task = {"question": "Where?", "sql": "SELECT city FROM orders"}
     teach(kvgraft, orders, task, flags=("--confirmed", "--encoding", "cp866"))
     kvgraft("gc")
-    assert answers(kvgraft, "Where?") == ["Тверь"]
+    assert answers(kvgraft, "Where?") == ["Шиш"]
 
 
 def test_a_database_that_cannot_be_read_says_why(kvgraft, tmp_path):

@@ -121,8 +121,8 @@ def test_it_reads_office_files_with_the_pandoc_that_it_brings(python, tmp_path):
     texts = python("""
         import glob
         knowledge = kvgraft.Knowledge(runtime)
-        knowledge.add(*glob.glob("a.*"))
-        print(json.dumps([knowledge.search("litres", within=name)[0].text for name in glob.glob("a.*")]))
+        names = [added.name for added in knowledge.add(*glob.glob("a.*"))]
+        print(json.dumps([knowledge.search("litres", within=name)[0].text for name in names]))
     """)
     assert len(texts) == 5 and all("It holds 12 litres." in text for text in texts)
 
