@@ -48,8 +48,8 @@ void parse_table_file(std::string_view input) {
 
 Target tables() {
   return {
-      {"Report\n\nday;n;price;ok\n;;[EUR];\n31.01.2026;1.200;(2,50);ja\n3 Feb 26;-;7;nein\n"
-       "Total;1.200;4,50;\nSELECT sum(t.n) FROM t WHERE ok IN ('ja') ORDER BY 1",
+      {("Report\n\nday;n;price;ok\n;;[EUR];\n31.01.2026;1.200;(2,50);ja\n3 Feb 26;-;7;nein\n"
+        "Total;1.200;4,50;\nSELECT sum(t.n) FROM t WHERE ok IN ('ja') ORDER BY 1"),
        "a,\"b \"\"c\"\"\",a\r\n007,\"$1,200.00\",1/13/2026 2:05 PM\r\n1e5,12 kg,N/A\r\n",
        R"(<s><row r="2"><c r="B2" t="str"><v>a</v></c><c t="inlineStr"><is><t>b</t></is></c></row>
               <row><c s="1"><v>46034.5</v></c><c s="2"><v>0.5</v></c><c><f>A1</f><v>0</v></c></row>

@@ -21,6 +21,10 @@
 namespace kvgraft::knowledge::documents {
 namespace {
 
+int item_number(const std::string& text) {
+  return static_cast<int16_t>(std::strtol(text.c_str(), nullptr, 10));
+}
+
 constexpr size_t kDeclarationBytes = 8192;
 
 constexpr std::pair<Role, std::string_view> kHtmlRoles[] = {
@@ -181,8 +185,7 @@ class Page {
     if (parent.children < 3) layout_.write(parent.signs[parent.children++]);
     Element element = html_element(tag, attributes);
     if (tag == "li" && parent.tag == "ol") {
-      parent.item =
-          static_cast<int16_t>(std::atoi(given("value", std::to_string(parent.item)).c_str()));
+      parent.item = item_number(given("value", std::to_string(parent.item)));
       // Without its indent, the first item within the second is "2.1.".
       const auto outer = std::ranges::find(std::views::reverse(parents_), "li", &Parent::tag);
       if (outer != parents_.rend() && parent.style == '1') element.mark = trim(outer->mark);
@@ -194,7 +197,7 @@ class Page {
       if (tag.starts_with('m') && is_one_of(tag, tags)) now.signs = signs;
     }
     if (tag == "ol") {
-      now.item = std::atoi(given("start", "1").c_str());
+      now.item = item_number(given("start", "1"));
       now.style = given("type", "1")[0];
       if (attribute_of(attributes, "reversed"))
         now.tag = "ul";  // Its first number is not known yet.

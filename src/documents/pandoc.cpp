@@ -34,8 +34,9 @@ std::string first_lost(std::span<const std::string> texts, std::string_view read
   for (const std::string& text : texts) {
     for (const std::string_view word : split_words(text)) {
       // Most words follow the last one.
-      if ((at = read.find(word, at)) == read.npos && (at = read.find(word)) == read.npos)
-        return excerpt(text);
+      at = read.find(word, at);
+      if (at == read.npos) at = read.find(word);
+      if (at == read.npos) return excerpt(text);
     }
   }
   return "";

@@ -235,7 +235,8 @@ class Copier {
     }
     std::ranges::sort(files, std::greater());
     for (const auto& [written, file] : files) {
-      if ((needed += size_of_file(file).value_or(0)) > kMaxFolderBytes) remove_file(file);
+      needed += size_of_file(file).value_or(0);
+      if (needed > kMaxFolderBytes) remove_file(file);
     }
   }
 

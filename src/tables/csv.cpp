@@ -40,7 +40,8 @@ class Splitter {
       do {
         cells_.push_back(read_cell());
         check_cell_count(cells_.size());
-      } while (at_++ < text_.size() && text_[at_ - 1] != '\n');
+        ++at_;
+      } while (at_ <= text_.size() && text_[at_ - 1] != '\n');
       const std::string_view row = text_.substr(begin, at_ - begin);
       // A fence comes along from a chat, and Excel is told its delimiter by "sep=;".
       const bool is_markup = row.starts_with("```") || (line == 1 && row.starts_with("sep="));

@@ -266,7 +266,7 @@ class RowSorter {
       std::string name = own_name(column);
       if (name.empty() && filled_[column] == 0) continue;
       if (name.empty() || own_names.count(fold_case(name)) > 1)
-        name = std::string(trim(group_name(column) + ' ' + name));
+        name = std::string(trim(fmt::format("{} {}", group_name(column), name)));
       if (name.empty()) name = fmt::format("column{}", column + 1);
       const std::string stem = name;
       for (int copy = 2; !taken.insert(fold_case(name)).second; ++copy)

@@ -77,8 +77,8 @@ class HeaderSearch {
   }
 
   size_t next_gap(size_t row) const {
-    while (++row < end_ && !grid_.follows_a_blank(row)) {
-    }
+    ++row;
+    while (row < end_ && !grid_.follows_a_blank(row)) ++row;
     return row;
   }
 

@@ -189,7 +189,8 @@ class Workbook {
 
   /// Many cells may share one long string, so each is counted.
   Grid::Slot keep(Grid& grid, std::string_view text, Grid::Kind kind = Grid::Kind::Written) {
-    if ((text_bytes_ += text.size()) > kMaxTableBytes)
+    text_bytes_ += text.size();
+    if (text_bytes_ > kMaxTableBytes)
       fail(ErrorKind::InvalidInput, "its cells hold more than {}", format_size(kMaxTableBytes));
     return grid.keep(text, kind);
   }
@@ -276,7 +277,7 @@ class Workbook {
     constexpr int64_t kDay = 86'400;
     const int64_t seconds = std::llround(days * kDay);
     const auto day = static_cast<int>(seconds / kDay);
-    const std::string time =
+    std::string time =
         fmt::format("{:02}:{:02}:{:02}", seconds % kDay / 3600, seconds / 60 % 60, seconds % 60);
     if (!has_a_date && day == 0) return time;
     // Excel takes 1900 for a leap year.

@@ -9,7 +9,7 @@ namespace kvgraft::knowledge {
 namespace {
 
 documents::Passage passage_with(std::string text, const documents::Evidence& evidence) {
-  return {.source = {.text = std::move(text)}, .doubt = evidence.doubt()};
+  return {.source = Source{.text = std::move(text)}, .doubt = evidence.doubt()};
 }
 
 std::string quote_by(ScriptedReader& reader, const documents::Routed& found) {
@@ -22,15 +22,18 @@ std::string quote_by(ScriptedReader& reader, const documents::Routed& found) {
 
 TEST(Citing, NeedsAFirmerYesWhereFewWordsWereAllThatTheSearchFound) {
   const std::string text = "Boats leave at pier nine.";
-  const documents::Routed few{.passages = {passage_with(text, {.words = {.coverage = 0.3}})}};
+  const documents::Routed few{
+      .passages = {passage_with(text, {.words = WordSearch::Match{.coverage = 0.3}})}};
   ScriptedReader reader;
   reader.yes = 3;
   EXPECT_EQ(quote_by(reader, few), "");
-  EXPECT_EQ(quote_by(reader, {.passages = {passage_with(text, {.words = {.coverage = 0.7}})}}),
-            text);
   EXPECT_EQ(
       quote_by(reader,
-               {.passages = {passage_with(text, {.words = {.coverage = 0.3}, .meaning = 0.6})}}),
+               {.passages = {passage_with(text, {.words = WordSearch::Match{.coverage = 0.7}})}}),
+      text);
+  EXPECT_EQ(
+      quote_by(reader, {.passages = {passage_with(
+                            text, {.words = WordSearch::Match{.coverage = 0.3}, .meaning = 0.6})}}),
       text);
   reader.yes = 6;
   EXPECT_EQ(quote_by(reader, few), text);

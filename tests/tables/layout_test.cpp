@@ -12,8 +12,7 @@ std::string all_of(std::string_view file) { return answer(file, "SELECT * FROM t
 
 TEST(Layout, IsFoundHoweverTheFileWasSaved) {
   for (const std::string file : {
-           "\xEF\xBB\xBF"
-           "city,n\r\nOslo,5\r\n\r\nRye,7\r\n,\r\n\x1A",
+           "\uFEFFcity,n\r\nOslo,5\r\n\r\nRye,7\r\n,\r\n\x1A",
            "city,n\nOslo,5,\nRye,7\n",
            "city;n;\nOslo;5;\nRye;7;",
            "sep=|\ncity|n\nOslo|5\nRye|7\n",
