@@ -22,8 +22,7 @@ HttpReply rerank(const Visit& visit) {
     fields.refuse("query", fmt::format("must have at most {} bytes", kMostQueryBytes));
   const bool is_tei = fields.any("texts") != nullptr;
   const std::string_view list = is_tei ? "texts" : "documents";
-  if (const Json* given = fields.any(list); given != nullptr && !given->is_array())
-    fields.refuse(list, "must be an array of texts");
+  fields.array(list);  // `strings` would also take a lone one.
   const std::vector<std::string> texts = fields.strings(list, kMostTexts);
   const size_t wanted = fields.integer("top_n", 1, INT32_MAX).value_or(texts.size());
   const bool with_text = fields.flag(is_tei ? "return_text" : "return_documents").value_or(false);
